@@ -1,0 +1,20 @@
+# find_package(oneop), for the installed Python package. `oneop info --cmake` prints this folder.
+if(CMAKE_VERSION VERSION_LESS 3.24)
+  message(FATAL_ERROR "oneop needs CMake 3.24 or later")
+endif()
+cmake_policy(PUSH)
+cmake_policy(VERSION 3.24)
+cmake_path(GET CMAKE_CURRENT_LIST_DIR PARENT_PATH oneop_ROOT_DIR)
+set(ONEOP_SOURCE_DIR "${oneop_ROOT_DIR}/src")
+
+if(NOT TARGET oneop::headers)
+  add_library(oneop::headers INTERFACE IMPORTED)
+  target_include_directories(oneop::headers INTERFACE "${oneop_ROOT_DIR}/include")
+  target_compile_features(oneop::headers INTERFACE cxx_std_17)
+  add_library(oneop::hosts STATIC IMPORTED)
+  set_target_properties(oneop::hosts PROPERTIES
+                        IMPORTED_LOCATION "${oneop_ROOT_DIR}/lib/liboneop_hosts.a")
+endif()
+
+include("${CMAKE_CURRENT_LIST_DIR}/oneop-library.cmake")
+cmake_policy(POP)

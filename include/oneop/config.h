@@ -1,0 +1,33 @@
+// What differs between the compilers that read an operator.
+#pragma once
+
+// ONEOP_FN marks a function that runs on both the CPU and the GPU.
+#ifdef __CUDACC__
+#define ONEOP_FN __host__ __device__ __forceinline__
+#else
+#define ONEOP_FN inline
+#endif
+
+// 1 where CUDA kernels are compiled: by nvcc, or by an ordinary compiler with
+// ONEOP_EMULATE_CUDA defined, which runs the same kernel bodies on the CPU for sanitizers to watch.
+#if defined(__CUDACC__) || defined(ONEOP_EMULATE_CUDA)
+#define ONEOP_CUDA_KERNELS 1
+#else
+#define ONEOP_CUDA_KERNELS 0
+#endif
+
+// ONEOP_UNROLL stands before a short loop of constant length, to keep its arrays in registers.
+// ONEOP_INDEPENDENT stands before a loop whose iterations share no memory, so that it vectorises.
+#if defined(__CUDA_ARCH__)
+#define ONEOP_UNROLL _Pragma("unroll")
+#define ONEOP_INDEPENDENT
+#elif defined(__clang__)
+#define ONEOP_UNROLL _Pragma("unroll")
+#define ONEOP_INDEPENDENT _Pragma("clang loop vectorize(assume_safety)")
+#elif defined(__CUDACC__) || __GNUC__ < 8
+#define ONEOP_UNROLL
+#define ONEOP_INDEPENDENT _Pragma("GCC ivdep")
+#else
+#define ONEOP_UNROLL _Pragma("GCC unroll 16")
+#define ONEOP_INDEPENDENT _Pragma("GCC ivdep")
+#endif

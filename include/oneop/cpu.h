@@ -1,0 +1,73 @@
+// The instruction set chosen when the library loads, and plain loops compiled for each.
+#pragma once
+
+namespace oneop {
+
+// The baseline is SSE2 on x86-64 and NEON on aarch64.
+enum class InstructionSet { baseline, avx2, avx512 };
+
+// The best that this processor has. The environment variable ONEOP_ISA can lower it.
+InstructionSet instruction_set();
+const char* name_of(InstructionSet set);
+
+namespace detail {
+
+// `flatten` inlines all that fn calls, so wide instructions stay inside these functions and never
+// reach a copy of an inline function that the linker might share with baseline code.
+template <class Fn>
+__attribute__((flatten)) void with_baseline(const Fn& fn) {
+  fn();
+}
+
+#ifdef __x86_64__
+template <class Fn>
+__attribute__((flatten, target("avx2,fma,f16c,bmi,bmi2"))) void with_avx2(const Fn& fn) {
+  fn();
+}
+
+template <class Fn>
+__attribute__((flatten, target("avx512f,avx512vl,avx512dq,avx512bw,fma,f16c,bmi,bmi2"))) void
+with_avx512(const Fn& fn) {
+  fn();
+}
+#endif
+
+}  // namespace detail
+
+// Calls a copy of fn() that the compiler has vectorised for the chosen instruction set.
+template <class Fn>
+void vectorized(const Fn& fn) {
+#ifdef __x86_64__
+  if (instruction_set() == InstructionSet::avx512) return detail::with_avx512(fn);
+  if (instruction_set() == InstructionSet::avx2) return detail::with_avx2(fn);
+#endif
+  detail::with_baseline(fn);
+}
+
+}  // namespace oneop
+
+// For hand-vectorised code. A source named *_simd.cc is compiled once for each instruction set,
+// with ONEOP_SIMD naming a namespace for it (see simd.h). ONEOP_DECLARE_SIMD declares a function in
+// all those namespaces, and ONEOP_CHOOSE_SIMD picks the one for this processor.
+#ifdef __x86_64__
+#define ONEOP_DECLARE_SIMD(...) \
+  namespace baseline {          \
+  __VA_ARGS__;                  \
+  }                             \
+  namespace avx2 {              \
+  __VA_ARGS__;                  \
+  }                             \
+  namespace avx512 {            \
+  __VA_ARGS__;                  \
+  }
+#define ONEOP_CHOOSE_SIMD(name)                                                 \
+  (::oneop::instruction_set() == ::oneop::InstructionSet::avx512 ? avx512::name \
+   : ::oneop::instruction_set() == ::oneop::InstructionSet::avx2 ? avx2::name   \
+                                                                 : baseline::name)
+#else
+#define ONEOP_DECLARE_SIMD(...) \
+  namespace baseline {          \
+  __VA_ARGS__;                  \
+  }
+#define ONEOP_CHOOSE_SIMD(name) (baseline::name)
+#endif

@@ -1,0 +1,239 @@
+// Finds the member functions that an operator has, and turns them into the core's entry points.
+#pragma once
+
+#include <oneop/loops.h>
+#include <oneop/signature.h>
+
+#include <utility>
+
+namespace oneop::detail {
+
+struct Missing {};
+
+// find_NAME<Op, T>(0) gives &Op::NAME<T>, or &Op::NAME, or Missing.
+#define ONEOP_FINDER(NAME)                                                    \
+  template <class Op, class T>                                                \
+  auto find_##NAME(int) -> decltype(&Op::template NAME<T>) {        \
+    return &Op::template NAME<T>;                                             \
+  }                                                                           \
+  template <class Op, class T>                                                \
+  auto find_##NAME(long) -> decltype(&Op::NAME) {                   \
+    return &Op::NAME;                                                         \
+  }                                                                           \
+  template <class Op, class T>                                                \
+  Missing find_##NAME(...) {                                        \
+    return {};                                                                \
+  }                                                                           \
+  template <class Op, class T>                                                \
+  constexpr bool has_##NAME = !std::is_same_v<decltype(find_##NAME<Op, T>(0)), Missing>;
+ONEOP_FINDER(check)
+ONEOP_FINDER(shapes)
+ONEOP_FINDER(workspace)
+ONEOP_FINDER(element)
+ONEOP_FINDER(at)
+ONEOP_FINDER(run)
+ONEOP_FINDER(cpu)
+ONEOP_FINDER(cuda)
+#undef ONEOP_FINDER
+
+template <class Op, class = void>
+constexpr int inner_rank = 0;
+template <class Op>
+inline constexpr int inner_rank<Op, std::void_t<decltype(Op::kInnerRank)>> = Op::kInnerRank;
+
+template <class Op, class Result, class... Parameters>
+constexpr size_t arity(Result (Op::*)(Parameters...) const) {
+  return sizeof...(Parameters);
+}
+template <class Other>
+constexpr size_t arity(Other) {
+  static_assert(sizeof(Other) == 0,
+                "oneop: an operator keeps no state, so mark its member functions const");
+  return 0;
+}
+
+template <class Parameter>
+Parameter convert(const Tensor& tensor) {
+  if constexpr (std::is_same_v<Parameter, Tensor>) {
+    return tensor;
+  } else {
+    static_assert(std::is_base_of_v<Layout, Parameter>,
+                  "oneop: a kernel takes each tensor as oneop::In<T>, oneop::Out<T> or oneop::Tensor");
+    return tensor.as<std::remove_pointer_t<decltype(Parameter::data)>>();
+  }
+}
+
+template <class Op, class Owner, class Result, class... Parameters, size_t... I>
+Result call(const Op& op, Result (Owner::*member)(const Context&, Parameters...) const,
+            const Context& context, const Tensor* tensors, std::index_sequence<I...>) {
+  return (op.*member)(context, convert<std::decay_t<Parameters>>(tensors[I])...);
+}
+
+template <class Op, class Member>
+auto call(const Op& op, Member member, const Context& context, const Tensor* tensors) {
+  return call(op, member, context, tensors, std::make_index_sequence<arity(Member{}) - 1>{});
+}
+
+// Runs a whole-tensor kernel. One that returns false has left these inputs to the next in line.
+template <class Op, class Member>
+bool attempt(const Op& op, Member member, const Context& context, const Tensor* tensors) {
+  if constexpr (std::is_same_v<Member, Missing>) {
+    return false;
+  } else if constexpr (std::is_void_v<decltype(call(op, member, context, tensors))>) {
+    call(op, member, context, tensors);
+    return true;
+  } else {
+    return call(op, member, context, tensors);
+  }
+}
+
+template <class Op, class T, size_t... I>
+struct PerElement {
+  Op op;
+
+  ONEOP_FN Values<T, 1> operator()(const Values<T, sizeof...(I)>& in) const {
+    return {{static_cast<T>(op.element(static_cast<Compute<T>>(in[I])...))}};
+  }
+};
+
+template <class T, class Op, size_t... I>
+void run_per_element(const Op& op, const Context& context, const Tensor* tensors,
+                     std::index_sequence<I...>) {
+  map<T>(context, {tensors[sizeof...(I)].template as<T>()}, {tensors[I].template as<const T>()...},
+         PerElement<Op, T, I...>{op});
+}
+
+// std::tuple is not trivially copyable, so it cannot be a kernel's argument.
+template <size_t I, class Parameter>
+struct Slot {
+  Parameter value;
+};
+
+template <class Op, class Sequence, class... Parameters>
+struct PerIndex;
+
+template <class Op, size_t... I, class... Parameters>
+struct PerIndex<Op, std::index_sequence<I...>, Parameters...> : Slot<I, Parameters>... {
+  Op op;
+  Layout domain;
+
+  PerIndex(const Op& bound, const Tensor* tensors, const Layout& indices)
+      : Slot<I, Parameters>{convert<Parameters>(tensors[I])}..., op(bound), domain(indices) {}
+
+  ONEOP_FN void operator()(int64_t flat) const {
+    op.at(domain.index(flat, domain.rank), Slot<I, Parameters>::value...);
+  }
+};
+
+template <class Op, class Owner, class Position, class... Parameters>
+void run_per_index(const Op& op, void (Owner::*)(Position, Parameters...) const,
+                   const Context& context, const Tensor* tensors, const Tensor& output) {
+  if (output.rank < inner_rank<Op>) throw std::logic_error("kInnerRank exceeds the output's rank");
+  Layout domain = output;
+  domain.rank -= inner_rank<Op>;
+  if (domain.count() == 0) return;
+  using Body = PerIndex<Op, std::index_sequence_for<Parameters...>, std::decay_t<Parameters>...>;
+  const int64_t inner = max<int64_t>(output.count() / domain.count(), 1);
+  for_each(context, domain.count(), ceil_div(8192, inner), Body(op, tensors, domain));
+}
+
+template <class First, class... Rest>
+First first_of(Types<First, Rest...>);
+
+template <class Op>
+struct Adapter {
+  using Set = typename TypesOf<Op>::Set;
+  using Any = decltype(first_of(Set{}));
+
+  static constexpr bool kShared =
+      has_element<Op, Compute<Any>> || has_at<Op, Any> || has_run<Op, Any>;
+  static_assert(kShared || has_cpu<Op, Any>,
+                "oneop: an operator needs a kernel: a public const member function named element, "
+                "at, run or cpu, with at most one template parameter");
+
+  static Op bound(const Definition& definition, const OneopValue* values) {
+    Op op{};
+    definition.bind(&op, values);
+    return op;
+  }
+
+  template <size_t... I>
+  static void infer(const Op& op, Shape* shapes, std::index_sequence<I...>) {
+    op.shapes(shapes[I]...);
+  }
+
+  template <class T>
+  static void run(const Op& op, const Context& context, const Tensor* tensors,
+                  [[maybe_unused]] const Tensor& first_output) {
+#if ONEOP_CUDA_KERNELS
+    if (context.on_cuda() && attempt(op, find_cuda<Op, T>(0), context, tensors)) return;
+#endif
+    if (!context.on_cuda() && attempt(op, find_cpu<Op, T>(0), context, tensors)) return;
+    if (attempt(op, find_run<Op, T>(0), context, tensors)) return;
+    if constexpr (has_element<Op, Compute<T>>) {
+      constexpr size_t kInputs = arity(decltype(find_element<Op, Compute<T>>(0)){});
+      run_per_element<T>(op, context, tensors, std::make_index_sequence<kInputs>{});
+    } else if constexpr (has_at<Op, T>) {
+      run_per_index(op, decltype(find_at<Op, T>(0)){}, context, tensors, first_output);
+    } else {
+      throw std::logic_error("the kernel returned false, and there is none to fall back on");
+    }
+  }
+
+  template <class Member>
+  static void expect(const Definition& definition, const char* function, size_t leading) {
+    if constexpr (!std::is_same_v<Member, Missing>) {
+      definition.expect_parameters(function, arity(Member{}) - leading, true);
+    }
+  }
+
+  static void define(Definition& definition) {
+    Signature<Op> signature(definition);
+    Op::declare(signature);
+
+    expect<decltype(find_shapes<Op, Any>(0))>(definition, "shapes", 0);
+    expect<decltype(find_workspace<Op, Any>(0))>(definition, "workspace", 1);
+    expect<decltype(find_at<Op, Any>(0))>(definition, "at", 1);
+    expect<decltype(find_run<Op, Any>(0))>(definition, "run", 1);
+    expect<decltype(find_cpu<Op, Any>(0))>(definition, "cpu", 1);
+    expect<decltype(find_cuda<Op, Any>(0))>(definition, "cuda", 1);
+    if constexpr (has_element<Op, Compute<Any>>) {
+      definition.elementwise = true;
+      definition.expect_parameters("element", arity(decltype(find_element<Op, Compute<Any>>(0)){}),
+                                   false);
+    }
+
+    definition.devices = 1U << ONEOP_CPU;
+    if (ONEOP_CUDA_KERNELS && (kShared || has_cuda<Op, Any>)) definition.devices |= 1U << ONEOP_CUDA;
+
+    definition.check = [](const Definition& self, const OneopValue* values) {
+      [[maybe_unused]] const Op op = bound(self, values);
+      if constexpr (has_check<Op, Any>) op.check();
+    };
+    if constexpr (has_shapes<Op, Any>) {
+      definition.infer = [](const Definition& self, const OneopValue* values, Shape* shapes) {
+        constexpr size_t kCount = arity(decltype(find_shapes<Op, Any>(0)){});
+        infer(bound(self, values), shapes, std::make_index_sequence<kCount>{});
+      };
+    }
+    if constexpr (has_workspace<Op, Any>) {
+      definition.workspace = [](const Definition& self, const OneopValue* values,
+                                const Context& context, const Tensor* tensors) -> int64_t {
+        return call(bound(self, values), find_workspace<Op, Any>(0), context, tensors);
+      };
+    }
+    definition.run = [](const Definition& self, const OneopValue* values, const Context& context,
+                        const Tensor* tensors) {
+      const Op op = bound(self, values);
+      const DType dtype = self.dispatched < 0 ? dtype_of<Any> : tensors[self.dispatched].dtype;
+      Set::visit(dtype, [&](auto zero) {
+        run<decltype(zero)>(op, context, tensors, tensors[self.inputs.size()]);
+      });
+    };
+    definition.fill = [](const Context& context, const Fill& fill) {
+      for_each(context, fill.count, 65536, fill);
+    };
+  }
+};
+
+}  // namespace oneop::detail

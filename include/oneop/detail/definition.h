@@ -1,0 +1,113 @@
+// An operator with its C++ type erased: what Signature writes and the core reads.
+#pragma once
+
+#include <oneop/c_api.h>
+#include <oneop/context.h>
+#include <oneop/shape.h>
+#include <oneop/view.h>
+
+#include <string>
+#include <vector>
+
+namespace oneop::detail {
+
+// An attribute's value that owns its storage.
+struct Value {
+  OneopKind kind = ONEOP_NONE;
+  std::vector<OneopExtent> ints;
+  std::vector<float> floats;
+  std::string text;
+
+  OneopValue raw() const;
+};
+
+struct Attribute {
+  const char* name = nullptr;
+  OneopKind kind = ONEOP_NONE;
+  uint32_t flags = 0;
+  int64_t length = -1;
+  std::vector<const char*> choices;
+  Value fallback;
+  // Where the member lies in the operator's struct, and how to set it from a checked value.
+  size_t offset = 0;
+  void (*assign)(void* member, const Attribute& self, const OneopValue& value) = nullptr;
+
+  // The position of a string among the choices, or -1.
+  int choice(const OneopValue& value) const;
+};
+
+// A dense array to be filled with the low `size` bytes of `pattern`.
+struct Fill {
+  void* data;
+  int64_t count;
+  int size;
+  uint64_t pattern;
+
+  ONEOP_FN void operator()(int64_t i) const {
+    if (size == 1) static_cast<uint8_t*>(data)[i] = static_cast<uint8_t>(pattern);
+    if (size == 2) static_cast<uint16_t*>(data)[i] = static_cast<uint16_t>(pattern);
+    if (size == 4) static_cast<uint32_t*>(data)[i] = static_cast<uint32_t>(pattern);
+    if (size == 8) static_cast<uint64_t*>(data)[i] = pattern;
+  }
+};
+
+// In `shapes` and `tensors` below, the inputs come first and the outputs follow.
+struct Definition {
+  std::string name;
+  std::string onnx_type;
+  const char* doc = "";
+  const char* backward_of = nullptr;
+  uint32_t devices = 0;
+  uint32_t nondeterministic = 0;
+  std::vector<OneopPort> inputs;
+  std::vector<OneopPort> outputs;
+  std::vector<Attribute> attributes;
+
+  // The tensor whose dtype is the kernel's T, or -1.
+  int dispatched = -1;
+  // With no shape rule, outputs have the inputs' broadcast shape, or else the first input's.
+  bool elementwise = false;
+
+  void (*check)(const Definition&, const OneopValue*) = nullptr;
+  void (*infer)(const Definition&, const OneopValue*, Shape* shapes) = nullptr;
+  int64_t (*workspace)(const Definition&, const OneopValue*, const Context&,
+                       const Tensor* tensors) = nullptr;
+  void (*run)(const Definition&, const OneopValue*, const Context&, const Tensor* tensors) = nullptr;
+  void (*fill)(const Context&, const Fill&) = nullptr;
+
+  void add_port(bool output, const char* port_name, TypeVariable type);
+  void add_attribute(Attribute attribute);
+  // The input, output or attribute declared last, to which `modifier` is about to be applied.
+  OneopPort& last_input(const char* modifier);
+  OneopPort& last_output(const char* modifier);
+  Attribute& last_attribute(const char* modifier);
+  void type_last_output_by(const char* attribute);
+  // Refuses a member function whose tensor parameters do not match the signature.
+  void expect_parameters(const char* function, size_t found, bool with_outputs) const;
+
+  // Sets the members of the operator at `op` from checked values.
+  void bind(void* op, const OneopValue* values) const;
+
+  // For each output, the name of the attribute that chooses its dtype, or null.
+  std::vector<const char*> typed_by;
+  enum class Last { nothing, input, output, attribute } last = Last::nothing;
+};
+
+// Adds an operator to the library while the file loads. `define` runs later, where it may throw.
+struct Registration {
+  Registration(const char* op_name, void (*definer)(Definition&)) noexcept;
+
+  const char* name;
+  void (*define)(Definition&);
+  const Registration* next;
+};
+
+// Defined by a source that the build generates.
+struct Identity {
+  const char* name;
+  int version;
+  const char* const* references;
+};
+extern const Identity identity;
+
+}  // namespace oneop::detail

@@ -1,0 +1,150 @@
+// Element types: their numbers, the two half types, and sets of them.
+#pragma once
+
+#include <oneop/c_api.h>
+#include <oneop/config.h>
+
+#include <cstdint>
+#include <cstring>
+#include <type_traits>
+
+namespace oneop {
+
+// The numbers are ONNX's.
+enum class DType : int32_t {
+  unknown = 0,
+  float32 = 1,
+  uint8 = 2,
+  int8 = 3,
+  uint16 = 4,
+  int16 = 5,
+  int32 = 6,
+  int64 = 7,
+  boolean = 9,
+  float16 = 10,
+  float64 = 11,
+  bfloat16 = 16,
+};
+
+// What torch.autocast does to a floating-point input. It never touches float64.
+enum class Autocast { keep = ONEOP_KEEP, lower = ONEOP_LOWER, float32 = ONEOP_FLOAT32 };
+
+const char* name_of(DType dtype);
+int size_of(DType dtype);
+
+template <class To, class From>
+ONEOP_FN To bit_cast(From from) {
+  static_assert(sizeof(To) == sizeof(From));
+  To to;
+  memcpy(&to, &from, sizeof to);
+  return to;
+}
+
+// IEEE binary16. The conversions round to even and have no branches, so loops over them vectorise.
+struct Half {
+  uint16_t bits;
+
+  Half() = default;
+
+  ONEOP_FN Half(float value) {
+#ifdef __CUDA_ARCH__
+    asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(value));
+#else
+    const uint32_t sign = bit_cast<uint32_t>(value) & 0x80000000U;
+    const uint32_t size = bit_cast<uint32_t>(value) ^ sign;
+    // Adding 0.5 makes the hardware round at 2^-24, the unit of a subnormal half.
+    const uint32_t subnormal = bit_cast<uint32_t>(bit_cast<float>(size) + 0.5F) - 0x3F000000U;
+    const uint32_t normal = (size - (112U << 23) + 0xFFFU + ((size >> 13) & 1U)) >> 13;
+    const uint32_t finite = size < (113U << 23) ? subnormal : normal;
+    const uint32_t special = size > 0x7F800000U ? 0x7E00U : 0x7C00U;
+    bits = static_cast<uint16_t>((sign >> 16) | (size < (143U << 23) ? finite : special));
+#endif
+  }
+
+  ONEOP_FN operator float() const {
+#ifdef __CUDA_ARCH__
+    float value;
+    asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(bits));
+    return value;
+#else
+    const uint32_t size = bits & 0x7FFFU;
+    const auto subnormal = bit_cast<uint32_t>(static_cast<float>(int32_t(size)) * 0x1p-24F);
+    const uint32_t normal = (size << 13) + (size < 0x7C00U ? 112U << 23 : 224U << 23);
+    return bit_cast<float>((size < 0x400U ? subnormal : normal) | ((bits & 0x8000U) << 16));
+#endif
+  }
+};
+
+// The upper half of a float.
+struct BFloat16 {
+  uint16_t bits;
+
+  BFloat16() = default;
+
+  ONEOP_FN BFloat16(float value) {
+    const auto whole = bit_cast<uint32_t>(value);
+    const uint32_t rounded = (whole + 0x7FFFU + ((whole >> 16) & 1U)) >> 16;
+    bits = static_cast<uint16_t>((whole & 0x7FFFFFFFU) > 0x7F800000U ? 0x7FC0U : rounded);
+  }
+
+  ONEOP_FN operator float() const { return bit_cast<float>(uint32_t{bits} << 16); }
+};
+
+template <class T>
+constexpr bool is_half = std::is_same_v<T, Half> || std::is_same_v<T, BFloat16>;
+
+// The type in which to compute with values stored as T: float for the half types, otherwise T.
+template <class T>
+using Compute = std::conditional_t<is_half<std::remove_const_t<T>>, float, std::remove_const_t<T>>;
+
+template <class T>
+constexpr DType dtype_of = DType::unknown;
+template <class T>
+inline constexpr DType dtype_of<const T> = dtype_of<T>;
+// clang-format off
+template <> inline constexpr DType dtype_of<float> = DType::float32;
+template <> inline constexpr DType dtype_of<uint8_t> = DType::uint8;
+template <> inline constexpr DType dtype_of<int8_t> = DType::int8;
+template <> inline constexpr DType dtype_of<uint16_t> = DType::uint16;
+template <> inline constexpr DType dtype_of<int16_t> = DType::int16;
+template <> inline constexpr DType dtype_of<int32_t> = DType::int32;
+template <> inline constexpr DType dtype_of<int64_t> = DType::int64;
+template <> inline constexpr DType dtype_of<bool> = DType::boolean;
+template <> inline constexpr DType dtype_of<Half> = DType::float16;
+template <> inline constexpr DType dtype_of<double> = DType::float64;
+template <> inline constexpr DType dtype_of<BFloat16> = DType::bfloat16;
+// clang-format on
+
+// A dtype variable: the tensors declared with the same name have the same dtype, one of a set.
+struct TypeVariable {
+  const char* name;
+  uint32_t dtypes;
+};
+
+template <class... Ts>
+struct Types {
+  static_assert(((dtype_of<Ts> != DType::unknown) && ...),
+                "oneop: a tensor holds float, double, oneop::Half, oneop::BFloat16, bool, int8_t, "
+                "uint8_t, int16_t, uint16_t, int32_t or int64_t");
+  static constexpr uint32_t kMask = ((1U << static_cast<int>(dtype_of<Ts>)) | ...);
+
+  static constexpr TypeVariable named(const char* name) { return {name, kMask}; }
+
+  // Calls fn(T{}) for the T of this set that `dtype` names, and says whether there was one.
+  template <class Fn>
+  static bool visit(DType dtype, Fn&& fn) {
+    return ((dtype == dtype_of<Ts> && (fn(Ts{}), true)) || ...);
+  }
+};
+
+using Floating = Types<Half, BFloat16, float, double>;
+using AnyType = Types<Half, BFloat16, float, double, bool, int8_t, uint8_t, int16_t, uint16_t,
+                      int32_t, int64_t>;
+
+// For a tensor that always has one dtype.
+constexpr TypeVariable float32 = Types<float>::named("float32");
+constexpr TypeVariable float64 = Types<double>::named("float64");
+constexpr TypeVariable int32 = Types<int32_t>::named("int32");
+constexpr TypeVariable int64 = Types<int64_t>::named("int64");
+
+}  // namespace oneop

@@ -1,0 +1,148 @@
+// An operator's inputs, outputs and attributes. Every host's schema and checks derive from this.
+#pragma once
+
+#include <oneop/detail/attribute.h>
+
+#include <initializer_list>
+
+namespace oneop {
+
+namespace detail {
+template <class Op, class = void>
+struct TypesOf {
+  using Set = Floating;
+};
+template <class Op>
+struct TypesOf<Op, std::void_t<typename Op::Types>> {
+  using Set = typename Op::Types;
+};
+}  // namespace detail
+
+// Calls chain. A modifier applies to the input, output or attribute declared just before it. Every
+// string must outlive the library, as literals do.
+template <class Op>
+class Signature {
+ public:
+  // The variable that the kernels' template parameter takes: Op::Types, by default Floating.
+  static constexpr TypeVariable T = detail::TypesOf<Op>::Set::named("T");
+
+  explicit Signature(detail::Definition& definition) : definition_(definition) {}
+
+  Signature& input(const char* name, TypeVariable type = T) {
+    definition_.add_port(false, name, type);
+    return *this;
+  }
+  // The caller may omit it.
+  Signature& optional() { return set(definition_.last_input("optional").flags, ONEOP_OPTIONAL); }
+  // The kernel cannot take other strides, so the host copies such an input first.
+  Signature& contiguous() {
+    return set(definition_.last_input("contiguous").flags, ONEOP_CONTIGUOUS);
+  }
+  // A backward operator needs only its shape and dtype, so it is not kept alive for that.
+  Signature& shape_only() {
+    return set(definition_.last_input("shape_only").flags, ONEOP_SHAPE_ONLY);
+  }
+  Signature& autocast(Autocast policy) {
+    definition_.last_input("autocast").autocast = static_cast<int32_t>(policy);
+    return *this;
+  }
+
+  Signature& output(const char* name, TypeVariable type = T) {
+    definition_.add_port(true, name, type);
+    return *this;
+  }
+  // It is for the backward operator. The typed Python function hides it, and it has no gradient.
+  Signature& auxiliary() {
+    return set(definition_.last_output("auxiliary").flags, ONEOP_AUXILIARY);
+  }
+  // It holds `value` when the kernel starts. Other outputs start uninitialised.
+  Signature& filled(double value) {
+    OneopPort& port = definition_.last_output("filled");
+    port.fill = value;
+    return set(port.flags, ONEOP_FILLED);
+  }
+  Signature& zeroed() { return filled(0); }
+  // Its dtype is the one named by a choice() attribute, such as "float16".
+  Signature& typed_by(const char* attribute) {
+    definition_.type_last_output_by(attribute);
+    return *this;
+  }
+
+  // The member's initial value is the default.
+  template <class M, class Owner>
+  Signature& attribute(const char* name, M Owner::*member) {
+    detail::Attribute attribute = locate(name, member);
+    detail::Member<M>::declare(attribute);
+    attribute.fallback.kind = attribute.kind;
+    detail::Member<M>::write(defaults_.*member, attribute.fallback);
+    attribute.assign = [](void* target, const detail::Attribute& self, const OneopValue& value) {
+      detail::Member<M>::read(*static_cast<M*>(target), self, value);
+    };
+    definition_.add_attribute(std::move(attribute));
+    return *this;
+  }
+
+  // A string attribute, stored as the enumerator with the same position among `names`.
+  template <class Enum, class Owner>
+  Signature& choice(const char* name, Enum Owner::*member, std::initializer_list<const char*> names) {
+    static_assert(std::is_enum_v<Enum>, "oneop: the member behind a choice() is an enum");
+    detail::Attribute attribute = locate(name, member);
+    attribute.kind = attribute.fallback.kind = ONEOP_STRING;
+    attribute.choices = names;
+    const auto initial = static_cast<size_t>(defaults_.*member);
+    if (initial >= names.size()) throw std::logic_error(text(name, ": the default has no name"));
+    attribute.fallback.text = attribute.choices[initial];
+    attribute.assign = [](void* target, const detail::Attribute& self, const OneopValue& value) {
+      *static_cast<Enum*>(target) = static_cast<Enum>(self.choice(value));
+    };
+    definition_.add_attribute(std::move(attribute));
+    return *this;
+  }
+  // It has no default.
+  Signature& required() {
+    return set(definition_.last_attribute("required").flags, ONEOP_REQUIRED);
+  }
+
+  // The Python function's docstring.
+  Signature& doc(const char* words) {
+    definition_.doc = words;
+    return *this;
+  }
+  // By default the operator's name in CamelCase.
+  Signature& onnx_type(const char* type) {
+    definition_.onnx_type = type;
+    return *this;
+  }
+  // This operator is the gradient of `forward`, and is wired to it by names. An input is one of the
+  // forward's inputs or outputs, or grad_<output>. An output is grad_<input>. An attribute is one
+  // of the forward's.
+  Signature& backward_of(const char* forward) {
+    definition_.backward_of = forward;
+    return *this;
+  }
+  // The kernel for this device may give other bits on another run, and so refuses to run when the
+  // user has asked for deterministic algorithms.
+  Signature& nondeterministic(OneopDevice device) {
+    return set(definition_.nondeterministic, 1U << device);
+  }
+
+ private:
+  Signature& set(uint32_t& flags, uint32_t flag) {
+    flags |= flag;
+    return *this;
+  }
+
+  template <class M, class Owner>
+  detail::Attribute locate(const char* name, M Owner::*member) const {
+    detail::Attribute attribute;
+    attribute.name = name;
+    attribute.offset = static_cast<size_t>(reinterpret_cast<const char*>(&(defaults_.*member)) -
+                                           reinterpret_cast<const char*>(&defaults_));
+    return attribute;
+  }
+
+  detail::Definition& definition_;
+  Op defaults_{};
+};
+
+}  // namespace oneop

@@ -1,0 +1,137 @@
+// Strided views of the host's tensors: what a kernel reads and writes.
+#pragma once
+
+#include <oneop/c_api.h>
+#include <oneop/dtype.h>
+
+#include <stdexcept>
+#include <string>
+
+namespace oneop {
+
+// A position in a tensor, one coordinate for each axis.
+struct Index {
+  int64_t at[ONEOP_MAX_RANK];
+  int rank;
+
+  ONEOP_FN int64_t operator[](int axis) const { return at[axis < 0 ? axis + rank : axis]; }
+};
+
+// Extents and strides, in elements. Negative axes count from the end.
+struct Layout {
+  int rank = ONEOP_ABSENT;
+  int64_t shape[ONEOP_MAX_RANK] = {};
+  int64_t strides[ONEOP_MAX_RANK] = {};
+
+  // False for an omitted input and for a gradient that nobody wants.
+  ONEOP_FN bool present() const { return rank != ONEOP_ABSENT; }
+  ONEOP_FN int64_t size(int axis) const { return shape[axis < 0 ? axis + rank : axis]; }
+  ONEOP_FN int64_t stride(int axis) const { return strides[axis < 0 ? axis + rank : axis]; }
+
+  ONEOP_FN int64_t count() const {
+    int64_t product = present() ? 1 : 0;
+    for (int axis = 0; axis < rank; ++axis) product *= shape[axis];
+    return product;
+  }
+
+  // The offset of an element. Coordinates left off the end are 0.
+  template <class... Coordinates>
+  ONEOP_FN int64_t offset(Coordinates... coordinates) const {
+    int64_t sum = 0;
+    [[maybe_unused]] int axis = 0;
+    ((sum += static_cast<int64_t>(coordinates) * strides[axis++]), ...);
+    return sum;
+  }
+
+  ONEOP_FN int64_t offset(const Index& index) const {
+    int64_t sum = 0;
+    for (int axis = 0; axis < index.rank; ++axis) sum += index.at[axis] * strides[axis];
+    return sum;
+  }
+
+  // The position of element number `flat`, in row-major order, among the first `axes` axes.
+  ONEOP_FN Index index(int64_t flat, int axes) const {
+    Index result{{}, axes};
+    for (int axis = axes - 1; axis > 0; --axis) {
+      result.at[axis] = flat % shape[axis];
+      flat /= shape[axis];
+    }
+    result.at[0] = flat;
+    return result;
+  }
+
+  // The same elements as `like` has, repeated by NumPy's rule, leaving the last `kept` axes alone.
+  void expand(const Layout& like, int kept = 0);
+};
+
+// A tensor whose element type is known when compiling.
+template <class T>
+struct View : Layout {
+  T* data = nullptr;
+
+  template <class... Coordinates>
+  ONEOP_FN T& operator()(const Coordinates&... coordinates) const {
+    return data[offset(coordinates...)];
+  }
+
+  // `length` positions of one axis, from `start`.
+  View narrow(int axis, int64_t start, int64_t length) const {
+    View part = *this;
+    if (count() > 0) part.data += start * stride(axis);
+    if (present()) part.shape[axis < 0 ? axis + rank : axis] = length;
+    return part;
+  }
+};
+
+template <class T>
+using In = View<const T>;
+template <class T>
+using Out = View<T>;
+
+// A tensor whose element type is known only when running, for a second dtype variable.
+struct Tensor : Layout {
+  void* data = nullptr;
+  DType dtype = DType::unknown;
+
+  Tensor() = default;
+  explicit Tensor(const OneopTensor& raw);
+
+  template <class T>
+  View<T> as() const {
+    if (present() && dtype != dtype_of<T>) {
+      throw std::logic_error(std::string("the kernel views a ") + name_of(dtype) + " tensor as " +
+                             name_of(dtype_of<T>) + ": make its parameters match the signature");
+    }
+    return {*this, static_cast<T*>(data)};
+  }
+};
+
+// Reads element `offset` of an array of any dtype, as a C.
+template <class C>
+ONEOP_FN C load(const void* data, DType dtype, int64_t offset) {
+  switch (dtype) {
+    case DType::float32: return C(static_cast<const float*>(data)[offset]);
+    case DType::float64: return C(static_cast<const double*>(data)[offset]);
+    case DType::float16: return C(float(static_cast<const Half*>(data)[offset]));
+    case DType::bfloat16: return C(float(static_cast<const BFloat16*>(data)[offset]));
+    case DType::int8: return C(static_cast<const int8_t*>(data)[offset]);
+    case DType::uint16: return C(static_cast<const uint16_t*>(data)[offset]);
+    case DType::int16: return C(static_cast<const int16_t*>(data)[offset]);
+    case DType::int32: return C(static_cast<const int32_t*>(data)[offset]);
+    case DType::int64: return C(static_cast<const int64_t*>(data)[offset]);
+    default: return C(static_cast<const uint8_t*>(data)[offset]);
+  }
+}
+
+// Writes element `offset` of an array of any floating-point dtype.
+template <class C>
+ONEOP_FN void store(void* data, DType dtype, int64_t offset, C value) {
+  switch (dtype) {
+    case DType::float64: static_cast<double*>(data)[offset] = double(value); break;
+    case DType::float16: static_cast<Half*>(data)[offset] = float(value); break;
+    case DType::bfloat16: static_cast<BFloat16*>(data)[offset] = float(value); break;
+    default: static_cast<float*>(data)[offset] = float(value);
+  }
+}
+
+}  // namespace oneop

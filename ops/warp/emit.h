@@ -1,0 +1,115 @@
+// The last stage of the vectorised forward kernel: rounds or normalises samples and stores them.
+#pragma once
+
+#include "span.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace oneop::ops::warp::ONEOP_SIMD {
+
+// Stores the first `count` lanes, or all if there are that many.
+template <class D>
+HWY_INLINE void store_some(hn::Vec<D> values, D d, void* to, int count) {
+  auto* lanes = static_cast<hn::TFromD<D>*>(to);
+  if (HWY_LIKELY(count >= static_cast<int>(hn::MaxLanes(d)))) return hn::StoreU(values, d, lanes);
+  hn::StoreN(values, d, lanes, static_cast<size_t>(count));
+}
+
+template <class T>
+HWY_INLINE void store_as(VF samples, T* to, int count) {
+  if constexpr (std::is_same_v<T, float>) {
+    store_some(samples, Floats{}, to, count);
+  } else if constexpr (std::is_integral_v<T>) {
+    const hn::Rebind<T, Floats> d;
+    store_some(hn::DemoteTo(d, nearest_int(samples)), d, to, count);
+  } else {
+    // The toolkit's own conversions, so that every instruction set and device rounds alike.
+    alignas(64) float floats[kLanes];
+    alignas(64) uint16_t bits[kLanes];
+    hn::Store(samples, Floats{}, floats);
+    for (int i = 0; i < kLanes; ++i) bits[i] = T(floats[i]).bits;
+    const hn::Rebind<uint16_t, Floats> d;
+    store_some(hn::Load(d, bits), d, to, count);
+  }
+}
+
+// Stores `count` samples of one channel, from element `offset` of the target, in any dtype and layout.
+inline void emit_plane(const Job& job, const Channel& channel, const float* samples, int count, int64_t offset) {
+  Vectorizable::visit(job.target.dtype, [&](auto zero) HWY_ATTR {
+    using T = decltype(zero);
+    const Floats d;
+    T* to = static_cast<T*>(job.target.data) + offset;
+    const int64_t stride = job.target.x_stride;
+    const bool normalize = job.normalize;
+    const VF mean = hn::Set(d, channel.mean);
+    const VF scale = hn::Set(d, channel.scale);
+    for (int i = 0; i < count; i += kLanes) {
+      VF values = hn::Load(d, samples + i);
+      if (normalize) values = hn::Mul(hn::Sub(values, mean), scale);
+      if (stride == 1) {
+        store_as(values, to + i, count - i);
+        continue;
+      }
+      T row[kLanes];
+      store_as(values, row, kLanes);
+      for (int k = 0; k < min(kLanes, count - i); ++k) to[(i + k) * stride] = row[k];
+    }
+  });
+}
+
+// Stores up to kLanes pixels of three or four interleaved bytes. `count` pixels of the row remain.
+// Only a cubic sample can leave the range of a byte.
+template <int C, bool kSaturate>
+HWY_INLINE void store_pixels(const VF (&samples)[C], uint8_t* to, int count) {
+  const Floats df;
+  const Words d;
+  VW pixels = hn::Zero(d);
+  ONEOP_UNROLL
+  for (int c = 0; c < C; ++c) {
+    const VF value = kSaturate ? hn::Min(hn::Max(samples[c], hn::Zero(df)), hn::Set(df, 255)) : samples[c];
+    // Adding 2^23 leaves the rounded value in the lowest byte, under two bytes of zeros.
+    const VW word = hn::BitCast(d, hn::Add(value, hn::Set(df, 0x1p23F)));
+    pixels = hn::Or(pixels, c == 0 ? hn::And(word, hn::Set(d, 0xFF)) : hn::ShiftLeftSame(word, 8 * c));
+  }
+  if constexpr (C == 3) {
+    const hn::Repartition<uint8_t, Words> bytes;
+    const auto squeeze = hn::Dup128VecFromValues(bytes, 0, 1, 2, 4, 5, 6, 8, 9, 10, 12, 13, 14, 0, 0, 0, 0);
+    pixels = hn::BitCast(d, hn::TableLookupBytes(hn::BitCast(bytes, pixels), squeeze));
+    if constexpr (kLanes > 4) {
+      static constexpr int32_t kJoin[16] = {0, 1, 2, 4, 5, 6, 8 % kLanes, 9 % kLanes, 10 % kLanes, 12 % kLanes, 13 % kLanes, 14 % kLanes};
+      pixels = hn::TableLookupLanes(pixels, hn::SetTableIndices(d, kJoin));
+    }
+  }
+  // With three channels a whole vector runs into later pixels of the row, which are stored next.
+  const hn::Repartition<uint8_t, Words> bytes;
+  store_some(hn::BitCast(bytes, pixels), bytes, to, count * C);
+}
+
+// Writes the border value to `count` pixels of a row, in all channels.
+inline void emit_border(const Tile& tile, int64_t y, int64_t x, int64_t count) {
+  if (count <= 0) return;
+  const Job& job = tile.job;
+  const Images& target = job.target;
+  const bool one_run = target.interleaved() && tile.channels.uniform();
+  Vectorizable::visit(target.dtype, [&](auto zero) HWY_ATTR {
+    using T = decltype(zero);
+    using Bits = hwy::UnsignedFromSize<sizeof(T)>;
+    const hn::ScalableTag<Bits> d;
+    for (int64_t c = 0; c < (one_run ? 1 : target.channels); ++c) {
+      const Channel& channel = tile.channels[c];
+      const T value = T(job.normalize ? (channel.border - channel.mean) * channel.scale : channel.border);
+      T* to = static_cast<T*>(target.data) + target.offset(tile.item, c, y, x);
+      if (one_run || target.x_stride == 1) {
+        const int64_t length = one_run ? count * target.channels : count;
+        const auto step = static_cast<int64_t>(hn::Lanes(d));
+        for (int64_t i = 0; i < length; i += step) {
+          store_some(hn::Set(d, bit_cast<Bits>(value)), d, to + i, static_cast<int>(min(length - i, step)));
+        }
+      } else {
+        for (int64_t i = 0; i < count; ++i) to[i * target.x_stride] = value;
+      }
+    }
+  });
+}
+
+}  // namespace oneop::ops::warp::ONEOP_SIMD
+HWY_AFTER_NAMESPACE();

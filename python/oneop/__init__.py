@@ -1,0 +1,34 @@
+"""Write an operator once in C++, and load one library file in every runtime."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from oneop import _library
+from oneop._errors import BuildError, LibraryError, OneopError
+from oneop._library import Library, library_path, load
+
+if TYPE_CHECKING:
+    from oneop import nn, onnx, ops
+
+__all__ = [
+    "BuildError",
+    "Library",
+    "LibraryError",
+    "OneopError",
+    "library_path",
+    "load",
+    "nn",
+    "onnx",
+    "ops",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name in ("nn", "onnx", "ops"):  # these import a runtime
+        return importlib.import_module(f"oneop.{name}")
+    if name == "__version__":
+        return importlib.import_module("importlib.metadata").version("oneop")
+    raise AttributeError(f"module 'oneop' has no attribute {name!r}")
+
+
+_library.follow_torch()

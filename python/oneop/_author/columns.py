@@ -1,0 +1,229 @@
+"""The checks behind each column of `oneop check`. Each returns its largest error, or raises."""
+
+import importlib.util
+import io
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from oneop import _abi, _signatures
+from oneop._author import guarded
+from oneop._author.cases import Case
+from oneop._torch import fake
+from oneop._torch.binding import Binding, as_tuple
+from oneop._torch.compare import compare
+from oneop._torch.reference import execute
+
+
+class SkippedError(Exception):
+    pass
+
+
+def _require(*modules: str) -> None:
+    for module in modules:
+        if importlib.util.find_spec(module) is None:
+            raise SkippedError(f"{module} is not installed")
+
+
+class _Module(torch.nn.Module):
+    """The typed function with a case's attributes, taking the inputs that are present."""
+
+    def __init__(self, function: Callable[..., Any], case: Case) -> None:
+        super().__init__()
+        self.function, self.attributes = function, case.attributes
+        self.present = [it is not None for it in case.inputs]
+
+    def forward(self, *tensors: Tensor) -> Any:
+        given = iter(tensors)
+        return self.function(*[next(given) if it else None for it in self.present], *self.attributes)
+
+
+def _tensors(case: Case) -> tuple[Tensor, ...]:
+    return tuple(it for it in case.inputs if it is not None)
+
+
+class Checks:
+    def __init__(
+        self, binding: Binding, function: Callable[..., Any], cases: list[Case], quick: bool, announce: Callable[[Case], None]
+    ) -> None:
+        self.binding, self.function, self.quick, self.announce = binding, function, quick, announce
+        self.operator = binding.operator
+        self.cases = cases
+        self.tolerance = binding.reference.tolerance if binding.reference else 0
+
+    def _each(self, cases: Sequence[Case] | None = None) -> Iterator[Case]:
+        for case in self.cases if cases is None else cases:
+            self.announce(case)
+            yield case
+
+    def _few(self, count: int, dtypes: Sequence[torch.dtype] = ()) -> Iterator[Case]:
+        """For checks that take seconds: some ordinary cases, spread over the sizes."""
+        usable = [it for it in self.cases if not dtypes or it.inputs[0].dtype in dtypes] or self.cases
+        usable = [it for it in usable if all(t.numel() > 1 for t in _tensors(it))] or usable
+        count = 1 if self.quick else count
+        return self._each([usable[i] for i in sorted({(2 * k + 1) * len(usable) // (2 * count) for k in range(count)})])
+
+    def _kernel(self, case: Case) -> tuple[Tensor, ...]:
+        return as_tuple(self.binding.overload(*case.inputs, *case.attributes))
+
+    def _reference(self, case: Case) -> tuple[Tensor, ...]:
+        assert self.binding.reference is not None
+        return self.binding.reference(case.inputs, case.attributes)
+
+    def _compare(self, got: Sequence[Tensor], expected: Sequence[Tensor], tolerance: float = 0) -> float:
+        rows = zip(self.operator.outputs, got, expected, strict=True)
+        return max(compare(port.name, a, b, tolerance) for port, a, b in rows)
+
+    def _compare_visible(self, got: Any, case: Case, tolerance: float = 0) -> float:
+        """Compares what the typed function gave with the kernel's own outputs."""
+        expected = self._kernel(case)
+        pairs = zip(_signatures.visible_outputs(self.operator), as_tuple(got), strict=True)
+        return max(compare(self.operator.outputs[i].name, it, expected[i], tolerance) for i, it in pairs)
+
+    def eager(self) -> float:
+        worst = 0.0
+        for case in self._each():
+            guarded.check_writes(case)
+            if self.binding.reference is None:
+                expected = self._kernel(case.map(Tensor.contiguous))
+            else:
+                expected = self._reference(case)
+            worst = max(worst, self._compare(self._kernel(case), expected, self.tolerance))
+        if self.binding.reference is None:
+            raise SkippedError("no reference: writes and strides were checked, but not values")
+        return worst
+
+    def _gradients(self, run: Callable[[Case], Sequence[Tensor]], case: Case) -> dict[str, Tensor]:
+        case = case.map(lambda it: it.detach().requires_grad_(it.is_floating_point()))
+        results = run(case)
+        outputs = [results[i] for i in _signatures.visible_outputs(self.operator) if results[i].requires_grad]
+        if not outputs:
+            return {}
+        generator = torch.Generator().manual_seed(0)
+        upstream = [torch.randn(it.shape, generator=generator).to(it) for it in outputs]
+        pairs = zip(self.operator.inputs, case.inputs, strict=True)
+        leaves = {f"grad_{port.name}": it for port, it in pairs if it is not None and it.requires_grad}
+        found = torch.autograd.grad(outputs, list(leaves.values()), upstream, materialize_grads=True)
+        return dict(zip(leaves, found, strict=True))
+
+    def _check_backward_writes(self, backward: Binding, case: Case) -> None:
+        outputs = dict(zip((it.name for it in self.operator.outputs), self._kernel(case), strict=True))
+        values = dict(zip((it.name for it in self.operator.inputs), case.inputs, strict=True)) | outputs
+        values |= {f"grad_{name}": torch.ones_like(it) for name, it in outputs.items()}
+        values |= dict(zip((it.name for it in self.operator.attributes), case.attributes, strict=True))
+        operator = backward.operator
+        sources = [values[it.name.removeprefix("grad_")] for it in operator.outputs]
+        values["wanted"] = sum(1 << i for i, it in enumerate(sources) if it is not None and it.is_floating_point())
+        inputs, attributes = (tuple(values[it.name] for it in group) for group in (operator.inputs, operator.attributes))
+        guarded.check_writes(Case(operator, inputs, attributes))
+
+    def _compare_gradients(self, got: dict[str, Tensor], expected: dict[str, Tensor]) -> float:
+        tolerance = max(self.tolerance, 1e-3)
+        return max((compare(name, it, expected.get(name, it * 0), tolerance) for name, it in got.items()), default=0)
+
+    def gradient(self) -> float:
+        if self.binding.function is None:
+            raise SkippedError("no floating-point output")
+        backward = self.binding.backward
+        if backward is None and self.binding.reference is None:
+            raise SkippedError("no backward operator and no reference")
+        worst, measured = 0.0, self.binding.reference is not None
+        # In half precision the reference's own rounding would be most of the difference.
+        precise = [it for it in self.cases if all(not t.is_floating_point() or t.itemsize > 2 for t in _tensors(it))]
+        for case in self._each(precise or self.cases):
+            if backward is not None:
+                self._check_backward_writes(backward, case)
+            got = self._gradients(self._kernel, case)
+            if self.binding.reference is not None:
+                worst = max(worst, self._compare_gradients(got, self._gradients(self._reference, case)))
+            elif got and case.size <= 64 and all(not t.is_floating_point() or t.itemsize == 8 for t in _tensors(case)):
+                leaves = case.map(lambda it: it.clone().requires_grad_(it.is_floating_point()))
+                torch.autograd.gradcheck(_Module(self.function, case), _tensors(leaves))
+                measured = True
+        if not measured:
+            raise SkippedError("no reference, and no small float64 case for finite differences")
+        return worst
+
+    def compile(self) -> float:
+        worst = 0.0
+        for case in self._few(3):
+            torch.compiler.reset()
+            backend = "aot_eager" if self.quick else "inductor"
+            compiled = torch.compile(_Module(self.function, case), fullgraph=True, dynamic=True, backend=backend)
+            worst = max(worst, self._compare_visible(compiled(*_tensors(case)), case))
+        return worst
+
+    def torchscript(self) -> float:
+        names = ", ".join(it.name for it in (*self.operator.inputs, *self.operator.attributes))
+        source = f"{_signatures.header(self.operator, script=True)}\n    return _function({names})\n"
+        scope = self.function.__globals__ | {"_function": self.function}
+        saved = io.BytesIO()
+        torch.jit.save(torch.jit.script(execute(source, "oneop_script_check", scope)[self.operator.name]), saved)
+        scripted = torch.jit.load(io.BytesIO(saved.getvalue()))
+        worst = max(self._compare_visible(scripted(*it.inputs, *it.attributes), it) for it in self._each())
+        for case in self._few(2):
+            traced = torch.jit.trace(_Module(self.function, case), _tensors(case))
+            worst = max(worst, self._compare_visible(traced(*_tensors(case)), case))
+        return worst
+
+    def _exported(self, case: Case, portable: bool) -> float:
+        from oneop.onnx import _run, export, session
+
+        with tempfile.TemporaryDirectory() as folder:
+            path = Path(folder, "model.onnx")
+            tensors = _tensors(case.map(Tensor.contiguous))
+            export(_Module(self.function, case), tensors, path, portable=portable, check=False)
+            opened = session(path)
+        got = _run.run(opened, dict(zip((it.name for it in opened.get_inputs()), tensors, strict=True)))
+        return self._compare_visible(got, case, self.tolerance if portable else 0)
+
+    def _single_node(self, case: Case) -> list[Tensor]:
+        from onnx import helper
+
+        from oneop._torch.symbolic import node_attributes
+        from oneop.onnx import _run, session
+
+        operator = self.operator
+        feeds = {port.name: it for port, it in zip(operator.inputs, case.inputs, strict=True) if it is not None}
+        inputs = [
+            helper.make_tensor_value_info(name, _abi.DTYPE_NUMBERS[fake.dtype_name(it.dtype)], it.shape)
+            for name, it in feeds.items()
+        ]
+        names = [it.name if it.name in feeds else "" for it in operator.inputs]
+        outputs = [it.name for it in operator.outputs]
+        attributes = node_attributes(operator, case.attributes)
+        node = helper.make_node(operator.onnx_type, names, outputs, domain=operator.library)
+        node.attribute.extend(helper.make_attribute(*it) for it in attributes.items())
+        graph = helper.make_graph([node], "check", inputs, list(map(helper.make_empty_tensor_value_info, outputs)))
+        imports = [helper.make_opsetid("", 18), helper.make_opsetid(operator.library, self.binding.version)]
+        model = helper.make_model(graph, opset_imports=imports, ir_version=8)
+        return _run.run(session(model.SerializeToString(), providers=["CPUExecutionProvider"]), feeds)
+
+    def onnxruntime(self) -> float:
+        _require("onnxruntime", "onnx", "onnxscript")
+        dense = [it for it in self.cases if all(t.is_contiguous() for t in _tensors(it))]
+        worst = max(self._compare(self._single_node(it), self._kernel(it)) for it in self._each(dense))
+        return max(worst, *(self._exported(it, portable=False) for it in self._few(1)))
+
+    def portable(self) -> float:
+        if self.binding.reference is None or not self.binding.reference.exportable:
+            raise SkippedError("no exportable reference")
+        _require("onnxruntime", "onnx", "onnxscript")
+        return max(self._exported(it, portable=True) for it in self._few(2, [torch.float32]))
+
+    def cuda(self) -> float:
+        if "cuda" not in self.operator.devices:
+            raise SkippedError("no CUDA kernel in this build")
+        if not torch.cuda.is_available():
+            raise SkippedError("no GPU")
+        worst = 0.0
+        for case in self._each():
+            moved = case.map(lambda it: torch.empty_like(it, device="cuda").copy_(it))
+            worst = max(worst, self._compare(self._kernel(moved), self._kernel(case), self.tolerance))
+            if self.binding.backward is not None:
+                self._compare_gradients(self._gradients(self._kernel, moved), self._gradients(self._kernel, case))
+        return worst

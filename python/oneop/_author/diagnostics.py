@@ -1,0 +1,33 @@
+"""Boils a compiler's output down to what the author should fix."""
+
+import re
+
+_HINTS = {
+    r"calling a __host__ function": "Mark element(), at() and all that they call with ONEOP_FN.",
+    r"undefined reference to": (
+        "Define it in a source of this folder, or add its library to link_flags in pyproject.toml."
+    ),
+    r"No such file or directory": "Add its folder to compile_flags in pyproject.toml, as -I/path.",
+    r"declare.* is not a member of|has no member \"declare\"": (
+        "Add `static void declare(oneop::Signature<YourOperator>& op)`."
+    ),
+    r"cannot call member function .*declare|nonstatic member reference": "Make declare() static.",
+    r"is private within|is inaccessible": "Write the operator as a struct, so that its members are public.",
+    r"expected constructor, destructor|oneop.{1,3} has not been declared": "Add #include <oneop/oneop.h>.",
+}
+
+
+def summarize(output: str) -> str:
+    """The first error, since the rest mostly follow from it."""
+    own = re.search(r'static assertion failed.*?oneop: (.*?)"?$', output, re.MULTILINE)
+    if own is not None:
+        places = re.findall(r"^project/[^:(\n]+[:(]\d+\)?", output, re.MULTILINE)
+        places += re.findall(r"at line \d+ of (project/.+)", output)
+        return f"{places[0]}: {own[1]}" if places else own[1]
+    lines = output.splitlines()
+    first = next((i for i, it in enumerate(lines) if re.search(r"error\b|undefined reference", it)), None)
+    if first is None:
+        return "\n".join(lines[-5:])
+    quoted = [it for it in lines[first + 1 : first + 3] if re.match(r"\s*\d*\s\|", it)]
+    hints = [hint for pattern, hint in _HINTS.items() if re.search(pattern, lines[first])]
+    return "\n".join([lines[first][:400], *quoted, *hints[:1]])

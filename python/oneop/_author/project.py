@@ -1,0 +1,111 @@
+"""A folder of operator sources."""
+
+import os
+import re
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from oneop._errors import OneopError
+from oneop._library import PACKAGE
+
+if sys.version_info >= (3, 11):
+    import tomllib
+else:
+    import tomli as tomllib
+
+_SOURCES = (".cc", ".cpp", ".cu")
+_HEADERS = (".h", ".hpp", ".cuh", ".inc")
+_SETTINGS: dict[str, type] = {"name": str, "version": int, "compile_flags": list, "link_flags": list}
+
+
+def check_name(name: str) -> None:
+    if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]*", name):
+        raise OneopError(
+            f"{name!r} cannot name a library: use ASCII letters, digits and underscores, "
+            "starting with a letter"
+        )
+
+
+def _read_toml(path: Path) -> dict[str, Any]:
+    try:
+        # Windows editors add a byte-order mark, or save as UTF-16.
+        content = path.read_bytes()
+        wide = content[:2] in (b"\xff\xfe", b"\xfe\xff")
+        return tomllib.loads(content.decode("utf-16" if wide else "utf-8-sig"))
+    except FileNotFoundError:
+        return {}
+    except (OSError, ValueError) as problem:
+        raise OneopError(f"{path}: {problem}") from None
+
+
+def _walk(folder: Path) -> list[Path]:
+    found = []
+    for parent, folders, files in os.walk(folder):
+        folders[:] = [
+            it
+            for it in folders
+            if it not in ("build", "dist") and not it.startswith(".") and not Path(parent, it, "pyvenv.cfg").exists()
+        ]
+        found += [Path(parent, it).relative_to(folder) for it in files if not it.startswith(".")]
+    return sorted(found)
+
+
+@dataclass(frozen=True)
+class Project:
+    """Paths are relative to `folder`."""
+
+    folder: Path
+    name: str
+    version: int
+    compile_flags: list[str]
+    link_flags: list[str]
+    sources: list[Path]
+    headers: list[Path]
+    references: list[Path]
+    metadata: dict[str, Any]  # pyproject.toml's [project]
+
+    @classmethod
+    def read(cls, path: Path | None) -> "Project":
+        """None is the built-in operators."""
+        folder = PACKAGE / "ops" if path is None else path.resolve()
+        if not folder.is_dir():
+            raise OneopError(f"{path}: {'not a folder' if folder.exists() else 'no such folder'}")
+        document = _read_toml(folder / "pyproject.toml")
+        settings = document.get("tool", {}).get("oneop")
+        if settings is None and (folder / "CMakeLists.txt").exists():
+            raise OneopError(f"{path}: this is a CMake project. Build it with CMake and pass the .so file")
+        settings = settings or {}
+        for key, value in settings.items():
+            kind = _SETTINGS.get(key)
+            if type(value) is not kind or (kind is list and not all(isinstance(it, str) for it in value)):
+                raise OneopError(
+                    f"{folder / 'pyproject.toml'}: cannot use {key} = {value!r}. [tool.oneop] takes "
+                    "name (a string), version (an int), compile_flags and link_flags (lists of strings)"
+                )
+        name = "oneop" if path is None else settings.get("name", re.sub(r"[- ]", "_", folder.name))
+        check_name(name)
+        version = settings.get("version", 1)
+        if not 1 <= version <= 999:
+            raise OneopError(f"{folder / 'pyproject.toml'}: version: expected 1 to 999, got {version}")
+
+        files = _walk(folder)
+        sources = [it for it in files if it.suffix in _SOURCES]
+        if not sources:
+            raise OneopError(f"{path}: no .cc, .cpp or .cu files. `oneop new NAME` makes a folder to start from")
+        return cls(
+            folder,
+            name,
+            version,
+            settings.get("compile_flags", []),
+            settings.get("link_flags", []),
+            sources,
+            [it for it in files if it.suffix in _HEADERS],
+            [it for it in files if it.name == "reference.py"],
+            document.get("project", {}),
+        )
+
+    @property
+    def file_name(self) -> str:
+        return f"lib{self.name}.so"

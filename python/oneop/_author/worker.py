@@ -1,0 +1,51 @@
+"""The process in which `oneop check` runs kernels, so that a crash costs only one cell.
+
+Its arguments are a library, "quick" or "full", and cells written as operator:column. It reports
+each call before making it, and each verdict, as lines of JSON on standard output.
+"""
+
+import json
+import logging
+import os
+import sys
+import warnings
+from typing import Any
+
+import torch
+
+import oneop
+from oneop._author import cases
+from oneop._author.columns import Checks, SkippedError
+from oneop._torch.binding import BINDINGS
+from oneop._torch.compare import MismatchError
+
+
+def main() -> None:
+    path, mode, *cells = sys.argv[1:]
+    channel = os.fdopen(os.dup(1), "w", buffering=1)
+    os.dup2(2, 1)  # kernels and runtimes may print
+    warnings.simplefilter("ignore")
+    logging.disable(logging.WARNING)
+
+    def report(**message: Any) -> None:
+        print(json.dumps(message), file=channel)
+
+    for cell in cells:
+        name, column = cell.split(":")
+        try:
+            library = oneop.load(path)
+            function = getattr(library, name)
+            binding = BINDINGS[getattr(getattr(torch.ops, library._file.name), name).default]
+            calls = cases.for_operator(binding)
+            checks = Checks(binding, function, calls, mode == "quick", lambda it: report(call=str(it)))
+            report(status="passed", error=getattr(checks, column)())
+        except SkippedError as reason:
+            report(status="skipped", reason=str(reason))
+        except Exception as problem:
+            plain = isinstance(problem, MismatchError | oneop.OneopError)
+            lines = [it.strip() for it in str(problem).splitlines() if it.strip()]
+            report(status="failed", reason=("" if plain else f"{type(problem).__name__}: ") + " ".join(lines[:3])[:500])
+
+
+if __name__ == "__main__":
+    main()

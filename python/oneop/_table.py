@@ -1,0 +1,219 @@
+"""A library's signatures as Python objects, and its shape rules as a Python function."""
+
+import ctypes
+import itertools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from oneop import _abi
+from oneop._abi import Flag, Kind
+
+# Applies an operation to two extents, at least one symbolic. The string is the error to raise if a
+# requirement fails.
+Algebra = Callable[[_abi.Operation, Any, Any, str], Any]
+
+
+@dataclass(frozen=True)
+class Port:
+    """An input or output."""
+
+    name: str
+    variable: str
+    dtypes: tuple[str, ...]
+    flags: Flag
+    autocast: str
+
+
+@dataclass(frozen=True)
+class Attribute:
+    name: str
+    kind: Kind
+    flags: Flag
+    length: int | None
+    choices: tuple[str, ...]
+    default: Any
+
+
+class Described(NamedTuple):
+    """A tensor without its data. An extent is an int or a host's symbol."""
+
+    dtype: str
+    shape: Sequence[Any]
+    follows: int = -1
+    channel_axis: int = -1
+
+
+def strings(array: Any) -> tuple[str, ...]:
+    """Reads an array of C strings that ends with null."""
+    items = (array[i] for i in itertools.count())
+    return tuple(item.decode() for item in itertools.takewhile(lambda it: it is not None, items))
+
+
+def _shortest(number: float) -> float:
+    """The float with the fewest digits that rounds to the same float32."""
+    candidates = (float(f"{number:.{digits}g}") for digits in range(1, 10))
+    return next((it for it in candidates if ctypes.c_float(it).value == number), number)
+
+
+def _read_value(raw: _abi.Value) -> Any:
+    if raw.kind in (Kind.NONE, Kind.STRING):
+        return raw.text.decode() if raw.kind == Kind.STRING else None
+    if raw.kind in (Kind.FLOAT, Kind.FLOATS):
+        items = [_shortest(raw.floats[i]) for i in range(raw.count)]
+    else:
+        items = [raw.ints[i].value for i in range(raw.count)]
+    if raw.kind in (Kind.INTS, Kind.FLOATS):
+        return items
+    return bool(items[0]) if raw.kind == Kind.BOOL else items[0]
+
+
+def _read_port(raw: _abi.Port) -> Port:
+    dtypes = tuple(name for number, name in _abi.DTYPES.items() if raw.dtypes >> number & 1)
+    policy = _abi.AUTOCAST[raw.autocast]
+    return Port(raw.name.decode(), raw.variable.decode(), dtypes, Flag(raw.flags), policy)
+
+
+def _read_attribute(raw: _abi.Attribute) -> Attribute:
+    return Attribute(
+        raw.name.decode(),
+        Kind(raw.kind),
+        Flag(raw.flags),
+        None if raw.length < 0 else raw.length,
+        strings(raw.choices),
+        _read_value(raw.fallback),
+    )
+
+
+class _Symbols:
+    """Lends a host's symbols to the library for one call."""
+
+    def __init__(self, algebra: Algebra | None) -> None:
+        self.algebra = algebra
+        self.symbols: list[Any] = []
+        self.failure: BaseException | None = None
+        self.raw = _abi.Algebra(_abi.Apply(self._apply))
+
+    def wrap(self, extent: Any) -> _abi.Extent:
+        if isinstance(extent, int):
+            return _abi.Extent(extent, None)
+        self.symbols.append(extent)
+        return _abi.Extent(len(self.symbols) - 1, ctypes.addressof(self.raw))
+
+    def unwrap(self, raw: _abi.Extent) -> Any:
+        return self.symbols[raw.value] if raw.algebra else raw.value
+
+    def _apply(self, _: int, operation: int, a: Any, b: Any, violation: bytes, result: Any) -> int:
+        try:
+            assert self.algebra is not None
+            operands = self.unwrap(a[0]), self.unwrap(b[0])
+            result[0] = self.wrap(
+                self.algebra(_abi.Operation(operation), *operands, violation.decode())
+            )
+        except BaseException as failure:  # nothing may unwind through C
+            self.failure = failure
+            return 1
+        return 0
+
+
+def _write_value(attribute: Attribute, value: Any, symbols: _Symbols) -> _abi.Value:
+    """Writes the value as what it is, unless it converts, and leaves refusal to the library."""
+    if value is None:
+        return _abi.Value()
+    if isinstance(value, str):
+        letters = value.encode(errors="replace")
+        return _abi.Value(Kind.STRING, len(letters), text=letters)
+    many = isinstance(value, list | tuple)
+    items = list(value) if many else [value]
+    if attribute.kind in (Kind.FLOAT, Kind.FLOATS) or any(isinstance(it, float) for it in items):
+        floats = (ctypes.c_float * len(items))(*map(float, items))
+        return _abi.Value(Kind.FLOATS if many else Kind.FLOAT, len(items), floats=floats)
+    wrapped = (symbols.wrap(it if Flag.SYMBOLIC in attribute.flags else int(it)) for it in items)
+    ints = (_abi.Extent * len(items))(*wrapped)
+    return _abi.Value(Kind.INTS if many else Kind.INT, len(items), ints=ints)
+
+
+@dataclass(eq=False)
+class Operator:
+    """One operator's signature. Methods take attributes as a sequence, in declared order."""
+
+    library: str
+    name: str
+    onnx_type: str
+    doc: str
+    backward_of: str | None
+    devices: tuple[str, ...]
+    inputs: tuple[Port, ...]
+    outputs: tuple[Port, ...]
+    attributes: tuple[Attribute, ...]
+    table: _abi.Library = field(repr=False)
+    raw: _abi.Operator = field(repr=False)
+
+    @classmethod
+    def read(cls, table: _abi.Library, index: int) -> "Operator":
+        raw = table.operators[index][0]
+        return cls(
+            table.name.decode(),
+            raw.name.decode(),
+            raw.onnx_type.decode(),
+            raw.doc.decode(),
+            raw.backward_of and raw.backward_of.decode(),
+            tuple(name for bit, name in enumerate(_abi.DEVICES) if raw.devices >> bit & 1),
+            tuple(map(_read_port, raw.inputs[: raw.input_count])),
+            tuple(map(_read_port, raw.outputs[: raw.output_count])),
+            tuple(map(_read_attribute, raw.attributes[: raw.attribute_count] if raw.attribute_count else [])),
+            table,
+            raw,
+        )
+
+    @property
+    def qualified_name(self) -> str:
+        return f"{self.library}::{self.name}"
+
+    def complete(self, args: Sequence[Any]) -> tuple[tuple[Any, ...], tuple[Any, ...]]:
+        """Splits positional arguments into inputs and attributes, adding trailing defaults."""
+        count = len(self.inputs)
+        inputs = (*args[:count], *[None] * (count - len(args)))
+        given = args[count:]
+        return inputs, (*given, *(it.default for it in self.attributes[len(given) :]))
+
+    def call(self, entry: str, attributes: Sequence[Any], *args: Any, symbols: _Symbols | None = None) -> None:
+        """Calls one of the table's functions, and raises its error."""
+        symbols = symbols or _Symbols(None)
+        pairs = zip(self.attributes, attributes, strict=True)
+        values = [_write_value(attribute, value, symbols) for attribute, value in pairs]
+        error = _abi.Error()
+        array = (_abi.Value * len(values))(*values)
+        status = getattr(self.table, entry)(self.raw, array, *args, error)
+        if symbols.failure is not None:
+            raise symbols.failure
+        if status != 0:
+            kind = ValueError if status == _abi.INVALID_ARGUMENT else RuntimeError
+            raise kind(error.message.decode(errors="replace"))
+
+    def infer(
+        self,
+        inputs: Sequence[Described | None],
+        attributes: Sequence[Any],
+        algebra: Algebra | None = None,
+    ) -> list[Described]:
+        """Checks the arguments and describes the outputs."""
+        symbols = _Symbols(algebra)
+        given = (_abi.Shape * len(self.inputs))()
+        for raw, described in zip(given, inputs, strict=True):
+            raw.rank = _abi.ABSENT if described is None else len(described.shape)
+            if described is not None:
+                raw.dtype = _abi.DTYPE_NUMBERS.get(described.dtype, 0)
+                for axis, extent in enumerate(described.shape[: _abi.MAX_RANK]):
+                    raw.extents[axis] = symbols.wrap(extent)
+        found = (_abi.Shape * len(self.outputs))()
+        self.call("infer", attributes, given, found, symbols=symbols)
+        return [
+            Described(
+                _abi.DTYPES[raw.dtype],
+                [symbols.unwrap(extent) for extent in raw.extents[: raw.rank]],
+                raw.follows,
+                raw.channel_axis,
+            )
+            for raw in found
+        ]

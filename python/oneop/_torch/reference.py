@@ -1,0 +1,81 @@
+"""The references embedded in a library."""
+
+import ctypes
+import linecache
+import sys
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from types import ModuleType
+from typing import TYPE_CHECKING, Any
+
+from torch import Tensor
+
+from oneop._abi import Kind
+from oneop._errors import LibraryError
+from oneop._table import Attribute, Operator
+
+if TYPE_CHECKING:
+    from oneop._library import LibraryFile
+
+
+def execute(source: str, name: str, scope: dict[str, Any] | None = None) -> dict[str, Any]:
+    """Runs source as a module that tracebacks, TorchScript and the compiler can all read."""
+    filename = f"<{name}>"
+    linecache.cache[filename] = (len(source), None, source.splitlines(keepends=True), filename)
+    module = sys.modules[name] = ModuleType(name)
+    vars(module).update(scope or {})
+    exec(compile(source, filename, "exec"), vars(module))
+    return vars(module)
+
+
+def _rounded(attribute: Attribute, value: Any) -> Any:
+    """Floats as the kernel gets them."""
+    if value is None or attribute.kind not in (Kind.FLOAT, Kind.FLOATS):
+        return value
+    if attribute.kind == Kind.FLOAT:
+        return ctypes.c_float(value).value
+    return [ctypes.c_float(item).value for item in value]
+
+
+@dataclass(frozen=True)
+class Reference:
+    """An operator in ordinary PyTorch."""
+
+    operator: Operator
+    function: Callable[..., Any]
+    exportable: bool
+    tolerance: float
+    examples: Callable[[], Iterable[dict[str, Any]]] | None
+    benchmark: Callable[[], dict[str, Any]] | None
+
+    def __call__(self, inputs: Sequence[Any], attributes: Sequence[Any]) -> tuple[Tensor, ...]:
+        pairs = zip(self.operator.attributes, attributes, strict=True)
+        result = self.function(*inputs, **{it.name: _rounded(it, value) for it, value in pairs})
+        outputs = tuple(result) if isinstance(result, tuple | list) else (result,)
+        if len(outputs) != len(self.operator.outputs):
+            names = ", ".join(port.name for port in self.operator.outputs)
+            raise LibraryError(
+                f"{self.operator.qualified_name}: the reference must return every output "
+                f"({names}), but returned {len(outputs)}"
+            )
+        return outputs
+
+
+def read(file: "LibraryFile") -> dict[str, Reference]:
+    found = {}
+    for number, source in enumerate(file.references):
+        try:
+            scope = execute(source, f"oneop_reference_{file.name}_{number}")
+        except Exception as problem:
+            raise LibraryError(f"{file.name}: reference.py raised {problem!r}") from problem
+        for name, operator in file.operators.items():
+            if callable(scope.get(name)):
+                found[name] = Reference(
+                    operator,
+                    scope[name],
+                    name not in scope.get("NOT_EXPORTABLE", ()),
+                    scope.get("TOLERANCES", {}).get(name, 0.0),
+                    scope.get(f"{name}_examples"),
+                    scope.get(f"{name}_benchmark"),
+                )
+    return found

@@ -1,0 +1,83 @@
+"""Kernel nodes from the TorchScript-based ONNX exporter."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch.onnx import register_custom_op_symbolic, symbolic_helper
+
+from oneop._abi import Kind
+from oneop._table import Attribute, Described, Operator
+from oneop._torch import fake
+from oneop._torch.binding import Binding
+
+_SUFFIXES = {Kind.STRING: "s", Kind.FLOAT: "f", Kind.FLOATS: "f"}
+
+
+def not_constant(operator: Operator, attribute: Attribute) -> ValueError:
+    return ValueError(
+        f"{operator.qualified_name}: {attribute.name}: expected a constant, since ONNX stores it "
+        "in the node, got a value that depends on the model's inputs"
+    )
+
+
+def node_attributes(operator: Operator, values: Sequence[Any]) -> dict[str, Any]:
+    """Every attribute that has a value, defaults too, so that the file says all that it means."""
+    found = {}
+    for attribute, value in zip(operator.attributes, values, strict=True):
+        if value is None or (value == [] and attribute.default == []):
+            continue
+        item = {Kind.STRING: str, Kind.FLOAT: float, Kind.FLOATS: float}.get(attribute.kind, int)
+        found[attribute.name] = list(map(item, value)) if isinstance(value, list | tuple) else item(value)
+    return found
+
+
+def _constant(operator: Operator, attribute: Attribute, value: Any) -> Any:
+    node = value.node()
+    if node.mustBeNone():
+        return None
+    if node.kind() == "prim::ListConstruct":
+        return [_constant(operator, attribute, item) for item in node.inputs()]
+    if node.kind() not in ("onnx::Constant", "prim::Constant"):
+        raise not_constant(operator, attribute)
+    return node.s("value") if attribute.kind == Kind.STRING else node.t("value").tolist()
+
+
+def _describe(value: Any) -> Described | None:
+    """Raises LookupError if the exporter does not know the dtype or the rank."""
+    if value.node().mustBeNone():
+        return None
+    dtype, sizes = value.type().dtype(), value.type().varyingSizes()
+    if dtype is None or sizes is None:
+        raise LookupError
+    return Described(fake.dtype_name(dtype), sizes)
+
+
+def register(binding: Binding) -> None:
+    operator = binding.operator
+
+    def symbolic(graph: Any, *args: Any) -> Any:
+        inputs = list(args[: len(operator.inputs)])
+        pairs = zip(operator.attributes, args[len(inputs) :], strict=True)
+        values = [_constant(operator, attribute, value) for attribute, value in pairs]
+        suffixes = {it.name: _SUFFIXES.get(it.kind, "i") for it in operator.attributes}
+        attributes = {f"{k}_{suffixes[k]}": v for k, v in node_attributes(operator, values).items()}
+        present = inputs.copy()
+        while symbolic_helper._is_none(present[-1]):
+            present.pop()
+        kind = f"{operator.library}::{operator.onnx_type}"
+        result = graph.op(kind, *present, outputs=len(operator.outputs), **attributes)
+
+        # An unknown extent is None, and so is anything computed from one.
+        try:
+            found = operator.infer([_describe(it) for it in inputs], values, lambda *_: None)
+        except LookupError:
+            traced = (it.type() for it in graph.original_node.outputs())
+            found = [Described(fake.dtype_name(it.dtype()), [None] * it.dim()) for it in traced if it.dtype()]
+        outputs = result if isinstance(result, tuple) else (result,)
+        for output, described in zip(outputs, found, strict=False):
+            tensor = torch.TensorType.get().with_dtype(getattr(torch, described.dtype))
+            output.setType(tensor.with_sizes(list(described.shape)))
+        return result
+
+    register_custom_op_symbolic(operator.qualified_name, symbolic, 9)

@@ -1,0 +1,213 @@
+"""The `oneop` command. Each subcommand imports only what it needs, to start quickly."""
+
+import argparse
+import importlib.metadata
+import importlib.util
+import os
+import sys
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from oneop import _library, _signatures
+from oneop._errors import OneopError
+
+_EXTRAS = {"torch": "torch", "onnx": "onnx", "onnxscript": "onnx", "onnxruntime": "onnxruntime", "netron": "view"}
+
+
+def _locate(path: Path | None, cuda: bool = True) -> Path:
+    """The library file for an argument that may be a file, a source folder or absent."""
+    if path is None:
+        return Path(_library.library_path())
+    if not path.is_dir():
+        return path.resolve()
+    from oneop._author import build, project
+
+    return build.build(project.Project.read(path), cuda)
+
+
+def _new(args: argparse.Namespace) -> int:
+    from oneop._author import new
+
+    for path in new.create(args.name):
+        print(path)
+    return 0
+
+
+def _build(args: argparse.Namespace) -> int:
+    from oneop._author import build, project
+
+    source = project.Project.read(args.folder)
+    library = build.build(source, not args.no_cuda, args.tensorrt)
+    if args.wheel is not None:
+        from oneop._author import wheel
+
+        print(wheel.pack(source, library, args.wheel))
+        return 0
+    target = args.out or (args.folder or Path()) / "build" / source.file_name
+    target = target / source.file_name if target.is_dir() else target
+    build.place(library, target)
+    print(target)
+    return 0
+
+
+def _check(args: argparse.Namespace) -> int:
+    from oneop._author import check
+
+    if importlib.util.find_spec("torch") is None:
+        raise ModuleNotFoundError(name="torch")
+    file = _library.LibraryFile(_locate(args.folder, not args.no_cuda))
+    if args.no_cuda:
+        os.environ["CUDA_VISIBLE_DEVICES"] = ""
+    cells = check.run(file, args.quick)
+    if args.json:
+        print(check.as_json(file, cells))
+    else:
+        check.show(cells)
+    return int(any(cell.status == "failed" for cell in cells))
+
+
+def _bench(args: argparse.Namespace) -> int:
+    library = _library.load(_locate(args.folder, not args.no_cuda))
+    from oneop._author import bench
+
+    bench.run(library)
+    return 0
+
+
+def _installed(*distributions: str) -> str:
+    for name in distributions:
+        try:
+            return importlib.metadata.version(name)
+        except importlib.metadata.PackageNotFoundError:
+            continue
+    return "not found"
+
+
+def _info(args: argparse.Namespace) -> int:
+    if args.cmake:
+        print(_library.PACKAGE / "cmake")
+        return 0
+    file = _library.LibraryFile(_locate(args.library))
+    cuda = any("cuda" in it.devices for it in file.operators.values())
+    hosts = ["PyTorch", "ONNX Runtime", *["TensorRT"] * hasattr(file.handle, "getCreators")]
+    facts = {
+        "library": f"{file.name}, version {file.version}, built with oneop {file.toolkit_version}",
+        "file": file.path,
+        "kernels": "CPU and CUDA" if cuda else "CPU only",
+        "instruction set": file.instruction_set,
+        "hosts": ", ".join(hosts),
+        "PyTorch": _installed("torch"),
+        "ONNX Runtime": _installed("onnxruntime", "onnxruntime-gpu"),
+        "TensorRT": _installed("tensorrt", "tensorrt-rtx"),
+    }
+    for name, value in facts.items():
+        print(f"{name:16} {value}")
+    for operator in file.forward_operators:
+        backward = file.backward_of(operator)
+        print(f"\n{_signatures.header(operator, script=False).removeprefix('def ').removesuffix(':')}")
+        print(f"    ONNX type {operator.onnx_type}; kernels: {', '.join(operator.devices)}; ", end="")
+        print(f"backward kernels: {', '.join(backward.devices) if backward else 'none'}")
+    return 0
+
+
+def _verify(args: argparse.Namespace) -> int:
+    from oneop.onnx import verify
+
+    for library in args.library:
+        _library.load(library)
+    report = verify(args.model, args.target)
+    for need in report.needs:
+        print(f"needs {need}")
+    for finding in report.findings:
+        print(finding)
+    if report.passed:
+        print(f"nothing found that {args.target} is known to refuse or misread")
+        if report.command:
+            print(report.command)
+    return int(not report.passed)
+
+
+def _view(args: argparse.Namespace) -> int:
+    from oneop.onnx import _graph
+
+    _graph.read(args.model)
+    import netron
+
+    _, port = netron.start(str(args.model), address=("127.0.0.1", args.port), browse=not args.no_browser)
+    print(f"http://127.0.0.1:{port} (Ctrl-C stops it)", flush=True)
+    netron.wait()
+    return 0
+
+
+def _ascend(args: argparse.Namespace) -> int:
+    from oneop._author import ascend, project
+
+    source = project.Project.read(args.folder)
+    ascend.generate(source, _library.LibraryFile(_locate(args.folder, cuda=False)), args.out)
+    print(args.out / "README.md")
+    return 0
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="oneop", description="Write an operator once, and load it in every runtime.")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+
+    def add(run: Callable[[argparse.Namespace], int], summary: str, folder: str = "") -> argparse.ArgumentParser:
+        command = commands.add_parser(run.__name__.lstrip("_"), help=summary, description=summary)
+        command.set_defaults(run=run)
+        if folder:
+            command.add_argument("folder", nargs="?", type=Path, metavar="DIR", help=f"{folder} (default: the built-in operators)")
+        return command
+
+    add(_new, "make a folder with a working operator").add_argument("name", type=Path, metavar="NAME")
+
+    build = add(_build, "build the library", "a source folder")
+    build.add_argument("--tensorrt", type=Path, metavar="DIR", help="add the TensorRT host, with the headers here")
+    build.add_argument("--out", type=Path, metavar="FILE", help="default: DIR/build/libNAME.so")
+    build.add_argument("--wheel", type=Path, metavar="FOLDER", help="write a Python wheel here instead")
+    check = add(_check, "check every operator against its reference, in every runtime", "a source folder or a library")
+    check.add_argument("--quick", action="store_true", help="fewer exports, and no Inductor")
+    check.add_argument("--json", action="store_true", help="print JSON instead of a table")
+    bench = add(_bench, "time every operator beside its reference", "a source folder or a library")
+    for command in (build, check, bench):
+        default = bool(os.environ.get("ONEOP_NO_CUDA"))
+        command.add_argument("--no-cuda", action="store_true", default=default, help="leave out CUDA")
+
+    info = add(_info, "list a library's operators, and the runtimes found")
+    info.add_argument("library", nargs="?", type=Path, metavar="LIBRARY")
+    info.add_argument("--cmake", action="store_true", help="print only the folder for find_package(oneop)")
+
+    verify = add(_verify, "say what an ONNX file needs, and what a vendor would refuse or misread")
+    verify.add_argument("model", type=Path, metavar="MODEL")
+    verify.add_argument("--target", choices=("onnxruntime", "tensorrt", "ascend"), default="onnxruntime")
+    verify.add_argument("--library", action="append", default=[], type=Path, help="check this library's nodes too")
+
+    view = add(_view, "show an ONNX file in Netron, served on loopback")
+    view.add_argument("model", type=Path, metavar="MODEL")
+    view.add_argument("--port", type=int, default=0, help="default: any free one")
+    view.add_argument("--no-browser", action="store_true", help="only print the address")
+
+    ascend = add(_ascend, "write an Ascend AI CPU operator project", "a source folder")
+    ascend.add_argument("--out", type=Path, default=Path("ascend"), metavar="FOLDER", help="default: ascend")
+    return parser
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    args = _parser().parse_args(arguments)
+    try:
+        return args.run(args)
+    except KeyboardInterrupt:
+        return 130
+    except BrokenPipeError:  # as under `| head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except ModuleNotFoundError as problem:
+        if problem.name not in _EXTRAS:
+            raise
+        message = f"this needs {problem.name}: install oneop with its [{_EXTRAS[problem.name]}] extra"
+    except OSError as problem:
+        message = f"{problem.filename}: {problem.strerror}" if problem.filename else str(problem)
+    except OneopError as problem:
+        message = str(problem)
+    print(f"oneop: {message}", file=sys.stderr)
+    return 1

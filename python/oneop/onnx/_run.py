@@ -1,0 +1,33 @@
+"""Runs an ONNX Runtime session on PyTorch tensors, including the dtypes that NumPy lacks."""
+
+import ctypes
+from collections.abc import Mapping
+from typing import Any
+
+import onnxruntime
+import torch
+from torch import Tensor
+
+from oneop import _abi
+from oneop._torch.fake import dtype_name
+
+
+def _to_value(tensor: Tensor) -> Any:
+    tensor = tensor.detach().cpu().contiguous()
+    number = _abi.DTYPE_NUMBERS[dtype_name(tensor.dtype)]
+    if tensor.dtype != torch.bfloat16:
+        return onnxruntime.OrtValue.ortvalue_from_numpy(tensor.numpy())
+    return onnxruntime.OrtValue.ortvalue_from_numpy_with_onnx_type(tensor.view(torch.uint16).numpy(), number)
+
+
+def _to_tensor(value: Any) -> Tensor:
+    tensor = torch.empty(value.shape(), dtype=getattr(torch, _abi.DTYPES[value.element_type()]))
+    if tensor.numel() > 0:
+        ctypes.memmove(tensor.data_ptr(), value.data_ptr(), tensor.nbytes)
+    return tensor
+
+
+def run(session: onnxruntime.InferenceSession, inputs: Mapping[str, Tensor]) -> list[Tensor]:
+    """Inputs that the graph does not have are ignored."""
+    feeds = {it.name: _to_value(inputs[it.name]) for it in session.get_inputs()}
+    return [_to_tensor(value) for value in session.run_with_ort_values(None, feeds)]

@@ -1,0 +1,5 @@
+"""The built-in operators, as typed functions. ops.pyi has their signatures."""
+
+from oneop import _library
+
+_library.publish(_library.open_file(None).path, __name__)

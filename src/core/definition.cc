@@ -1,0 +1,79 @@
+// Records an operator's declaration, and sets its attributes for a call.
+#include <oneop/detail/definition.h>
+
+#include <cstring>
+#include <string_view>
+
+namespace oneop::detail {
+namespace {
+
+void expect_after(bool holds, const char* modifier, const char* what) {
+  if (!holds) throw std::logic_error(text(modifier, "() must follow the ", what, " that it modifies"));
+}
+
+}  // namespace
+
+OneopValue Value::raw() const {
+  const size_t count = ints.size() + floats.size() + text.size();
+  return {kind, static_cast<int64_t>(count), ints.data(), floats.data(), text.c_str()};
+}
+
+int Attribute::choice(const OneopValue& value) const {
+  const std::string_view given(value.text, static_cast<size_t>(value.count));
+  for (size_t i = 0; i < choices.size(); ++i) {
+    if (given == choices[i]) return static_cast<int>(i);
+  }
+  return -1;
+}
+
+void Definition::add_port(bool output, const char* port_name, TypeVariable type) {
+  (output ? outputs : inputs).push_back({port_name, type.name, type.dtypes, 0, ONEOP_KEEP, -1, 0});
+  if (output) typed_by.push_back(nullptr);
+  last = output ? Last::output : Last::input;
+}
+
+void Definition::add_attribute(Attribute attribute) {
+  attributes.push_back(std::move(attribute));
+  last = Last::attribute;
+}
+
+OneopPort& Definition::last_input(const char* modifier) {
+  expect_after(last == Last::input, modifier, "input()");
+  return inputs.back();
+}
+
+OneopPort& Definition::last_output(const char* modifier) {
+  expect_after(last == Last::output, modifier, "output()");
+  return outputs.back();
+}
+
+Attribute& Definition::last_attribute(const char* modifier) {
+  expect_after(last == Last::attribute, modifier, "attribute() or choice()");
+  return attributes.back();
+}
+
+void Definition::type_last_output_by(const char* attribute) {
+  last_output("typed_by").variable = attribute;
+  typed_by.back() = attribute;
+}
+
+void Definition::expect_parameters(const char* function, size_t found, bool with_outputs) const {
+  if (!with_outputs && outputs.size() != 1) {
+    throw std::logic_error(text(function, "() gives one output, but ", outputs.size(), " are declared"));
+  }
+  const size_t declared = inputs.size() + (with_outputs ? outputs.size() : 0);
+  if (found == declared) return;
+  throw std::logic_error(text(function, "() takes ", found, " tensors, but must take ", declared,
+                              with_outputs ? ": each declared input, then each output"
+                                           : ": one for each declared input"));
+}
+
+void Definition::bind(void* op, const OneopValue* values) const {
+  for (size_t i = 0; i < attributes.size(); ++i) {
+    const Attribute& attribute = attributes[i];
+    if (values[i].kind == ONEOP_NONE || attribute.assign == nullptr) continue;
+    attribute.assign(static_cast<char*>(op) + attribute.offset, attribute, values[i]);
+  }
+}
+
+}  // namespace oneop::detail

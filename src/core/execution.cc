@@ -1,0 +1,63 @@
+// Prepares the outputs and runs the kernel.
+#include <algorithm>
+
+#include "core.h"
+
+namespace oneop::core {
+namespace {
+
+// The inputs, then the outputs. Unwanted gradients appear to the kernel as absent.
+std::vector<Tensor> gather(const Definition& definition, const OneopValue* values,
+                           const OneopTensor* inputs, const OneopTensor* outputs) {
+  std::vector<Tensor> tensors;
+  tensors.reserve(definition.inputs.size() + definition.outputs.size());
+  for (size_t i = 0; i < definition.inputs.size(); ++i) tensors.emplace_back(inputs[i]);
+  for (size_t i = 0; i < definition.outputs.size(); ++i) {
+    tensors.push_back(wanted(definition, values, i) ? Tensor(outputs[i]) : Tensor());
+  }
+  return tensors;
+}
+
+detail::Fill fill_for(const Tensor& tensor, double value) {
+  detail::Fill fill{tensor.data, tensor.count(), size_of(tensor.dtype), 0};
+  AnyType::visit(tensor.dtype, [&](auto zero) {
+    using T = decltype(zero);
+    const auto element = static_cast<T>(static_cast<Compute<T>>(value));
+    std::memcpy(&fill.pattern, &element, sizeof element);  // little-endian
+  });
+  return fill;
+}
+
+}  // namespace
+
+int64_t workspace(const Definition& definition, const OneopValue* values, const OneopTensor* inputs,
+                  const OneopTensor* outputs, const OneopContext& context) {
+  if (definition.workspace == nullptr) return 0;
+  const int64_t bytes = definition.workspace(definition, values, Context(context),
+                                             gather(definition, values, inputs, outputs).data());
+  if (bytes < 0) reject("workspace", "a size that fits in 63 bits", bytes);
+  return bytes;
+}
+
+void run(const Definition& definition, const OneopValue* values, const OneopTensor* inputs,
+         const OneopTensor* outputs, const OneopContext& raw) {
+  const Context context(raw);
+  const uint32_t device = context.on_cuda() ? 1U << ONEOP_CUDA : 1U << ONEOP_CPU;
+  if ((definition.devices & device) == 0) throw std::runtime_error("there is no CUDA kernel");
+  if (context.deterministic() && (definition.nondeterministic & device) != 0) {
+    throw std::runtime_error("deterministic algorithms were asked for, and this kernel is not one");
+  }
+
+  const std::vector<Tensor> tensors = gather(definition, values, inputs, outputs);
+  bool anything = false;
+  for (size_t i = 0; i < definition.outputs.size(); ++i) {
+    const Tensor& output = tensors[definition.inputs.size() + i];
+    if (output.count() == 0) continue;
+    anything = true;
+    const OneopPort& port = definition.outputs[i];
+    if ((port.flags & ONEOP_FILLED) != 0) definition.fill(context, fill_for(output, port.fill));
+  }
+  if (anything) definition.run(definition, values, context, tensors.data());
+}
+
+}  // namespace oneop::core

@@ -1,0 +1,64 @@
+// Rearranging strided layouts.
+#include <oneop/loops.h>
+#include <oneop/view.h>
+
+#include <algorithm>
+
+namespace oneop {
+
+Tensor::Tensor(const OneopTensor& raw) : data(raw.data), dtype(static_cast<DType>(raw.dtype)) {
+  rank = raw.rank;
+  for (int axis = 0; axis < rank; ++axis) {
+    shape[axis] = raw.shape[axis];
+    strides[axis] = raw.strides[axis];
+  }
+}
+
+void Layout::expand(const Layout& like, int kept) {
+  const int added = like.rank - rank;
+  if (added < 0) throw std::logic_error("an input has more axes than the shape it must broadcast to");
+  for (int axis = like.rank - 1; axis >= 0; --axis) {
+    const int64_t extent = axis < added ? 1 : shape[axis - added];
+    const bool unchanged = axis >= like.rank - kept || extent == like.shape[axis];
+    if (!unchanged && extent != 1) {
+      throw std::logic_error("an input does not broadcast to the shape that the shape rule gave");
+    }
+    strides[axis] = unchanged && axis >= added ? strides[axis - added] : 0;
+    shape[axis] = unchanged ? extent : like.shape[axis];
+  }
+  rank = like.rank;
+}
+
+void detail::merge_axes(Layout* layouts, int count) {
+  const Layout lead = layouts[0];
+  int order[ONEOP_MAX_RANK];
+  int axes = 0;
+  for (int axis = 0; axis < lead.rank; ++axis) {
+    if (lead.shape[axis] == 1) continue;
+    int at = axes++;
+    for (; at > 0 && lead.strides[order[at - 1]] < lead.strides[axis]; --at) order[at] = order[at - 1];
+    order[at] = axis;
+  }
+
+  bool joins[ONEOP_MAX_RANK];  // whether order[i] continues order[i - 1] in every layout
+  std::fill_n(joins, ONEOP_MAX_RANK, true);
+  for (int k = 0; k < count; ++k) {
+    layouts[k].expand(lead);
+    const int64_t* strides = layouts[k].strides;
+    for (int i = 1; i < axes; ++i) {
+      joins[i] = joins[i] && strides[order[i - 1]] == strides[order[i]] * lead.shape[order[i]];
+    }
+  }
+
+  for (int k = 0; k < count; ++k) {
+    Layout merged{1, {1}, {1}};
+    for (int i = 0; i < axes; ++i) {
+      if (!joins[i]) merged.shape[merged.rank++] = 1;
+      merged.shape[merged.rank - 1] *= lead.shape[order[i]];
+      merged.strides[merged.rank - 1] = layouts[k].strides[order[i]];
+    }
+    layouts[k] = merged;
+  }
+}
+
+}  // namespace oneop

@@ -1,0 +1,191 @@
+// One call of an operator through the table, as every host makes it.
+#include "call.h"
+
+#include <algorithm>
+#include <cstring>
+#include <stdexcept>
+
+namespace oneop::hosts {
+namespace {
+
+int stored_axes(const OneopTensor& tensor) { return std::min(tensor.rank, ONEOP_MAX_RANK); }
+
+// Axes of extent 1 and repeated axes say nothing about memory order. Fake tensors in Python follow
+// the same rule.
+bool is_innermost(const OneopTensor& tensor, int axis) {
+  const auto tells = [&](int i) { return tensor.shape[i] > 1 && tensor.strides[i] != 0; };
+  bool passes_one = false;
+  for (int later = axis + 1; later < tensor.rank; ++later) {
+    if (!tells(later)) continue;
+    if (tensor.strides[later] <= tensor.strides[axis]) return false;
+    passes_one = true;
+  }
+  return passes_one && tells(axis);
+}
+
+// Row-major, except that the axis `innermost`, if there is one, moves to the end.
+void set_strides(OneopTensor& tensor, int innermost) {
+  uint64_t stride = 1;  // unsigned, since the core has yet to refuse sizes that overflow
+  const auto place = [&](int axis) {
+    tensor.strides[axis] = static_cast<int64_t>(stride);
+    stride *= static_cast<uint64_t>(std::max<int64_t>(tensor.shape[axis], 1));
+  };
+  if (innermost >= 0) place(innermost);
+  for (int axis = stored_axes(tensor) - 1; axis >= 0; --axis) {
+    if (axis != innermost) place(axis);
+  }
+}
+
+}  // namespace
+
+const OneopLibrary& library() {
+  const OneopLibrary& table = *oneop_library();
+  if (table.error != nullptr) throw std::runtime_error(table.error);
+  return table;
+}
+
+std::vector<const OneopOperator*> forward_operators() {
+  const OneopLibrary& table = library();
+  std::vector<const OneopOperator*> found;
+  std::copy_if(table.operators, table.operators + table.operator_count, std::back_inserter(found),
+               [](const OneopOperator* op) { return op->backward_of == nullptr; });
+  return found;
+}
+
+std::string qualified_name(const OneopOperator& op) { return text(library().name, "::", op.name); }
+
+void check(int32_t status, const OneopError& error) {
+  if (status == ONEOP_INVALID_ARGUMENT) throw std::invalid_argument(error.message);
+  if (status != ONEOP_OK) throw std::runtime_error(error.message);
+}
+
+Attributes::Attributes(std::vector<Value> values) : values_(std::move(values)) {
+  raw_.reserve(values_.size());
+  for (const Value& value : values_) raw_.push_back(value.raw());
+}
+
+void Attributes::validate(const OneopOperator& op) const {
+  OneopError error;
+  check(library().check(&op, raw(), &error), error);
+}
+
+OneopTensor make_tensor(const void* data, int32_t dtype, int64_t rank, const int64_t* shape,
+                        const int64_t* strides) {
+  OneopTensor tensor{const_cast<void*>(data), dtype, static_cast<int32_t>(rank), {}, {}};
+  std::copy_n(shape, stored_axes(tensor), tensor.shape);
+  if (strides == nullptr) {
+    set_strides(tensor, -1);
+  } else {
+    std::copy_n(strides, stored_axes(tensor), tensor.strides);
+  }
+  return tensor;
+}
+
+OneopTensor absent_tensor() { return {nullptr, 0, ONEOP_ABSENT, {}, {}}; }
+
+OneopShape shape_of(const OneopTensor& tensor) {
+  OneopShape shape{tensor.dtype, tensor.rank, {}, -1, 0};
+  for (int axis = 0; axis < stored_axes(tensor); ++axis) shape.extents[axis].value = tensor.shape[axis];
+  return shape;
+}
+
+bool is_row_major(const OneopTensor& tensor) {
+  OneopTensor dense = tensor;
+  set_strides(dense, -1);
+  for (int axis = 0; axis < stored_axes(tensor); ++axis) {
+    if (tensor.shape[axis] > 1 && tensor.strides[axis] != dense.strides[axis]) return false;
+  }
+  return true;
+}
+
+int64_t byte_count(const OneopTensor& tensor) {
+  return Tensor(tensor).count() * size_of(static_cast<DType>(tensor.dtype));
+}
+
+int32_t output_dtype(const OneopOperator& op, const OneopPort& output, const Attributes& attributes,
+                     const int32_t* inputs) {
+  if (output.typed_by < 0) {
+    const int input = binding_input(op, output);
+    return input >= 0 ? inputs[input] : __builtin_ctz(output.dtypes);
+  }
+  const OneopValue& given = attributes.raw()[output.typed_by];
+  const OneopValue& value = given.kind == ONEOP_STRING ? given : op.attributes[output.typed_by].fallback;
+  for (int32_t dtype = 1; dtype < 32 && value.text != nullptr; ++dtype) {
+    if (std::strcmp(name_of(static_cast<DType>(dtype)), value.text) == 0) return dtype;
+  }
+  return 0;
+}
+
+int binding_input(const OneopOperator& op, const OneopPort& port) {
+  for (int i = 0; i < op.input_count; ++i) {
+    const OneopPort& input = op.inputs[i];
+    if (std::strcmp(input.variable, port.variable) == 0 && (input.flags & ONEOP_OPTIONAL) == 0) return i;
+  }
+  return -1;
+}
+
+std::vector<OneopShape> infer_shapes(const OneopOperator& op, const Attributes& attributes,
+                                     const std::vector<OneopShape>& inputs) {
+  std::vector<OneopShape> outputs(op.output_count);
+  OneopError error;
+  check(library().infer(&op, attributes.raw(), inputs.data(), outputs.data(), &error), error);
+  return outputs;
+}
+
+void Call::set_inputs(const std::vector<OneopTensor>& given) {
+  if (given.size() > static_cast<size_t>(op.input_count)) {
+    throw std::invalid_argument(text(qualified_name(op), ": expected ", op.input_count, " inputs, got ", given.size()));
+  }
+  std::fill(std::copy(given.begin(), given.end(), inputs), inputs + op.input_count, absent_tensor());
+}
+
+void Call::bind(const std::vector<OneopTensor>& given_inputs, const std::vector<OneopTensor>& given_outputs) {
+  if (given_outputs.size() != static_cast<size_t>(op.output_count)) {
+    throw std::invalid_argument(text(qualified_name(op), ": expected ", op.output_count, " outputs, got ", given_outputs.size()));
+  }
+  set_inputs(given_inputs);
+  infer();
+  for (int i = 0; i < op.output_count; ++i) adopt(i, given_outputs[i]);
+}
+
+void Call::infer() {
+  OneopShape in[ONEOP_MAX_TENSORS];
+  OneopShape out[ONEOP_MAX_TENSORS];
+  std::transform(inputs, inputs + op.input_count, in, shape_of);
+  OneopError error;
+  check(library().infer(&op, attributes.raw(), in, out, &error), error);
+  for (int i = 0; i < op.output_count; ++i) {
+    const OneopShape& shape = out[i];
+    OneopTensor& output = outputs[i] = {nullptr, shape.dtype, shape.rank, {}, {}};
+    for (int axis = 0; axis < shape.rank; ++axis) output.shape[axis] = shape.extents[axis].value;
+    const bool moves = shape.follows >= 0 && is_innermost(inputs[shape.follows], shape.channel_axis);
+    set_strides(output, moves ? shape.channel_axis : -1);
+  }
+}
+
+void Call::adopt(int index, const OneopTensor& given) {
+  OneopTensor& output = outputs[index];
+  if (given.dtype != output.dtype || given.rank != output.rank ||
+      !std::equal(output.shape, output.shape + output.rank, given.shape)) {
+    const auto spell = [&](const OneopTensor& it) {
+      return text(name_of(static_cast<DType>(it.dtype)), " ", Shape(shape_of(it), op.outputs[index].name, -1));
+    };
+    throw std::invalid_argument(text(qualified_name(op), ": ", op.outputs[index].name, ": expected ", spell(output),
+                                     ", but the model declares ", spell(given)));
+  }
+  output.data = given.data;
+}
+
+int64_t Call::workspace(const OneopContext& context) const {
+  int64_t bytes = 0;
+  OneopError error;
+  check(library().workspace(&op, attributes.raw(), inputs, outputs, &context, &bytes, &error), error);
+  return bytes;
+}
+
+void Call::run(const OneopContext& context) const {
+  OneopError error;
+  check(library().run(&op, attributes.raw(), inputs, outputs, &context, &error), error);
+}
+
+}  // namespace oneop::hosts

@@ -1,0 +1,84 @@
+// One call of an operator through the table, as every host makes it.
+#pragma once
+
+#include <oneop/c_api.h>
+#include <oneop/detail/definition.h>
+
+#include <vector>
+
+namespace oneop::hosts {
+
+using detail::Value;
+
+// The table of the library that this host is linked into. Throws if that library is unusable.
+const OneopLibrary& library();
+
+// The operators that a deployed model can contain: all but the backward ones.
+std::vector<const OneopOperator*> forward_operators();
+
+// "library::operator", as errors begin.
+std::string qualified_name(const OneopOperator& op);
+
+// Throws the table's error: std::invalid_argument for a caller's mistake, else std::runtime_error.
+void check(int32_t status, const OneopError& error);
+
+// One value for each of an operator's attributes.
+class Attributes {
+ public:
+  explicit Attributes(std::vector<Value> values = {});
+  Attributes(const Attributes& other) : Attributes(other.values_) {}
+  Attributes(Attributes&&) = default;
+  Attributes& operator=(const Attributes&) = delete;
+  Attributes& operator=(Attributes&&) = default;
+  ~Attributes() = default;
+
+  const std::vector<Value>& values() const { return values_; }
+  const OneopValue* raw() const { return raw_.data(); }
+  // Throws if `op` would refuse them whatever its inputs.
+  void validate(const OneopOperator& op) const;
+
+ private:
+  std::vector<Value> values_;
+  std::vector<OneopValue> raw_;
+};
+
+// Null strides mean row-major. A rank above the limit is kept, for the core to refuse.
+OneopTensor make_tensor(const void* data, int32_t dtype, int64_t rank, const int64_t* shape,
+                        const int64_t* strides = nullptr);
+OneopTensor absent_tensor();
+OneopShape shape_of(const OneopTensor& tensor);
+bool is_row_major(const OneopTensor& tensor);
+int64_t byte_count(const OneopTensor& tensor);
+
+// An output's dtype, for hosts that ask before they know any shape. `inputs` holds the inputs'.
+int32_t output_dtype(const OneopOperator& op, const OneopPort& output, const Attributes& attributes,
+                     const int32_t* inputs);
+// The first required input with this port's dtype variable, or -1.
+int binding_input(const OneopOperator& op, const OneopPort& port);
+
+// The outputs for inputs that may have symbolic extents.
+std::vector<OneopShape> infer_shapes(const OneopOperator& op, const Attributes& attributes,
+                                     const std::vector<OneopShape>& inputs);
+
+// The host sets `inputs`, calls infer(), gives each output its data, and calls run().
+struct Call {
+  Call(const OneopOperator& called, const Attributes& values) : op(called), attributes(values) {}
+
+  // Checks the arguments, and gives `outputs` their dtypes, shapes and strides.
+  void infer();
+  int64_t workspace(const OneopContext& context) const;
+  void run(const OneopContext& context) const;
+  // For hosts that allocate outputs themselves: takes one, if it is what infer() described.
+  void adopt(int index, const OneopTensor& given);
+  // Inputs left off the end are absent.
+  void set_inputs(const std::vector<OneopTensor>& given);
+  // set_inputs(), infer(), and adopt() for each output.
+  void bind(const std::vector<OneopTensor>& given_inputs, const std::vector<OneopTensor>& given_outputs);
+
+  const OneopOperator& op;
+  const Attributes& attributes;
+  OneopTensor inputs[ONEOP_MAX_TENSORS];
+  OneopTensor outputs[ONEOP_MAX_TENSORS];
+};
+
+}  // namespace oneop::hosts

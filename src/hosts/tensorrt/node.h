@@ -1,0 +1,59 @@
+// All of a TensorRT plugin that needs none of NVIDIA's headers. plugin.cc only translates.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "../common/call.h"
+
+namespace oneop::hosts::tensorrt {
+
+// Files name this as plugin_version. It changes only if a field's meaning does.
+constexpr const char* kPluginVersion = "1";
+// The one field that an engine stores.
+constexpr const char* kStateField = "oneop_state";
+
+struct Field {
+  enum class Type { int32, int64, float32, text, bytes, other };
+
+  const char* name;
+  Type type;
+  const void* data;
+  int64_t count;
+};
+
+// Whether a plugin's tensor can have this dtype.
+bool is_plugin_dtype(int32_t dtype);
+
+// An operator with its attributes. It has no other state, so copies are independent.
+class Node {
+ public:
+  // From the ONNX parser's fields, or from the one that serialize() made. Throws on a bad one.
+  Node(const OneopOperator& op, const std::vector<Field>& fields);
+
+  const OneopOperator& op() const { return op_; }
+  const Attributes& attributes() const { return attributes_; }
+
+  // Little-endian: the uint32s 0x706F3121 and 1 (the version), then for each attribute that has a
+  // value its name and its items, each after a uint32 length, with a uint32 OneopKind between them.
+  std::string serialize() const;
+
+  // Trailing optional inputs may be left out of any list below.
+  std::vector<int32_t> output_dtypes(std::vector<int32_t> inputs) const;
+  // Whether the last of `dtypes`, which counts inputs and then outputs, suits those before it.
+  bool supports(const std::vector<int32_t>& dtypes, int input_count) const;
+  // The inputs' dtypes are ignored, since TensorRT does not give them here.
+  std::vector<OneopShape> output_shapes(std::vector<OneopShape> inputs) const;
+
+  void check(const std::vector<OneopTensor>& inputs, const std::vector<OneopTensor>& outputs) const;
+  // For the largest extents of a profile, which need not make a valid call together.
+  int64_t workspace(const std::vector<OneopTensor>& inputs, const std::vector<OneopTensor>& outputs) const;
+  void enqueue(const std::vector<OneopTensor>& inputs, const std::vector<OneopTensor>& outputs, void* workspace,
+               void* stream) const;
+
+ private:
+  const OneopOperator& op_;
+  Attributes attributes_;
+};
+
+}  // namespace oneop::hosts::tensorrt

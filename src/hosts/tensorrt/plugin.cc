@@ -1,0 +1,271 @@
+// The IPluginV3 host: translates between NVIDIA's interfaces and Node.
+//
+// It calls nothing in libnvinfer, and ignores the logger finder, whose virtual table differs between
+// TensorRT 10 and 11. So errors go to standard error.
+#include <NvInferRuntime.h>
+
+#include <algorithm>
+#include <cstdio>
+
+#include "node.h"
+
+namespace oneop::hosts::tensorrt {
+namespace {
+
+namespace nv = nvinfer1;
+
+constexpr std::pair<nv::DataType, DType> kDtypes[] = {
+    {nv::DataType::kFLOAT, DType::float32}, {nv::DataType::kHALF, DType::float16}, {nv::DataType::kBF16, DType::bfloat16},
+    {nv::DataType::kINT32, DType::int32},   {nv::DataType::kINT64, DType::int64},  {nv::DataType::kINT8, DType::int8},
+    {nv::DataType::kUINT8, DType::uint8},   {nv::DataType::kBOOL, DType::boolean}};
+
+int32_t to_table(nv::DataType type) {
+  for (const auto& [theirs, ours] : kDtypes) {
+    if (theirs == type) return static_cast<int32_t>(ours);
+  }
+  return 0;
+}
+
+nv::DataType from_table(int32_t dtype) {
+  const auto matches = [&](const auto& pair) { return static_cast<int32_t>(pair.second) == dtype; };
+  return std::find_if(std::begin(kDtypes), std::end(kDtypes), matches)->first;  // Node vouches for it
+}
+
+Field::Type field_type(nv::PluginFieldType type) {
+  switch (type) {
+    case nv::PluginFieldType::kINT32: return Field::Type::int32;
+    case nv::PluginFieldType::kINT64: return Field::Type::int64;
+    case nv::PluginFieldType::kFLOAT32: return Field::Type::float32;
+    case nv::PluginFieldType::kCHAR: return Field::Type::text;
+    case nv::PluginFieldType::kUNKNOWN: return Field::Type::bytes;
+    default: return Field::Type::other;
+  }
+}
+
+// Runs fn, and gives TensorRT's status for it.
+template <class Fn>
+int32_t guarded(const Fn& fn) noexcept {
+  try {
+    fn();
+    return 0;
+  } catch (const std::exception& problem) {
+    std::fprintf(stderr, "%s\n", problem.what());
+    return -1;
+  }
+}
+
+std::vector<OneopTensor> views(const nv::PluginTensorDesc* descriptors, int count, const void* const* data = nullptr) {
+  std::vector<OneopTensor> tensors(count);
+  for (int i = 0; i < count; ++i) {
+    const nv::PluginTensorDesc& it = descriptors[i];
+    tensors[i] = make_tensor(data == nullptr ? nullptr : data[i], to_table(it.type), it.dims.nbDims, it.dims.d);
+  }
+  return tensors;
+}
+
+std::vector<OneopTensor> largest(const nv::DynamicPluginTensorDesc* descriptors, int count) {
+  std::vector<OneopTensor> tensors(count);
+  for (int i = 0; i < count; ++i) {
+    const nv::DynamicPluginTensorDesc& it = descriptors[i];
+    tensors[i] = make_tensor(nullptr, to_table(it.desc.type), it.max.nbDims, it.max.d);
+  }
+  return tensors;
+}
+
+// A symbolic extent is an IDimensionExpr. Requirements wait for onShapeChange.
+class Expressions : OneopAlgebra {
+ public:
+  explicit Expressions(nv::IExprBuilder& builder) : OneopAlgebra{combine}, builder_(builder) {}
+
+  OneopExtent wrap(const nv::IDimensionExpr* expression) const {
+    if (expression->isConstant()) return {expression->getConstantValue(), nullptr};
+    return {bit_cast<int64_t>(expression), this};
+  }
+
+  const nv::IDimensionExpr* unwrap(const OneopExtent& extent) const {
+    return extent.algebra == nullptr ? builder_.constant(extent.value) : bit_cast<const nv::IDimensionExpr*>(extent.value);
+  }
+
+ private:
+  static int32_t combine(const OneopAlgebra* base, int32_t operation, const OneopExtent* first,
+                         const OneopExtent* second, const char* /*violation*/, OneopExtent* result) {
+    using Op = nv::DimensionOperation;
+    static constexpr Op kOperations[] = {Op::kSUM, Op::kSUB, Op::kPROD, Op::kFLOOR_DIV, Op::kCEIL_DIV, Op::kMIN, Op::kMAX};
+    if (operation > ONEOP_BROADCAST) return 0;
+    const auto& self = *static_cast<const Expressions*>(base);
+    const auto apply = [&](Op op, const auto* x, const auto* y) { return self.builder_.operation(op, *x, *y); };
+    const nv::IDimensionExpr* a = self.unwrap(*first);
+    const nv::IDimensionExpr* b = self.unwrap(*second);
+    if (operation == ONEOP_BROADCAST) {  // a + (a == 1) * (b - 1), which max() is not when b is 0
+      const nv::IDimensionExpr* one = self.builder_.constant(1);
+      *result = self.wrap(apply(Op::kSUM, a, apply(Op::kPROD, apply(Op::kEQUAL, a, one), apply(Op::kSUB, b, one))));
+    } else {
+      *result = self.wrap(apply(kOperations[operation], a, b));
+    }
+    return 0;
+  }
+
+  nv::IExprBuilder& builder_;
+};
+
+class Plugin : public nv::IPluginV3, public nv::IPluginV3OneCore, public nv::IPluginV3OneBuild, public nv::IPluginV3OneRuntime {
+ public:
+  Plugin(const Node& node, int input_count)
+      : node_(node),
+        input_count_(input_count),
+        state_(node.serialize()),
+        field_(kStateField, state_.data(), nv::PluginFieldType::kUNKNOWN, static_cast<int32_t>(state_.size())),
+        fields_{1, &field_} {}
+
+  nv::IPluginCapability* getCapabilityInterface(nv::PluginCapabilityType type) noexcept override {
+    if (type == nv::PluginCapabilityType::kBUILD) return static_cast<nv::IPluginV3OneBuild*>(this);
+    if (type == nv::PluginCapabilityType::kRUNTIME) return static_cast<nv::IPluginV3OneRuntime*>(this);
+    return static_cast<nv::IPluginV3OneCore*>(this);
+  }
+
+  nv::IPluginV3* clone() noexcept override {
+    nv::IPluginV3* copy = nullptr;
+    guarded([&] { copy = new Plugin(node_, input_count_); });
+    return copy;
+  }
+
+  const char* getPluginName() const noexcept override { return node_.op().onnx_type; }
+  const char* getPluginVersion() const noexcept override { return kPluginVersion; }
+  const char* getPluginNamespace() const noexcept override { return oneop_library()->name; }
+  int32_t getNbOutputs() const noexcept override { return node_.op().output_count; }
+
+  int32_t configurePlugin(const nv::DynamicPluginTensorDesc* /*in*/, int32_t inputs,
+                          const nv::DynamicPluginTensorDesc* /*out*/, int32_t /*outputs*/) noexcept override {
+    input_count_ = inputs;
+    return 0;
+  }
+
+  int32_t getOutputDataTypes(nv::DataType* out, int32_t outputs, const nv::DataType* in, int32_t inputs) const noexcept override {
+    return guarded([&] {
+      std::vector<int32_t> dtypes(inputs);
+      std::transform(in, in + inputs, dtypes.begin(), to_table);
+      dtypes = node_.output_dtypes(dtypes);
+      for (int i = 0; i < outputs; ++i) out[i] = from_table(dtypes.at(i));
+    });
+  }
+
+  int32_t getOutputShapes(const nv::DimsExprs* in, int32_t inputs, const nv::DimsExprs* /*shape_inputs*/,
+                          int32_t /*shape_input_count*/, nv::DimsExprs* out, int32_t outputs,
+                          nv::IExprBuilder& builder) noexcept override {
+    return guarded([&] {
+      const Expressions algebra(builder);
+      std::vector<OneopShape> shapes(inputs);
+      for (int i = 0; i < inputs; ++i) {
+        shapes[i].rank = in[i].nbDims;
+        for (int axis = 0; axis < in[i].nbDims; ++axis) shapes[i].extents[axis] = algebra.wrap(in[i].d[axis]);
+      }
+      shapes = node_.output_shapes(shapes);
+      for (int i = 0; i < outputs; ++i) {
+        out[i].nbDims = shapes.at(i).rank;
+        for (int axis = 0; axis < out[i].nbDims; ++axis) out[i].d[axis] = algebra.unwrap(shapes[i].extents[axis]);
+      }
+    });
+  }
+
+  bool supportsFormatCombination(int32_t position, const nv::DynamicPluginTensorDesc* all, int32_t inputs,
+                                 int32_t /*outputs*/) noexcept override {
+    bool supported = false;
+    guarded([&] {
+      std::vector<int32_t> dtypes(position + 1);
+      for (int i = 0; i <= position; ++i) dtypes[i] = to_table(all[i].desc.type);
+      supported = all[position].desc.format == nv::TensorFormat::kLINEAR && node_.supports(dtypes, inputs);
+    });
+    return supported;
+  }
+
+  size_t getWorkspaceSize(const nv::DynamicPluginTensorDesc* in, int32_t inputs, const nv::DynamicPluginTensorDesc* out,
+                          int32_t outputs) const noexcept override {
+    int64_t bytes = 0;
+    guarded([&] { bytes = node_.workspace(largest(in, inputs), largest(out, outputs)); });
+    return static_cast<size_t>(bytes);
+  }
+
+  int32_t onShapeChange(const nv::PluginTensorDesc* in, int32_t inputs, const nv::PluginTensorDesc* out,
+                        int32_t outputs) noexcept override {
+    input_count_ = inputs;
+    return guarded([&] { node_.check(views(in, inputs), views(out, outputs)); });
+  }
+
+  int32_t enqueue(const nv::PluginTensorDesc* in, const nv::PluginTensorDesc* out, const void* const* inputs,
+                  void* const* outputs, void* workspace, cudaStream_t stream) noexcept override {
+    return guarded([&] { node_.enqueue(views(in, input_count_, inputs), views(out, getNbOutputs(), outputs), workspace, stream); });
+  }
+
+  nv::IPluginV3* attachToContext(nv::IPluginResourceContext* /*context*/) noexcept override { return clone(); }
+  const nv::PluginFieldCollection* getFieldsToSerialize() noexcept override { return &fields_; }
+
+ private:
+  Node node_;
+  int input_count_;  // enqueue is not told how many optional inputs there are
+  std::string state_;
+  nv::PluginField field_;
+  nv::PluginFieldCollection fields_;
+};
+
+class Creator : public nv::IPluginCreatorV3One {
+ public:
+  explicit Creator(const OneopOperator& op) : op_(op) {
+    for (int i = 0; i < op.attribute_count; ++i) {
+      const int32_t kind = op.attributes[i].kind;
+      const bool floats = kind == ONEOP_FLOAT || kind == ONEOP_FLOATS;
+      names_.emplace_back(op.attributes[i].name, nullptr,
+                          kind == ONEOP_STRING ? nv::PluginFieldType::kCHAR
+                          : floats             ? nv::PluginFieldType::kFLOAT32
+                                               : nv::PluginFieldType::kINT32);
+    }
+    collection_ = {op.attribute_count, names_.data()};
+  }
+
+  nv::IPluginV3* createPlugin(const char* /*name*/, const nv::PluginFieldCollection* given,
+                              nv::TensorRTPhase /*phase*/) noexcept override {
+    nv::IPluginV3* plugin = nullptr;
+    guarded([&] {
+      std::vector<Field> fields;
+      for (int i = 0; given != nullptr && i < given->nbFields; ++i) {
+        const nv::PluginField& it = given->fields[i];
+        fields.push_back({it.name, field_type(it.type), it.data, it.length});
+      }
+      plugin = new Plugin(Node(op_, fields), op_.input_count);
+    });
+    return plugin;
+  }
+
+  const nv::PluginFieldCollection* getFieldNames() noexcept override { return &collection_; }
+  const char* getPluginName() const noexcept override { return op_.onnx_type; }
+  const char* getPluginVersion() const noexcept override { return kPluginVersion; }
+  const char* getPluginNamespace() const noexcept override { return oneop_library()->name; }
+
+ private:
+  const OneopOperator& op_;
+  std::vector<nv::PluginField> names_;
+  nv::PluginFieldCollection collection_{};
+};
+
+// They live as long as the process, since TensorRT's registry may.
+std::vector<nv::IPluginCreatorInterface*>* make_creators() {
+  auto* creators = new std::vector<nv::IPluginCreatorInterface*>;
+  guarded([&] {
+    for (const OneopOperator* op : forward_operators()) {
+      if ((op->devices >> ONEOP_CUDA & 1U) != 0) creators->push_back(new Creator(*op));
+    }
+  });
+  return creators;
+}
+
+}  // namespace
+}  // namespace oneop::hosts::tensorrt
+
+// NOLINTBEGIN(readability-identifier-naming): TensorRT looks for these names.
+extern "C" ONEOP_EXPORT nvinfer1::IPluginCreatorInterface* const* getCreators(int32_t& count) {
+  static const auto* const creators = oneop::hosts::tensorrt::make_creators();
+  count = static_cast<int32_t>(creators->size());
+  return creators->data();
+}
+
+extern "C" ONEOP_EXPORT void setLoggerFinder(nvinfer1::ILoggerFinder* /*finder*/) {}
+// NOLINTEND(readability-identifier-naming)

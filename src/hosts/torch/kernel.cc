@@ -1,0 +1,211 @@
+// The boxed kernel that serves every operator: unbox, check, allocate, run.
+#include "kernel.h"
+
+#include <algorithm>
+#include <atomic>
+#include <memory>
+
+#include "../common/call.h"
+#include "../common/platform.h"
+
+namespace oneop::hosts::torch {
+namespace {
+
+struct Release {
+  void operator()(AtenTensorHandle tensor) const { api().aoti_torch_delete_tensor_object(tensor); }
+  void operator()(StableListHandle list) const { api().torch_delete_list(list); }
+  void operator()(StringHandle string) const { api().torch_delete_string(string); }
+  void operator()(CUDAGuardHandle guard) const { cuda_api().aoti_torch_delete_cuda_guard(guard); }
+};
+
+template <class Handle>
+using Owned = std::unique_ptr<std::remove_pointer_t<Handle>, Release>;
+using OwnedTensor = Owned<AtenTensorHandle>;
+
+template <class Handle>
+Owned<Handle> own(StableIValue boxed) {
+  return Owned<Handle>(bit_cast<Handle>(boxed));
+}
+
+// An optional is null, or a pointer to a value that the kernel must delete.
+bool unwrap_optional(StableIValue& boxed) {
+  const std::unique_ptr<StableIValue> inner(bit_cast<StableIValue*>(boxed));
+  if (inner) boxed = *inner;
+  return inner != nullptr;
+}
+
+void append_number(Value& value, StableIValue boxed) {
+  if (value.kind == ONEOP_FLOAT || value.kind == ONEOP_FLOATS) {
+    value.floats.push_back(static_cast<float>(bit_cast<double>(boxed)));
+  } else {
+    const StableIValue bits = value.kind == ONEOP_BOOL ? boxed & 1U : boxed;
+    value.ints.push_back({static_cast<int64_t>(bits), nullptr});
+  }
+}
+
+Value take_attribute(const OneopAttribute& attribute, StableIValue boxed) {
+  Value value;
+  if ((attribute.flags & ONEOP_OPTIONAL) != 0 && !unwrap_optional(boxed)) return value;
+  value.kind = static_cast<OneopKind>(attribute.kind);
+  size_t length = 0;
+  if (value.kind == ONEOP_STRING) {
+    const auto string = own<StringHandle>(boxed);
+    const char* letters = nullptr;
+    succeed(api().torch_string_length(string.get(), &length), "read a string");
+    succeed(api().torch_string_c_str(string.get(), &letters), "read a string");
+    value.text.assign(letters, length);
+  } else if (value.kind == ONEOP_INTS || value.kind == ONEOP_FLOATS) {
+    const auto list = own<StableListHandle>(boxed);
+    succeed(api().torch_list_size(list.get(), &length), "read a list");
+    for (size_t i = 0; i < length; ++i) {
+      succeed(api().torch_list_get_item(list.get(), i, &boxed), "read a list");
+      append_number(value, boxed);
+    }
+  } else {
+    append_number(value, boxed);
+  }
+  return value;
+}
+
+struct Device {
+  int32_t type = 0;
+  int32_t index = 0;
+
+  explicit Device(AtenTensorHandle tensor) {
+    succeed(api().aoti_torch_get_device_type(tensor, &type), "read a tensor's device");
+    succeed(api().aoti_torch_get_device_index(tensor, &index), "read a tensor's device");
+  }
+
+  bool is_cpu() const { return type == api().aoti_torch_device_type_cpu(); }
+  bool is_cuda() const { return type == api().aoti_torch_device_type_cuda(); }
+  bool same(const Device& other) const { return type == other.type && (is_cpu() || index == other.index); }
+  std::string name() const { return is_cpu() ? "cpu" : is_cuda() ? text("cuda:", index) : "another device"; }
+};
+
+void* data_of(AtenTensorHandle tensor) {
+  const void* data = nullptr;  // the mutable accessor would copy a copy-on-write input
+  succeed(api().torch_get_const_data_ptr(tensor, &data), "read a tensor's data");
+  return const_cast<void*>(data);
+}
+
+OneopTensor view_of(AtenTensorHandle tensor) {
+  int32_t dtype = 0;
+  int64_t rank = 0;
+  int64_t* shape = nullptr;
+  int64_t* strides = nullptr;
+  succeed(api().aoti_torch_get_dtype(tensor, &dtype) | api().aoti_torch_get_dim(tensor, &rank) |
+              api().aoti_torch_get_sizes(tensor, &shape) | api().aoti_torch_get_strides(tensor, &strides),
+          "describe a tensor");
+  return make_tensor(data_of(tensor), api().to_table(dtype), rank, shape, strides);
+}
+
+// Gives `view` its data.
+OwnedTensor allocate(const OneopOperator& op, const char* name, OneopTensor& view, const Device& device) {
+  AtenTensorHandle handle = nullptr;
+  if (api().aoti_torch_empty_strided(view.rank, view.shape, view.strides, api().from_table(view.dtype),
+                                     device.type, device.index, &handle) != AOTI_TORCH_SUCCESS) {
+    throw std::runtime_error(text(qualified_name(op), ": ", name, ": out of memory for ", byte_count(view), " bytes"));
+  }
+  OwnedTensor tensor(handle);
+  view.data = data_of(handle);
+  if (device.is_cpu()) prefer_huge_pages(view.data, byte_count(view));
+  return tensor;
+}
+
+// PyTorch gives each thread a fixed share. Here each takes the next task when it is free, since
+// tasks differ in cost and threads get interrupted.
+int32_t parallel_for(void* pool, int64_t count, void (*task)(void*, int64_t), void* data) {
+  struct Queue {
+    std::atomic<int64_t> next;
+    int64_t count;
+    void (*task)(void*, int64_t);
+    void* data;
+  } queue{{0}, count, task, data};
+  const auto drain = [](int64_t /*begin*/, int64_t /*end*/, void* shared) {
+    auto& it = *static_cast<Queue*>(shared);
+    for (int64_t i = it.next++; i < it.count; i = it.next++) it.task(it.data, i);
+  };
+  const int64_t workers = std::min<int64_t>(count, *static_cast<uint32_t*>(pool));
+  return api().torch_parallel_for(0, workers, 1, drain, &queue);
+}
+
+// Checks the devices, and describes the inputs to `call`.
+void view_inputs(Call& call, OwnedTensor* inputs, const Device& device) {
+  for (int i = 0; i < call.op.input_count; ++i) {
+    bool defined = false;
+    if (inputs[i]) succeed(api().aoti_torch_is_defined(inputs[i].get(), &defined), "read a tensor");
+    if (defined && !Device(inputs[i].get()).same(device)) {
+      throw std::invalid_argument(text(qualified_name(call.op), ": ", call.op.inputs[i].name,
+                                       ": expected a tensor on ", device.name(), " like ",
+                                       call.op.inputs[0].name, ", got ", Device(inputs[i].get()).name()));
+    }
+    call.inputs[i] = defined ? view_of(inputs[i].get()) : absent_tensor();
+  }
+}
+
+// Copies the inputs whose strides the kernel has declined.
+void make_contiguous(Call& call, OwnedTensor* inputs, const Device& device) {
+  bool copied = false;
+  for (int i = 0; i < call.op.input_count; ++i) {
+    OneopTensor& view = call.inputs[i];
+    if ((call.op.inputs[i].flags & ONEOP_CONTIGUOUS) == 0 || view.rank == ONEOP_ABSENT) continue;
+    const bool ready = is_row_major(view);
+    view = make_tensor(view.data, view.dtype, view.rank, view.shape);
+    if (ready) continue;
+    OwnedTensor copy = allocate(call.op, call.op.inputs[i].name, view, device);
+    succeed(api().aoti_torch_copy_(copy.get(), inputs[i].get(), 0), "copy a tensor");
+    inputs[i] = std::move(copy);
+    copied = true;
+  }
+  if (copied) call.infer();  // an output follows the copy's memory order
+}
+
+}  // namespace
+
+void run_boxed(const OneopOperator& op, StableIValue* stack) {
+  // Own everything on the stack before any check can throw.
+  OwnedTensor inputs[ONEOP_MAX_TENSORS];
+  for (int i = 0; i < op.input_count; ++i) {
+    if ((op.inputs[i].flags & ONEOP_OPTIONAL) == 0 || unwrap_optional(stack[i])) {
+      inputs[i] = own<AtenTensorHandle>(stack[i]);
+    }
+  }
+  std::vector<Value> values;
+  values.reserve(static_cast<size_t>(op.attribute_count));
+  for (int i = 0; i < op.attribute_count; ++i) {
+    values.push_back(take_attribute(op.attributes[i], stack[op.input_count + i]));
+  }
+  const Attributes attributes(std::move(values));
+
+  const Device device(inputs[0].get());
+  uint32_t threads = 1;
+  succeed(api().torch_get_num_threads(&threads), "count its threads");
+  OneopContext context{ONEOP_CPU, -1, api().deterministic() ? 1 : 0,
+                       nullptr, nullptr, &threads, threads > 1 ? parallel_for : nullptr};
+  Owned<CUDAGuardHandle> guard;
+  if (device.is_cuda()) {
+    CUDAGuardHandle handle = nullptr;
+    succeed(cuda_api().aoti_torch_create_cuda_guard(device.index, &handle), "select the CUDA device");
+    guard.reset(handle);
+    succeed(cuda_api().aoti_torch_get_current_cuda_stream(device.index, &context.stream), "find the CUDA stream");
+    context.device = ONEOP_CUDA;
+    context.device_index = device.index;
+  }
+
+  Call call(op, attributes);
+  view_inputs(call, inputs, device);
+  call.infer();
+  make_contiguous(call, inputs, device);
+  OwnedTensor outputs[ONEOP_MAX_TENSORS];
+  for (int i = 0; i < op.output_count; ++i) outputs[i] = allocate(op, op.outputs[i].name, call.outputs[i], device);
+  OwnedTensor workspace;  // PyTorch's CUDA allocator keeps it until the stream has passed this call
+  if (const int64_t bytes = call.workspace(context)) {
+    OneopTensor view = make_tensor(nullptr, static_cast<int32_t>(DType::uint8), 1, &bytes);
+    workspace = allocate(op, "workspace", view, device);
+    context.workspace = view.data;
+  }
+  call.run(context);
+  for (int i = 0; i < op.output_count; ++i) stack[i] = bit_cast<StableIValue>(outputs[i].release());
+}
+
+}  // namespace oneop::hosts::torch

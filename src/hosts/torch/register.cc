@@ -1,0 +1,122 @@
+// Defines each operator's schema in PyTorch's dispatcher, when the file loads or on request.
+#include <array>
+#include <cmath>
+#include <cstdio>
+
+#include "../common/call.h"
+#include "kernel.h"
+
+namespace oneop::hosts::torch {
+namespace {
+
+constexpr size_t kMaxOperators = 256;
+
+// A boxed kernel is a bare function pointer, so each position in the table needs its own.
+template <size_t kIndex>
+void boxed(StableIValue* stack, uint64_t /*arguments*/, uint64_t /*results*/) {
+  run_boxed(*library().operators[kIndex], stack);
+}
+
+template <size_t... kIndex>
+constexpr auto make_kernels(std::index_sequence<kIndex...> /*positions*/) {
+  return std::array{&boxed<kIndex>...};
+}
+
+std::string float_literal(float number) {
+  // A schema cannot spell infinity, but this rounds to it in float32.
+  if (std::isinf(number)) return number > 0 ? "1e39" : "-1e39";
+  const std::string digits = text(number);
+  return digits.find_first_of(".e") == std::string::npos ? digits + ".0" : digits;
+}
+
+std::string literal(const OneopValue& value) {
+  if (value.kind == ONEOP_NONE) return "None";
+  if (value.kind == ONEOP_BOOL) return value.ints[0].value != 0 ? "True" : "False";
+  if (value.kind == ONEOP_STRING) return text("\"", value.text, "\"");
+  const bool floats = value.kind == ONEOP_FLOAT || value.kind == ONEOP_FLOATS;
+  std::string items;
+  for (int64_t i = 0; i < value.count; ++i) {
+    items += text(i == 0 ? "" : ", ", floats ? float_literal(value.floats[i]) : text(value.ints[i].value));
+  }
+  return value.kind == ONEOP_INTS || value.kind == ONEOP_FLOATS ? "[" + items + "]" : items;
+}
+
+std::string parameter(const OneopAttribute& attribute) {
+  const std::string integer = (attribute.flags & ONEOP_SYMBOLIC) != 0 ? "SymInt" : "int";
+  const std::string types[] = {"", integer, "float", "bool", "str", integer + "[]", "float[]"};
+  const bool required = (attribute.flags & ONEOP_REQUIRED) != 0;
+  return text(types[attribute.kind], (attribute.flags & ONEOP_OPTIONAL) != 0 ? "? " : " ", attribute.name,
+              required ? "" : "=" + literal(attribute.fallback));
+}
+
+std::string schema(const OneopOperator& op) {
+  // An optional input defaults to None unless something required comes after it.
+  int required = op.input_count;
+  if (op.attribute_count == 0 || (op.attributes[0].flags & ONEOP_REQUIRED) == 0) {
+    while ((op.inputs[required - 1].flags & ONEOP_OPTIONAL) != 0) --required;
+  }
+  std::string words = text(op.name, "(");
+  for (int i = 0; i < op.input_count; ++i) {
+    words += text(i == 0 ? "" : ", ", (op.inputs[i].flags & ONEOP_OPTIONAL) != 0 ? "Tensor? " : "Tensor ",
+                  op.inputs[i].name, i < required ? "" : "=None");
+  }
+  for (int i = 0; i < op.attribute_count; ++i) words += ", " + parameter(op.attributes[i]);
+  words += ") -> (Tensor";
+  for (int i = 1; i < op.output_count; ++i) words += ", Tensor";
+  return words + ")";
+}
+
+// The handles are never released, since that would withdraw the operators.
+void register_operators() {
+  static constexpr auto kKernels = make_kernels(std::make_index_sequence<kMaxOperators>{});
+  const OneopLibrary& table = library();
+  if (static_cast<size_t>(table.operator_count) > kMaxOperators) {
+    throw std::runtime_error(text(table.name, ": a library holds at most ", kMaxOperators, " operators"));
+  }
+  const std::string taken = text("oneop: the name '", table.name,
+                                 "' is taken in PyTorch by another library. Rename this one, or start a "
+                                 "new process to load a rebuilt file");
+  TorchLibraryHandle handle = nullptr;
+  if (api().aoti_torch_library_init_def(table.name, "oneop", 0, &handle) != AOTI_TORCH_SUCCESS) {
+    throw std::runtime_error(taken);
+  }
+  for (int i = 0; i < table.operator_count; ++i) {
+    const std::string words = schema(*table.operators[i]);
+    if (api().aoti_torch_library_def(handle, words.c_str()) != AOTI_TORCH_SUCCESS) {
+      api().aoti_torch_delete_library_object(handle);
+      throw std::runtime_error(text("oneop: PyTorch refused to define ", table.name, "::", words, ". Is that name taken?"));
+    }
+  }
+  for (const OneopDevice device : {ONEOP_CPU, ONEOP_CUDA}) {
+    succeed(api().aoti_torch_library_init_impl(table.name, device == ONEOP_CPU ? "CPU" : "CUDA", "oneop", 0, &handle),
+            "open the dispatcher");
+    for (int i = 0; i < table.operator_count; ++i) {
+      if ((table.operators[i]->devices >> device & 1U) == 0) continue;
+      succeed(api().torch_library_impl(handle, table.operators[i]->name, kKernels[i], TORCH_TARGET_VERSION),
+              "register a kernel");
+    }
+  }
+}
+
+// The hosts are linked last, so the operators have all been registered when this runs. A load
+// cannot fail with a message, so the reason goes to standard error.
+__attribute__((constructor)) void register_on_load() {
+  if (!is_loaded()) return;
+  if (const char* problem = oneop_register_torch()) std::fprintf(stderr, "%s\n", problem);
+}
+
+}  // namespace
+}  // namespace oneop::hosts::torch
+
+const char* oneop_register_torch() {
+  if (!oneop::hosts::torch::is_loaded()) return "oneop: PyTorch is not loaded in this process";
+  static const std::string problem = []() -> std::string {
+    try {
+      oneop::hosts::torch::register_operators();
+      return "";
+    } catch (const std::exception& error) {
+      return error.what();
+    }
+  }();
+  return problem.empty() ? nullptr : problem.c_str();
+}
