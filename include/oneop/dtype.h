@@ -30,7 +30,6 @@ enum class DType : int32_t {
 enum class Autocast { keep = ONEOP_KEEP, lower = ONEOP_LOWER, float32 = ONEOP_FLOAT32 };
 
 const char* name_of(DType dtype);
-int size_of(DType dtype);
 
 template <class To, class From>
 ONEOP_FN To bit_cast(From from) {
@@ -140,6 +139,13 @@ struct Types {
 using Floating = Types<Half, BFloat16, float, double>;
 using AnyType = Types<Half, BFloat16, float, double, bool, int8_t, uint8_t, int16_t, uint16_t,
                       int32_t, int64_t>;
+
+// In bytes, or 0 for a dtype that no operator takes.
+inline int size_of(DType dtype) {
+  int size = 0;
+  AnyType::visit(dtype, [&](auto zero) { size = sizeof zero; });
+  return size;
+}
 
 // For a tensor that always has one dtype.
 constexpr TypeVariable float32 = Types<float>::named("float32");

@@ -12,7 +12,7 @@ void load_gradient(const Tile& tile, const Span<K>& span, int64_t y, int64_t cha
   const int count = span.end - span.begin;
   const float scale = tile.channels[channel].scale;
   const int64_t stride = target.x_stride;
-  Types<Half, BFloat16, float>::visit(target.dtype, [&](auto zero) HWY_ATTR {
+  Vectorizable::visit(target.dtype, [&](auto zero) HWY_ATTR {
     const auto* from = static_cast<const decltype(zero)*>(target.data) +
                        target.offset(tile.item, channel, y, tile.rect.x0 + span.begin);
     if (stride == 1) {
@@ -50,8 +50,6 @@ void matrix_gradient(const Tile& tile, Nine& sum) {
   alignas(64) float upstream[kRoom];
   alignas(64) float du[kRoom];
   alignas(64) float dv[kRoom];
-  alignas(64) float sx[K][kRoom];
-  alignas(64) float sy[K][kRoom];
   VF sums[3][3];
   for (auto& row : sums) row[0] = row[1] = row[2] = hn::Zero(d);
 
@@ -60,8 +58,6 @@ void matrix_gradient(const Tile& tile, Nine& sum) {
     const int begin = span.begin;
     const int count = span.end - begin;
     if (count == 0) continue;
-    span.template expand<slope<K, float>>(span.fx, sx);
-    span.template expand<slope<K, float>>(span.fy, sy);
     for (int i = 0; i < count; i += kLanes) hn::Store(hn::Zero(d), d, du + i), hn::Store(hn::Zero(d), d, dv + i);
 
     for (int64_t c = 0; c < source.channels; ++c) {
@@ -71,7 +67,7 @@ void matrix_gradient(const Tile& tile, Nine& sum) {
       for (int i = 0; i < count; i += kLanes) {
         VF wx[K], wy[K], across[K], down[K];  // NOLINT(readability-isolate-declaration)
         span.weights(begin + i, wx, wy);
-        for (int k = 0; k < K; ++k) across[k] = hn::LoadU(d, sx[k] + begin + i), down[k] = hn::LoadU(d, sy[k] + begin + i);
+        span.template weights<slope<K, float>>(begin + i, across, down);
         const auto group = stage.group(i / kLanes);
         const auto tap = [&](int row, int k) HWY_ATTR { return group.tap(row, k, 0); };
         const VF gradient = hn::Load(d, upstream + i);
@@ -85,7 +81,7 @@ void matrix_gradient(const Tile& tile, Nine& sum) {
       if (!varies(taps.y)) dv[lane - begin] = 0;
     }
 
-    const typename Span<K>::Line line(tile.frame, y);
+    const Line line(tile.frame, y);
     const VF dy = hn::Set(d, static_cast<float>(y - tile.frame.centre_y));
     for (int i = 0; i < count; i += kLanes) {
       const auto live = hn::FirstN(d, static_cast<size_t>(count - i));

@@ -42,24 +42,23 @@ inline void emit_plane(const Job& job, const Channel& channel, const float* samp
     const bool normalize = job.normalize;
     const VF mean = hn::Set(d, channel.mean);
     const VF scale = hn::Set(d, channel.scale);
-    for (int i = 0; i < count; i += kLanes) {
-      VF values = hn::Load(d, samples + i);
-      if (normalize) values = hn::Mul(hn::Sub(values, mean), scale);
-      if (stride == 1) {
-        store_as(values, to + i, count - i);
-        continue;
-      }
+    const auto values = [&](int i) HWY_ATTR {
+      return normalize ? hn::Mul(hn::Sub(hn::Load(d, samples + i), mean), scale) : hn::Load(d, samples + i);
+    };
+    int i = 0;
+    for (; stride == 1 && i + kLanes <= count; i += kLanes) store_as(values(i), to + i, kLanes);
+    if (stride == 1 && i < count) return store_as(values(i), to + i, count - i);
+    for (; i < count; i += kLanes) {
       T row[kLanes];
-      store_as(values, row, kLanes);
+      store_as(values(i), row, kLanes);
       for (int k = 0; k < min(kLanes, count - i); ++k) to[(i + k) * stride] = row[k];
     }
   });
 }
 
-// Stores up to kLanes pixels of three or four interleaved bytes. `count` pixels of the row remain.
-// Only a cubic sample can leave the range of a byte.
+// Rounds C channels into the bytes of a word. Only a cubic sample can leave the range of a byte.
 template <int C, bool kSaturate>
-HWY_INLINE void store_pixels(const VF (&samples)[C], uint8_t* to, int count) {
+HWY_INLINE VW pack_pixels(const VF (&samples)[C]) {
   const Floats df;
   const Words d;
   VW pixels = hn::Zero(d);
@@ -70,8 +69,15 @@ HWY_INLINE void store_pixels(const VF (&samples)[C], uint8_t* to, int count) {
     const VW word = hn::BitCast(d, hn::Add(value, hn::Set(df, 0x1p23F)));
     pixels = hn::Or(pixels, c == 0 ? hn::And(word, hn::Set(d, 0xFF)) : hn::ShiftLeftSame(word, 8 * c));
   }
+  return pixels;
+}
+
+// Stores up to kLanes such pixels. `count` pixels of the row remain.
+template <int C>
+HWY_INLINE void store_pixels(VW pixels, uint8_t* to, int count) {
+  const Words d;
+  const hn::Repartition<uint8_t, Words> bytes;
   if constexpr (C == 3) {
-    const hn::Repartition<uint8_t, Words> bytes;
     const auto squeeze = hn::Dup128VecFromValues(bytes, 0, 1, 2, 4, 5, 6, 8, 9, 10, 12, 13, 14, 0, 0, 0, 0);
     pixels = hn::BitCast(d, hn::TableLookupBytes(hn::BitCast(bytes, pixels), squeeze));
     if constexpr (kLanes > 4) {
@@ -80,7 +86,6 @@ HWY_INLINE void store_pixels(const VF (&samples)[C], uint8_t* to, int count) {
     }
   }
   // With three channels a whole vector runs into later pixels of the row, which are stored next.
-  const hn::Repartition<uint8_t, Words> bytes;
   store_some(hn::BitCast(bytes, pixels), bytes, to, count * C);
 }
 

@@ -1,10 +1,16 @@
 // The vectorised forward kernel: chooses how a tile's rows are fetched, and runs the stages.
 #include "emit.h"
 #include "stage.h"
+#include "window.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace oneop::ops::warp::ONEOP_SIMD {
 namespace {
+
+template <class T>
+const T* plane_of(const Tile& tile, int64_t channel) {
+  return static_cast<const T*>(tile.job.source.data) + tile.job.source.offset(tile.image, channel);
+}
 
 // Calls fn(span, offset) for each row with live lanes, where `offset` is the target element of the
 // first of them. Dead lanes get the border value.
@@ -13,17 +19,16 @@ HWY_INLINE void for_each_row(const Tile& tile, int slack, const Fn& fn) {
   const Images& source = tile.job.source;
   const Rect& rect = tile.rect;
   Span<K> span(tile, source, 0, source.height, slack);
+  const Lookahead lookahead(tile);
   for (int64_t y = rect.y0; y < rect.y1; ++y) {
-    if (span.any_live) span.locate(y);
+    span.locate(y);
     emit_border(tile, y, rect.x0, span.begin);
-    if (span.begin < span.end) fn(span, tile.job.target.offset(tile.item, 0, y, rect.x0 + span.begin));
+    if (span.begin < span.end) {
+      lookahead.request(tile, span, y);
+      fn(span, tile.job.target.offset(tile.item, 0, y, rect.x0 + span.begin));
+    }
     emit_border(tile, y, rect.x0 + span.end, span.width() - span.end);
   }
-}
-
-template <class T>
-const T* plane_of(const Tile& tile, int64_t channel) {
-  return static_cast<const T*>(tile.job.source.data) + tile.job.source.offset(tile.image, channel);
 }
 
 // A vector holds one channel of kLanes pixels. The source is read C channels at a time.
@@ -60,7 +65,7 @@ void by_channel(const Tile& tile) {
         } else if constexpr (C == 1) {
           store_as(values[0], to + i, count - i);
         } else {
-          store_pixels<C, K == 4>(values, to + i * C, count - i);
+          store_pixels<C>(pack_pixels<C, K == 4>(values), to + i * C, count - i);
         }
       }
       for (int c = 0; c < C && !direct; ++c) {
@@ -77,17 +82,24 @@ void by_pixel(const Tile& tile, D d) {
   const int channels = static_cast<int>(source.channels);
   constexpr int kWidth = static_cast<int>(hn::MaxLanes(D{}));
   const auto* plane = plane_of<float>(tile, 0);
+  alignas(64) float weights[2 * K][kRoom];
 
   for_each_row<K>(tile, channels < kWidth ? 1 : 0, [&](const Span<K>& span, int64_t offset) HWY_ATTR {
     float* row = static_cast<float*>(tile.job.target.data) + offset;
     const auto blend = [&](auto tag, int lane, const auto& tap) HWY_ATTR {
       hn::Vec<decltype(tag)> wx[K];
       hn::Vec<decltype(tag)> wy[K];
-      for (int k = 0; k < K; ++k) wx[k] = hn::Set(tag, span.wx[k][lane]), wy[k] = hn::Set(tag, span.wy[k][lane]);
+      for (int k = 0; k < K; ++k) wx[k] = hn::Set(tag, weights[k][lane]), wy[k] = hn::Set(tag, weights[K + k][lane]);
       return combine(wx, wy, tap);
     };
     const int begin = span.begin;
     const int end = span.end;
+    for (int lane = begin; lane < end && K > 1; lane += kLanes) {
+      VF wx[K];
+      VF wy[K];
+      span.weights(lane, wx, wy);
+      for (int k = 0; k < K; ++k) hn::StoreU(wx[k], Floats{}, weights[k] + lane), hn::StoreU(wy[k], Floats{}, weights[K + k] + lane);
+    }
     if (span.any_inner) {
       const auto* anchor = reinterpret_cast<const char*>(plane + span.anchor);
       const ptrdiff_t y_step = span.y_step();
@@ -97,7 +109,7 @@ void by_pixel(const Tile& tile, D d) {
           return hn::LoadU(d, reinterpret_cast<const float*>(first + r * y_step) + k * step + c);
         });
       };
-      float* to = row;
+      float* HWY_RESTRICT to = row;
       if (channels == 3) {  // each store runs into the next pixel, so the last must be cut short
         for (int lane = begin; lane < end - 1; ++lane, to += 3) hn::StoreU(sample(lane, 3, 0), d, to);
         hn::StoreN(sample(end - 1, 3, 0), d, to, 3);
@@ -137,9 +149,12 @@ void by_copy(const Tile& tile) {
       if (span.any_inner) {
         const auto* anchor = reinterpret_cast<const char*>(plane + span.anchor);
         int i = 0;
-        for (; i + 8 < count; i += 8) {
+        for (T* next = to; i + 8 < count; i += 8, next += 8 * C) {
           ONEOP_UNROLL
-          for (int k = i; k < i + 8; ++k) memcpy(to + k * C, anchor + offsets[k], kMove);
+          for (int k = 0; k < 8; ++k) {
+            memcpy(next + k * C, anchor + offsets[i + k], kMove);
+            keep_scalar();
+          }
         }
         for (; i < count; ++i) memcpy(to + i * C, anchor + offsets[i], kPixel);
       }
@@ -157,6 +172,10 @@ void by_copy(const Tile& tile) {
 template <class T, int K>
 void choose(const Tile& tile) {
   const Job& job = tile.job;
+  if (!Span<K>(tile, job.source, 0, job.source.height, 0).any_live) {
+    for (int64_t y = tile.rect.y0; y < tile.rect.y1; ++y) emit_border(tile, y, tile.rect.x0, tile.rect.x1 - tile.rect.x0);
+    return;
+  }
   // How many channels lie together in the source, and in the target too.
   const int64_t together = job.source.interleaved() ? job.source.channels : 1;
   const int64_t both = !job.normalize && job.target.interleaved() ? together : 1;
@@ -170,6 +189,15 @@ void choose(const Tile& tile) {
       if (both == 4) return by_copy<T, 4>(tile);
     }
   }
+#ifdef ONEOP_WARP_WINDOWS
+  if constexpr (K > 1) {
+    if (job.source.x_stride == 1 && by_window<T, K, 1>(tile)) return;
+    if constexpr (kBytes) {
+      if (together == 3 && by_window<T, K, 3>(tile)) return;
+      if (together == 4 && by_window<T, K, 4>(tile)) return;
+    }
+  }
+#endif
   if constexpr (kBytes) {
     if (together == 3) return by_channel<T, K, 3>(tile);
     if (together == 4) return by_channel<T, K, 4>(tile);

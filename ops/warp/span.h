@@ -63,6 +63,88 @@ struct Box {
   }
 };
 
+// Positions from the frame's origin, and the reciprocals of their divisors, for lanes whose rows
+// are `dy` from its centre.
+struct Line {
+  VF u0, u1, v0, v1, d0, d1;
+
+  HWY_INLINE Line(const Frame& frame, VF dy) {
+    const Floats d;
+    u0 = hn::Set(d, frame.u[0]), u1 = hn::MulAdd(hn::Set(d, frame.u[1]), dy, hn::Set(d, frame.u[2]));
+    v0 = hn::Set(d, frame.v[0]), v1 = hn::MulAdd(hn::Set(d, frame.v[1]), dy, hn::Set(d, frame.v[2]));
+    d0 = hn::Set(d, frame.d[0]), d1 = hn::MulAdd(hn::Set(d, frame.d[1]), dy, hn::Set(d, 1));
+  }
+  HWY_INLINE Line(const Frame& frame, int64_t row) : Line(frame, hn::Set(Floats{}, static_cast<float>(row - frame.centre_y))) {}
+
+  HWY_INLINE VF reciprocal(VF dx) const { return hn::Div(hn::Set(Floats{}, 1), hn::MulAdd(d0, dx, d1)); }
+  HWY_INLINE VF u(VF dx) const { return hn::MulAdd(u0, dx, u1); }
+  HWY_INLINE VF v(VF dx) const { return hn::MulAdd(v0, dx, v1); }
+};
+
+// The sampler's weigh() or slope() for each lane. The compiler vectorises the loop.
+template <int K, void (*kFunction)(float, float (&)[K]) = weigh<K, float>>
+HWY_INLINE void weigh_lanes(VF fractions, VF (&weights)[K]) {
+  const Floats d;
+  if constexpr (K == 2 && kFunction == weigh<K, float>) {
+    weights[0] = hn::Sub(hn::Set(d, 1), fractions);
+    weights[1] = fractions;
+  } else {
+    alignas(64) float in[kLanes];
+    alignas(64) float out[K][kLanes];
+    hn::Store(fractions, d, in);
+    _Pragma("GCC unroll 1") for (int i = 0; i < kLanes; ++i) {
+      float values[K];
+      kFunction(in[i], values);
+      for (int k = 0; k < K; ++k) out[k][i] = values[k];
+    }
+    for (int k = 0; k < K; ++k) weights[k] = hn::Load(d, out[k]);
+  }
+}
+
+// Asks for the line at `bytes` from `base`, which may lie outside any array.
+HWY_INLINE void prefetch(const void* base, ptrdiff_t bytes) {
+  // NOLINTNEXTLINE(performance-no-int-to-ptr)
+  __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(base) + bytes), 0, 2);
+}
+
+// A turned tile reads short pieces of many rows, which the processor cannot foresee. So each tile
+// asks for the source of the next, which is its own moved by a constant.
+struct Lookahead {
+  ptrdiff_t source;  // in bytes
+  int target_size;
+  int spacing;  // the lanes of a row that read one new cache line between them
+
+  explicit Lookahead(const Tile& tile) : target_size(size_of(tile.job.target.dtype)) {
+    const Images& images = tile.job.source;
+    const Rect& rect = tile.rect;
+    const bool last = rect.x1 == tile.job.target.width;
+    const int64_t width = last ? min<int64_t>(rect.x1, kTileWidth) : kTileWidth;
+    const Point here = tile.homography.apply(double(rect.x0 + width / 2), double(rect.y0));
+    const Point next = tile.homography.apply(double((last ? 0 : rect.x1) + width / 2), double(last ? rect.y1 : rect.y0));
+    const bool sane = abs(next.x - here.x) < 0x1p30 && abs(next.y - here.y) < 0x1p30;
+    source = sane ? images.offset(0, 0, int64_t(next.y - here.y), int64_t(next.x - here.x)) * size_of(images.dtype) : 0;
+    const Frame& frame = tile.frame;
+    const float area = abs(frame.u[0] * frame.v[1] - frame.u[1] * frame.v[0]);
+    const auto bytes = static_cast<float>(max<int64_t>(images.x_stride, 1) * size_of(images.dtype));
+    spacing = static_cast<int>(64 / clamp(area * bytes, 1.0F, 32.0F));
+  }
+
+  // For one row of a tile. Each row starts at another lane, so that together they cover a turned one.
+  template <class Row>
+  HWY_INLINE void request(const Tile& tile, const Row& span, int64_t y) const {
+    const Images& images = tile.job.source;
+    if (!span.any_inner || images.height * span.y_step() < (1 << 17)) return;  // small ones stay cached
+    const int size = size_of(images.dtype);
+    const int end = span.end;
+    for (int64_t c = 0; c < (images.interleaved() ? 1 : images.channels); ++c) {
+      const ptrdiff_t start = (images.offset(tile.image, c) + span.anchor) * size + source;
+      for (int lane = span.begin + static_cast<int>(y % spacing); lane < end; lane += spacing) {
+        prefetch(images.data, start + span.offset[lane]);
+      }
+    }
+  }
+};
+
 // The lanes of a row fall into three kinds.
 // - Dead lanes, at either end, touch nothing.
 // - Inner lanes have all their taps in the image, at `offset` bytes from the anchor.
@@ -107,22 +189,6 @@ class Span {
   int x_step() const { return x_step_; }
   int y_step() const { return y_step_; }
 
-  // A row's positions from the frame's origin, and the reciprocals of their divisors.
-  struct Line {
-    VF u0, u1, v0, v1, d0, d1;
-
-    HWY_INLINE Line(const Frame& frame, int64_t row) {
-      const Floats d;
-      const auto dy = static_cast<float>(row - frame.centre_y);
-      u0 = hn::Set(d, frame.u[0]), u1 = hn::Set(d, frame.u[1] * dy + frame.u[2]);
-      v0 = hn::Set(d, frame.v[0]), v1 = hn::Set(d, frame.v[1] * dy + frame.v[2]);
-      d0 = hn::Set(d, frame.d[0]), d1 = hn::Set(d, frame.d[1] * dy + 1);
-    }
-    HWY_INLINE VF reciprocal(VF dx) const { return hn::Div(hn::Set(Floats{}, 1), hn::MulAdd(d0, dx, d1)); }
-    HWY_INLINE VF u(VF dx) const { return hn::MulAdd(u0, dx, u1); }
-    HWY_INLINE VF v(VF dx) const { return hn::MulAdd(v0, dx, v1); }
-  };
-
   // The distances from the frame's centre of the lanes from `lane` on.
   HWY_INLINE VF columns(int lane) const {
     return hn::Iota(Floats{}, static_cast<float>(tile_.rect.x0 - tile_.frame.centre_x + lane));
@@ -133,25 +199,11 @@ class Span {
     return tile_.frame.affine ? locate<false, true>(row) : locate<false, false>(row);
   }
 
-  // The weights for the kLanes lanes from `lane`.
+  // The weights for the kLanes lanes from `lane`, or with slope() their slopes.
+  template <void (*kFunction)(float, float (&)[K]) = weigh<K, float>>
   HWY_INLINE void weights(int lane, VF (&x)[K], VF (&y)[K]) const {
-    for (int k = 0; k < K; ++k) {
-      x[k] = K == 1 ? hn::Set(Floats{}, 1) : hn::LoadU(Floats{}, wx[k] + lane);
-      y[k] = K == 1 ? hn::Set(Floats{}, 1) : hn::LoadU(Floats{}, wy[k] + lane);
-    }
-  }
-
-  // Turns the fractions of the live lanes into K numbers each, by weigh() or slope().
-  template <void (*kFunction)(float, float (&)[K])>
-  HWY_INLINE void expand(const float* HWY_RESTRICT fractions, float (*HWY_RESTRICT result)[kRoom]) const {
-    for (int lane = begin, stop = end; lane < stop; lane += kLanes) {
-      ONEOP_INDEPENDENT
-      for (int i = 0; i < kLanes; ++i) {
-        float values[K];
-        kFunction(fractions[lane + i], values);
-        for (int k = 0; k < K; ++k) result[k][lane + i] = values[k];
-      }
-    }
+    weigh_lanes<K, kFunction>(hn::LoadU(Floats{}, fx + lane), x);
+    weigh_lanes<K, kFunction>(hn::LoadU(Floats{}, fy + lane), y);
   }
 
   bool any_live;
@@ -163,7 +215,6 @@ class Span {
   int edge_count = 0;
   alignas(64) int32_t offset[kRoom];
   alignas(64) float fx[kRoom], fy[kRoom];
-  alignas(64) float wx[K][kRoom], wy[K][kRoom];
   Edge edges[kTileWidth];
 
  private:
@@ -225,10 +276,6 @@ class Span {
     end = last;
     edge_count = 0;
     if constexpr (!kAllInner) list_edges(outer, xs, ys);
-    if constexpr (K > 1) {
-      expand<weigh<K, float>>(fx, wx);
-      expand<weigh<K, float>>(fy, wy);
-    }
   }
 
   void list_edges(const uint64_t* outer, const int32_t* xs, const int32_t* ys) {

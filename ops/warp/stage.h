@@ -11,20 +11,52 @@ HWY_BEFORE_NAMESPACE();
 namespace oneop::ops::warp::ONEOP_SIMD {
 
 // The sum of tap(row, k) * across[k] * down[row]. Every vectorised path adds in this order, so the
-// bits do not depend on the layout.
+// bits do not depend on the layout. Exchanging the even rows with the odd ones changes nothing.
 template <int K, class V, class Tap>
 HWY_INLINE V combine(const V (&across)[K], const V (&down)[K], const Tap& tap) {
-  if constexpr (K == 1) return tap(0, 0);
-  V sum;
-  ONEOP_UNROLL
-  for (int row = 0; row < K; ++row) {
-    V line = hn::Mul(tap(row, 0), across[0]);
+  if constexpr (K == 1) {
+    return tap(0, 0);
+  } else {
+    V sums[2];
     ONEOP_UNROLL
-    for (int k = 1; k < K; ++k) line = hn::MulAdd(tap(row, k), across[k], line);
-    sum = row == 0 ? hn::Mul(line, down[0]) : hn::MulAdd(line, down[row], sum);
+    for (int row = 0; row < K; ++row) {
+      V line = hn::Mul(tap(row, 0), across[0]);
+      ONEOP_UNROLL
+      for (int k = 1; k < K; ++k) line = hn::MulAdd(tap(row, k), across[k], line);
+      sums[row % 2] = row < 2 ? hn::Mul(line, down[row]) : hn::MulAdd(line, down[row], sums[row % 2]);
+    }
+    return hn::Add(sums[0], sums[1]);
   }
-  return sum;
 }
+
+// The element of type T that starts at `byte` of each word.
+template <class T>
+HWY_INLINE VF element(VW word, int byte) {
+  const Floats df;
+  const Words d;
+  if constexpr (std::is_same_v<T, float>) {
+    return hn::BitCast(df, word);
+  } else if constexpr (std::is_same_v<T, BFloat16>) {
+    return hn::BitCast(df, byte == 0 ? hn::ShiftLeft<16>(word) : hn::And(word, hn::Set(d, 0xFFFF0000)));
+  } else {
+    VW bits = byte == 0 ? word : hn::ShiftRightSame(word, 8 * byte);
+    if constexpr (std::is_same_v<T, Half>) {
+      const auto halves = hn::TruncateTo(hn::Rebind<uint16_t, Words>{}, bits);
+      return hn::PromoteTo(df, hn::BitCast(hn::Rebind<hwy::float16_t, Words>{}, halves));
+    }
+    if (byte + sizeof(T) < 4) bits = hn::And(bits, hn::Set(d, sizeof(T) == 1 ? 0xFF : 0xFFFF));
+#if HWY_TARGET != HWY_SSE2
+    if (sizeof(T) == 1 && (byte == 1 || byte == 2)) {  // one shuffle; a top bit gives zero
+      const VW first = hn::ShiftLeft<2>(hn::And(hn::Iota(d, 0), hn::Set(d, 3)));
+      bits = hn::TableLookupBytesOr0(word, hn::Add(first, hn::Set(d, 0x80808000U + byte)));
+    }
+#endif
+    return hn::ConvertTo(df, hn::BitCast(Ints{}, bits));
+  }
+}
+
+// Stops the compiler from merging neighbouring plain copies into slower vector inserts.
+HWY_INLINE void keep_scalar() { asm volatile("" ::: "memory"); }
 
 // The runs of K pixels, of C interleaved channels of type T, for all the lanes of a span.
 template <class T, int K, int C>
@@ -70,19 +102,8 @@ class Stage {
     }
 
     HWY_INLINE VF tap(int row, int k, int channel) const {
-      const Floats df;
       const int byte = k * kPixel + channel * static_cast<int>(sizeof(T));
-      const VW word = words_[row][byte / 4];
-      if constexpr (std::is_same_v<T, float>) {
-        return hn::BitCast(df, word);
-      } else if constexpr (std::is_same_v<T, BFloat16>) {
-        return hn::BitCast(df, byte % 4 == 0 ? hn::ShiftLeft<16>(word) : hn::And(word, hn::Set(Words{}, 0xFFFF0000)));
-      } else if constexpr (std::is_same_v<T, Half>) {
-        const auto bits = hn::TruncateTo(hn::Rebind<uint16_t, Words>{}, field(word, byte % 4));
-        return hn::PromoteTo(df, hn::BitCast(hn::Rebind<hwy::float16_t, Words>{}, bits));
-      } else {
-        return hn::ConvertTo(df, hn::BitCast(Ints{}, field(word, byte % 4)));
-      }
+      return element<T>(words_[row][byte / 4], byte % 4);
     }
 
    private:
@@ -108,6 +129,7 @@ class Stage {
     for (int index = 0; index < groups; ++index, offsets += kLanes) {
       ONEOP_UNROLL
       for (int lane = 0; lane < kLanes; ++lane) {
+        keep_scalar();
         const ptrdiff_t offset = offsets[lane];
         ONEOP_UNROLL
         for (int row = 0; row < K; ++row) {
@@ -150,21 +172,6 @@ class Stage {
       words[2] = hn::BitCast(d, hn::InterleaveLower(pairs, high01, high23));
       words[3] = hn::BitCast(d, hn::InterleaveUpper(pairs, high01, high23));
     }
-  }
-
-  // The element of type T that starts at `byte` of each word.
-  static HWY_INLINE VW field(VW word, int byte) {
-    const Words d;
-    constexpr uint32_t kMask = sizeof(T) == 1 ? 0xFF : 0xFFFF;
-    if (byte == 0) return hn::And(word, hn::Set(d, kMask));
-    if (byte + sizeof(T) == min(kBytes, 4)) return hn::ShiftRightSame(word, 8 * byte);
-#if HWY_TARGET != HWY_SSE2
-    if constexpr (sizeof(T) == 1) {  // one shuffle, whose indices with the top bit set give zero
-      const VW first = hn::ShiftLeft<2>(hn::And(hn::Iota(d, 0), hn::Set(d, 3)));
-      return hn::TableLookupBytesOr0(word, hn::Add(first, hn::Set(d, 0x80808000U + byte)));
-    }
-#endif
-    return hn::And(hn::ShiftRightSame(word, 8 * byte), hn::Set(d, kMask));
   }
 
   alignas(64) uint8_t runs_[kTileWidth / kLanes][K][kLanes * kBytes];

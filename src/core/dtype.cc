@@ -1,4 +1,4 @@
-// The names and sizes of element types.
+// The names of element types.
 #include <oneop/dtype.h>
 
 namespace oneop {
@@ -10,12 +10,6 @@ const char* name_of(DType dtype) {
       "bool",   "float16", "float64", "uint32", "uint64", "complex64", "complex128", "bfloat16"};
   const auto number = static_cast<int>(dtype);
   return number > 0 && number <= static_cast<int>(DType::bfloat16) ? kNames[number] : "another dtype";
-}
-
-int size_of(DType dtype) {
-  int size = 0;
-  AnyType::visit(dtype, [&](auto zero) { size = sizeof zero; });
-  return size;
 }
 
 }  // namespace oneop

@@ -158,6 +158,8 @@ class Checks:
         return worst
 
     def torchscript(self) -> float:
+        if not hasattr(torch.jit, "script"):
+            raise SkippedError("this PyTorch has no torch.jit.script")
         names = ", ".join(it.name for it in (*self.operator.inputs, *self.operator.attributes))
         source = f"{_signatures.header(self.operator, script=True)}\n    return _function({names})\n"
         scope = self.function.__globals__ | {"_function": self.function}

@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.autograd import forward_ad
 
 from oneop import _hook
-from oneop._torch import autograd, fake, private, reference
+from oneop._torch import autograd, fake, private, reference, symbolic
 from oneop._torch.binding import BINDINGS, PORTABLE, Binding
 
 if TYPE_CHECKING:
@@ -103,8 +103,6 @@ def register(file: "LibraryFile") -> dict[str, Binding]:
         BINDINGS[binding.overload] = binding
 
     def register_symbolics() -> None:
-        from oneop._torch import symbolic
-
         for operator in file.forward_operators:
             symbolic.register(bindings[operator.name])
 

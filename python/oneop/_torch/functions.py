@@ -14,6 +14,7 @@ from oneop._table import Attribute
 from oneop._torch import private
 from oneop._torch.binding import Binding
 from oneop._torch.reference import execute
+from oneop._torch.symbolic import not_constant
 
 
 def _script_floats(value: Union[int, float, List[int], List[float]]) -> List[float]:  # noqa: UP006, UP007
@@ -69,8 +70,6 @@ def _trace(binding: Binding, inputs: Sequence[Any], attributes: Sequence[Any]) -
             words.append(repr(items if isinstance(value, tuple) else value))
             continue
         if torch.onnx.is_in_onnx_export():
-            from oneop._torch.symbolic import not_constant
-
             raise not_constant(operator, attribute)
         dynamic = True
         for i, item in enumerate(items):
@@ -87,7 +86,7 @@ def _trace(binding: Binding, inputs: Sequence[Any], attributes: Sequence[Any]) -
     )
     scope |= {"inf": float("inf"), "nan": float("nan")}
     call = execute(source, f"oneop_trace_{abs(hash(source))}", scope)["call"]
-    return torch.jit.script(call)(*tensors.values())
+    return torch.jit.script_if_tracing(call)(*tensors.values())
 
 
 def _make_call(binding: Binding) -> Callable[..., Any]:

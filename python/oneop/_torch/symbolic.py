@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import Any
 
 import torch
-from torch.onnx import register_custom_op_symbolic, symbolic_helper
 
 from oneop._abi import Kind
 from oneop._table import Attribute, Described, Operator
@@ -63,7 +62,7 @@ def register(binding: Binding) -> None:
         suffixes = {it.name: _SUFFIXES.get(it.kind, "i") for it in operator.attributes}
         attributes = {f"{k}_{suffixes[k]}": v for k, v in node_attributes(operator, values).items()}
         present = inputs.copy()
-        while symbolic_helper._is_none(present[-1]):
+        while present[-1].node().mustBeNone():
             present.pop()
         kind = f"{operator.library}::{operator.onnx_type}"
         result = graph.op(kind, *present, outputs=len(operator.outputs), **attributes)
@@ -80,4 +79,4 @@ def register(binding: Binding) -> None:
             output.setType(tensor.with_sizes(list(described.shape)))
         return result
 
-    register_custom_op_symbolic(operator.qualified_name, symbolic, 9)
+    torch.onnx.register_custom_op_symbolic(operator.qualified_name, symbolic, 9)

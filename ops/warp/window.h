@@ -1,0 +1,342 @@
+// The forward kernel for 16-lane vectors, wherever the warp does not shrink the image much.
+//
+// A vector holds a block of 4 by 4 output pixels. At any angle, all their taps lie in one window of
+// 8 by 8 source pixels. The window's even rows fill one pair of vectors and its odd rows another, so
+// each tap of all 16 pixels is a single permutation. The bits are those of the other paths.
+#pragma once
+
+#include "emit.h"
+#include "stage.h"
+
+#if HWY_MAX_BYTES == 64
+#define ONEOP_WARP_WINDOWS 1
+
+HWY_BEFORE_NAMESPACE();
+namespace oneop::ops::warp::ONEOP_SIMD {
+
+constexpr int kBlock = 4;
+constexpr int kWindow = 8;
+constexpr int kBlocksAcross = kTileWidth / kBlock;
+
+// The windows of all the blocks of a tile. A "strip" is one row of blocks.
+struct Windows {
+  // The first pixel of each, from the frame's origin.
+  alignas(64) float x[kBandHeight / kBlock][kBlocksAcross];
+  alignas(64) float y[kBandHeight / kBlock][kBlocksAcross];
+
+  // Returns false if some block's taps do not fit in a window.
+  template <int K>
+  bool place(const Tile& tile) {
+    const Floats d;
+    const Frame& frame = tile.frame;
+    const Rect& rect = tile.rect;
+    const VF margin = hn::Set(d, 0x1p-9F);  // more than any position's rounding error
+    for (int strip = 0; rect.y0 + strip * kBlock < rect.y1; ++strip) {
+      const int64_t top = rect.y0 + strip * kBlock;
+      const Line lines[2] = {Line(frame, top), Line(frame, top + kBlock - 1)};
+      const auto blocks = static_cast<int>(ceil_div(rect.x1 - rect.x0, kBlock));
+      for (int block = 0; block < blocks; block += kLanes) {
+        const VF left = hn::MulAdd(hn::Iota(d, block), hn::Set(d, kBlock), hn::Set(d, static_cast<float>(rect.x0 - frame.centre_x)));
+        auto fits = hn::FirstN(d, kLanes);
+        VF u[4];
+        VF v[4];
+        for (int corner = 0; corner < 4; ++corner) {
+          const Line& line = lines[corner / 2];
+          const VF dx = hn::Add(left, hn::Set(d, corner % 2 == 0 ? 0 : kBlock - 1));
+          const VF reciprocal = line.reciprocal(dx);
+          fits = hn::And(fits, hn::Gt(reciprocal, hn::Zero(d)));
+          u[corner] = hn::Mul(line.u(dx), reciprocal);
+          v[corner] = hn::Mul(line.v(dx), reciprocal);
+        }
+        for (const VF* at : {u, v}) {
+          const VF low = hn::Floor(hn::Sub(hn::Min(hn::Min(at[0], at[1]), hn::Min(at[2], at[3])), margin));
+          const VF high = hn::Add(hn::Max(hn::Max(at[0], at[1]), hn::Max(at[2], at[3])), margin);
+          fits = hn::And(fits, hn::Lt(hn::Sub(high, low), hn::Set(d, kWindow - K + 1)));
+          hn::Store(hn::Sub(low, hn::Set(d, kLead<K>)), d, (at == u ? x : y)[strip] + block);
+        }
+        if (!hn::AllFalse(d, hn::AndNot(fits, hn::FirstN(d, static_cast<size_t>(blocks - block))))) return false;
+      }
+    }
+    return true;
+  }
+};
+
+// One window in registers, a word for each pixel: a float, or C interleaved bytes.
+template <class T, int C>
+class Window {
+ public:
+  static constexpr int kPixel = C * sizeof(T);
+  static constexpr int kRowBytes = C == 3 ? 32 : kWindow * kPixel;  // that a load touches
+  static constexpr int kColumns = (kRowBytes + kPixel - 1) / kPixel;
+
+  HWY_INLINE Window(const uint8_t* first, ptrdiff_t y_step) {
+    ONEOP_UNROLL
+    for (int i = 0; i < 4; ++i) {
+      const uint8_t* row = first + (i / 2 + i % 2 * 4) * y_step;
+      tables_[i / 2][i % 2] = load(row, row + 2 * y_step);
+    }
+  }
+
+  // `index` counts 8 for each row of that parity, and 1 for each column.
+  HWY_INLINE VW tap(int parity, VI index) const {
+    return hn::TwoTablesLookupLanes(Words{}, tables_[parity][0], tables_[parity][1], hn::IndicesFromVec(Words{}, index));
+  }
+
+ private:
+  static HWY_INLINE VW load(const uint8_t* upper, const uint8_t* lower) {
+    const Words d;
+    const hn::FixedTag<uint8_t, kRowBytes> half;
+    const auto bytes = hn::Combine(hn::Twice<decltype(half)>{}, hn::LoadU(half, lower), hn::LoadU(half, upper));
+    if constexpr (kPixel == 4) {
+      return hn::BitCast(d, bytes);
+    } else if constexpr (C == 3) {
+      static constexpr int32_t kSpread[16] = {0, 1, 2, 0, 3, 4, 5, 0, 8, 9, 10, 0, 11, 12, 13, 0};
+      const hn::Repartition<uint8_t, Words> all;
+      const VW spread = hn::TableLookupLanes(hn::BitCast(d, bytes), hn::SetTableIndices(d, kSpread));
+      const auto widen = hn::Dup128VecFromValues(all, 0, 1, 2, 0, 3, 4, 5, 0, 6, 7, 8, 0, 9, 10, 11, 0);
+      return hn::BitCast(d, hn::TableLookupBytes(hn::BitCast(all, spread), widen));
+    } else {
+      const VW words = hn::PromoteTo(d, hn::BitCast(hn::Rebind<hwy::UnsignedFromSize<sizeof(T)>, Words>{}, bytes));
+      return hn::BitCast(d, std::is_integral_v<T> ? hn::ConvertTo(Floats{}, hn::BitCast(Ints{}, words)) : element<T>(words, 0));
+    }
+  }
+
+  VW tables_[2][2];
+};
+
+// Copies a window that crosses the image's edge into `patch`, applying the border.
+template <class T, int C>
+HWY_INLINE void copy_window(const Job& job, const T* plane, const T (&border)[32 / sizeof(T)], int64_t x, int64_t y, T (&patch)[kWindow][32 / sizeof(T)]) {
+  const Images& source = job.source;
+  if (job.border == Border::constant) {
+    using Bits = hwy::UnsignedFromSize<sizeof(T)>;
+    const hn::Full256<Bits> d;
+    const auto outside = hn::LoadU(d, reinterpret_cast<const Bits*>(border));
+    const auto first = [&](int64_t pixels) HWY_ATTR { return hn::FirstN(d, static_cast<size_t>(clamp<int64_t>(pixels, 0, kWindow) * C)); };
+    const auto inside = hn::AndNot(first(-x), first(source.width - x));
+    for (int row = 0; row < kWindow; ++row) {
+      // A masked load does not touch the lanes that are off.
+      const auto* from = reinterpret_cast<const Bits*>(plane + (y + row) * source.y_stride + x * C);
+      const bool any = y + row >= 0 && y + row < source.height;
+      hn::Store(any ? hn::MaskedLoadOr(outside, inside, d, from) : outside, d, reinterpret_cast<Bits*>(patch[row]));
+    }
+    return;
+  }
+  const Taps<kWindow> taps(job, x, y);
+  for (int row = 0; row < kWindow; ++row) {
+    for (int k = 0; k < kWindow; ++k) memcpy(patch[row] + k * C, plane + taps.offset(source, row, k), C * sizeof(T));
+  }
+}
+
+// Writes a block into the four rows of a strip.
+HWY_INLINE void store_block(VF block, float (*rows)[kRoom], int column) {
+  const hn::Full128<float> d;
+  hn::Store(hn::ExtractBlock<0>(block), d, rows[0] + column);
+  hn::Store(hn::ExtractBlock<1>(block), d, rows[1] + column);
+  hn::Store(hn::ExtractBlock<2>(block), d, rows[2] + column);
+  hn::Store(hn::ExtractBlock<3>(block), d, rows[3] + column);
+}
+
+// Samples the source's channels from `first`: up to four planes, or C interleaved bytes.
+template <class T, int K, int C>
+class BlockSampler {
+ public:
+  static constexpr int kGroup = 4;
+
+  BlockSampler(const Tile& tile, int64_t first)
+      : tile_(tile),
+        first_(first),
+        planes_(C == 1 ? static_cast<int>(min<int64_t>(tile.job.source.channels - first, kGroup)) : 1),
+        packed_(C > 1 && !tile.job.normalize && tile.job.target.interleaved()),
+        lookahead_(tile) {
+    for (int p = 0; p < planes_; ++p) {
+      for (size_t i = 0; i < 32 / sizeof(T); ++i) border_row_[p][i] = T(tile.channels[first + p + i % C].border);
+    }
+    for (int c = 0; c < planes_ * C; ++c) border_[c] = tile.channels[first + c].border;
+  }
+
+  void run(const Windows& windows) {
+    const Images& target = tile_.job.target;
+    const Rect& rect = tile_.rect;
+    const auto width = static_cast<int>(rect.x1 - rect.x0);
+    for (int strip = 0; rect.y0 + strip * kBlock < rect.y1; ++strip) {
+      const int64_t top = rect.y0 + strip * kBlock;
+      sample(strip, windows.x[strip], windows.y[strip]);
+      for (int row = 0; row < min<int64_t>(kBlock, rect.y1 - top); ++row) {
+        const int64_t offset = target.offset(tile_.item, first_, top + row, rect.x0);
+        if constexpr (C > 1) {
+          auto* to = static_cast<uint8_t*>(target.data) + offset;
+          for (int i = 0; i < width && packed_; i += kLanes) {
+            store_pixels<C>(hn::BitCast(Words{}, hn::Load(Floats{}, strip_[0][row] + i)), to + i * C, width - i);
+          }
+        }
+        for (int c = 0; c < planes_ * C && !packed_; ++c) {
+          emit_plane(tile_.job, tile_.channels[first_ + c], strip_[c][row], width, offset + c * target.channel_stride);
+        }
+      }
+    }
+  }
+
+ private:
+  using Source = Window<T, C>;
+
+  // What the planes of one block share. Rows count even ones first in each pair.
+  struct Lookup {
+    VI index[2];
+    VF wx[K], wy[K];
+    VF x, y;  // the pixel at or before each position
+
+    HWY_INLINE Lookup(VF u, VF v, float left, float top) : x(hn::Floor(u)), y(hn::Floor(v)) {
+      const Floats d;
+      const Ints di;
+      // Adding 1.5 * 2^23 leaves the first tap's place in the window in the lowest bits.
+      const VI column = hn::BitCast(di, hn::Add(x, hn::Set(d, 0x1.8p23F - kLead<K> - left)));
+      const VI row = hn::BitCast(di, hn::Add(y, hn::Set(d, 0x1.8p23F - kLead<K> - top)));
+      const auto odd = hn::TestBit(row, hn::Set(di, 1));
+      index[1] = hn::BitwiseIfThenElse(hn::Set(di, 24), hn::ShiftLeft<2>(row), column);
+      index[0] = hn::MaskedAddOr(index[1], odd, index[1], hn::Set(di, kWindow));
+      VF down[K];
+      weigh_lanes(hn::Sub(u, x), wx);
+      weigh_lanes(hn::Sub(v, y), down);
+      for (int k = 0; k < K; ++k) wy[k] = hn::IfThenElse(hn::RebindMask(d, odd), down[k ^ 1], down[k]);
+    }
+  };
+
+  template <class Finish>
+  HWY_INLINE void blend(const Source& window, const Lookup& lookup, int plane, int column, bool packed, const Finish& finish) {
+    VW taps[K][K];
+    ONEOP_UNROLL
+    for (int i = 0; i < K * K; ++i) {
+      const int row = i / K;
+      taps[row][i % K] = window.tap(row % 2, hn::Add(lookup.index[row % 2], hn::Set(Ints{}, row / 2 * kWindow + i % K)));
+    }
+    VF values[C];
+    ONEOP_UNROLL
+    for (int c = 0; c < C; ++c) {
+      values[c] = finish(combine(lookup.wx, lookup.wy, [&](int row, int k) HWY_ATTR {
+        return C == 1 ? hn::BitCast(Floats{}, taps[row][k]) : element<uint8_t>(taps[row][k], c);
+      }), plane + c);
+    }
+    put(values, plane, column, packed);
+  }
+
+  HWY_INLINE void put(const VF (&values)[C], int plane, int column, bool packed) {
+    if (C > 1 && packed) return store_block(hn::BitCast(Floats{}, pack_pixels<C, K == 4>(values)), strip_[0], column);
+    for (int c = 0; c < C; ++c) store_block(values[c], strip_[plane + c], column);
+  }
+
+  HWY_NOINLINE void sample(int strip, const float* lefts, const float* tops) {
+    const Floats d;
+    const Job& job = tile_.job;
+    const Frame& frame = tile_.frame;
+    const VI lane = hn::Iota(Ints{}, 0);
+    const int64_t first_row = tile_.rect.y0 + strip * kBlock;
+    const Line line(frame, hn::Add(hn::ConvertTo(d, hn::ShiftRight<2>(lane)), hn::Set(d, static_cast<float>(first_row - frame.centre_y))));
+    VF dx = hn::Add(hn::ConvertTo(d, hn::And(lane, hn::Set(Ints{}, 3))), hn::Set(d, static_cast<float>(tile_.rect.x0 - frame.centre_x)));
+
+    // Locals, since the compiler must assume that any store may change the job.
+    const Images source = job.source;
+    const auto* origin = reinterpret_cast<const uint8_t*>(static_cast<const T*>(source.data) + source.offset(tile_.image, first_));
+    const ptrdiff_t y_step = source.y_stride * sizeof(T);
+    const ptrdiff_t plane_step = source.channel_stride * sizeof(T);
+    const int planes = C == 1 ? planes_ : 1;
+    const bool packed = packed_;
+    const bool affine = frame.affine;
+    const auto blocks = static_cast<int>(ceil_div(tile_.rect.x1 - tile_.rect.x0, kBlock));
+
+    // Where each window starts, and a bit for each one that lies wholly inside, or touches at all.
+    alignas(64) int32_t offsets[kBlocksAcross];
+    uint64_t inside = 0;
+    uint64_t touching = job.border == Border::constant ? 0 : ~uint64_t{0};
+    const Box inner = Box::from(frame, 0, source.width - Source::kColumns, 0, source.height - kWindow);
+    const Box near = Box::from(frame, 1 - kWindow, source.width - 1, 1 - kWindow, source.height - 1);
+    for (int block = 0; block < blocks; block += kLanes) {
+      const Ints di;
+      const VI x = hn::ConvertInRangeTo(di, hn::Load(d, lefts + block));
+      const VI y = hn::ConvertInRangeTo(di, hn::Load(d, tops + block));
+      inside |= hn::BitsFromMask(di, inner.holds(x, y)) << block;
+      touching |= hn::BitsFromMask(di, near.holds(x, y)) << block;
+      hn::Store(hn::Add(hn::Mul(y, hn::Set(di, static_cast<int>(y_step))), hn::Mul(x, hn::Set(di, Source::kPixel))), di, offsets + block);
+    }
+    const ptrdiff_t to_frame = frame.origin_y * y_step + frame.origin_x * Source::kPixel;
+    const ptrdiff_t ahead = lookahead_.source;
+    const Images& target = job.target;
+    const auto* next_rows = static_cast<const char*>(target.data) + target.offset(tile_.item, first_, first_row, tile_.rect.x0) * lookahead_.target_size;
+    const ptrdiff_t target_row = target.y_stride * lookahead_.target_size;
+    const ptrdiff_t target_plane = target.channel_stride * lookahead_.target_size;
+    const ptrdiff_t target_block = target.x_stride * lookahead_.target_size * kBlock;
+
+    for (int block = 0; block < blocks; ++block, dx = hn::Add(dx, hn::Set(d, kBlock))) {
+      const int column = block * kBlock;
+      for (int p = 0; p < (packed ? 1 : planes * C); ++p) prefetch(next_rows, (block & 3) * target_row + block * target_block + p * target_plane);
+      if ((touching >> block & 1U) == 0) {
+        for (int p = 0; p < planes; ++p) {
+          VF values[C];
+          for (int c = 0; c < C; ++c) values[c] = hn::Set(d, border_[p + c]);
+          put(values, p, column, packed);
+        }
+        continue;
+      }
+      VF u = line.u(dx);
+      VF v = line.v(dx);
+      if (!affine) {
+        const VF reciprocal = line.reciprocal(dx);
+        u = hn::Mul(u, reciprocal);
+        v = hn::Mul(v, reciprocal);
+      }
+      const Lookup lookup(u, v, lefts[block], tops[block]);
+      if (HWY_LIKELY(inside >> block & 1U)) {
+        const uint8_t* first = origin + (to_frame + offsets[block]);
+        const ptrdiff_t later = ahead + (2 + ((block + strip) & 3)) * y_step;
+        for (int p = 0; p < planes; ++p, first += plane_step) {
+          prefetch(first, later);
+          blend(Source(first, y_step), lookup, p, column, packed, [](VF value, int /*channel*/) HWY_ATTR { return value; });
+        }
+      } else {
+        sample_edge(u, v, lefts[block], tops[block], column);
+      }
+    }
+  }
+
+  HWY_NOINLINE void sample_edge(VF u, VF v, float left, float top, int column) {
+    const Job& job = tile_.job;
+    const Frame& frame = tile_.frame;
+    const Lookup lookup(u, v, left, top);
+    // A pixel with no tap inside is exactly the border value.
+    const Box box = Box::from(frame, kLead<K> + 1 - K, job.source.width - 1 + kLead<K>, kLead<K> + 1 - K, job.source.height - 1 + kLead<K>);
+    const auto live = job.border != Border::constant ? hn::FirstN(Floats{}, kLanes)
+                          : hn::RebindMask(Floats{}, box.holds(hn::ConvertInRangeTo(Ints{}, lookup.x), hn::ConvertInRangeTo(Ints{}, lookup.y)));
+    for (int p = 0; p < planes_; ++p) {
+      alignas(64) T patch[kWindow][32 / sizeof(T)];
+      copy_window<T, C>(job, static_cast<const T*>(job.source.data) + job.source.offset(tile_.image, first_ + p), border_row_[p],
+                        frame.origin_x + static_cast<int>(left), frame.origin_y + static_cast<int>(top), patch);
+      blend(Source(reinterpret_cast<const uint8_t*>(patch), 32), lookup, p, column, packed_,
+            [&](VF value, int channel) HWY_ATTR { return hn::IfThenElse(live, value, hn::Set(Floats{}, border_[channel])); });
+    }
+  }
+
+  const Tile& tile_;
+  int64_t first_;
+  int planes_;
+  bool packed_;  // the strip holds finished pixels of C bytes, not samples
+  Lookahead lookahead_;
+  float border_[kGroup];
+  T border_row_[kGroup][32 / sizeof(T)];
+  alignas(64) float strip_[kGroup][kBlock][kRoom];  // padded, so that rows use different cache sets
+};
+
+// The source's rows must be runs of C interleaved channels. Returns false if the windows do not fit.
+template <class T, int K, int C>
+bool by_window(const Tile& tile) {
+  Windows windows;
+  if (!windows.place<K>(tile)) return false;
+  for (int64_t first = 0; first < tile.job.source.channels; first += BlockSampler<T, K, C>::kGroup) {
+    BlockSampler<T, K, C>(tile, first).run(windows);
+  }
+  return true;
+}
+
+}  // namespace oneop::ops::warp::ONEOP_SIMD
+HWY_AFTER_NAMESPACE();
+
+#endif

@@ -1,0 +1,44 @@
+"""Fixtures for all the tests."""
+
+import os
+import shutil
+
+import pytest
+import torch
+from support import DATA, ROOT
+
+import oneop
+
+# What the tests build is kept between runs, and out of the user's own cache.
+os.environ.setdefault("ONEOP_CACHE", str(ROOT / "build" / "test-cache"))
+os.environ.setdefault("ONEOP_NO_CUDA", "1")
+
+
+@pytest.fixture(autouse=True)
+def _seed():
+    torch.manual_seed(0)
+
+
+@pytest.fixture(params=["cpu", "cuda"] if torch.cuda.is_available() else ["cpu"])
+def device(request):
+    """Runs the test with this as the default device."""
+    with torch.device(request.param):
+        yield request.param
+
+
+@pytest.fixture
+def threads():
+    before = torch.get_num_threads()
+    yield torch.set_num_threads
+    torch.set_num_threads(before)
+
+
+@pytest.fixture(scope="session")
+def features():
+    """A user's library that exercises what the built-in operators do not."""
+    return oneop.load(DATA / "features")
+
+
+@pytest.fixture(scope="session")
+def nvcc():
+    return shutil.which("nvcc") or pytest.skip("needs nvcc")

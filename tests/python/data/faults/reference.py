@@ -1,0 +1,5 @@
+def twice(x):
+    return 2 * x
+
+
+wrong_shape = wrong_gradient = unwritten = overrun = ignores_strides = crashes = twice

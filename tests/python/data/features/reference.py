@@ -1,0 +1,19 @@
+import torch
+
+
+def mix(a, b, weights):
+    return weights[0] * a + weights[1] * b * b
+
+
+def pool(x, shift, step, scale):
+    y = x[::step] * (1 if scale is None else scale) + (0 if shift is None else shift)
+    count = torch.sym_max(torch.sym_min((x.shape[0] + 3) // 2 - 1, 5), 1)
+    return y, torch.full((count,), -7, dtype=torch.int32, device=x.device)
+
+
+def grow(x):
+    return torch.exp(x)
+
+
+def grow_backward(grad_y, y, wanted):
+    return grad_y * y

@@ -1,0 +1,102 @@
+"""Helpers that several test files use."""
+
+import functools
+import os
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+import pytest
+import torch
+
+ROOT = Path(__file__).resolve().parents[2]
+DATA = Path(__file__).with_name("data")
+FLOATS = (torch.float16, torch.bfloat16, torch.float32, torch.float64)
+PIXELS = (torch.uint8, torch.uint16, *FLOATS)
+TILT = [[0.93, 0.11, 0.37], [-0.08, 1.04, 0.61], [0.002, -0.003, 1]]
+
+needs_torchscript = pytest.mark.skipif(not hasattr(torch.jit, "script"), reason="this PyTorch has no torch.jit.script")
+
+
+def run(*command, check=True, env=None, **options):
+    environment = os.environ | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
+    environment |= {name: str(value) for name, value in (env or {}).items()}
+    done = subprocess.run(list(map(str, command)), capture_output=True, text=True, env=environment, **options)
+    assert not check or done.returncode == 0, f"{command}\n{done.stdout[-3000:]}\n{done.stderr[-3000:]}"
+    return done
+
+
+def python(source, *args, **options):
+    return run(sys.executable, "-c", textwrap.dedent(source), *args, **options)
+
+
+cli = functools.partial(run, sys.executable, "-m", "oneop")
+
+
+def cmake(source, build, *options):
+    prefix = cli("info", "--cmake").stdout.strip()
+    run("cmake", "-GNinja", "-S", source, "-B", build, f"-Doneop_DIR={prefix}", *options)
+    run("cmake", "--build", build)
+    return build
+
+
+class Call(torch.nn.Module):
+    def __init__(self, function, **attributes):
+        super().__init__()
+        self.function, self.attributes = function, attributes
+
+    def forward(self, *inputs):
+        return self.function(*inputs, **self.attributes)
+
+
+def reference(name, *inputs, **attributes):
+    """An operator's embedded reference, with the operator's defaults."""
+    from oneop._torch.binding import BINDINGS
+
+    library, _, name = name.rpartition("::")
+    binding = BINDINGS[getattr(getattr(torch.ops, library or "oneop"), name).default]
+    values = [attributes.get(it.name, it.default) for it in binding.operator.attributes]
+    return binding.by_reference(inputs, values, "a test")
+
+
+def node_model(op_type, inputs, outputs=1, domain="oneop", opset=18, **attributes):
+    """A model of one node. Each input is a tensor, or a (dtype, shape) to declare."""
+    from onnx import helper
+
+    from oneop._abi import DTYPE_NUMBERS
+
+    declared = []
+    for i, it in enumerate(inputs):
+        dtype, shape = (it.dtype, it.shape) if isinstance(it, torch.Tensor) else it
+        declared.append(helper.make_tensor_value_info(f"in{i}", DTYPE_NUMBERS[str(dtype)[6:]], shape))
+    names = [f"out{i}" for i in range(outputs)]
+    node = helper.make_node(op_type, [it.name for it in declared], names, domain=domain, **attributes)
+    graph = helper.make_graph([node], "test", declared, list(map(helper.make_empty_tensor_value_info, names)))
+    imports = [helper.make_opsetid(*it) for it in ({domain: 1} | {"": opset}).items()]
+    return helper.make_model(graph, opset_imports=imports, ir_version=8)
+
+
+def run_onnx(model, *inputs):
+    """Runs a session, a path or a ModelProto on tensors."""
+    import oneop
+    from oneop.onnx import _run
+
+    if not hasattr(model, "run"):
+        model = oneop.onnx.session(model if isinstance(model, Path) else model.SerializeToString())
+    return _run.run(model, dict(zip((it.name for it in model.get_inputs()), inputs, strict=True)))
+
+
+def noise(shape, dtype=torch.float32):
+    """Uniform over [0, 1], or over all of an integer type."""
+    values = torch.rand(shape, dtype=torch.float64)
+    return (values if dtype.is_floating_point else values * torch.iinfo(dtype).max).to(dtype)
+
+
+def same_bits(a, b):
+    return a.dtype == b.dtype and a.shape == b.shape and bytes_of(a) == bytes_of(b)
+
+
+def bytes_of(tensor):
+    flat = torch.empty(tensor.numel(), dtype=tensor.dtype).copy_(tensor.detach().flatten())
+    return flat.view(torch.uint8).numpy().tobytes()

@@ -1,0 +1,103 @@
+"""The library is one file that each runtime loads with its own ordinary call."""
+
+import os
+import re
+import shutil
+
+import pytest
+import torch
+from support import ROOT, node_model, python, run
+
+import oneop
+
+LIBRARY = oneop.library_path()
+STEPS = {
+    "torch": """
+import torch
+torch.ops.load_library(library)
+assert torch.ops.oneop.ncrelu(torch.tensor([[1.0, -2.0]])).tolist() == [[1, 0, 0, -2]]
+""",
+    "onnxruntime": """
+import numpy, onnxruntime
+options = onnxruntime.SessionOptions()
+options.register_custom_ops_library(library)
+session = onnxruntime.InferenceSession(model, options)
+assert session.run(None, {"in0": numpy.float32([[1, -2]])})[0].tolist() == [[1, 0, 0, -2]]
+del session, options
+""",
+}
+
+
+def test_it_links_to_no_runtime():
+    dynamic = run("readelf", "-d", LIBRARY).stdout
+    needed = set(re.findall(r"\(NEEDED\).*\[([\w+]+)", dynamic))
+    assert "libc" in needed
+    assert needed <= {"libc", "libm", "libstdc++", "libgcc_s", "libdl", "librt", "libpthread", "ld"}
+    assert "NODELETE" in dynamic
+
+
+def test_it_exports_only_its_entry_points():
+    symbols = run("nm", "-D", "--defined-only", "--format=just-symbols", LIBRARY).stdout.split()
+    assert set(symbols) - {"getCreators", "setLoggerFinder"} == {"RegisterCustomOps", "oneop_library", "oneop_register_torch"}
+
+
+@pytest.mark.parametrize(
+    "order", [["torch"], ["onnxruntime"], ["torch", "onnxruntime"], ["onnxruntime", "torch"]], ids="-then-".join
+)
+def test_bare_loading(order, tmp_path):
+    model = tmp_path / "model.onnx"
+    model.write_bytes(node_model("NCReLU", [torch.ones(1, 2)]).SerializeToString())
+    source = "import sys; library, model = sys.argv[1:]" + "".join(STEPS[it] for it in order)
+    modules = python(source + "print(sorted({'oneop', 'torch'} & set(sys.modules)))", LIBRARY, model).stdout
+    assert modules == ("['torch']\n" if "torch" in order else "[]\n")
+
+
+def test_importing_oneop_imports_no_runtime():
+    source = "import oneop, oneop.onnx, sys; print({'torch', 'onnx', 'onnxruntime', 'numpy'} & set(sys.modules))"
+    assert python(source).stdout == "set()\n"
+
+
+def test_a_taken_name_is_a_clear_error(tmp_path):
+    copy = shutil.copy(LIBRARY, tmp_path)
+    assert oneop.load(LIBRARY).ncrelu is oneop.ops.ncrelu
+    with pytest.raises(oneop.LibraryError, match="the name 'oneop' is taken"):
+        oneop.load(copy)
+    source = "import sys, torch; [torch.ops.load_library(it) for it in sys.argv[1:]]"
+    assert "the name 'oneop' is taken" in python(source, LIBRARY, copy).stderr
+
+
+def test_no_host_or_generic_module_names_an_operator():
+    pattern = re.compile(r"ncrelu|lltm|warp_?(persp|affine|crops)|perspective_?transform", re.IGNORECASE)
+    files = [it for folder in ("src", "include", "python", "cmake") for it in (ROOT / folder).rglob("*") if it.is_file()]
+    naming = {it.name for it in files if it.suffix != ".pyc" and pattern.search(it.read_text())}
+    assert naming == {"nn.py", "ops.pyi"}
+
+
+@pytest.mark.parametrize("runtime", ["torch", "onnxruntime"])
+def test_each_host_lends_its_own_threads(runtime, tmp_path):
+    """With one thread no other works, and with two another does."""
+    if len(os.sched_getaffinity(0)) < 2:
+        pytest.skip("needs two processors")
+    model = tmp_path / "model.onnx"
+    inputs = [(torch.float32, None)] * 2
+    model.write_bytes(node_model("WarpPerspective", inputs, interpolation="cubic").SerializeToString())
+    source = """
+        import sys, time, numpy, onnxruntime, oneop, torch
+        image, matrix = numpy.ones((3, 1000, 1000), "f"), numpy.eye(3, dtype="f")
+        for count in (1, 2):
+            torch.set_num_threads(count)
+            options = onnxruntime.SessionOptions()
+            options.intra_op_num_threads = count
+            options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+            session = oneop.onnx.session(sys.argv[2], options)
+            process, own = time.process_time(), time.thread_time()
+            for _ in range(20):
+                if sys.argv[1] == "torch":
+                    oneop.ops.warp_perspective(image, matrix, interpolation="cubic")
+                else:
+                    session.run(None, {"in0": image, "in1": matrix})
+            print(1 - (time.thread_time() - own) / (time.process_time() - process))
+    """
+    output = python(source, runtime, model, env={"OMP_WAIT_POLICY": "passive", "OPENBLAS_NUM_THREADS": 1}).stdout
+    alone, shared = map(float, output.split())
+    assert alone < 0.05 < shared

@@ -1,0 +1,300 @@
+"""An operator behaves like one of PyTorch's own."""
+
+import copy
+import functools
+import io
+import pickle
+
+import numpy as np
+import pytest
+import torch
+from support import TILT, Call, needs_torchscript, noise, python, reference
+from torch.autograd import forward_ad
+
+import oneop
+from oneop import _signatures, ops
+
+QUAD = [[0.1, 0.3], [8, 0.2], [7.5, 6], [0.4, 6.6]]
+
+
+def arguments(name, batch=2, dtype=torch.float64):
+    """Inputs and attributes for each built-in operator."""
+    matrix = (torch.tensor(TILT) + torch.randn(batch, 3, 3) * 0.01).to(dtype)
+    image = noise((batch, 2, 4, 5), dtype)
+    sampling = {"size": [3, 4], "interpolation": "cubic", "border": "reflect"}
+    return {
+        "ncrelu": ([image - 0.5], {}),
+        "lltm_cell": ([torch.randn(batch, width, dtype=dtype) for width in (9, 3)], {}),
+        "warp_perspective": ([image, matrix], sampling),
+        "warp_affine": ([image, matrix[:, :2]], {"border_value": [0.5, 0.25]}),
+        "perspective_transform": ([torch.tensor(QUAD) + noise((batch, 4, 2), dtype) for _ in range(2)], {}),
+        "warp_crops": ([image, matrix, torch.arange(batch).flip(0)], sampling | {"std": [2.0, 3.0]}),
+    }[name]
+
+
+LAYOUTS = {
+    "plain": lambda it: it,
+    "channels_last": lambda it: it.contiguous(memory_format=torch.channels_last) if it.dim() == 4 else it,
+    "sliced": lambda it: torch.stack([it, it], -1)[..., 1],
+    "expanded": lambda it: it[:1].expand(it.shape),
+    "empty": lambda it: it[:0],
+}
+every_operator = pytest.mark.parametrize("name", ops.__all__)
+
+
+def leaves(inputs):
+    return tuple(it.detach().requires_grad_(it.is_floating_point()) for it in inputs)
+
+
+def flat(result):
+    return torch.cat([it.flatten() for it in (result if isinstance(result, tuple) else [result])])
+
+
+@every_operator
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_opcheck(name, layout):
+    inputs, attributes = arguments(name)
+    results = torch.library.opcheck(getattr(torch.ops.oneop, name).default, leaves(map(LAYOUTS[layout], inputs)), attributes)
+    assert set(results.values()) == {"SUCCESS"}
+
+
+@every_operator
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_gradcheck_and_gradgradcheck(name, layout):
+    inputs, attributes = arguments(name)
+
+    def function(*given):
+        return getattr(ops, name)(*map(LAYOUTS[layout], given), **attributes)
+
+    # Crops are float32 whatever goes in, so their differences need a larger step.
+    precision = {"eps": 1e-4, "atol": 5e-3, "rtol": 1e-2} if name == "warp_crops" else {}
+    options = {"fast_mode": layout != "plain", **precision}
+    assert torch.autograd.gradcheck(function, leaves(inputs), check_forward_ad=True, **options)
+    assert torch.autograd.gradgradcheck(function, leaves(inputs), fast_mode=True, **precision)
+
+
+@every_operator
+@pytest.mark.parametrize("namespace", [ops, torch.ops.oneop], ids=["typed", "raw"])
+def test_torch_func_and_forward_mode(name, namespace):
+    (first, *rest), attributes = arguments(name)
+
+    def function(x):
+        return flat(getattr(namespace, name)(x, *rest, **attributes)).double()
+
+    # This comes from the backward kernel, where there is one.
+    jacobian = torch.autograd.functional.jacobian(function, first)
+    assert jacobian.any()
+    close = functools.partial(torch.testing.assert_close, atol=1e-5, rtol=1e-5)
+    tangent = torch.randn_like(first)
+    pushed = jacobian.flatten(1) @ tangent.flatten()
+    close(torch.func.grad(lambda x: function(x).sum())(first), jacobian.sum(0))
+    close(torch.func.jvp(function, (first,), (tangent,))[1], pushed)
+    close(torch.func.jacfwd(function)(first), jacobian)
+    close(torch.autograd.functional.jacobian(function, first, vectorize=True), jacobian)
+    with torch.no_grad(), forward_ad.dual_level():
+        close(forward_ad.unpack_dual(function(forward_ad.make_dual(first, tangent))).tangent, pushed)
+    batch = torch.stack([first, first * 1.1])
+    close(torch.vmap(function)(batch), torch.stack([function(it) for it in batch]))
+    close(torch.vmap(torch.func.grad(lambda x: function(x).sum()))(batch)[0], jacobian.sum(0))
+
+
+@every_operator
+def test_the_fallback_for_a_device_with_no_kernel(name):
+    inputs, attributes = arguments(name)
+    inputs = list(map(LAYOUTS["channels_last"], inputs))
+    overload = getattr(torch.ops.oneop, name).default
+    table = torch._C._dispatch_dump_table(overload.name())
+    assert any(line.startswith("XPU:") and "default backend kernel" in line for line in table.splitlines())
+    other_device = torch._C.DispatchKeySet(torch._C.DispatchKey.XPU)
+    got = overload.redispatch(other_device, *inputs, **attributes)
+    torch.testing.assert_close(got, overload(*inputs, **attributes), check_stride=True)
+
+
+def test_autocast(device):
+    image, matrix = noise((1, 3, 8, 600)), torch.tensor(TILT)
+    lltm = oneop.nn.LLTM(4, 5)
+    with torch.autocast(device, torch.bfloat16):
+        assert torch.equal(ops.warp_perspective(image, matrix), torch.ops.oneop.warp_perspective(image, matrix))
+        inside = ops.warp_perspective(image, matrix.half())
+        assert ops.ncrelu(image.bfloat16()).dtype == torch.bfloat16
+        hidden, cell = lltm(torch.randn(2, 4), (torch.zeros(2, 5), torch.zeros(2, 5)))
+    assert torch.equal(inside, ops.warp_perspective(image, matrix.half().float()))
+    assert hidden.dtype == cell.dtype == torch.float32
+    hidden.sum().backward()
+    assert lltm.weights.grad.any()
+
+
+class Network(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.matrix = torch.nn.Parameter(torch.tensor(TILT))
+        self.convolution = torch.nn.Conv2d(3, 2, 1)
+        self.activation = oneop.nn.NCReLU()
+        self.memory = oneop.nn.LLTM(4, 4)
+
+    def forward(self, image, like):
+        warped = ops.warp_perspective(image, self.matrix, [like.shape[0], like.shape[1]], border_value=0.5)
+        features = self.activation(self.convolution(warped))
+        pooled = torch.ops.oneop.ncrelu(features, 2).mean([2, 3])
+        return features, self.memory(pooled, (pooled, pooled))[0]
+
+
+def network_inputs(batch, side):
+    return noise((batch, 3, side, side + 2)), torch.empty(side + 5, side + 7)
+
+
+def test_compile_trains_with_one_graph_for_all_sizes():
+    from torch._dynamo.testing import CompileCounterWithBackend
+
+    torch.compiler.reset()
+    model, counter = Network(), CompileCounterWithBackend("inductor")
+    compiled = torch.compile(model, fullgraph=True, dynamic=True, backend=counter)
+    for batch, side in ((5, 9), (6, 14), (7, 23)):
+        inputs, results = network_inputs(batch, side), []
+        for it in (model, compiled):
+            outputs = it(*inputs)
+            results.append((outputs, torch.autograd.grad(flat(outputs).square().sum(), list(model.parameters()))))
+        torch.testing.assert_close(*results, atol=1e-3, rtol=1e-4)
+    assert counter.frame_count == 1
+
+
+@every_operator
+def test_compile_each_operator(name):
+    from torch._dynamo.testing import CompileCounterWithBackend
+
+    torch.compiler.reset()
+    counter = CompileCounterWithBackend("aot_eager")
+    model = Call(getattr(ops, name), **arguments(name)[1])
+    compiled = torch.compile(model, fullgraph=True, dynamic=True, backend=counter)
+    for batch in (7, 11):
+        inputs = leaves(map(LAYOUTS["channels_last"], arguments(name, batch)[0]))
+        results = [(out := flat(it(*inputs)), torch.autograd.grad(out.sum(), inputs[0])) for it in (model, compiled)]
+        torch.testing.assert_close(*results)
+    assert counter.frame_count == 1
+
+
+def test_export_with_dynamic_sizes():
+    model, free = Network(), torch.export.Dim.DYNAMIC
+    shapes = {"image": {0: free, 2: free, 3: free}, "like": {0: free, 1: free}}
+    saved = io.BytesIO()
+    torch.export.save(torch.export.export(model, network_inputs(5, 9), dynamic_shapes=shapes), saved)
+    program = torch.export.load(io.BytesIO(saved.getvalue()))
+    assert "oneop.warp_perspective" in str(program.graph)
+    inputs = network_inputs(2, 17)
+    torch.testing.assert_close(program.module()(*inputs), model(*inputs))
+
+
+def reloaded(module):
+    saved = io.BytesIO()
+    torch.jit.save(module, saved)
+    return torch.jit.load(io.BytesIO(saved.getvalue()))
+
+
+@needs_torchscript
+@pytest.mark.parametrize("method", ["script", "trace"])
+def test_torchscript_saves_loads_and_trains(method):
+    model = Network()
+    with torch.no_grad():  # a graph made without gradients must still train
+        module = reloaded(torch.jit.script(model) if method == "script" else torch.jit.trace(model, network_inputs(2, 9)))
+    inputs = network_inputs(3, 12)
+    for _ in range(3):  # the executor optimises after two runs
+        results = [(out := flat(it(*inputs)), torch.autograd.grad(out.sum(), it.matrix)) for it in (model, module)]
+        torch.testing.assert_close(*results)
+
+
+@needs_torchscript
+@every_operator
+def test_trace_each_operator(name):
+    inputs, attributes = arguments(name)
+    model = Call(getattr(ops, name), **attributes)
+    other = arguments(name, 3)[0]
+    torch.testing.assert_close(reloaded(torch.jit.trace(model, tuple(inputs)))(*other), model(*other))
+
+
+@needs_torchscript
+def test_script_takes_natural_arguments():
+    def function(image, matrix):
+        return ops.warp_perspective(image, matrix, (3, 4), border_value=7) + ops.warp_perspective(
+            image, matrix, size=[3, 4], border="constant", border_value=[1, 2]
+        )
+
+    inputs = noise((2, 2, 2)), torch.tensor(TILT)
+    assert torch.equal(torch.jit.script(function)(*inputs), function(*inputs))
+
+
+def test_modules_survive_copying():
+    model, inputs = Network(), network_inputs(2, 6)
+    restored = Network()
+    restored.load_state_dict(model.state_dict())
+    for other in (pickle.loads(pickle.dumps(model)), copy.deepcopy(model), restored):
+        torch.testing.assert_close(other(*inputs), model(*inputs), rtol=0, atol=0)
+    assert pickle.loads(pickle.dumps(ops.ncrelu)) is ops.ncrelu
+
+
+def test_numpy_arguments():
+    image, matrix = noise((3, 8, 9)), np.array(TILT)
+    expected = ops.warp_perspective(image, torch.tensor(TILT, dtype=torch.float64), (4, 5), border_value=[1, 2, 3])
+    backwards = matrix[::-1].copy()[::-1]
+    got = ops.warp_perspective(image.numpy(), backwards, np.array([4, 5]), border_value=np.arange(1, 4))
+    assert torch.equal(got, expected)
+
+
+def test_the_kernel_runs_in_eager_mode_and_not_the_reference():
+    inputs, attributes = arguments("warp_perspective")
+    with torch.profiler.profile() as profile:
+        ops.warp_perspective(*leaves(inputs), **attributes).sum().backward()
+    names = {it.name for it in profile.events()}
+    assert {"oneop::warp_perspective", "oneop::warp_perspective_backward"} <= names
+    assert "aten::embedding" not in names
+    with torch.profiler.profile() as profile:
+        reference("warp_perspective", *inputs, **attributes)
+    assert "aten::embedding" in {it.name for it in profile.events()}
+
+
+@pytest.mark.parametrize("method", ["fork", "spawn"])
+def test_data_loader_workers(method):
+    images = list(noise((4, 1, 3, 200, 200)))
+    warp = functools.partial(ops.warp_perspective, matrix=torch.tensor(TILT))
+    expected = [warp(it) for it in images]  # starts the thread pool before the fork
+    loader = torch.utils.data.DataLoader(images, None, num_workers=2, collate_fn=warp, multiprocessing_context=method, timeout=120)
+    assert all(torch.equal(a, b) for a, b in zip(loader, expected, strict=True))
+
+
+def train_one_rank(rank, folder):
+    torch.distributed.init_process_group("gloo", f"file://{folder}/store", rank=rank, world_size=2)
+    torch.manual_seed(0)
+    model, (images, like) = Network(), network_inputs(4, 8)
+    parallel = torch.nn.parallel.DistributedDataParallel(model)
+    parallel(images.chunk(2)[rank], like)[1].mean().backward()
+    torch.save([it.grad for it in model.parameters()], folder / f"{rank}.pt")
+    torch.distributed.destroy_process_group()
+
+
+def test_distributed_data_parallel(tmp_path, monkeypatch):
+    monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
+    model = Network()
+    model(*network_inputs(4, 8))[1].mean().backward()
+    torch.multiprocessing.spawn(train_one_rank, (tmp_path,), 2)
+    for rank in range(2):
+        torch.testing.assert_close(torch.load(tmp_path / f"{rank}.pt"), [it.grad for it in model.parameters()])
+
+
+@pytest.mark.parametrize("imports", ["oneop, torch", "torch, oneop"])
+def test_importing_oneop_is_enough_in_either_order(imports):
+    source = f"""
+        import {imports}
+        x = torch.ones(1, 1, requires_grad=True)
+        torch.ops.oneop.ncrelu(x).sum().backward()
+        print(x.grad.item())
+    """
+    assert python(source).stdout == "1.0\n"
+
+
+def test_the_stub_matches_the_library():
+    import ast
+
+    def normal(source):
+        return ast.dump(ast.parse(source))
+
+    stub = (oneop._library.PACKAGE / "ops.pyi").read_text()
+    assert normal(stub) == normal(_signatures.stub(oneop._library.open_file(None).forward_operators))
