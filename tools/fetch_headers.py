@@ -21,7 +21,7 @@ PACKAGES = {
     "gtest": "gtest 1.*",
 }
 # The rest of libtorch is hundreds of megabytes that the build never reads.
-KEPT = ("include", "lib/libgtest*", "lib/cmake/GTest")
+KEPT = ("include", "lib/libgtest*", "lib/cmake/GTest", "lib/libonnxruntime.so*")
 
 
 async def fetch(folder: Path, name: str) -> None:

@@ -1,5 +1,6 @@
 // The vectorised forward kernel: chooses how a tile's rows are fetched, and runs the stages.
 #include "emit.h"
+#include "lookahead.h"
 #include "stage.h"
 #include "window.h"
 
@@ -19,14 +20,15 @@ HWY_INLINE void for_each_row(const Tile& tile, int slack, const Fn& fn) {
   const Images& source = tile.job.source;
   const Rect& rect = tile.rect;
   Span<K> span(tile, source, 0, source.height, slack);
-  const Lookahead lookahead(tile);
+  Lookahead lookahead(tile, static_cast<int>(rect.y1 - rect.y0));
+  const int size = size_of(source.dtype);
+  const auto* image = static_cast<const char*>(source.data) + source.offset(tile.image, 0) * size;
+  const int planes = source.interleaved() ? 1 : static_cast<int>(min<int64_t>(source.channels, 4));
   for (int64_t y = rect.y0; y < rect.y1; ++y) {
     span.locate(y);
     emit_border(tile, y, rect.x0, span.begin);
-    if (span.begin < span.end) {
-      lookahead.request(tile, span, y);
-      fn(span, tile.job.target.offset(tile.item, 0, y, rect.x0 + span.begin));
-    }
+    lookahead.step(image, planes, source.channel_stride * size);
+    if (span.begin < span.end) fn(span, tile.job.target.offset(tile.item, 0, y, rect.x0 + span.begin));
     emit_border(tile, y, rect.x0 + span.end, span.width() - span.end);
   }
 }

@@ -101,50 +101,6 @@ HWY_INLINE void weigh_lanes(VF fractions, VF (&weights)[K]) {
   }
 }
 
-// Asks for the line at `bytes` from `base`, which may lie outside any array.
-HWY_INLINE void prefetch(const void* base, ptrdiff_t bytes) {
-  // NOLINTNEXTLINE(performance-no-int-to-ptr)
-  __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(base) + bytes), 0, 2);
-}
-
-// A turned tile reads short pieces of many rows, which the processor cannot foresee. So each tile
-// asks for the source of the next, which is its own moved by a constant.
-struct Lookahead {
-  ptrdiff_t source;  // in bytes
-  int target_size;
-  int spacing;  // the lanes of a row that read one new cache line between them
-
-  explicit Lookahead(const Tile& tile) : target_size(size_of(tile.job.target.dtype)) {
-    const Images& images = tile.job.source;
-    const Rect& rect = tile.rect;
-    const bool last = rect.x1 == tile.job.target.width;
-    const int64_t width = last ? min<int64_t>(rect.x1, kTileWidth) : kTileWidth;
-    const Point here = tile.homography.apply(double(rect.x0 + width / 2), double(rect.y0));
-    const Point next = tile.homography.apply(double((last ? 0 : rect.x1) + width / 2), double(last ? rect.y1 : rect.y0));
-    const bool sane = abs(next.x - here.x) < 0x1p30 && abs(next.y - here.y) < 0x1p30;
-    source = sane ? images.offset(0, 0, int64_t(next.y - here.y), int64_t(next.x - here.x)) * size_of(images.dtype) : 0;
-    const Frame& frame = tile.frame;
-    const float area = abs(frame.u[0] * frame.v[1] - frame.u[1] * frame.v[0]);
-    const auto bytes = static_cast<float>(max<int64_t>(images.x_stride, 1) * size_of(images.dtype));
-    spacing = static_cast<int>(64 / clamp(area * bytes, 1.0F, 32.0F));
-  }
-
-  // For one row of a tile. Each row starts at another lane, so that together they cover a turned one.
-  template <class Row>
-  HWY_INLINE void request(const Tile& tile, const Row& span, int64_t y) const {
-    const Images& images = tile.job.source;
-    if (!span.any_inner || images.height * span.y_step() < (1 << 17)) return;  // small ones stay cached
-    const int size = size_of(images.dtype);
-    const int end = span.end;
-    for (int64_t c = 0; c < (images.interleaved() ? 1 : images.channels); ++c) {
-      const ptrdiff_t start = (images.offset(tile.image, c) + span.anchor) * size + source;
-      for (int lane = span.begin + static_cast<int>(y % spacing); lane < end; lane += spacing) {
-        prefetch(images.data, start + span.offset[lane]);
-      }
-    }
-  }
-};
-
 // The lanes of a row fall into three kinds.
 // - Dead lanes, at either end, touch nothing.
 // - Inner lanes have all their taps in the image, at `offset` bytes from the anchor.

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "emit.h"
+#include "lookahead.h"
 #include "stage.h"
 
 #if HWY_MAX_BYTES == 64
@@ -137,22 +138,20 @@ HWY_INLINE void store_block(VF block, float (*rows)[kRoom], int column) {
   hn::Store(hn::ExtractBlock<3>(block), d, rows[3] + column);
 }
 
-// Samples the source's channels from `first`: up to four planes, or C interleaved bytes.
-template <class T, int K, int C>
+// Samples the source's channels from `first`: P planes, or C interleaved bytes.
+template <class T, int K, int C, int P>
 class BlockSampler {
  public:
-  static constexpr int kGroup = 4;
-
   BlockSampler(const Tile& tile, int64_t first)
       : tile_(tile),
         first_(first),
-        planes_(C == 1 ? static_cast<int>(min<int64_t>(tile.job.source.channels - first, kGroup)) : 1),
         packed_(C > 1 && !tile.job.normalize && tile.job.target.interleaved()),
-        lookahead_(tile) {
-    for (int p = 0; p < planes_; ++p) {
+        live_(Box::from(tile.frame, kLead<K> + 1 - K, tile.job.source.width - 1 + kLead<K>, kLead<K> + 1 - K, tile.job.source.height - 1 + kLead<K>)),
+        lookahead_(tile, static_cast<int>(ceil_div(tile.rect.y1 - tile.rect.y0, kBlock) * ceil_div(tile.rect.x1 - tile.rect.x0, kLanes))) {
+    for (int p = 0; p < P; ++p) {
       for (size_t i = 0; i < 32 / sizeof(T); ++i) border_row_[p][i] = T(tile.channels[first + p + i % C].border);
     }
-    for (int c = 0; c < planes_ * C; ++c) border_[c] = tile.channels[first + c].border;
+    for (int c = 0; c < P * C; ++c) border_[c] = tile.channels[first + c].border;
   }
 
   void run(const Windows& windows) {
@@ -170,7 +169,7 @@ class BlockSampler {
             store_pixels<C>(hn::BitCast(Words{}, hn::Load(Floats{}, strip_[0][row] + i)), to + i * C, width - i);
           }
         }
-        for (int c = 0; c < planes_ * C && !packed_; ++c) {
+        for (int c = 0; c < P * C && !packed_; ++c) {
           emit_plane(tile_.job, tile_.channels[first_ + c], strip_[c][row], width, offset + c * target.channel_stride);
         }
       }
@@ -239,7 +238,6 @@ class BlockSampler {
     const auto* origin = reinterpret_cast<const uint8_t*>(static_cast<const T*>(source.data) + source.offset(tile_.image, first_));
     const ptrdiff_t y_step = source.y_stride * sizeof(T);
     const ptrdiff_t plane_step = source.channel_stride * sizeof(T);
-    const int planes = C == 1 ? planes_ : 1;
     const bool packed = packed_;
     const bool affine = frame.affine;
     const auto blocks = static_cast<int>(ceil_div(tile_.rect.x1 - tile_.rect.x0, kBlock));
@@ -258,71 +256,103 @@ class BlockSampler {
       touching |= hn::BitsFromMask(di, near.holds(x, y)) << block;
       hn::Store(hn::Add(hn::Mul(y, hn::Set(di, static_cast<int>(y_step))), hn::Mul(x, hn::Set(di, Source::kPixel))), di, offsets + block);
     }
+    if (blocks < 64) inside &= (uint64_t{1} << blocks) - 1;
     const ptrdiff_t to_frame = frame.origin_y * y_step + frame.origin_x * Source::kPixel;
-    const ptrdiff_t ahead = lookahead_.source;
     const Images& target = job.target;
-    const auto* next_rows = static_cast<const char*>(target.data) + target.offset(tile_.item, first_, first_row, tile_.rect.x0) * lookahead_.target_size;
-    const ptrdiff_t target_row = target.y_stride * lookahead_.target_size;
-    const ptrdiff_t target_plane = target.channel_stride * lookahead_.target_size;
-    const ptrdiff_t target_block = target.x_stride * lookahead_.target_size * kBlock;
+    const int size = size_of(target.dtype);
+    const auto* rows = static_cast<const char*>(target.data) + target.offset(tile_.item, first_, first_row, tile_.rect.x0) * size;
+    const ptrdiff_t target_row = target.y_stride * size;
+    const ptrdiff_t target_plane = target.channel_stride * size;
+    const ptrdiff_t target_block = target.x_stride * size * kBlock;
 
-    for (int block = 0; block < blocks; ++block, dx = hn::Add(dx, hn::Set(d, kBlock))) {
-      const int column = block * kBlock;
-      for (int p = 0; p < (packed ? 1 : planes * C); ++p) prefetch(next_rows, (block & 3) * target_row + block * target_block + p * target_plane);
-      if ((touching >> block & 1U) == 0) {
-        for (int p = 0; p < planes; ++p) {
-          VF values[C];
-          for (int c = 0; c < C; ++c) values[c] = hn::Set(d, border_[p + c]);
-          put(values, p, column, packed);
-        }
-        continue;
-      }
-      VF u = line.u(dx);
-      VF v = line.v(dx);
+    const auto position = [&](VF& u, VF& v) HWY_ATTR {
+      u = line.u(dx);
+      v = line.v(dx);
       if (!affine) {
         const VF reciprocal = line.reciprocal(dx);
         u = hn::Mul(u, reciprocal);
         v = hn::Mul(v, reciprocal);
       }
-      const Lookup lookup(u, v, lefts[block], tops[block]);
-      if (HWY_LIKELY(inside >> block & 1U)) {
-        const uint8_t* first = origin + (to_frame + offsets[block]);
-        const ptrdiff_t later = ahead + (2 + ((block + strip) & 3)) * y_step;
-        for (int p = 0; p < planes; ++p, first += plane_step) {
-          prefetch(first, later);
-          blend(Source(first, y_step), lookup, p, column, packed, [](VF value, int /*channel*/) HWY_ATTR { return value; });
+      dx = hn::Add(dx, hn::Set(d, kBlock));
+    };
+    // Four blocks at a time, whose positions are ready one round early so that none waits for them.
+    VF u[kBlock];
+    VF v[kBlock];
+    for (int i = 0; i < kBlock; ++i) position(u[i], v[i]);
+    for (int group = 0; group < blocks; group += kBlock) {
+      lookahead_.step(origin, P, plane_step);
+      if (group * target_block % 64 < kBlock * target_block) {
+        for (int p = 0; p < (packed ? 1 : P * C); ++p) {
+          for (int row = 0; row < kBlock; ++row) prefetch(rows, group * target_block + p * target_plane + row * target_row);
         }
-      } else {
-        sample_edge(u, v, lefts[block], tops[block], column);
+      }
+      if (HWY_LIKELY((inside >> group & 15U) == 15U)) {
+        ONEOP_UNROLL
+        for (int i = 0; i < kBlock; ++i) {
+          const int block = group + i;
+          const Lookup lookup(u[i], v[i], lefts[block], tops[block]);
+          position(u[i], v[i]);
+          const uint8_t* first = origin + (to_frame + offsets[block]);
+          ONEOP_UNROLL
+          for (int p = 0; p < P; ++p) {
+            blend(Source(first + p * plane_step, y_step), lookup, p, block * kBlock, packed,
+                  [](VF value, int /*channel*/) HWY_ATTR { return value; });
+          }
+        }
+        continue;
+      }
+      ONEOP_UNROLL
+      for (int i = 0; i < kBlock; ++i) {
+        const int block = group + i;
+        if (block < blocks && (touching >> block & 1U) != 0) {
+          sample_edge(u[i], v[i], lefts[block], tops[block], block * kBlock, (inside >> block & 1U) != 0);
+        } else {
+          put_border(block * kBlock);
+        }
+        position(u[i], v[i]);
       }
     }
   }
 
-  HWY_NOINLINE void sample_edge(VF u, VF v, float left, float top, int column) {
+  HWY_INLINE void put_border(int column) {
+    for (int p = 0; p < P; ++p) {
+      VF values[C];
+      for (int c = 0; c < C; ++c) values[c] = hn::Set(Floats{}, border_[p + c]);
+      put(values, p, column, packed_);
+    }
+  }
+
+  // For a block in a group that meets the image's edge.
+  HWY_NOINLINE void sample_edge(VF u, VF v, float left, float top, int column, bool inside) {
     const Job& job = tile_.job;
+    const Images& source = job.source;
     const Frame& frame = tile_.frame;
     const Lookup lookup(u, v, left, top);
+    const int64_t x = frame.origin_x + static_cast<int>(left);
+    const int64_t y = frame.origin_y + static_cast<int>(top);
     // A pixel with no tap inside is exactly the border value.
-    const Box box = Box::from(frame, kLead<K> + 1 - K, job.source.width - 1 + kLead<K>, kLead<K> + 1 - K, job.source.height - 1 + kLead<K>);
-    const auto live = job.border != Border::constant ? hn::FirstN(Floats{}, kLanes)
-                          : hn::RebindMask(Floats{}, box.holds(hn::ConvertInRangeTo(Ints{}, lookup.x), hn::ConvertInRangeTo(Ints{}, lookup.y)));
-    for (int p = 0; p < planes_; ++p) {
+    auto live = hn::FirstN(Floats{}, kLanes);
+    if (!inside && job.border == Border::constant) {
+      live = hn::RebindMask(Floats{}, live_.holds(hn::ConvertInRangeTo(Ints{}, lookup.x), hn::ConvertInRangeTo(Ints{}, lookup.y)));
+    }
+    for (int p = 0; p < P; ++p) {
+      const T* plane = static_cast<const T*>(source.data) + source.offset(tile_.image, first_ + p);
       alignas(64) T patch[kWindow][32 / sizeof(T)];
-      copy_window<T, C>(job, static_cast<const T*>(job.source.data) + job.source.offset(tile_.image, first_ + p), border_row_[p],
-                        frame.origin_x + static_cast<int>(left), frame.origin_y + static_cast<int>(top), patch);
-      blend(Source(reinterpret_cast<const uint8_t*>(patch), 32), lookup, p, column, packed_,
+      if (!inside) copy_window<T, C>(job, plane, border_row_[p], x, y, patch);
+      const T* first = inside ? plane + source.offset(0, 0, y, x) : patch[0];
+      blend(Source(reinterpret_cast<const uint8_t*>(first), inside ? source.y_stride * sizeof(T) : 32), lookup, p, column, packed_,
             [&](VF value, int channel) HWY_ATTR { return hn::IfThenElse(live, value, hn::Set(Floats{}, border_[channel])); });
     }
   }
 
   const Tile& tile_;
   int64_t first_;
-  int planes_;
   bool packed_;  // the strip holds finished pixels of C bytes, not samples
+  Box live_;     // the pixels at or before positions that have a tap inside
   Lookahead lookahead_;
-  float border_[kGroup];
-  T border_row_[kGroup][32 / sizeof(T)];
-  alignas(64) float strip_[kGroup][kBlock][kRoom];  // padded, so that rows use different cache sets
+  float border_[P * C];
+  T border_row_[P][32 / sizeof(T)];
+  alignas(64) float strip_[P * C][kBlock][kRoom];  // padded, so that rows use different cache sets
 };
 
 // The source's rows must be runs of C interleaved channels. Returns false if the windows do not fit.
@@ -330,9 +360,12 @@ template <class T, int K, int C>
 bool by_window(const Tile& tile) {
   Windows windows;
   if (!windows.place<K>(tile)) return false;
-  for (int64_t first = 0; first < tile.job.source.channels; first += BlockSampler<T, K, C>::kGroup) {
-    BlockSampler<T, K, C>(tile, first).run(windows);
+  const int64_t channels = tile.job.source.channels;
+  int64_t first = 0;
+  if constexpr (C == 1 && (sizeof(T) != 2)) {  // three planes share the work of their positions
+    for (; first + 3 <= channels; first += 3) BlockSampler<T, K, C, 3>(tile, first).run(windows);
   }
+  for (; first < channels; first += C) BlockSampler<T, K, C, 1>(tile, first).run(windows);
   return true;
 }
 

@@ -2,6 +2,7 @@
 
 import functools
 import os
+import re
 import subprocess
 import sys
 import textwrap
@@ -100,3 +101,8 @@ def same_bits(a, b):
 def bytes_of(tensor):
     flat = torch.empty(tensor.numel(), dtype=tensor.dtype).copy_(tensor.detach().flatten())
     return flat.view(torch.uint8).numpy().tobytes()
+
+
+def blocks(page, language):
+    """The fenced code of one language in a page of the manual."""
+    return re.findall(rf"^```{language}\n(.*?)^```", (ROOT / page).read_text(), re.DOTALL | re.MULTILINE)

@@ -1,0 +1,89 @@
+# Each target sets up what it needs. CONTRIBUTING.md describes them.
+
+PYTHON ?= python3
+VENV := $(CURDIR)/.venv
+export PATH := $(VENV)/bin:$(PATH)
+HEADERS := $(CURDIR)/build/headers
+TESTS := cmake -S . -GNinja -DONEOP_HEADERS="$(HEADERS)" -DONEOP_TESTS=ON -DONEOP_LIBRARY=OFF --log-level=WARNING
+INPUTS := CMakeLists.txt pyproject.toml $(shell find cmake include ops python src tests/cpp -type f ! -name '*.pyc')
+FUZZ_SECONDS ?= 600
+# Passed through the environment, so that a path stays text.
+export IMAGE CORNERS ONLY
+
+.PHONY: demo test test-cpp test-python test-sanitizers test-processors test-large test-install \
+        test-compat test-gpu headers fuzz lint format bench install
+
+demo: install
+	python examples/straighten/straighten.py $${IMAGE:+--image="$$IMAGE"} $${CORNERS:+--corners="$$CORNERS"}
+
+install: .venv/installed
+
+.venv/requirements: requirements-dev.txt
+	test -d .venv || $(PYTHON) -m venv .venv
+	.venv/bin/pip install --quiet -r requirements-dev.txt
+	touch $@
+
+.venv/installed: .venv/requirements $(INPUTS)
+	.venv/bin/pip install --quiet --no-build-isolation --no-deps -Cbuild-dir=build/wheel \
+	  -Cbuild.targets=oneop -Ccmake.define.ONEOP_TESTS=ON -Ccmake.define.ONEOP_HEADERS="$(HEADERS)" .
+	touch $@
+
+test: test-cpp test-python
+
+test-cpp: install
+	cmake --build build/wheel
+	ctest --test-dir build/wheel --output-on-failure --parallel 2
+
+test-python: install
+	pytest --quiet --numprocesses auto --dist loadgroup
+
+# These two builds also run the CUDA kernels' bodies on the CPU.
+test-sanitizers: .venv/requirements
+	$(TESTS) -B build/asan -DONEOP_TEST_OPTIMIZATION=-O1 \
+	  -DCMAKE_CXX_COMPILER=clang++ -DCMAKE_CXX_FLAGS="-fsanitize=address,undefined -fno-sanitize-recover=all"
+	cmake --build build/asan
+	ctest --test-dir build/asan --output-on-failure --parallel 2
+	$(TESTS) -B build/tsan -DONEOP_TEST_OPTIMIZATION=-O0 \
+	  -DCMAKE_CXX_COMPILER=clang++ -DCMAKE_CXX_FLAGS=-fsanitize=thread
+	cmake --build build/tsan
+	ONEOP_ISA=baseline setarch -R build/tsan/tests/cpp/oneop_tests --gtest_filter='Threads.*'
+
+test-processors: install
+	cmake --build build/wheel
+	qemu-x86_64 -cpu qemu64 build/wheel/tests/cpp/oneop_tests --gtest_brief=1
+	$(TESTS) -B build/aarch64 -DONEOP_TEST_OPTIMIZATION=-O1 -DONEOP_GTEST_SOURCE=/usr/src/googletest/googletest \
+	  -DCMAKE_SYSTEM_NAME=Linux -DCMAKE_SYSTEM_PROCESSOR=aarch64 -DCMAKE_CXX_COMPILER=aarch64-linux-gnu-g++
+	cmake --build build/aarch64
+	qemu-aarch64 -L /usr/aarch64-linux-gnu build/aarch64/tests/cpp/oneop_tests --gtest_brief=1 --gtest_filter='-CudaLarge.*'
+
+test-large: install
+	pytest -m large
+
+test-install: install
+	pytest -m install
+
+test-compat: install
+	python tools/test_compat.py
+
+headers: .venv/requirements
+	python tools/fetch_headers.py "$(HEADERS)" highway onnxruntime torch
+
+test-gpu:
+	tools/test_gpu.sh
+
+fuzz: .venv/requirements
+	$(TESTS) -B build/fuzz -DONEOP_FUZZ=ON -DONEOP_TEST_OPTIMIZATION=-O1 -DCMAKE_CXX_COMPILER=clang++ \
+	  -DCMAKE_CXX_FLAGS="-fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all"
+	cmake --build build/fuzz
+	cd build/fuzz && for target in arguments plugin_fields warp; do mkdir -p corpus/$$target && \
+	  tests/cpp/fuzz_$$target -max_total_time=$(FUZZ_SECONDS) -timeout=20 -verbosity=0 \
+	    -print_final_stats=1 corpus/$$target || exit 1; done
+
+lint: install
+	python tools/lint.py
+
+format: .venv/requirements
+	python tools/lint.py --fix
+
+bench: install
+	python benchmarks/run.py "$$ONLY"

@@ -1,0 +1,9 @@
+"""RMS normalisation in ordinary PyTorch. A reference returns the auxiliary outputs too."""
+
+import torch
+
+
+def rms_norm(x: torch.Tensor, weight: torch.Tensor, eps: float) -> tuple[torch.Tensor, torch.Tensor]:
+    wide = x.float()
+    scale = ((wide * wide).sum(-1, keepdim=True) / torch.sym_max(x.shape[-1], 1) + eps).rsqrt()
+    return (wide * scale * weight).to(x.dtype), scale

@@ -1,0 +1,100 @@
+# Generated from the library's signatures.
+from collections.abc import Sequence
+from typing import Literal
+
+from numpy import ndarray
+from torch import Tensor
+
+def lltm_cell(
+    gates: Tensor | ndarray,
+    cell: Tensor | ndarray,
+) -> tuple[Tensor, Tensor]:
+    """One LLTM step. `gates` is [B, 3S], in the order input, output, candidate, and `cell` is
+    [B, S]. Returns the hidden state and the new cell.
+
+    Dtypes:
+        gates: float32, float16, float64, bfloat16
+        cell: float32, float16, float64, bfloat16
+    """
+
+def ncrelu(
+    x: Tensor | ndarray,
+    dim: int = 1,
+) -> Tensor:
+    """Joins max(x, 0) and min(x, 0) along `dim`, which doubles.
+
+    Dtypes:
+        x: float32, float16, float64, bfloat16
+    """
+
+def perspective_transform(
+    source: Tensor | ndarray,
+    destination: Tensor | ndarray,
+) -> Tensor:
+    """The [..., 3, 3] homography that takes the [..., 4, 2] points `source`, in (x, y) order, to
+    `destination`. Leading axes broadcast. A degenerate quad gives the zero matrix.
+
+    Dtypes:
+        source: float32, float64
+        destination: float32, float64
+    """
+
+def warp_perspective(
+    image: Tensor | ndarray,
+    matrix: Tensor | ndarray,
+    size: Sequence[int] | None = None,
+    interpolation: Literal['nearest', 'linear', 'cubic'] = 'linear',
+    border: Literal['constant', 'replicate', 'reflect', 'reflect101', 'wrap'] = 'constant',
+    border_value: float | Sequence[float] = 0.0,
+    inverse: bool = False,
+    layout: Literal['nchw', 'nhwc'] = 'nchw',
+) -> Tensor:
+    """Warps `image` by a [3, 3] or [N, 3, 3] `matrix` that maps source (x, y, 1) to destination,
+    or the other way if `inverse`. `size` is (height, width), by default the image's.
+
+    Dtypes:
+        image: float32, uint8, uint16, float16, float64, bfloat16
+        matrix: float32, float64
+    """
+
+def warp_affine(
+    image: Tensor | ndarray,
+    matrix: Tensor | ndarray,
+    size: Sequence[int] | None = None,
+    interpolation: Literal['nearest', 'linear', 'cubic'] = 'linear',
+    border: Literal['constant', 'replicate', 'reflect', 'reflect101', 'wrap'] = 'constant',
+    border_value: float | Sequence[float] = 0.0,
+    inverse: bool = False,
+    layout: Literal['nchw', 'nhwc'] = 'nchw',
+) -> Tensor:
+    """Like warp_perspective, with a [2, 3] or [N, 2, 3] `matrix`.
+
+    Dtypes:
+        image: float32, uint8, uint16, float16, float64, bfloat16
+        matrix: float32, float64
+    """
+
+def warp_crops(
+    images: Tensor | ndarray,
+    matrices: Tensor | ndarray,
+    image_index: Tensor | ndarray,
+    size: Sequence[int],
+    interpolation: Literal['nearest', 'linear', 'cubic'] = 'linear',
+    border: Literal['constant', 'replicate', 'reflect', 'reflect101', 'wrap'] = 'constant',
+    border_value: float | Sequence[float] = 0.0,
+    inverse: bool = False,
+    layout: Literal['nchw', 'nhwc'] = 'nchw',
+    mean: float | Sequence[float] = 0.0,
+    std: float | Sequence[float] = 1.0,
+    reverse_channels: bool = False,
+    dtype: Literal['float32', 'float16', 'bfloat16'] = 'float32',
+) -> Tensor:
+    """Cuts K perspective crops of `size` (height, width) from `images`, as [K, C, height, width].
+    Crop k warps image `image_index[k]` by `matrices[k]`. Its channels are reversed if asked, and
+    each value becomes (value - mean) / std. An index outside the batch gives border value.
+
+    Dtypes:
+        images: float32, uint8, uint16, float16, float64, bfloat16
+        matrices: float32, float64
+        image_index: int32, int64
+    """

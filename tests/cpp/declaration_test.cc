@@ -1,0 +1,62 @@
+// An author's mistakes in a declaration each get a message that says what to fix.
+#include <gtest/gtest.h>
+#include <oneop/signature.h>
+
+#include <functional>
+
+#include "src/core/core.h"
+
+namespace oneop {
+namespace {
+
+struct Example {
+  enum class Mode { a, b } mode = Mode::a;
+  int first = 0;
+  int second = 0;
+};
+
+using Declare = std::function<void(Signature<Example>&)>;
+
+detail::Definition define(const char* name, const Declare& declare) {
+  detail::Definition definition;
+  definition.name = name;
+  Signature<Example> signature(definition);
+  declare(signature);
+  core::complete(definition);
+  return definition;
+}
+
+void plain(Signature<Example>& op) { op.input("x").output("y"); }
+
+void expect_message(const char* part, const Declare& declare) {
+  try {
+    const detail::Definition forward = define("forward", plain);
+    const detail::Definition definition = define("example", declare);
+    if (definition.backward_of != nullptr) core::check_backward(definition, &forward);
+    ADD_FAILURE() << "accepted, instead of: " << part;
+  } catch (const std::logic_error& problem) {
+    EXPECT_PRED_FORMAT2(testing::IsSubstring, part, problem.what());
+  }
+}
+
+TEST(Declaration, OnnxTypeIsCamelCase) { EXPECT_EQ(define("my_op_2d", plain).onnx_type, "MyOp2d"); }
+
+TEST(Declaration, Mistakes) {
+  using Op = Signature<Example>&;
+  expect_message("declare 1 to 16 outputs", [](Op op) { op.input("x"); });
+  expect_message("'x' is declared twice", [](Op op) { op.input("x").output("x"); });
+  expect_message("Python reserves it", [](Op op) { op.input("lambda").output("y"); });
+  expect_message("use letters, digits", [](Op op) { op.input("x); import os").output("y"); });
+  expect_message("optional() must follow the input()", [](Op op) { op.input("x").output("y").optional(); });
+  expect_message("no required input has its dtype", [](Op op) { op.input("x").output("y", Floating::named("U")); });
+  expect_message("'a' is not the name of a dtype",
+                 [](Op op) { op.input("x").output("y").typed_by("mode").choice("mode", &Example::mode, {"a", "b"}); });
+  expect_message("required attribute 'second' before", [](Op op) {
+    op.input("x").output("y").attribute("first", &Example::first).attribute("second", &Example::second).required();
+  });
+  expect_message("input 'dy' must be named after", [](Op op) { op.backward_of("forward").input("dy").output("grad_x"); });
+  expect_message("output 'dx' must be grad_<input>", [](Op op) { op.backward_of("forward").input("grad_y").output("dx"); });
+}
+
+}  // namespace
+}  // namespace oneop

@@ -1,0 +1,58 @@
+// Any attributes and shapes are either refused with a message or give outputs of a sane size.
+#include <fuzzer/FuzzedDataProvider.h>
+
+#include "../harness.h"
+
+namespace oneop::test {
+namespace {
+
+int64_t extent(FuzzedDataProvider& data) {
+  return data.ConsumeIntegralInRange(0, 7) == 0 ? data.ConsumeIntegral<int64_t>() : data.ConsumeIntegralInRange(0, 6);
+}
+
+Value value_for(const OneopAttribute& attribute, FuzzedDataProvider& data) {
+  const int kinds[] = {ONEOP_NONE, attribute.kind, attribute.kind, data.ConsumeIntegralInRange<int>(0, ONEOP_OTHER)};
+  Value value{static_cast<OneopKind>(data.PickValueInArray(kinds)), {}, {}, {}};
+  if (value.kind == ONEOP_STRING) value.text = data.ConsumeRandomLengthString(80);
+  if (value.kind == ONEOP_NONE || value.kind == ONEOP_STRING || value.kind == ONEOP_OTHER) return value;
+  for (int count = value.kind > ONEOP_STRING ? data.ConsumeIntegralInRange(0, 4) : 1; count > 0; --count) {
+    if (value.kind == ONEOP_FLOAT || value.kind == ONEOP_FLOATS) {
+      value.floats.push_back(bit_cast<float>(data.ConsumeIntegral<uint32_t>()));
+    } else {
+      value.ints.push_back({extent(data), nullptr});
+    }
+  }
+  return value;
+}
+
+void fuzz(FuzzedDataProvider data) {
+  const OneopLibrary& table = hosts::library();
+  const OneopOperator& op = *table.operators[data.ConsumeIntegralInRange(0, table.operator_count - 1)];
+  std::vector<Value> values(op.attribute_count);
+  for (int i = 0; i < op.attribute_count; ++i) values[i] = value_for(op.attributes[i], data);
+  const hosts::Attributes attributes(values);
+  hosts::Call call(op, attributes);
+  for (int i = 0; i < op.input_count; ++i) {
+    int64_t shape[10];
+    const int rank = data.ConsumeIntegralInRange(-1, 10);
+    for (int axis = 0; axis < rank; ++axis) shape[axis] = extent(data);
+    call.inputs[i] = rank < 0 ? hosts::absent_tensor() : hosts::make_tensor(nullptr, data.ConsumeIntegralInRange(-1, 33), rank, shape);
+  }
+  try {
+    call.infer();
+    for (int i = 0; i < op.output_count; ++i) {
+      if (hosts::byte_count(call.outputs[i]) < 0) __builtin_trap();
+    }
+  } catch (const std::invalid_argument& problem) {
+    if (std::string(problem.what()).rfind(hosts::qualified_name(op), 0) != 0) __builtin_trap();
+  }
+}
+
+}  // namespace
+}  // namespace oneop::test
+
+// NOLINTNEXTLINE(readability-identifier-naming)
+extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
+  oneop::test::fuzz({data, size});
+  return 0;
+}

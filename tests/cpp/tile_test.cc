@@ -1,0 +1,144 @@
+// Every vectorised path of the warp against the scalar one, at all short widths and misalignments.
+// Pages that cannot be read lie against the images, so that a wide access past one faults.
+#include <gtest/gtest.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <random>
+
+#include "ops/warp/tile.h"
+
+namespace oneop::ops::warp {
+namespace {
+
+class Guarded {
+ public:
+  // The image ends at the upper guard, or starts at the lower one.
+  Guarded(DType dtype, int64_t channels, int64_t height, int64_t width, bool interleaved, bool at_end) {
+    const auto page = static_cast<size_t>(getpagesize());
+    const auto bytes = static_cast<size_t>(channels * height * width * size_of(dtype));
+    const size_t inner = (bytes + page - 1) / page * page;
+    size_ = inner + 2 * page;
+    start_ = static_cast<char*>(mmap(nullptr, size_, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+    mprotect(start_ + page, inner, PROT_READ | PROT_WRITE);
+    const int64_t step = interleaved ? channels : 1;
+    images = {start_ + page + (at_end ? inner - bytes : 0), dtype, 1, channels, height, width,
+              0, interleaved ? 1 : height * width, width * step, step};
+  }
+  Guarded(const Guarded&) = delete;
+  Guarded& operator=(const Guarded&) = delete;
+  ~Guarded() { munmap(start_, size_); }
+
+  double operator[](int64_t i) const { return load<double>(images.data, images.dtype, i); }
+  void randomize(std::minstd_rand& engine) const {
+    Pixels::visit(images.dtype, [&](auto zero) {
+      using T = decltype(zero);
+      for (int64_t i = 0; i < images.elements(); ++i) static_cast<T*>(images.data)[i] = T(float(engine() % 256));
+    });
+  }
+
+  Images images{};
+
+ private:
+  char* start_;
+  size_t size_;
+};
+
+struct Format {
+  DType dtype;
+  int channels;
+  bool interleaved;
+};
+
+class TileTest : public testing::TestWithParam<std::tuple<Format, Interpolation>> {
+ protected:
+  // Calls fn(tile, source, make), where make(dtype, like) gives another guarded image.
+  template <class Fn>
+  void for_each_case(const Fn& fn) {
+    const Format format = std::get<0>(GetParam());
+    const Channels channels{{{7, 100, 0.5F}}};
+    // Angle and scale. Positions are multiples of 1/64 off any tie, so both paths pick the same taps.
+    const double motions[][2] = {{1, 0}, {0.875, 0.5}, {0, -1}, {-2.5, 0.25}, {0.25, 0.0625}};
+    for (int width = 1; width <= 37; ++width) {
+      const bool at_end = width % 2 == 0;
+      const Guarded source(format.dtype, format.channels, 1 + width * 7 % 23, 1 + width * 11 % 41, format.interleaved, at_end);
+      source.randomize(engine);
+      for (const auto& [a, b] : motions) {
+        const int64_t height = 9;
+        const Images& in = source.images;
+        // The centre of the output reads near the source's last or first pixel, or its middle.
+        const double reach = engine() % 3 / 2.0;
+        const double x = floor(reach * double(in.width) - a * width / 2 + b * 4) + 0x1p-6;
+        const double y = floor(reach * double(in.height) - b * width / 2 - a * 4) + 0x1p-6;
+        Nine m = {a, -b, x, b, a, y, 0, 0, 1};
+        Job job{in, {}, {m, DType::float64, 3, 1, {0, 3, 1}}, nullptr, DType::unknown, 0, std::get<1>(GetParam()),
+                static_cast<Border>(engine() % 8 % 5), true, false};
+        const Homography homography = job.homography(0);
+        const Rect rect{0, 0, width, height};
+        const auto make = [&](DType dtype, int64_t h, int64_t w) { return Guarded(dtype, format.channels, h, w, format.interleaved, at_end); };
+        SCOPED_TRACE(testing::Message() << "width " << width << ", motion " << a << " " << b);
+        fn(job, Tile{job, channels, homography, 0, 0, rect, Frame::over(homography, rect)}, make);
+        if (HasFatalFailure()) return;
+      }
+    }
+  }
+
+  static void expect_near(const Guarded& got, const Guarded& expected, double limit) {
+    for (int64_t i = 0; i < got.images.elements(); ++i) ASSERT_NEAR(got[i], expected[i], limit) << "element " << i;
+  }
+
+  std::minstd_rand engine{1};
+};
+
+TEST_P(TileTest, Forward) {
+  for_each_case([](Job& job, const Tile& tile, const auto& make) {
+    for (const bool normalize : {false, true}) {
+      const DType dtype = normalize ? DType::float32 : job.source.dtype;
+      const Guarded got = make(dtype, tile.rect.y1, tile.rect.x1);
+      const Guarded expected = make(dtype, tile.rect.y1, tile.rect.x1);
+      job.normalize = normalize;
+      job.target = got.images;
+      ASSERT_TRUE(ONEOP_CHOOSE_SIMD(forward)(tile));
+      job.target = expected.images;
+      scalar::forward(tile);
+      // One step of the dtype, for values up to 512.
+      expect_near(got, expected, dtype == DType::float32 ? 1e-3 : dtype == DType::bfloat16 ? 2 : dtype == DType::float16 ? 0.25 : 1);
+    }
+  });
+}
+
+TEST_P(TileTest, Backward) {
+  for_each_case([&](Job& job, const Tile& tile, const auto& make) {
+    const Guarded upstream = make(DType::float32, tile.rect.y1, tile.rect.x1);
+    upstream.randomize(engine);
+    job.target = upstream.images;
+    Nine vector = {};
+    Nine plain = {};
+    ASSERT_TRUE(ONEOP_CHOOSE_SIMD(add_matrix_gradient)(tile, vector));
+    scalar::add_matrix_gradient(tile, plain);
+    double largest = 1e5;
+    for (const double entry : plain) largest = max(largest, abs(entry));
+    for (int i = 0; i < 9; ++i) ASSERT_NEAR(vector[i], plain[i], 1e-4 * largest) << "entry " << i;
+
+    if (job.source.dtype != DType::float32) return;
+    const Guarded got = make(DType::float32, job.source.height, job.source.width);
+    const Guarded expected = make(DType::float32, job.source.height, job.source.width);
+    const int64_t middle = job.source.height / 2;
+    ASSERT_TRUE(ONEOP_CHOOSE_SIMD(add_source_gradient)(tile, {got.images, 0, middle}));
+    ASSERT_TRUE(ONEOP_CHOOSE_SIMD(add_source_gradient)(tile, {got.images, middle, job.source.height}));
+    scalar::add_source_gradient(tile, {expected.images, 0, job.source.height});
+    expect_near(got, expected, 0.05);
+  });
+}
+
+constexpr Format kFormats[] = {
+    {DType::uint8, 1, false},   {DType::uint8, 4, false},   {DType::uint8, 2, true},     {DType::uint8, 3, true},
+    {DType::uint8, 4, true},    {DType::uint16, 2, false},  {DType::float16, 1, false},  {DType::bfloat16, 1, false},
+    {DType::float16, 3, true},  {DType::float32, 4, false}, {DType::float32, 2, true},   {DType::float32, 3, true},
+    {DType::float32, 4, true},  {DType::float32, 5, true},  {DType::float32, 19, true}};
+
+INSTANTIATE_TEST_SUITE_P(Tile, TileTest, testing::Combine(testing::ValuesIn(kFormats),
+                         testing::Values(Interpolation::nearest, Interpolation::linear, Interpolation::cubic)));
+
+}  // namespace
+}  // namespace oneop::ops::warp

@@ -1,0 +1,182 @@
+"""Builds and runs everything under examples/, and the code in the manual."""
+
+import json
+import re
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+from support import ROOT, TILT, Call, cli, cmake, needs_torchscript, noise, python, run, run_onnx
+
+import oneop
+
+EXAMPLES = ROOT / "examples"
+
+
+def example(name, *args, **options):
+    return run(sys.executable, EXAMPLES / name, *args, **options)
+
+
+def numbers(text):
+    return [float(it) for it in re.findall(r"\d+\.\d+(?:e[-+]\d+)?", text)]
+
+
+def test_demo(tmp_path):
+    output = example("straighten/straighten.py", "--out", tmp_path).stdout
+    warp, whole = numbers(next(it for it in output.splitlines() if "difference" in it))
+    assert warp == 0
+    assert whole < 1e-5
+    assert "kornia" in output
+    assert sorted(it.name for it in tmp_path.iterdir()) == ["straighten.onnx", "straighten.png"]
+
+
+@pytest.fixture
+def photo(monkeypatch):
+    monkeypatch.syspath_prepend(EXAMPLES / "straighten")
+    return __import__("photo")
+
+
+def test_photos_as_people_have_them(photo, tmp_path):
+    import cv2
+
+    grey = np.kron([[0, 80, 160], [240, 200, 40]], np.ones((16, 16))).astype(np.uint8)
+    image, exif = Image.fromarray(grey), Image.Exif()
+    exif[0x0112] = 6
+    for mode in ("L", "LA", "P", "RGB", "RGBA"):
+        image.convert(mode).save(tmp_path / f"{mode}.png")
+    image.convert("CMYK").save(tmp_path / "cmyk.jpg", quality=98)
+    image.rotate(90, expand=True).save(tmp_path / "turned.jpg", quality=98, exif=exif)
+    for channels in (1, 3, 4):
+        deep = np.dstack([grey] * min(channels, 3) + [grey * 0 + 255] * (channels == 4)).astype(np.uint16) * 257
+        cv2.imwrite(str(tmp_path / f"deep{channels}.png"), deep)
+    for path in tmp_path.iterdir():
+        np.testing.assert_allclose(photo.read(path), np.dstack([grey] * 3) / 255, atol=0.02, err_msg=path.name)
+    Image.new("RGBA", (2, 2)).save(tmp_path / "clear.png")
+    assert (photo.read(tmp_path / "clear.png") == 1).all()
+
+
+def test_corners_as_people_type_them(photo):
+    for text in ("1,2 9,2 9,8 1,8", "(1, 2), (9, 2), (9, 8), (1, 8)", "1 2;9 2;9.0 8;1 8"):
+        assert photo.parse_corners(text).tolist() == [[1, 2], [9, 2], [9, 8], [1, 8]]
+    for text in ("1,2 9,2", "1,2 9,8 9,2 1,8", "a,b 9,2 9,8 1,8"):
+        with pytest.raises(ValueError, match="corners"):
+            photo.parse_corners(text)
+
+
+def test_alignment(tmp_path):
+    start, end = numbers(example("align.py", "--out", tmp_path / "plot.png").stdout.split("Corner error")[1])[:2]
+    assert start > 10
+    assert end < 0.1
+    assert (tmp_path / "plot.png").exists()
+
+
+def test_lltm_training(tmp_path):
+    start, end, gap = numbers(example("train_lltm.py", "--out", tmp_path / "plot.png").stdout.split("Loss")[1])[:3]
+    assert end < start / 20
+    assert gap < 0.01
+
+
+def test_crops_need_neither_pytorch_nor_opencv(tmp_path):
+    example("crops/export.py", tmp_path / "crops.onnx")
+    blocked = "import runpy, sys; sys.modules.update(torch=None, cv2=None); del sys.argv[0]; runpy.run_path(sys.argv[0], run_name='__main__')"
+    output = python(blocked, EXAMPLES / "crops/run.py", "crops.onnx", "--count", 7, cwd=tmp_path).stdout
+    assert "crops (7, 3, 48, 160), scores (7, 10)" in output
+    assert np.asarray(Image.open(tmp_path / "crops.png")).std() > 30
+
+
+def run_program(*command, inputs):
+    values = " ".join(str(value) for it in inputs for value in it.flatten().tolist())
+    return torch.tensor([float(it) for it in run(*command, input=values).stdout.split()])
+
+
+@pytest.fixture
+def model():
+    class Model(torch.nn.Module):
+        def forward(self, image, matrix):
+            return oneop.ops.ncrelu(oneop.ops.warp_perspective(image, matrix, (6, 7)) - 0.5)
+
+    return Model(), (noise((1, 3, 8, 9)), torch.tensor(TILT))
+
+
+@pytest.fixture(scope="module")
+def run_model():
+    """One test holds all its users, since it is slow to build."""
+    build = cmake(EXAMPLES / "libtorch", ROOT / "build" / "examples" / "libtorch", f"-DTORCH={Path(torch.__file__).parent}")
+
+    def call(library, path, inputs):
+        shapes = [",".join(map(str, it.shape)) for it in inputs]
+        return run_program(build / "run_model", library, path, *shapes, inputs=inputs)
+
+    return call
+
+
+@needs_torchscript
+@pytest.mark.xdist_group("libtorch")
+def test_libtorch(run_model, model, tmp_path):
+    module, inputs = model
+    torch.jit.script(module).save(tmp_path / "model.pt")
+    torch._inductor.aoti_compile_and_package(torch.export.export(module, inputs), package_path=str(tmp_path / "model.pt2"))
+    assert torch.equal(torch._inductor.aoti_load_package(tmp_path / "model.pt2")(*inputs), module(*inputs))
+    for name in ("model.pt", "model.pt2"):
+        assert torch.equal(run_model(oneop.library_path(), tmp_path / name, inputs), module(*inputs).flatten())
+
+
+def test_onnxruntime_in_cpp(model, tmp_path):
+    module, inputs = model
+    prefix = ROOT / "build" / "examples" / "onnxruntime-sdk"
+    if not prefix.exists():
+        run(sys.executable, ROOT / "tools" / "fetch_headers.py", prefix, "onnxruntime")
+    build = cmake(EXAMPLES / "onnxruntime", tmp_path / "build", f"-DCMAKE_PREFIX_PATH={prefix}")
+    oneop.onnx.export(module, inputs, tmp_path / "model.onnx")
+    got = run_program(build / "run_onnx", oneop.library_path(), tmp_path / "model.onnx", inputs=inputs)
+    assert torch.equal(got, module(*inputs).flatten())
+
+
+def statuses(library):
+    cells = json.loads(cli("check", "--quick", "--json", library).stdout)["cells"]
+    return {it["runtime"] for it in cells if it["status"] == "passed"}
+
+
+EVERYWHERE = {"eager", "compile", "torchscript", "onnxruntime"}
+
+
+@needs_torchscript
+@pytest.mark.xdist_group("libtorch")
+@pytest.mark.skipif(not list(Path("/usr/include").glob("opencv*/opencv2/imgproc.hpp")), reason="needs libopencv-imgproc-dev")
+def test_opencv_warp(run_model, tmp_path):
+    library = cmake(EXAMPLES / "opencv_warp", tmp_path / "build") / "libwarp_perspective.so"
+    assert statuses(library) == EVERYWHERE | {"gradient"}
+    torch.ops.load_library(library)
+
+    def shifted(image, warp):
+        return torch.ops.my_ops.warp_perspective(image, warp) + 1
+
+    inputs = noise((32, 32)), torch.tensor([[1.0, 0, -2], [0, 1, -3], [0, 0, 1]])
+    expected = inputs[0][3:11, 2:10] + 1
+    for module in (torch.jit.trace(shifted, inputs), torch.jit.script(shifted)):
+        module.save(str(tmp_path / "model.pt"))
+        assert torch.equal(run_model(library, tmp_path / "model.pt", inputs), expected.flatten())
+    with pytest.raises(RuntimeError, match=r"my_ops::warp_perspective: OpenCV"):
+        shifted(torch.ones(0, 4), inputs[1])
+    oneop.load(library)
+    oneop.onnx.export(Call(shifted), inputs, tmp_path / "model.onnx")
+    assert torch.equal(run_onnx(tmp_path / "model.onnx", *inputs)[0], expected)
+
+
+def test_rms_norm():
+    assert statuses(EXAMPLES / "rms_norm") == EVERYWHERE | {"gradient", "portable"}
+    x, weight = torch.randn(5, 64).bfloat16(), torch.randn(64)
+    expected = torch.nn.functional.rms_norm(x.float(), [64], weight, 1e-6).bfloat16()
+    torch.testing.assert_close(oneop.load(EXAMPLES / "rms_norm").rms_norm(x, weight), expected)
+
+
+def test_rotated_nms():
+    assert statuses(EXAMPLES / "rotated_nms") == EVERYWHERE
+    # A square and the same turned by 45 degrees have an IoU of 1 / sqrt(2).
+    boxes = torch.tensor([[0, 0, 2, 2, 0], [0, 0, 2, 2, torch.pi / 4], [9, 9, 2, 2, 0]])
+    nms = oneop.load(EXAMPLES / "rotated_nms").rotated_nms
+    for threshold, keep, count in ((0.70, [1, 2, -1], 2), (0.71, [1, 2, 0], 3)):
+        assert [it.tolist() for it in nms(boxes, torch.tensor([0.1, 0.9, 0.5]), threshold)] == [keep, count]

@@ -1,0 +1,86 @@
+"""TensorRT, as far as it goes without a GPU."""
+
+import importlib.util
+import os
+from pathlib import Path
+
+import onnx
+import pytest
+import torch
+from everything import DYNAMIC, Everything, inputs
+from support import DATA, Call, cli, python, run
+
+import oneop
+
+needs_rtx = pytest.mark.skipif(not importlib.util.find_spec("tensorrt_rtx"), reason="needs tensorrt-rtx")
+needs_headers = pytest.mark.skipif("TENSORRT_ROOT" not in os.environ, reason="needs TensorRT's headers in TENSORRT_ROOT")
+
+BUILD_ENGINE = """
+    import sys, tensorrt_rtx as trt
+    logger = trt.Logger(trt.Logger.ERROR)
+    builder = trt.Builder(logger)
+    for library in sys.argv[2:]:
+        assert trt.get_plugin_registry().load_library(library)
+    network, config = builder.create_network(), builder.create_builder_config()
+    parser = trt.OnnxParser(network, logger)
+    assert parser.parse_from_file(sys.argv[1]), parser.get_error(0)
+    profile = builder.create_optimization_profile()
+    for tensor in map(network.get_input, range(network.num_inputs)):
+        shapes = ([size if it < 0 else it for it in tensor.shape] for size in (2, 16, 64))
+        profile.set_shape(tensor.name, *shapes)
+    config.add_optimization_profile(profile)
+    assert builder.build_serialized_network(network, config).nbytes > 0
+    print([tuple(network.get_output(i).shape) for i in range(network.num_outputs)])
+"""
+
+
+def export(path, *mode, portable=False):
+    oneop.onnx.export(Everything(*mode), inputs(), path, target="tensorrt", portable=portable, dynamic_shapes=DYNAMIC)
+    assert oneop.onnx.verify(path, "tensorrt").findings == []
+    return path
+
+
+def test_plugin_attributes_and_casts(tmp_path):
+    graph = onnx.load(export(tmp_path / "model.onnx")).graph
+    plugins = [it for it in graph.node if it.domain == "oneop"]
+    assert len(plugins) == 6
+    for node in plugins:
+        strings = {it.name: it.s for it in node.attribute}
+        assert (strings["plugin_namespace"], strings["plugin_version"]) == (b"oneop", b"1")
+    assert [it.op_type for it in graph.node if "frames" in it.input] == ["Cast"]
+
+
+def test_dtypes_that_a_plugin_cannot_give_are_refused(tmp_path):
+    for dtype, message in ((torch.uint8, "image: a TensorRT plugin cannot take uint8"), (torch.float64, "no float64")):
+        with pytest.raises(oneop.OneopError, match=message):
+            oneop.onnx.export(Call(oneop.ops.warp_perspective), (torch.ones(4, 4).to(dtype), torch.eye(3)), tmp_path / "m.onnx", target="tensorrt")
+
+
+@needs_rtx
+def test_tensorrt_rtx_compiles_the_portable_graph(tmp_path):
+    shapes = python(BUILD_ENGINE, export(tmp_path / "model.onnx", "cubic", "reflect", portable=True)).stdout
+    assert "[(-1, 3, 5, 9), (-1, 2)]" in shapes
+
+
+@pytest.fixture
+def library(nvcc, tmp_path):
+    options = ("--tensorrt", os.environ["TENSORRT_ROOT"], "--out", tmp_path)
+    return cli("build", *options, env={"ONEOP_NO_CUDA": ""}).stdout.strip()
+
+
+@needs_headers
+def test_life_cycle_through_nvidias_interfaces(library, nvcc, tmp_path):
+    assert "nvinfer" not in run("readelf", "-d", library).stdout
+    folders = (Path(os.environ["TENSORRT_ROOT"], "include"), Path(nvcc).resolve().parents[1] / "include")
+    program = tmp_path / "life_cycle"
+    run("c++", "-std=c++17", *(f"-isystem{it}" for it in folders), DATA / "tensorrt_life_cycle.cc", "-o", program, "-ldl")
+    done = run(program, library, env={"CUDA_VISIBLE_DEVICES": ""})
+    assert done.stdout == "the life cycle ran\n"
+    assert "oneop::warp_perspective: matrix: expected shape" in done.stderr
+    assert "oneop::warp_perspective: CUDA: " in done.stderr  # enqueue got as far as the launch
+
+
+@needs_rtx
+@needs_headers
+def test_tensorrt_rtx_builds_an_engine_with_the_plugins(library, tmp_path):
+    assert "[(-1, 3, 5, 9), (-1, 2)]" in python(BUILD_ENGINE, export(tmp_path / "model.onnx"), library).stdout

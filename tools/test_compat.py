@@ -1,0 +1,46 @@
+"""Runs the one library built in .venv/ on the oldest and newest runtimes, and on ones too old."""
+
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+from oneop._library import PACKAGE
+
+ROOT = Path(__file__).resolve().parents[1]
+COMMON = ["pytest", "pytest-xdist", "onnx", "onnxscript", "rich"]
+ENVIRONMENTS = {
+    "oldest": ["torch==2.10.*", "onnxruntime==1.20.*", *COMMON],
+    "newest": ["torch", "onnxruntime", *COMMON],
+    "unsupported": ["torch==2.9.*", "onnxruntime==1.19.*", "onnx", "pytest"],
+}
+TESTS = ["one_file", "stored", "errors", "elementwise", "warp_values", "crops", "torch", "toolkit", "onnx"]
+
+
+def prepare(name: str) -> Path:
+    folder = ROOT / "build" / "compat" / name
+    python = folder / "bin" / "python"
+    if not python.exists():
+        subprocess.run([sys.executable, "-m", "venv", folder], check=True)
+    subprocess.run([python, "-m", "pip", "install", "-q", "--upgrade", "--no-compile", *ENVIRONMENTS[name]], check=True)
+    (site,) = folder.glob("lib/python*/site-packages")
+    shutil.rmtree(site / "oneop", ignore_errors=True)
+    shutil.copytree(PACKAGE, site / "oneop")
+    versions = "import torch, onnxruntime as o; print(torch.__version__, o.__version__)"
+    print(f"== {name}: PyTorch and ONNX Runtime", subprocess.check_output([python, "-c", versions], text=True), flush=True)
+    return python
+
+
+def main() -> int:
+    failed = False
+    for name in sys.argv[1:] or ENVIRONMENTS:
+        tests = ["-n", "auto", *(f"tests/python/test_{it}.py" for it in TESTS)]
+        if name == "unsupported":
+            tests = ["tests/compat/test_too_old.py"]
+        command = [prepare(name), "-m", "pytest", "-q", *tests]
+        failed |= subprocess.run(command, cwd=ROOT, check=False).returncode != 0
+    return int(failed)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
