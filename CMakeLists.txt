@@ -46,6 +46,9 @@ file(GLOB operator_sources CONFIGURE_DEPENDS ops/*/*.cc ops/*/*.cu)
 file(GLOB operator_references CONFIGURE_DEPENDS ops/*/reference.py)
 if(ONEOP_LIBRARY)
   oneop_add_library(oneop ${operator_sources} REFERENCE ${operator_references})
+  if(ONEOP_TESTS)  # a test build fails if any kernel spills registers
+    target_compile_options(oneop PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:-Xptxas=--warn-on-spills,--warning-as-error>")
+  endif()
   include(cmake/install.cmake)
 endif()
 

@@ -32,7 +32,9 @@ def _peer() -> tuple[str, Callable[..., Tensor]]:
     return "kornia", kornia.geometry.warp_perspective
 
 
-def _race(work: str, ours: Callable[[], Any], name: str, theirs: Callable[[], Any], target: float) -> Row:
+def _race(
+    work: str, ours: Callable[[], Any], name: str, theirs: Callable[[], Any], target: float
+) -> Row:
     return race(work, ours, {name: theirs}, note=f"target {target}x", cuda=True)
 
 
@@ -41,7 +43,13 @@ def ncrelu() -> Iterator[Row]:
         x = torch.randn(64, 256, 64, 64, device="cuda", dtype=dtype)
         assert torch.equal(ops.ncrelu(x), torch.cat([x.clamp(min=0), x.clamp(max=0)], 1))
         same_traffic = x.new_empty(x.numel() * 3 // 2)  # NCReLU reads once and writes twice
-        yield _race(f"NCReLU, {dtype}", functools.partial(ops.ncrelu, x), "device copy", same_traffic.clone, 0.9)
+        yield _race(
+            f"NCReLU, {dtype}",
+            functools.partial(ops.ncrelu, x),
+            "device copy",
+            same_traffic.clone,
+            0.9,
+        )
 
 
 def warp() -> Iterator[Row]:
@@ -50,14 +58,19 @@ def warp() -> Iterator[Row]:
         image, matrix = torch.rand(shape, device="cuda"), tilts(shape[0], *shape[2:]).cuda()
         ours = functools.partial(ops.warp_perspective, image, matrix)
         theirs = functools.partial(peer, image, matrix, shape[2:])
-        free = functools.partial(grid_sample, image, _grid(matrix.double(), *shape[2:]).float(), align_corners=True)
+        free = functools.partial(
+            grid_sample, image, _grid(matrix.double(), *shape[2:]).float(), align_corners=True
+        )
         torch.testing.assert_close(ours(), free(), atol=4e-3, rtol=0)
         work = "x".join(map(str, shape))
         yield _race(f"warp, {work}", ours, name, theirs, 4)
         yield _race(f"warp, {work}", ours, "grid_sample, given its grid", free, 1)
 
         leaves = [image.requires_grad_(), matrix.requires_grad_()]
-        steps = [functools.partial(gradients, it, leaves, torch.ones_like(image)) for it in (ours, theirs)]
+        steps = [
+            functools.partial(gradients, it, leaves, torch.ones_like(image))
+            for it in (ours, theirs)
+        ]
         torch.testing.assert_close(steps[0]()[0], steps[1]()[0], atol=2e-2, rtol=0)
         yield _race(f"warp forward + backward, {work}", steps[0], name, steps[1], 3)
 

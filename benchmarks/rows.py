@@ -13,7 +13,10 @@ from torch import Tensor
 
 from oneop._author.bench import duration, side_by_side
 
-HEADER = "| Work | Threads | oneop | Peer | Peer's time | Speed-up | Note |\n|---|--:|--:|---|--:|--:|---|"
+HEADER = (
+    "| Work | Threads | oneop | Peer | Peer's time | Speed-up "
+    "| Note |\n|---|--:|--:|---|--:|--:|---|"
+)
 
 
 @dataclass(frozen=True)
@@ -30,18 +33,38 @@ class Row:
         return self.theirs / self.ours
 
     def __str__(self) -> str:
-        cells = (self.work, self.threads, duration(self.ours), self.peer, duration(self.theirs), f"{self.ratio:.2f}x", self.note)
+        cells = (
+            self.work,
+            self.threads,
+            duration(self.ours),
+            self.peer,
+            duration(self.theirs),
+            f"{self.ratio:.2f}x",
+            self.note,
+        )
         return "| " + " | ".join(map(str, cells)) + " |"
 
 
 def race(
-    work: str, ours: Callable[[], Any], peers: dict[str, Callable[[], Any]], seconds: float = 2, note: str = "", cuda: bool = False
+    work: str,
+    ours: Callable[[], Any],
+    peers: dict[str, Callable[[], Any]],
+    seconds: float = 2,
+    note: str = "",
+    cuda: bool = False,
 ) -> Row:
     """Times oneop beside its peers, and reports the fastest of them."""
     times = side_by_side({"oneop": ours, **peers}, seconds, cuda)
     best = min(peers, key=lambda name: times[name])
     others = [f"{name} {duration(times[name])}" for name in peers if name != best]
-    return Row(work, torch.get_num_threads(), times["oneop"], best, times[best], "; ".join(filter(None, [*others, note])))
+    return Row(
+        work,
+        torch.get_num_threads(),
+        times["oneop"],
+        best,
+        times[best],
+        "; ".join(filter(None, [*others, note])),
+    )
 
 
 @contextlib.contextmanager
@@ -76,9 +99,13 @@ def peak_memory(function: Callable[[], Any]) -> float:
 
 def tilts(count: int, height: int, width: int) -> Tensor:
     """Random mild homographies."""
-    spread = torch.tensor([[0.06, 0.06, width / 40], [0.06, 0.06, height / 40], [0.04 / width, 0.04 / height, 0]])
+    spread = torch.tensor(
+        [[0.06, 0.06, width / 40], [0.06, 0.06, height / 40], [0.04 / width, 0.04 / height, 0]]
+    )
     return torch.eye(3) + torch.randn(count, 3, 3) * spread
 
 
-def gradients(function: Callable[..., Any], inputs: list[Tensor], upstream: Any) -> tuple[Tensor, ...]:
+def gradients(
+    function: Callable[..., Any], inputs: list[Tensor], upstream: Any
+) -> tuple[Tensor, ...]:
     return torch.autograd.grad(function(), inputs, upstream)

@@ -26,7 +26,9 @@ GROUPS = {
 
 
 def machine() -> str:
-    cpu = dict(re.findall(r"^(model name|model)\s*: (.*)", Path("/proc/cpuinfo").read_text(), re.MULTILINE))
+    cpu = dict(
+        re.findall(r"^(model name|model)\s*: (.*)", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
+    )
     packages = ("torch", "onnxruntime", "opencv-python-headless", "kornia")
     versions = ", ".join(f"{it} {importlib.metadata.version(it)}" for it in packages)
     kernels = oneop._library.open_file(None).instruction_set
@@ -34,26 +36,46 @@ def machine() -> str:
 
 
 def summary(rows: dict[tuple[warp.Case, int], Row]) -> str:
-    lines = ["| Interpolation | Threads | Cases | Geometric mean | Under 1.5x | Slowest case |", "|---|--:|--:|--:|--:|---|"]
+    lines = [
+        "| Interpolation | Threads | Cases | Geometric mean | Under 1.5x | Slowest case |",
+        "|---|--:|--:|--:|--:|---|",
+    ]
     for name, count in dict.fromkeys((case.interpolation, count) for case, count in rows):
         group = [row for (case, n), row in rows.items() if (case.interpolation, n) == (name, count)]
         worst = min(group, key=lambda it: it.ratio)
         mean = statistics.geometric_mean(it.ratio for it in group)
         low = sum(it.ratio < 1.5 for it in group)
-        lines.append(f"| {name} | {count} | {len(group)} | {mean:.2f}x | {low} | {worst.ratio:.2f}x: {worst.work.split(', ', 1)[1]} |")
+        lines.append(
+            f"| {name} | {count} | {len(group)} | {mean:.2f}x | {low} | "
+            f"{worst.ratio:.2f}x: {worst.work.split(', ', 1)[1]} |"
+        )
     return "\n".join(lines)
 
 
 def chart(rows: dict[tuple[warp.Case, int], Row], path: Path) -> None:
     figure = Figure(figsize=(11, 3.6), layout="constrained")
     formats = list(warp.FORMATS)
-    for axes, name in zip(figure.subplots(1, 3, sharex=True, sharey=True), warp.INTERPOLATIONS, strict=True):
+    for axes, name in zip(
+        figure.subplots(1, 3, sharex=True, sharey=True), warp.INTERPOLATIONS, strict=True
+    ):
         for order, count in enumerate(sorted({count for _, count in rows})):
-            group = [(case, row) for (case, n), row in rows.items() if (case.interpolation, n) == (name, count)]
+            group = [
+                (case, row)
+                for (case, n), row in rows.items()
+                if (case.interpolation, n) == (name, count)
+            ]
             heights = [formats.index(case.format) + 0.3 * order - 0.15 for case, _ in group]
-            axes.scatter([row.ratio for _, row in group], heights, s=14, alpha=0.6, label=f"{count} thread{'s' * (count > 1)}")
+            axes.scatter(
+                [row.ratio for _, row in group],
+                heights,
+                s=14,
+                alpha=0.6,
+                label=f"{count} thread{'s' * (count > 1)}",
+            )
         axes.axvline(1, color="black", linewidth=1)
-        axes.set(title=name, xscale="log", xlabel="times OpenCV's speed", ylim=(len(formats) - 0.5, -0.5))
+        axes.set(
+            title=name, xscale="log", xlabel="times OpenCV's speed", ylim=(len(formats) - 0.5, -0.5)
+        )
         axes.set_xticks([1, 2, 4, 8, 16], ["1", "2", "4", "8", "16"])
         axes.set_yticks(range(len(formats)), formats)
         axes.minorticks_off()
@@ -64,7 +86,12 @@ def chart(rows: dict[tuple[warp.Case, int], Row], path: Path) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("only", nargs="?", default="", help=f"a regular expression for warp cases or groups ({', '.join(GROUPS)})")
+    parser.add_argument(
+        "only",
+        nargs="?",
+        default="",
+        help=f"a regular expression for warp cases or groups ({', '.join(GROUPS)})",
+    )
     parser.add_argument("--threads", type=int, nargs="+", default=[1, 2])
     parser.add_argument("--seconds", type=float, default=0.15, help="at least, for each warp case")
     parser.add_argument("--out", type=Path, default=Path("out/bench"))
@@ -79,7 +106,12 @@ def main() -> None:
             for case in (it for it in warp.CASES if re.search(args.only, str(it))):
                 warps[case, count] = warp.measure(case, args.seconds)
                 print(warps[case, count], flush=True)
-            for row in (row for name, group in GROUPS.items() if re.search(args.only, name) for row in group()):
+            for row in (
+                row
+                for name, group in GROUPS.items()
+                if re.search(args.only, name)
+                for row in group()
+            ):
                 others.append(row)
                 print(row, flush=True)
 

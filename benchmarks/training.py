@@ -12,8 +12,12 @@ from torch import Tensor
 import oneop
 
 
-def _race_with_memory(work: str, ours: Callable[[], Any], peers: dict[str, Callable[[], Any]]) -> Row:
-    peaks = ", ".join(f"{name} {peak_memory(it):.1f}" for name, it in {"oneop": ours, **peers}.items())
+def _race_with_memory(
+    work: str, ours: Callable[[], Any], peers: dict[str, Callable[[], Any]]
+) -> Row:
+    peaks = ", ".join(
+        f"{name} {peak_memory(it):.1f}" for name, it in {"oneop": ours, **peers}.items()
+    )
     return race(work, ours, peers, 3, f"peak MB: {peaks}")
 
 
@@ -24,17 +28,30 @@ def warp() -> Iterator[Row]:
         matrix = tilts(shape[0], *shape[2:]).requires_grad_()
         upstream = torch.rand(shape)
         plain = kornia.geometry.warp_perspective
-        warps = {"oneop": oneop.ops.warp_perspective, "kornia": plain, "kornia compiled": torch.compile(plain)}
+        warps: dict[str, Any] = {
+            "oneop": oneop.ops.warp_perspective,
+            "kornia": plain,
+            "kornia compiled": torch.compile(plain),
+        }
         steps = {
-            name: functools.partial(gradients, functools.partial(it, image, matrix, shape[2:]), [image, matrix], upstream)
+            name: functools.partial(
+                gradients,
+                functools.partial(it, image, matrix, shape[2:]),
+                [image, matrix],
+                upstream,
+            )
             for name, it in warps.items()
         }
         for got, expected in zip(steps["oneop"](), steps["kornia"](), strict=True):
             assert (got - expected).norm() < 0.05 * expected.norm()  # kornia's positions are floats
-        yield _race_with_memory(f"warp forward + backward, {'x'.join(map(str, shape))}", steps.pop("oneop"), dict(steps))
+        yield _race_with_memory(
+            f"warp forward + backward, {'x'.join(map(str, shape))}", steps.pop("oneop"), dict(steps)
+        )
 
 
-def plain_lltm(x: Tensor, hidden: Tensor, cell: Tensor, weights: Tensor, bias: Tensor) -> tuple[Tensor, Tensor]:
+def plain_lltm(
+    x: Tensor, hidden: Tensor, cell: Tensor, weights: Tensor, bias: Tensor
+) -> tuple[Tensor, Tensor]:
     gates = torch.nn.functional.linear(torch.cat([hidden, x], 1), weights, bias).chunk(3, 1)
     new_cell = cell + torch.nn.functional.elu(gates[2]) * torch.sigmoid(gates[0])
     return torch.tanh(new_cell) * torch.sigmoid(gates[1]), new_cell
@@ -50,7 +67,11 @@ def lltm() -> Iterator[Row]:
     ours, plain = oneop.nn.LLTM(32, 128), PlainLLTM(32, 128)
     plain.weights, plain.bias = ours.weights, ours.bias
     x, hidden, cell = (torch.randn(16, width, requires_grad=True) for width in (32, 128, 128))
-    modules = {"oneop": ours, "plain": plain, "plain compiled": torch.compile(plain)}
+    modules: dict[str, Any] = {
+        "oneop": ours,
+        "plain": plain,
+        "plain compiled": torch.compile(plain),
+    }
     calls = {name: functools.partial(it, x, (hidden, cell)) for name, it in modules.items()}
     leaves, upstream = [x, hidden, cell, *ours.parameters()], [torch.randn(16, 128)] * 2
     steps = {name: functools.partial(gradients, it, leaves, upstream) for name, it in calls.items()}

@@ -4,6 +4,7 @@ import functools
 import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Literal
 
 import cv2
 import numpy as np
@@ -13,8 +14,12 @@ from rows import Row, duration, side_by_side
 
 from oneop import ops
 
-INTERPOLATIONS = {"linear": cv2.INTER_LINEAR, "nearest": cv2.INTER_NEAREST, "cubic": cv2.INTER_CUBIC}
-FORMATS = {
+INTERPOLATIONS = {
+    "linear": cv2.INTER_LINEAR,
+    "nearest": cv2.INTER_NEAREST,
+    "cubic": cv2.INTER_CUBIC,
+}
+FORMATS: dict[str, tuple[str, int, Literal["nchw", "nhwc"]]] = {
     "uint8 x1": ("uint8", 1, "nchw"),
     "uint8 x3 interleaved": ("uint8", 3, "nhwc"),
     "uint8 x4 interleaved": ("uint8", 4, "nhwc"),
@@ -52,7 +57,9 @@ CASES = [Case(*it) for it in itertools.product(INTERPOLATIONS, FORMATS, SIZES, M
 def geometry(motion: str, height: int, width: int) -> tuple[NDArray[np.float64], tuple[int, int]]:
     """A matrix about the centre, never quite affine, and the output's (height, width)."""
     degrees, scale, shift = MOTIONS[motion]
-    size = {"90°": (width, height), "shrink": (height // 2, width // 2)}.get(motion, (height, width))
+    size = {"90°": (width, height), "shrink": (height // 2, width // 2)}.get(
+        motion, (height, width)
+    )
     cos, sin = scale * np.cos(np.radians(degrees)), scale * np.sin(np.radians(degrees))
     centre = np.array([[1, 0, -width / 2], [0, 1, -height / 2], [0, 0, 1]])
     turn = np.array([[cos, -sin, 0], [sin, cos, 0], [0.04 / width, 0.03 / height, 1]])
@@ -96,8 +103,18 @@ def scaling() -> Iterator[Row]:
         dtype, _, layout = FORMATS[name]
         calls = {}
         for height, width in ((1080, 1920), (3415, 6072)):
-            images = random_images(dtype, (height, width, 3) if layout == "nhwc" else (3, height, width))
+            images = random_images(
+                dtype, (height, width, 3) if layout == "nhwc" else (3, height, width)
+            )
             matrix = torch.from_numpy(geometry("tilt", height, width)[0])
-            calls[str(height)] = functools.partial(ops.warp_perspective, images, matrix, layout=layout)
+            calls[str(height)] = functools.partial(
+                ops.warp_perspective, images, matrix, layout=layout
+            )
         times = side_by_side(calls, 2)  # type: ignore[arg-type]
-        yield Row(f"linear, {name}, 3415x6072", torch.get_num_threads(), times["3415"], "10 x its 1080p time", 10 * times["1080"])
+        yield Row(
+            f"linear, {name}, 3415x6072",
+            torch.get_num_threads(),
+            times["3415"],
+            "10 x its 1080p time",
+            10 * times["1080"],
+        )

@@ -22,7 +22,9 @@ def corner_error(matrix: Tensor) -> float:
     """How far the image's corners land from where they should, in pixels."""
     corners = torch.tensor([[0, 0, 1], [SIDE, 0, 1], [SIDE, SIDE, 1], [0, SIDE, 1]]).double()
     found, expected = (corners @ it.detach().T for it in (matrix, TRUTH))
-    return (found[:, :2] / found[:, 2:] - expected[:, :2] / expected[:, 2:]).norm(dim=1).max().item()
+    return (
+        (found[:, :2] / found[:, 2:] - expected[:, :2] / expected[:, 2:]).norm(dim=1).max().item()
+    )
 
 
 def main() -> None:
@@ -40,7 +42,9 @@ def main() -> None:
     errors = []
     # Blurred views first, so that there is a slope to follow from far away.
     for blur, rate in track([(8, 4e-3), (3, 1e-3), (1, 3e-4), (0, 5e-5)], "Aligning"):
-        source, target = (torch.tensor(skimage.filters.gaussian(it, blur)).float() for it in (first, second))
+        source, target = (
+            torch.tensor(skimage.filters.gaussian(it, blur)).float() for it in (first, second)
+        )
         for step in range(120):
             matrix = to_unit.inverse() @ (torch.eye(3) + change) @ to_unit
             difference = warp_perspective(source, matrix, interpolation="cubic") - target
@@ -53,7 +57,10 @@ def main() -> None:
 
     figure = Figure(figsize=(13, 4), layout="constrained")
     before, after, curve = figure.subplots(1, 3)
-    for axes, title, picture in ((before, "before", first - second), (after, "after", difference.detach())):
+    for axes, title, picture in (
+        (before, "before", first - second),
+        (after, "after", difference.detach()),
+    ):
         axes.imshow(picture, cmap="RdBu", vmin=-0.6, vmax=0.6)
         axes.set(title=f"Difference {title}", xticks=[], yticks=[])
     curve.semilogy(errors)

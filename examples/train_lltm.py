@@ -16,7 +16,9 @@ STEPS, LENGTH, BATCH, STATE = 300, 10, 64, 32
 class PlainLLTM(oneop.nn.LLTM):
     def forward(self, input: Tensor, state: tuple[Tensor, Tensor]) -> tuple[Tensor, Tensor]:
         hidden, cell = state
-        gates = torch.nn.functional.linear(torch.cat([hidden, input], 1), self.weights, self.bias).chunk(3, 1)
+        gates = torch.nn.functional.linear(
+            torch.cat([hidden, input], 1), self.weights, self.bias
+        ).chunk(3, 1)
         cell = cell + torch.nn.functional.elu(gates[2]) * torch.sigmoid(gates[0])
         return torch.tanh(cell) * torch.sigmoid(gates[1]), cell
 

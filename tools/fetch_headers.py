@@ -28,7 +28,9 @@ async def fetch(folder: Path, name: str) -> None:
     spec = MatchSpec(PACKAGES[name])
     with tempfile.TemporaryDirectory() as scratch:
         cache, prefix = Path(scratch, "cache"), Path(scratch, "prefix")
-        found = await Gateway().query(["conda-forge"], [Platform.current()], [spec], recursive=False)
+        found = await Gateway().query(
+            ["conda-forge"], [Platform.current()], [spec], recursive=False
+        )
         records = [record for records in found for record in records]
         if not records:
             raise LookupError(f"conda-forge has no {spec} for {Platform.current()}")

@@ -21,15 +21,31 @@ def run(*command: str | Path) -> bool:
 
 def files(*patterns: str) -> list[str]:
     command = ["git", "ls-files", "--cached", "--others", "--exclude-standard", *patterns]
-    return [it for it in subprocess.check_output(command, cwd=ROOT, text=True).splitlines() if (ROOT / it).exists()]
+    return [
+        it
+        for it in subprocess.check_output(command, cwd=ROOT, text=True).splitlines()
+        if (ROOT / it).exists()
+    ]
 
 
 def tidy(path: str) -> bool:
     """CUDA sources are read as they are compiled for the CPU."""
     import torch
 
-    system: list[str | Path] = [HEADERS, HEADERS / "onnxruntime/core/session", "/usr/include/opencv4"]
-    flags = ["-xc++", "-std=c++17", "-I.", "-Iinclude", "-DONEOP_EMULATE_CUDA", '-DONEOP_VERSION="0"', "-DONEOP_SIMD_LEVEL=2"]
+    system: list[str | Path] = [
+        HEADERS,
+        HEADERS / "onnxruntime/core/session",
+        "/usr/include/opencv4",
+    ]
+    flags = [
+        "-xc++",
+        "-std=c++17",
+        "-I.",
+        "-Iinclude",
+        "-DONEOP_EMULATE_CUDA",
+        '-DONEOP_VERSION="0"',
+        "-DONEOP_SIMD_LEVEL=2",
+    ]
     if path.startswith("examples/libtorch"):
         system.insert(0, Path(torch.__file__).with_name("include"))
         flags.append("-std=c++20")
@@ -37,20 +53,34 @@ def tidy(path: str) -> bool:
         if "TENSORRT_ROOT" not in os.environ:
             print(f"clang-tidy skips {path}: needs TENSORRT_ROOT")
             return True
-        system += [Path(os.environ["TENSORRT_ROOT"], "include"), Path(os.environ.get("CUDA_HOME", "/usr/local/cuda"), "include")]
+        system += [
+            Path(os.environ["TENSORRT_ROOT"], "include"),
+            Path(os.environ.get("CUDA_HOME", "/usr/local/cuda"), "include"),
+        ]
     return run("clang-tidy", "--quiet", path, "--", *flags, *(f"-isystem{it}" for it in system))
 
 
 def main() -> int:
     sources = files("*.cc", "*.cu", "*.h")
     if "--fix" in sys.argv:
-        steps = [("clang-format", "-i", *sources), ("ruff", "check", "--fix", "--exit-zero"), ("ruff", "format")]
+        steps = [
+            ("clang-format", "-i", *sources),
+            ("ruff", "check", "--fix", "--exit-zero"),
+            ("ruff", "format"),
+        ]
         return int(not all(run(*it) for it in steps))
 
-    results = [run("clang-format", "--dry-run", "--Werror", *sources), run("ruff", "format", "--diff"), run("ruff", "check")]
+    results = [
+        run("clang-format", "--dry-run", "--Werror", *sources),
+        run("ruff", "format", "--diff"),
+        run("ruff", "check"),
+    ]
     # Scripts and references share names, so each is a module named by its path.
     scripts = files("tools/*.py", "ops/*.py", "examples/*.py")
-    results += [run("mypy", "python/oneop", "benchmarks"), run("mypy", "--explicit-package-bases", *scripts)]
+    results += [
+        run("mypy", "python/oneop", "benchmarks"),
+        run("mypy", "--explicit-package-bases", *scripts),
+    ]
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         results += pool.map(tidy, files("*.cc", "*.cu"))
     print(f"lint: {sum(results)} of {len(results)} checks are clean")

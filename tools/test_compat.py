@@ -14,7 +14,17 @@ ENVIRONMENTS = {
     "newest": ["torch", "onnxruntime", *COMMON],
     "unsupported": ["torch==2.9.*", "onnxruntime==1.19.*", "onnx", "pytest"],
 }
-TESTS = ["one_file", "stored", "errors", "elementwise", "warp_values", "crops", "torch", "toolkit", "onnx"]
+TESTS = [
+    "one_file",
+    "stored",
+    "errors",
+    "elementwise",
+    "warp_values",
+    "crops",
+    "torch",
+    "toolkit",
+    "onnx",
+]
 
 
 def prepare(name: str) -> Path:
@@ -22,12 +32,19 @@ def prepare(name: str) -> Path:
     python = folder / "bin" / "python"
     if not python.exists():
         subprocess.run([sys.executable, "-m", "venv", folder], check=True)
-    subprocess.run([python, "-m", "pip", "install", "-q", "--upgrade", "--no-compile", *ENVIRONMENTS[name]], check=True)
+    subprocess.run(
+        [python, "-m", "pip", "install", "-q", "--upgrade", "--no-compile", *ENVIRONMENTS[name]],
+        check=True,
+    )
     (site,) = folder.glob("lib/python*/site-packages")
     shutil.rmtree(site / "oneop", ignore_errors=True)
     shutil.copytree(PACKAGE, site / "oneop")
     versions = "import torch, onnxruntime as o; print(torch.__version__, o.__version__)"
-    print(f"== {name}: PyTorch and ONNX Runtime", subprocess.check_output([python, "-c", versions], text=True), flush=True)
+    print(
+        f"== {name}: PyTorch and ONNX Runtime",
+        subprocess.check_output([python, "-c", versions], text=True),
+        flush=True,
+    )
     return python
 
 
@@ -37,7 +54,7 @@ def main() -> int:
         tests = ["-n", "auto", *(f"tests/python/test_{it}.py" for it in TESTS)]
         if name == "unsupported":
             tests = ["tests/compat/test_too_old.py"]
-        command = [prepare(name), "-m", "pytest", "-q", *tests]
+        command = [str(prepare(name)), "-m", "pytest", "-q", *tests]
         failed |= subprocess.run(command, cwd=ROOT, check=False).returncode != 0
     return int(failed)
 

@@ -1,4 +1,4 @@
-"""Exports one graph that solves, crops, normalises and scores any number of quads: export.py FILE"""
+"""export.py FILE: one graph that solves, crops, normalises and scores any number of quads."""
 
 import sys
 
@@ -15,12 +15,18 @@ class Recogniser(torch.nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
-        self.box = torch.nn.Buffer(torch.tensor([[0.0, 0], [1, 0], [1, 1], [0, 1]]) * torch.tensor([WIDTH - 1, HEIGHT - 1]))
-        self.features = torch.nn.Sequential(torch.nn.Conv2d(3, 8, 3, 2), oneop.nn.NCReLU(), torch.nn.Conv2d(16, 10, 3, 2))
+        self.box = torch.nn.Buffer(
+            torch.tensor([[0.0, 0], [1, 0], [1, 1], [0, 1]]) * torch.tensor([WIDTH - 1, HEIGHT - 1])
+        )
+        self.features = torch.nn.Sequential(
+            torch.nn.Conv2d(3, 8, 3, 2), oneop.nn.NCReLU(), torch.nn.Conv2d(16, 10, 3, 2)
+        )
 
     def forward(self, frames: Tensor, quads: Tensor, frame_index: Tensor) -> tuple[Tensor, Tensor]:
         matrices = oneop.ops.perspective_transform(quads, self.box)
-        crops = oneop.ops.warp_crops(frames, matrices, frame_index, (HEIGHT, WIDTH), layout="nhwc", mean=127.5, std=127.5)
+        crops = oneop.ops.warp_crops(
+            frames, matrices, frame_index, (HEIGHT, WIDTH), layout="nhwc", mean=127.5, std=127.5
+        )
         return crops, self.features(crops).mean((2, 3))
 
 
@@ -29,7 +35,9 @@ def main() -> None:
     frames = torch.randint(256, (2, 90, 200, 3), dtype=torch.uint8)
     example = frames, model.box + 9 * torch.rand(5, 4, 2), torch.tensor([0, 1, 1, 0, -1])
     shapes = {0: free, 1: free, 2: free}, {0: free}, {0: free}
-    oneop.onnx.export(model, example, sys.argv[1], dynamic_shapes=shapes, output_names=["crops", "scores"])
+    oneop.onnx.export(
+        model, example, sys.argv[1], dynamic_shapes=shapes, output_names=["crops", "scores"]
+    )
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Runs the file from export.py on a photo, with no PyTorch and no OpenCV, and writes a contact sheet."""
+"""Runs export.py's file on a photo, with no PyTorch or OpenCV, and writes a contact sheet."""
 
 import argparse
 from pathlib import Path
@@ -19,7 +19,9 @@ def detect(count: int, height: int, width: int) -> NDArray[np.float32]:
     box = np.array([-80 - 24j, 80 - 24j, 80 + 24j, -80 + 24j])
     turns = rng.uniform(0.6, 1.3, (count, 1)) * np.exp(1j * rng.uniform(-0.6, 0.6, (count, 1)))
     points = box * turns + rng.uniform(0.2, 0.8, (count, 2)) @ np.array([[width], [1j * height]])
-    return (np.stack([points.real, points.imag], -1) + rng.normal(0, 4, (count, 4, 2))).astype(np.float32)
+    return (np.stack([points.real, points.imag], -1) + rng.normal(0, 4, (count, 4, 2))).astype(
+        np.float32
+    )
 
 
 def main() -> None:
@@ -30,7 +32,11 @@ def main() -> None:
     args = parser.parse_args()
 
     frame = skimage.data.astronaut()
-    feeds = {"frames": frame[None], "quads": detect(args.count, *frame.shape[:2]), "frame_index": np.zeros(args.count, np.int64)}
+    feeds = {
+        "frames": frame[None],
+        "quads": detect(args.count, *frame.shape[:2]),
+        "frame_index": np.zeros(args.count, np.int64),
+    }
     crops, scores = oneop.onnx.session(args.model).run(None, feeds)
 
     height, width = crops.shape[2] + 4, crops.shape[3] + 4

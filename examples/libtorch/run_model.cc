@@ -25,7 +25,8 @@ at::Tensor read_tensor(const char* shape) {
 }
 
 at::Tensor run(const std::string& model, const std::vector<at::Tensor>& inputs) {
-  if (model.ends_with(".pt2")) return torch::inductor::AOTIModelPackageLoader(model).run(inputs).at(0);
+  if (model.ends_with(".pt2"))
+    return torch::inductor::AOTIModelPackageLoader(model).run(inputs).at(0);
   return torch::jit::load(model).forward({inputs.begin(), inputs.end()}).toTensor();
 }
 

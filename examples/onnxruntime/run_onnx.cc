@@ -1,7 +1,7 @@
 // Runs an ONNX file with no Python: run_onnx LIBRARY MODEL
 //
-// The model's inputs are floats of fixed shapes, whose values are read from standard input. The first
-// output's values are printed.
+// The model's inputs are floats of fixed shapes, whose values are read from standard input. The
+// first output's values are printed.
 #include <onnxruntime_cxx_api.h>
 
 #include <iostream>

@@ -27,7 +27,8 @@ struct WarpPerspective {
   }
 
   // An exception from OpenCV becomes an ordinary error in every runtime.
-  void cpu(const oneop::Context& /*context*/, oneop::In<float> image, oneop::In<float> warp, oneop::Out<float> warped) const {
+  void cpu(const oneop::Context& /*context*/, oneop::In<float> image, oneop::In<float> warp,
+           oneop::Out<float> warped) const {
     const cv::Mat target = view(warped);
     cv::warpPerspective(view(image), target, view(warp), target.size());
   }

@@ -3,7 +3,9 @@
 import torch
 
 
-def rms_norm(x: torch.Tensor, weight: torch.Tensor, eps: float) -> tuple[torch.Tensor, torch.Tensor]:
+def rms_norm(
+    x: torch.Tensor, weight: torch.Tensor, eps: float
+) -> tuple[torch.Tensor, torch.Tensor]:
     wide = x.float()
-    scale = ((wide * wide).sum(-1, keepdim=True) / torch.sym_max(x.shape[-1], 1) + eps).rsqrt()
+    scale = torch.rsqrt((wide * wide).sum(-1, keepdim=True) / max(x.shape[-1], 1) + eps)
     return (wide * scale * weight).to(x.dtype), scale

@@ -26,14 +26,18 @@ struct RmsNorm {
   }
 
   template <class T>
-  ONEOP_FN void at(const oneop::Index& row, In<T> x, In<float> weight, Out<T> y, Out<float> scale) const {
+  ONEOP_FN void at(const oneop::Index& row, In<T> x, In<float> weight, Out<T> y,
+                   Out<float> scale) const {
     const int64_t length = x.size(-1);
     const T* in = x.data + x.offset(row);
     float squares = 0;
-    for (int64_t i = 0; i < length; ++i) squares += float(in[i * x.stride(-1)]) * float(in[i * x.stride(-1)]);
-    const float factor = scale(row) = 1 / oneop::sqrt(squares / float(oneop::max<int64_t>(length, 1)) + eps);
+    for (int64_t i = 0; i < length; ++i)
+      squares += float(in[i * x.stride(-1)]) * float(in[i * x.stride(-1)]);
+    const float factor = scale(row) =
+        1 / oneop::sqrt(squares / float(oneop::max<int64_t>(length, 1)) + eps);
     T* out = y.data + y.offset(row);
-    for (int64_t i = 0; i < length; ++i) out[i * y.stride(-1)] = float(in[i * x.stride(-1)]) * factor * weight(i);
+    for (int64_t i = 0; i < length; ++i)
+      out[i * y.stride(-1)] = float(in[i * x.stride(-1)]) * factor * weight(i);
   }
 };
 ONEOP_REGISTER("rms_norm", RmsNorm);
@@ -47,7 +51,8 @@ struct RmsNormBackward {
     op.output("grad_x").output("grad_weight", oneop::float32).zeroed();
   }
 
-  void shapes(const Shape& grad_y, const Shape& x, const Shape& weight, const Shape& scale, Shape& grad_x, Shape& grad_weight) const {
+  void shapes(const Shape& grad_y, const Shape& x, const Shape& weight, const Shape& scale,
+              Shape& grad_x, Shape& grad_weight) const {
     Shape expected_scale;
     RmsNorm{}.shapes(x, weight, grad_x, expected_scale);
     grad_y.require_like(x, "the shape of x");
@@ -56,12 +61,13 @@ struct RmsNormBackward {
   }
 
   template <class T>
-  void cpu(const oneop::Context& context, In<T> grad_y, In<T> x, In<float> weight, In<float> scale, Out<T> grad_x,
-           Out<float> grad_weight) const {
+  void cpu(const oneop::Context& context, In<T> grad_y, In<T> x, In<float> weight, In<float> scale,
+           Out<T> grad_x, Out<float> grad_weight) const {
     const int64_t length = x.size(-1);
     const int64_t rows = scale.count();
     const auto of = [](const auto& tensor, const oneop::Index& row) {
-      return [data = tensor.data + tensor.offset(row), step = tensor.stride(-1)](int64_t i) -> auto& { return data[i * step]; };
+      return [data = tensor.data + tensor.offset(row),
+              step = tensor.stride(-1)](int64_t i) -> auto& { return data[i * step]; };
     };
     // A gradient that nobody wants is absent.
     context.parallel_for(grad_x.present() ? rows : 0, 16, [&](int64_t begin, int64_t end) {
@@ -73,7 +79,8 @@ struct RmsNormBackward {
         float dot = 0;
         for (int64_t i = 0; i < length; ++i) dot += upstream(i) * weight(i) * in(i);
         const float pull = dot * factor * factor / float(length);
-        for (int64_t i = 0; i < length; ++i) of(grad_x, row)(i) = factor * (upstream(i) * weight(i) - in(i) * pull);
+        for (int64_t i = 0; i < length; ++i)
+          of(grad_x, row)(i) = factor * (upstream(i) * weight(i) - in(i) * pull);
       }
     });
     // Each thread owns some columns and adds the rows in order, so the bits never vary.

@@ -35,7 +35,8 @@ struct Box {
       polygon.swap(inside);
     }
     double twice = 0;
-    for (size_t i = 0; i < polygon.size(); ++i) twice += cross(polygon[i], polygon[(i + 1) % polygon.size()]);
+    for (size_t i = 0; i < polygon.size(); ++i)
+      twice += cross(polygon[i], polygon[(i + 1) % polygon.size()]);
     return std::min({twice / 2, area, other.area});
   }
 };
@@ -49,7 +50,9 @@ struct RotatedNms {
     op.input("boxes").input("scores");
     op.output("keep", oneop::int64).filled(-1).output("count", oneop::int64);
     op.attribute("iou_threshold", &RotatedNms::iou_threshold);
-    op.doc("Boxes are (x, y, width, height, radians). Returns the survivors, best first, and their count.");
+    op.doc(
+        "Boxes are (x, y, width, height, radians). Returns the survivors, best first, and their "
+        "count.");
   }
 
   void shapes(const Shape& boxes, const Shape& scores, Shape& keep, Shape& count) const {
@@ -59,13 +62,15 @@ struct RotatedNms {
     count = {};
   }
 
-  int64_t workspace(const oneop::Context& /*context*/, const oneop::Tensor& /*boxes*/, const oneop::Tensor& scores,
-                    const oneop::Tensor& /*keep*/, const oneop::Tensor& /*count*/) const {
+  int64_t workspace(const oneop::Context& /*context*/, const oneop::Tensor& /*boxes*/,
+                    const oneop::Tensor& scores, const oneop::Tensor& /*keep*/,
+                    const oneop::Tensor& /*count*/) const {
     return scores.count() * int64_t{sizeof(Box) + sizeof(int64_t)};
   }
 
   template <class T>
-  void cpu(const oneop::Context& context, In<T> boxes, In<T> scores, Out<int64_t> keep, Out<int64_t> count) const {
+  void cpu(const oneop::Context& context, In<T> boxes, In<T> scores, Out<int64_t> keep,
+           Out<int64_t> count) const {
     const int64_t total = scores.count();
     auto* kept = context.workspace<Box>();
     auto* order = reinterpret_cast<int64_t*>(kept + total);
@@ -80,7 +85,9 @@ struct RotatedNms {
       const Point turn = std::polar<double>(1, boxes(i, 4));
       const Point across = turn * Point(std::abs(boxes(i, 2)) / 2, 0);
       const Point down = turn * Point(0, std::abs(boxes(i, 3)) / 2);
-      const Box box{{centre - across - down, centre + across - down, centre + across + down, centre - across + down}, 4 * cross(across, down)};
+      const Box box{{centre - across - down, centre + across - down, centre + across + down,
+                     centre - across + down},
+                    4 * cross(across, down)};
       const auto suppresses = [&](const Box& better) {
         const double shared = box.overlap(better);
         return shared > iou_threshold * (box.area + better.area - shared);

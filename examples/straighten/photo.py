@@ -29,5 +29,8 @@ def parse_corners(text: str) -> NDArray[np.float64]:
     edges = np.roll(corners, -1, 0) - corners
     turns = edges[:, 0] * np.roll(edges[:, 1], -1) - edges[:, 1] * np.roll(edges[:, 0], -1)
     if not (np.isfinite(corners).all() and (turns > 0).all()):
-        raise ValueError("the corners must go clockwise round a convex shape: top left, top right, bottom right, bottom left")
+        raise ValueError(
+            "the corners must go clockwise round a convex shape: "
+            "top left, top right, bottom right, bottom left"
+        )
     return corners

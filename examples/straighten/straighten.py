@@ -1,4 +1,4 @@
-"""Straightens a slanted photo with one model, in PyTorch and in ONNX Runtime, from one library file."""
+"""Straightens a slanted photo in PyTorch and in ONNX Runtime, from one library file."""
 
 import argparse
 import logging
@@ -45,10 +45,15 @@ def load(args: argparse.Namespace) -> tuple[NDArray[np.float32], NDArray[np.floa
     if args.corners:
         corners = photo.parse_corners(args.corners)
         if np.abs(corners).max() > 2 * max(pixels.shape):
-            raise ValueError(f"the corners lie far outside the photo, which is {pixels.shape[1]}x{pixels.shape[0]}")
+            raise ValueError(
+                "the corners lie far outside the photo, which "
+                f"is {pixels.shape[1]}x{pixels.shape[0]}"
+            )
         return pixels, corners
     print('No corners were given, so these are a guess. Set CORNERS="x,y x,y x,y x,y".')
-    return pixels, np.array([[0.15, 0.1], [0.85, 0.1], [0.95, 0.9], [0.05, 0.9]]) * pixels.shape[1::-1]
+    return pixels, np.array([[0.15, 0.1], [0.85, 0.1], [0.95, 0.9], [0.05, 0.9]]) * pixels.shape[
+        1::-1
+    ]
 
 
 def time_warps(image: Tensor, matrix: Tensor, size: tuple[int, int]) -> None:
@@ -67,7 +72,12 @@ def time_warps(image: Tensor, matrix: Tensor, size: tuple[int, int]) -> None:
         print(f"  {name:7}{duration(seconds):>11}{seconds / times['oneop']:7.1f}x")
 
 
-def draw(pixels: NDArray[np.float32], corners: NDArray[np.float64], outputs: list[NDArray[np.float32]], path: Path) -> None:
+def draw(
+    pixels: NDArray[np.float32],
+    corners: NDArray[np.float64],
+    outputs: list[NDArray[np.float32]],
+    path: Path,
+) -> None:
     figure = Figure(figsize=(14, 4.2), layout="constrained")
     before, after, edges = figure.subplots(1, 3)
     before.imshow(pixels)
@@ -75,7 +85,9 @@ def draw(pixels: NDArray[np.float32], corners: NDArray[np.float64], outputs: lis
     after.imshow(outputs[0][0].transpose(1, 2, 0).clip(0, 1))
     rising, falling = np.abs(outputs[1][0]) / max(np.abs(outputs[1]).max(), 1e-6)
     edges.imshow(1 - np.stack([falling, rising + falling, rising], -1))
-    for axes, title in zip(figure.axes, ("Before", "After, in ONNX Runtime", "NCReLU's two halves"), strict=True):
+    for axes, title in zip(
+        figure.axes, ("Before", "After, in ONNX Runtime", "NCReLU's two halves"), strict=True
+    ):
         axes.set_title(title)
         axes.set_axis_off()
     figure.savefig(path)
@@ -104,11 +116,18 @@ def main() -> None:
     onnx_file, picture = args.out / "straighten.onnx", args.out / "straighten.png"
     free = torch.export.Dim.AUTO
     oneop.onnx.export(model, (image, matrix), onnx_file, dynamic_shapes=({2: free, 3: free}, {}))
-    outputs = oneop.onnx.session(onnx_file).run(None, {"image": image.numpy(), "matrix": matrix.numpy()})
+    outputs = oneop.onnx.session(onnx_file).run(
+        None, {"image": image.numpy(), "matrix": matrix.numpy()}
+    )
 
     print(f"Both runtimes loaded {oneop.library_path()}")
-    warp, whole = (np.abs(a.numpy() - b).max() for a, b in zip(model(image, matrix), outputs, strict=True))
-    print(f"Largest difference between them: {warp:.1e} after the warp, {whole:.1e} after the whole model")
+    warp, whole = (
+        np.abs(a.numpy() - b).max() for a, b in zip(model(image, matrix), outputs, strict=True)
+    )
+    print(
+        f"Largest difference between them: {warp:.1e} after "
+        f"the warp, {whole:.1e} after the whole model"
+    )
     time_warps(image, matrix, model.size)
     draw(pixels, corners, outputs, picture)
     print(f"Wrote {onnx_file} and {picture}")

@@ -60,7 +60,8 @@ typedef struct OneopAlgebra {
                    const OneopExtent* b, const char* violation, OneopExtent* result);
 } OneopAlgebra;
 
-/* ---- Arguments. A dtype is ONNX's TensorProto.DataType number, or 0 for one that it lacks. ---- */
+/* ---- Arguments. A dtype is ONNX's TensorProto.DataType number, or 0 for one that it lacks. ----
+ */
 
 typedef struct {
   int32_t dtype;

@@ -22,8 +22,9 @@
 #define ONEOP_UNROLL _Pragma("unroll")
 #define ONEOP_INDEPENDENT
 #elif defined(__clang__)
-#define ONEOP_UNROLL _Pragma("unroll")
-#define ONEOP_INDEPENDENT _Pragma("clang loop vectorize(assume_safety)")
+// Clang warns about any request that it cannot meet, and does well enough unasked.
+#define ONEOP_UNROLL
+#define ONEOP_INDEPENDENT
 #elif defined(__CUDACC__) || __GNUC__ < 8
 #define ONEOP_UNROLL
 #define ONEOP_INDEPENDENT _Pragma("GCC ivdep")

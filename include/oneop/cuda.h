@@ -21,7 +21,8 @@ constexpr int64_t kMaxGrid = 65535;
 struct Block {
   int64_t index;
 
-  // Calls fn(thread) in every thread. Nothing waits, so no later step may read what this one writes.
+  // Calls fn(thread) in every thread. Nothing waits, so no later step may read what this one
+  // writes.
   template <class Fn>
   ONEOP_FN void each(const Fn& fn) const {
 #ifdef __CUDA_ARCH__
@@ -79,12 +80,14 @@ struct Grid<Body, std::void_t<typename Body::Shared>> {
 
 #ifdef __CUDACC__
 template <class Body>
-__global__ void __launch_bounds__(kThreads) kernel(const __grid_constant__ Body body, int64_t pieces) {
+__global__ void __launch_bounds__(kThreads)
+    kernel(const __grid_constant__ Body body, int64_t pieces) {
   Grid<Body>::run(body, blockIdx.x, gridDim.x, pieces);
 }
 
 inline void check(cudaError_t status) {
-  if (status != cudaSuccess) throw std::runtime_error(std::string("CUDA: ") + cudaGetErrorString(status));
+  if (status != cudaSuccess)
+    throw std::runtime_error(std::string("CUDA: ") + cudaGetErrorString(status));
 }
 #endif
 
@@ -105,8 +108,9 @@ struct PerThread {
 
 #if ONEOP_CUDA_KERNELS
 
-// Queues body(block) for each of `pieces` blocks on the host's stream, or body(block, shared) if the
-// body declares a type Shared. Never synchronises, allocates or copies, so graphs can capture it.
+// Queues body(block) for each of `pieces` blocks on the host's stream, or body(block, shared) if
+// the body declares a type Shared. Never synchronises, allocates or copies, so graphs can capture
+// it.
 template <class Body>
 void launch([[maybe_unused]] const Context& context, int64_t pieces, const Body& body) {
   static_assert(std::is_trivially_copyable_v<Body>,

@@ -69,8 +69,8 @@ ONEOP_FN Exponential exponential(float x) {
   const float n = shifted - kRounder;
   const float r = (x - n * 0.693359375F) + n * 2.12194440e-4F;  // ln 2 in two parts
   const float r2 = r * r;
-  const float series = (1.0F / 2 + r * (1.0F / 6)) +
-                       r2 * ((1.0F / 24 + r * (1.0F / 120)) + r2 * (1.0F / 720 + r * (1.0F / 5040)));
+  const float series = (1.0F / 2 + r * (1.0F / 6)) + r2 * ((1.0F / 24 + r * (1.0F / 120)) +
+                                                           r2 * (1.0F / 720 + r * (1.0F / 5040)));
   const uint32_t biased = bit_cast<uint32_t>(shifted) - bit_cast<uint32_t>(kRounder) + 254U;
   return {r + r2 * series, bit_cast<float>((biased >> 1) << 23),
           bit_cast<float>((biased - (biased >> 1)) << 23)};
@@ -117,8 +117,8 @@ ONEOP_FN void atomic_add(T* target, T value) {
   __atomic_load(target, &seen, __ATOMIC_RELAXED);
   do {
     sum = seen + value;
-  } while (!__atomic_compare_exchange(target, &seen, &sum, true, __ATOMIC_RELAXED,
-                                      __ATOMIC_RELAXED));
+  } while (
+      !__atomic_compare_exchange(target, &seen, &sum, true, __ATOMIC_RELAXED, __ATOMIC_RELAXED));
 #endif
 }
 

@@ -17,6 +17,6 @@
 
 // Adds an operator to the library under a snake_case name. Use it at namespace scope. In a build
 // with CUDA, nvcc compiles the sources that contain it.
-#define ONEOP_REGISTER(name, ...)                                                      \
+#define ONEOP_REGISTER(name, ...)                                                       \
   static const ::oneop::detail::Registration ONEOP_JOIN(oneop_registration_, __LINE__)( \
       name, &::oneop::detail::Adapter<__VA_ARGS__>::define)

@@ -85,8 +85,8 @@ class Shape {
   // The shape to which this input and `other` broadcast, by NumPy's rule.
   Shape broadcast(const Shape& other) const;
 
-  // Gives this output its axis `channel_axis` innermost in memory whenever `input` has. A copy of an
-  // input's shape follows that input already, with channels on axis 1.
+  // Gives this output its axis `channel_axis` innermost in memory whenever `input` has. A copy of
+  // an input's shape follows that input already, with channels on axis 1.
   void follow(const Shape& input, int channel_axis);
 
   OneopShape raw() const;

@@ -70,7 +70,7 @@ class Signature {
 
   // The member's initial value is the default.
   template <class M, class Owner>
-  Signature& attribute(const char* name, M Owner::*member) {
+  Signature& attribute(const char* name, M Owner::* member) {
     detail::Attribute attribute = locate(name, member);
     detail::Member<M>::declare(attribute);
     attribute.fallback.kind = attribute.kind;
@@ -84,7 +84,8 @@ class Signature {
 
   // A string attribute, stored as the enumerator with the same position among `names`.
   template <class Enum, class Owner>
-  Signature& choice(const char* name, Enum Owner::*member, std::initializer_list<const char*> names) {
+  Signature& choice(const char* name, Enum Owner::* member,
+                    std::initializer_list<const char*> names) {
     static_assert(std::is_enum_v<Enum>, "oneop: the member behind a choice() is an enum");
     detail::Attribute attribute = locate(name, member);
     attribute.kind = attribute.fallback.kind = ONEOP_STRING;
@@ -133,7 +134,7 @@ class Signature {
   }
 
   template <class M, class Owner>
-  detail::Attribute locate(const char* name, M Owner::*member) const {
+  detail::Attribute locate(const char* name, M Owner::* member) const {
     detail::Attribute attribute;
     attribute.name = name;
     attribute.offset = static_cast<size_t>(reinterpret_cast<const char*>(&(defaults_.*member)) -

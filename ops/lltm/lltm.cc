@@ -50,8 +50,9 @@ struct LltmCell {
     // The cell sums over many steps, which half precision would spoil.
     op.input("gates").autocast(Autocast::float32).input("cell").autocast(Autocast::float32);
     op.output("hidden").output("new_cell").onnx_type("LLTMCell");
-    op.doc("One LLTM step. `gates` is [B, 3S], in the order input, output, candidate, and `cell` is\n"
-           "[B, S]. Returns the hidden state and the new cell.");
+    op.doc(
+        "One LLTM step. `gates` is [B, 3S], in the order input, output, candidate, and `cell` is\n"
+        "[B, S]. Returns the hidden state and the new cell.");
   }
 
   void shapes(const Shape& gates, const Shape& cell, Shape& hidden, Shape& new_cell) const {
@@ -62,18 +63,23 @@ struct LltmCell {
 
   template <class T>
   void run(const Context& context, In<T> gates, In<T> cell, Out<T> hidden, Out<T> new_cell) const {
-    map<T>(context, {hidden, new_cell}, {gate(gates, 0), gate(gates, 1), gate(gates, 2), cell}, Step{});
+    map<T>(context, {hidden, new_cell}, {gate(gates, 0), gate(gates, 1), gate(gates, 2), cell},
+           Step{});
   }
 };
 
 struct LltmCellBackward {
   static void declare(Signature<LltmCellBackward>& op) {
-    op.backward_of("lltm_cell").input("grad_hidden").input("grad_new_cell").input("gates").input("cell");
+    op.backward_of("lltm_cell")
+        .input("grad_hidden")
+        .input("grad_new_cell")
+        .input("gates")
+        .input("cell");
     op.output("grad_gates").output("grad_cell");
   }
 
-  void shapes(const Shape& grad_hidden, const Shape& grad_new_cell, const Shape& gates, const Shape& cell,
-              Shape& grad_gates, Shape& grad_cell) const {
+  void shapes(const Shape& grad_hidden, const Shape& grad_new_cell, const Shape& gates,
+              const Shape& cell, Shape& grad_gates, Shape& grad_cell) const {
     LltmCell{}.shapes(gates, cell, grad_cell, grad_cell);
     grad_hidden.require_like(cell, "the shape of cell");
     grad_new_cell.require_like(cell, "the shape of cell");
@@ -84,7 +90,8 @@ struct LltmCellBackward {
   void run(const Context& context, In<T> grad_hidden, In<T> grad_new_cell, In<T> gates, In<T> cell,
            Out<T> grad_gates, Out<T> grad_cell) const {
     map<T>(context, {gate(grad_gates, 0), gate(grad_gates, 1), gate(grad_gates, 2), grad_cell},
-           {gate(gates, 0), gate(gates, 1), gate(gates, 2), cell, grad_hidden, grad_new_cell}, StepBack{});
+           {gate(gates, 0), gate(gates, 1), gate(gates, 2), cell, grad_hidden, grad_new_cell},
+           StepBack{});
   }
 };
 

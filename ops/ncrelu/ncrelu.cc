@@ -63,7 +63,8 @@ struct NCReLUBackward {
   void run(const Context& context, In<T> grad_y, In<T> x, Out<T> grad_x) const {
     const int axis = static_cast<int>(dim);
     const int64_t half = x.size(axis);
-    map<T>(context, {grad_x}, {x, grad_y.narrow(axis, 0, half), grad_y.narrow(axis, half, half)}, Join{});
+    map<T>(context, {grad_x}, {x, grad_y.narrow(axis, 0, half), grad_y.narrow(axis, half, half)},
+           Join{});
   }
 };
 

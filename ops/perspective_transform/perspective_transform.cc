@@ -49,8 +49,10 @@ struct PerspectiveTransform {
   static void declare(Signature<PerspectiveTransform>& op) {
     op.input("source").autocast(Autocast::float32).input("destination").autocast(Autocast::float32);
     op.output("matrix");
-    op.doc("The [..., 3, 3] homography that takes the [..., 4, 2] points `source`, in (x, y) order, to\n"
-           "`destination`. Leading axes broadcast. A degenerate quad gives the zero matrix.");
+    op.doc(
+        "The [..., 3, 3] homography that takes the [..., 4, 2] points `source`, in (x, y) order, "
+        "to\n"
+        "`destination`. Leading axes broadcast. A degenerate quad gives the zero matrix.");
   }
 
   void shapes(const Shape& source, const Shape& destination, Shape& matrix) const {
@@ -65,7 +67,8 @@ struct PerspectiveTransform {
   }
 
   template <class T>
-  ONEOP_FN void at(const Index& index, const In<T>& source, const In<T>& destination, const Out<T>& matrix) const {
+  ONEOP_FN void at(const Index& index, const In<T>& source, const In<T>& destination,
+                   const Out<T>& matrix) const {
     const Quad from(source, index);
     const Quad to(destination, index);
 
@@ -78,28 +81,34 @@ struct PerspectiveTransform {
       const int j = (i + 1) % 3;
       const int k = (i + 2) % 3;
       const double weight = to.areas[i] / from.areas[i];
-      const double line[3] = {from.y[j] - from.y[k], from.x[k] - from.x[j], from.x[j] * from.y[k] - from.x[k] * from.y[j]};
+      const double line[3] = {from.y[j] - from.y[k], from.x[k] - from.x[j],
+                              from.x[j] * from.y[k] - from.x[k] * from.y[j]};
       const double point[3] = {to.x[i], to.y[i], 1};
       ONEOP_UNROLL
       for (int n = 0; n < 9; ++n) h[n / 3][n % 3] += weight * point[n / 3] * line[n % 3];
       w_terms += abs(weight * line[2]);
     }
     // w is 1 at the source's mean, unless the mean lies on the horizon.
-    const double scale = abs(h[2][2]) > 0x1p-44 * w_terms ? h[2][2] : abs(h[2][0]) + abs(h[2][1]);
+    // Far from the origin, the centred points' own mean is not quite 0.
+    const auto mean = [](const double (&v)[4]) { return (v[0] + v[1] + v[2] + v[3]) / 4; };
+    const double w = h[2][2] + h[2][0] * mean(from.x) + h[2][1] * mean(from.y);
+    const double scale = abs(w) > 0x1p-44 * w_terms ? w : abs(h[2][0]) + abs(h[2][1]);
 
     bool usable = !from.degenerate && !to.degenerate;
     ONEOP_UNROLL
     for (int row = 0; row < 3; ++row) {
       const double shift = row == 0 ? to.mean_x : row == 1 ? to.mean_y : 0;
       ONEOP_UNROLL
-      for (int column = 0; column < 3; ++column) h[row][column] = (h[row][column] + shift * h[2][column]) / scale;
+      for (int column = 0; column < 3; ++column)
+        h[row][column] = (h[row][column] + shift * h[2][column]) / scale;
       h[row][2] -= h[row][0] * from.mean_x + h[row][1] * from.mean_y;
       usable = usable && is_finite(h[row][2]);
     }
     T* result = &matrix(index);
     ONEOP_UNROLL
     for (int n = 0; n < 9; ++n) {
-      result[n / 3 * matrix.stride(-2) + n % 3 * matrix.stride(-1)] = usable ? T(h[n / 3][n % 3]) : T(0);
+      result[n / 3 * matrix.stride(-2) + n % 3 * matrix.stride(-1)] =
+          usable ? T(h[n / 3][n % 3]) : T(0);
     }
   }
 };

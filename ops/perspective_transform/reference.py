@@ -51,8 +51,11 @@ def perspective_transform(source: Tensor, destination: Tensor) -> Tensor:
         for axis, c in enumerate((u, v))
     )
     terms = (lines[0].abs() + lines[1].abs() + lines[2].abs())[..., 2:]
-    off_horizon = w[..., 2:].abs() * 2.0**44 > terms
-    scale = torch.where(off_horizon, w[..., 2:], w[..., :2].abs().sum(-1, keepdim=True))
+    # Far from the origin, the centred points' own mean is not quite 0.
+    at_mean = w[..., 2:] + (w[..., :2] * start.sum(-2, keepdim=True)).sum(-1, keepdim=True) / 4
+    scale = torch.where(
+        at_mean.abs() * 2.0**44 > terms, at_mean, w[..., :2].abs().sum(-1, keepdim=True)
+    )
     h = torch.cat([top, middle, w], -2) / scale
     shift = h[..., 2:] - (h[..., :2] * start_mean).sum(-1, keepdim=True)
     h = torch.cat([h[..., :2], shift], -1)

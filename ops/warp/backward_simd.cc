@@ -7,7 +7,8 @@ namespace {
 
 // The gradient of one channel's samples, for the live lanes of a row. Zeros pad the last vector.
 template <int K>
-void load_gradient(const Tile& tile, const Span<K>& span, int64_t y, int64_t channel, float* HWY_RESTRICT into) {
+void load_gradient(const Tile& tile, const Span<K>& span, int64_t y, int64_t channel,
+                   float* HWY_RESTRICT into) {
   const Images& target = tile.job.target;
   const int count = span.end - span.begin;
   const float scale = tile.channels[channel].scale;
@@ -24,14 +25,15 @@ void load_gradient(const Tile& tile, const Span<K>& span, int64_t y, int64_t cha
   hn::StoreU(hn::Zero(Floats{}), Floats{}, into + count);
 }
 
-// Turns sums over (dx, dy, 1), for the positions measured from the frame's origin, into the gradient
-// for the homography itself.
+// Turns sums over (dx, dy, 1), for the positions measured from the frame's origin, into the
+// gradient for the homography itself.
 void add_from_frame(const Frame& frame, const double (&local)[3][3], Nine& sum) {
   double rows[3][3];
   for (int j = 0; j < 3; ++j) {
     rows[0][j] = local[0][j];
     rows[1][j] = local[1][j];
-    rows[2][j] = -(local[2][j] + double(frame.origin_x) * local[0][j] + double(frame.origin_y) * local[1][j]);
+    rows[2][j] = -(local[2][j] + double(frame.origin_x) * local[0][j] +
+                   double(frame.origin_y) * local[1][j]);
   }
   for (int i = 0; i < 3; ++i) {
     sum[3 * i] += (rows[i][0] + double(frame.centre_x) * rows[i][2]) / frame.w;
@@ -58,11 +60,13 @@ void matrix_gradient(const Tile& tile, Nine& sum) {
     const int begin = span.begin;
     const int count = span.end - begin;
     if (count == 0) continue;
-    for (int i = 0; i < count; i += kLanes) hn::Store(hn::Zero(d), d, du + i), hn::Store(hn::Zero(d), d, dv + i);
+    for (int i = 0; i < count; i += kLanes)
+      hn::Store(hn::Zero(d), d, du + i), hn::Store(hn::Zero(d), d, dv + i);
 
     for (int64_t c = 0; c < source.channels; ++c) {
       const T border = T(tile.channels[c].border);
-      stage.fill(span, source, static_cast<const T*>(source.data) + source.offset(tile.image, c), &border);
+      stage.fill(span, source, static_cast<const T*>(source.data) + source.offset(tile.image, c),
+                 &border);
       load_gradient(tile, span, y, c, upstream);
       for (int i = 0; i < count; i += kLanes) {
         VF wx[K], wy[K], across[K], down[K];  // NOLINT(readability-isolate-declaration)
@@ -89,7 +93,8 @@ void matrix_gradient(const Tile& tile, Nine& sum) {
       const VF reciprocal = hn::IfThenElseZero(live, line.reciprocal(dx));
       const VF a = hn::Mul(hn::IfThenElseZero(live, hn::Load(d, du + i)), reciprocal);
       const VF b = hn::Mul(hn::IfThenElseZero(live, hn::Load(d, dv + i)), reciprocal);
-      const VF terms[3] = {a, b, hn::Mul(hn::MulAdd(a, line.u(dx), hn::Mul(b, line.v(dx))), reciprocal)};
+      const VF terms[3] = {a, b,
+                           hn::Mul(hn::MulAdd(a, line.u(dx), hn::Mul(b, line.v(dx))), reciprocal)};
       for (int row = 0; row < 3; ++row) {
         sums[row][0] = hn::MulAdd(terms[row], dx, sums[row][0]);
         sums[row][1] = hn::MulAdd(terms[row], dy, sums[row][1]);
@@ -102,9 +107,11 @@ void matrix_gradient(const Tile& tile, Nine& sum) {
   add_from_frame(tile.frame, local, sum);
 }
 
-// Adds each lane's K by K shares to the plane at `anchor`, a row of K at a time if they are adjacent.
+// Adds each lane's K by K shares to the plane at `anchor`, a row of K at a time if they are
+// adjacent.
 template <int K, bool kAdjacent>
-HWY_INLINE void scatter(const Span<K>& span, const float (*across)[K], const float (*shares)[kRoom], char* anchor) {
+HWY_INLINE void scatter(const Span<K>& span, const float (*across)[K], const float (*shares)[kRoom],
+                        char* anchor) {
   const hn::CappedTag<float, K> d;
   const ptrdiff_t x_step = span.x_step();
   const ptrdiff_t y_step = span.y_step();
@@ -123,7 +130,8 @@ HWY_INLINE void scatter(const Span<K>& span, const float (*across)[K], const flo
           hn::StoreU(hn::MulAdd(weights, hn::Set(d, shares[row][i]), hn::LoadU(d, run)), d, run);
         } else {
           for (int k = 0; k < K; ++k) {
-            *reinterpret_cast<float*>(first + row * y_step + k * x_step) += across[i][k] * shares[row][i];
+            *reinterpret_cast<float*>(first + row * y_step + k * x_step) +=
+                across[i][k] * shares[row][i];
           }
         }
       }
@@ -159,7 +167,8 @@ void source_gradient(const Tile& tile, const Strip& strip) {
       load_gradient(tile, span, y, c, upstream);
       for (int i = 0; i < count; i += kLanes) {
         span.weights(begin + i, wx, wy);
-        for (int row = 0; row < K; ++row) hn::Store(hn::Mul(hn::Load(d, upstream + i), wy[row]), d, shares[row] + i);
+        for (int row = 0; row < K; ++row)
+          hn::Store(hn::Mul(hn::Load(d, upstream + i), wy[row]), d, shares[row] + i);
       }
       for (int e = 0; e < span.edge_count; ++e) {
         const auto& [lane, taps] = span.edges[e];
@@ -173,7 +182,8 @@ void source_gradient(const Tile& tile, const Strip& strip) {
       }
       if (!span.any_inner) continue;
       auto* anchor = reinterpret_cast<char*>(plane + span.anchor);
-      sums.x_stride == 1 ? scatter<K, true>(span, across, shares, anchor) : scatter<K, false>(span, across, shares, anchor);
+      sums.x_stride == 1 ? scatter<K, true>(span, across, shares, anchor)
+                         : scatter<K, false>(span, across, shares, anchor);
     }
   }
 }
@@ -181,13 +191,16 @@ void source_gradient(const Tile& tile, const Strip& strip) {
 }  // namespace
 
 bool add_matrix_gradient(const Tile& tile, Nine& sum) {
-  return fits(tile, tile.job.source) && dispatch<Vectorizable>(tile.job, [&](auto zero, auto taps) HWY_ATTR {
-           if constexpr (decltype(taps)::value > 1) matrix_gradient<decltype(zero), decltype(taps)::value>(tile, sum);
+  return fits(tile, tile.job.source) &&
+         dispatch<Vectorizable>(tile.job, [&](auto zero, auto taps) HWY_ATTR {
+           if constexpr (decltype(taps)::value > 1)
+             matrix_gradient<decltype(zero), decltype(taps)::value>(tile, sum);
          });
 }
 
 bool add_source_gradient(const Tile& tile, const Strip& strip) {
-  return fits(tile, strip.sums) && dispatch<Vectorizable>(tile.job, [&](auto /*zero*/, auto taps) HWY_ATTR {
+  return fits(tile, strip.sums) &&
+         dispatch<Vectorizable>(tile.job, [&](auto /*zero*/, auto taps) HWY_ATTR {
            source_gradient<decltype(taps)::value>(tile, strip);
          });
 }

@@ -23,21 +23,24 @@ template <class Fn>
 void for_each_band(const Context& context, const Job& job, const Fn& fn) {
   const Images& target = job.target;
   const int64_t bands = band_count(job);
-  const int64_t elements = target.channels * target.width * min<int64_t>(target.height, kBandHeight);
+  const int64_t elements =
+      target.channels * target.width * min<int64_t>(target.height, kBandHeight);
   context.parallel_for(target.count * bands, ceil_div(kTaskElements, max<int64_t>(elements, 1)),
                        [&](int64_t begin, int64_t end) {
-                         for (int64_t i = begin; i < end; ++i) fn(job.homography(i / bands), i / bands, i % bands);
+                         for (int64_t i = begin; i < end; ++i)
+                           fn(job.homography(i / bands), i / bands, i % bands);
                        });
 }
 
 int64_t partial_bytes(const Job& job) {
-  return job.target.elements() == 0 ? 0 : job.target.count * band_count(job) * int64_t{sizeof(Nine)};
+  return job.target.elements() == 0 ? 0
+                                    : job.target.count * band_count(job) * int64_t{sizeof(Nine)};
 }
 
 bool needs_float_sums(const Job& job) { return size_of(job.source.dtype) < 4; }
 
-void matrix_gradient(const Context& context, const Job& job, const Channels& channels, const Matrices& result,
-                     Nine* partials) {
+void matrix_gradient(const Context& context, const Job& job, const Channels& channels,
+                     const Matrices& result, Nine* partials) {
   const bool moves = job.interpolation != Interpolation::nearest && job.target.elements() > 0;
   const int64_t bands = moves ? band_count(job) : 0;
   if (moves) {
@@ -85,8 +88,8 @@ bool reaches(const Tile& tile, const Strip& strip) {
 
 // Each task owns a strip of one image's gradient and visits the output in order, so there are no
 // atomics and no copies for each thread.
-void source_gradient(const Context& context, const Job& job, const Channels& channels, const Images& result,
-                     float* float_sums) {
+void source_gradient(const Context& context, const Job& job, const Channels& channels,
+                     const Images& result, float* float_sums) {
   std::vector<std::pair<int64_t, int64_t>> readers;  // image and item, in order
   for (int64_t item = 0; item < job.target.count && job.target.elements() > 0; ++item) {
     readers.emplace_back(job.image_of(item), item);
@@ -95,13 +98,15 @@ void source_gradient(const Context& context, const Job& job, const Channels& cha
 
   Images sums = result;
   if (needs_float_sums(job)) sums.data = float_sums, sums.dtype = DType::float32;
-  const int64_t strips = clamp<int64_t>(result.height / kMinStripHeight, 1, ceil_div(kMinStrips, result.count));
+  const int64_t strips =
+      clamp<int64_t>(result.height / kMinStripHeight, 1, ceil_div(kMinStrips, result.count));
   const int64_t size = size_of(sums.dtype);
   const auto run = [&](int64_t image, const Strip& strip) {
     for_each_run(strip, image, [&](int64_t offset, int64_t count) {
       std::fill_n(static_cast<char*>(sums.data) + offset * size, count * size, 0);
     });
-    auto reader = std::lower_bound(readers.begin(), readers.end(), std::make_pair(image, int64_t{0}));
+    auto reader =
+        std::lower_bound(readers.begin(), readers.end(), std::make_pair(image, int64_t{0}));
     for (; reader != readers.end() && reader->first == image; ++reader) {
       const Homography homography = job.homography(reader->second);
       for (int64_t band = 0; band < band_count(job) && homography.valid; ++band) {
@@ -119,29 +124,34 @@ void source_gradient(const Context& context, const Job& job, const Channels& cha
     });
   };
   const int64_t elements = max(result.elements(), job.target.elements()) / (result.count * strips);
-  context.parallel_for(result.count * strips, ceil_div(kTaskElements, elements), [&](int64_t begin, int64_t end) {
-    for (int64_t i = begin; i < end; ++i) {
-      const int64_t part = i % strips;
-      run(i / strips, {sums, result.height * part / strips, result.height * (part + 1) / strips});
-    }
-  });
+  context.parallel_for(
+      result.count * strips, ceil_div(kTaskElements, elements), [&](int64_t begin, int64_t end) {
+        for (int64_t i = begin; i < end; ++i) {
+          const int64_t part = i % strips;
+          run(i / strips,
+              {sums, result.height * part / strips, result.height * (part + 1) / strips});
+        }
+      });
 }
 
 }  // namespace
 
 void forward(const Context& context, const Job& job, const Channels& channels) {
   for_each_band(context, job, [&](const Homography& homography, int64_t item, int64_t band) {
-    for_each_tile(job, channels, homography, item, band, [](const Tile& tile) { ONEOP_WARP_TILE(forward, tile); });
+    for_each_tile(job, channels, homography, item, band,
+                  [](const Tile& tile) { ONEOP_WARP_TILE(forward, tile); });
   });
 }
 
 // The partial sums for the matrices, then the float sums for a source of halves.
 int64_t workspace(const Job& job, bool source_wanted, bool matrices_wanted) {
   return (matrices_wanted ? partial_bytes(job) : 0) +
-         (source_wanted && needs_float_sums(job) ? job.source.elements() * int64_t{sizeof(float)} : 0);
+         (source_wanted && needs_float_sums(job) ? job.source.elements() * int64_t{sizeof(float)}
+                                                 : 0);
 }
 
-void backward(const Context& context, const Job& job, const Channels& channels, const Gradients& gradients) {
+void backward(const Context& context, const Job& job, const Channels& channels,
+              const Gradients& gradients) {
   char* scratch = context.workspace<char>();
   if (gradients.matrices.data != nullptr) {
     matrix_gradient(context, job, channels, gradients.matrices, context.workspace<Nine>());

@@ -22,7 +22,9 @@ struct ChannelGroup {
   bool uniform;
   Channel entries[kCapacity];
 
-  ONEOP_FN const Channel& operator[](int64_t channel) const { return entries[uniform ? 0 : channel - first]; }
+  ONEOP_FN const Channel& operator[](int64_t channel) const {
+    return entries[uniform ? 0 : channel - first];
+  }
 };
 
 template <class Fn>
@@ -39,7 +41,9 @@ void for_each_group(const Job& job, const Channels& channels, const Fn& fn) {
 }
 
 ONEOP_FN int64_t tiles_in_item(const Job& job) {
-  return job.target.channels == 0 ? 0 : ceil_div(job.target.width, kTile) * ceil_div(job.target.height, kTile);
+  return job.target.channels == 0
+             ? 0
+             : ceil_div(job.target.width, kTile) * ceil_div(job.target.height, kTile);
 }
 int64_t tile_count(const Job& job) { return job.target.count * tiles_in_item(job); }
 
@@ -67,14 +71,16 @@ struct Tile {
 
   // Calls fn(pixel) for each of one thread's pixels.
   template <class T, int K, class Fn>
-  ONEOP_FN void for_each_pixel(int thread, const Job& job, const ChannelGroup& channels, const Fn& fn) const {
+  ONEOP_FN void for_each_pixel(int thread, const Job& job, const ChannelGroup& channels,
+                               const Fn& fn) const {
     using Where = Site<K, Real<T>>;
     const int64_t x = rect.x0 + thread % kTile;
     if (x >= rect.x1) return;
     for (int64_t y = rect.y0 + thread / kTile; y < rect.y1; y += kRowsAtOnce) {
       const bool near = frame.valid && !std::is_same_v<T, double>;
-      fn(Pixel<T, K, ChannelGroup>{job, channels, channels.first, channels.last, item, image, x, y,
-                                   near ? Where::near(job, frame, x, y) : Where::exact(job, homography, x, y)});
+      fn(Pixel<T, K, ChannelGroup>{
+          job, channels, channels.first, channels.last, item, image, x, y,
+          near ? Where::near(job, frame, x, y) : Where::exact(job, homography, x, y)});
     }
   }
 };
@@ -111,14 +117,17 @@ struct MatrixPartials {
     tile.prepare(block, job);
     block.step([&](int thread) {
       Nine sum = {};
-      tile.for_each_pixel<T, K>(thread, job, channels,
-                                [&](const auto& pixel) { pixel.add_matrix_gradient(tile.homography, sum); });
+      tile.for_each_pixel<T, K>(thread, job, channels, [&](const auto& pixel) {
+        pixel.add_matrix_gradient(tile.homography, sum);
+      });
       ONEOP_UNROLL
       for (int i = 0; i < 9; ++i) shared.sums[i][thread] = sum[i];
     });
     block.sum(shared.sums);
     block.each([&](int i) {
-      if (i < 9) partials[block.index][i] = shared.sums[i][0] + (channels.first == 0 ? 0 : partials[block.index][i]);
+      if (i < 9)
+        partials[block.index][i] =
+            shared.sums[i][0] + (channels.first == 0 ? 0 : partials[block.index][i]);
     });
   }
 };
@@ -140,7 +149,8 @@ struct MatrixTotals {
     block.step([&](int thread) {
       for (int i = 0; i < 9; ++i) {
         double sum = 0;
-        for (int64_t part = thread; part < share; part += kThreads) sum += partials[block.index * share + part][i];
+        for (int64_t part = thread; part < share; part += kThreads)
+          sum += partials[block.index * share + part][i];
         shared.sums[i][thread] = sum;
       }
     });
@@ -151,7 +161,8 @@ struct MatrixTotals {
     });
     block.each([&](int i) {
       if (i >= result.rows * 3) return;
-      store(result.data, result.dtype, result.offset(block.index, i), shared.homography.given_gradient(shared.total, i));
+      store(result.data, result.dtype, result.offset(block.index, i),
+            shared.homography.given_gradient(shared.total, i));
     });
   }
 };
@@ -179,7 +190,8 @@ struct LargestGradient {
   int64_t* largest;
 
   ONEOP_FN int64_t count() const {
-    return job.target.count * (channels.last - channels.first) * job.target.height * job.target.width;
+    return job.target.count * (channels.last - channels.first) * job.target.height *
+           job.target.width;
   }
 
   ONEOP_FN void operator()(const Block& block, Shared& found) const {
@@ -191,11 +203,13 @@ struct LargestGradient {
         if (i >= count()) break;
         const int64_t plane = i / it.width / it.height;
         const int64_t c = channels.first + plane % (channels.last - channels.first);
-        const int64_t offset = it.offset(plane / (channels.last - channels.first), c, i / it.width % it.height, i % it.width);
+        const int64_t offset = it.offset(plane / (channels.last - channels.first), c,
+                                         i / it.width % it.height, i % it.width);
         const double size = abs(load<double>(it.data, it.dtype, offset) * channels[c].scale);
         if (is_finite(size)) best = max(best, size);
       }
-      found[thread] = bit_cast<int64_t>(best);  // doubles that are not negative order like their bits
+      found[thread] =
+          bit_cast<int64_t>(best);  // doubles that are not negative order like their bits
     });
     block.each([&](int thread) {
       if (thread != 0) return;
@@ -266,22 +280,24 @@ struct Parts {
         floats(source_wanted && size_of(job.source.dtype) < 4 ? job.source.elements() * 4 : 0) {}
 };
 
-void matrix_gradient(const Context& context, const Job& job, const Channels& channels, const Matrices& result) {
+void matrix_gradient(const Context& context, const Job& job, const Channels& channels,
+                     const Matrices& result) {
   auto* partials = context.workspace<Nine>();
   int64_t share = 0;
   dispatch(job, [&](auto zero, auto taps) {
     if constexpr (decltype(taps)::value > 1) {
       share = result.count == 1 ? tile_count(job) : tiles_in_item(job);
       for_each_group(job, channels, [&](const ChannelGroup& group) {
-        cuda::launch(context, tile_count(job), MatrixPartials<decltype(zero), decltype(taps)::value>{job, group, partials});
+        cuda::launch(context, tile_count(job),
+                     MatrixPartials<decltype(zero), decltype(taps)::value>{job, group, partials});
       });
     }
   });
   cuda::launch(context, result.count, MatrixTotals{job, result, partials, share});
 }
 
-void source_gradient(const Context& context, const Job& job, const Channels& channels, const Images& result,
-                     const Parts& parts) {
+void source_gradient(const Context& context, const Job& job, const Channels& channels,
+                     const Images& result, const Parts& parts) {
   char* scratch = context.workspace<char>() + parts.partials;
   FixedPoint fixed{};
   if (parts.fixed > 0) {
@@ -295,14 +311,18 @@ void source_gradient(const Context& context, const Job& job, const Channels& cha
   cuda::for_each(context, result.elements(), Clear{sums, fixed});
   for_each_group(job, channels, [&](const ChannelGroup& group) {
     const LargestGradient body{job, group, fixed.largest};
-    if (parts.fixed > 0) cuda::launch(context, ceil_div(body.count(), int64_t{kThreads} * LargestGradient::kEach), body);
+    if (parts.fixed > 0)
+      cuda::launch(context, ceil_div(body.count(), int64_t{kThreads} * LargestGradient::kEach),
+                   body);
   });
   for_each_group(job, channels, [&](const ChannelGroup& group) {
     dispatch<Floating>(job, [&](auto zero, auto taps) {
-      cuda::launch(context, tile_count(job), Scatter<decltype(zero), decltype(taps)::value>{job, group, sums, fixed});
+      cuda::launch(context, tile_count(job),
+                   Scatter<decltype(zero), decltype(taps)::value>{job, group, sums, fixed});
     });
   });
-  if (parts.fixed > 0 || parts.floats > 0) cuda::for_each(context, result.elements(), Finish{sums, result, fixed});
+  if (parts.fixed > 0 || parts.floats > 0)
+    cuda::for_each(context, result.elements(), Finish{sums, result, fixed});
 }
 
 }  // namespace
@@ -310,22 +330,26 @@ void source_gradient(const Context& context, const Job& job, const Channels& cha
 void forward(const Context& context, const Job& job, const Channels& channels) {
   for_each_group(job, channels, [&](const ChannelGroup& group) {
     dispatch(job, [&](auto zero, auto taps) {
-      cuda::launch(context, tile_count(job), Forward<decltype(zero), decltype(taps)::value>{job, group});
+      cuda::launch(context, tile_count(job),
+                   Forward<decltype(zero), decltype(taps)::value>{job, group});
     });
   });
 }
 
-int64_t workspace(const Context& context, const Job& job, bool source_wanted, bool matrices_wanted) {
+int64_t workspace(const Context& context, const Job& job, bool source_wanted,
+                  bool matrices_wanted) {
   const Parts parts(context, job, source_wanted, matrices_wanted);
   return parts.partials + parts.fixed + parts.floats;
 }
 
-void backward(const Context& context, const Job& job, const Channels& channels, const Gradients& gradients) {
+void backward(const Context& context, const Job& job, const Channels& channels,
+              const Gradients& gradients) {
   const bool source_wanted = gradients.source.data != nullptr;
   const bool matrices_wanted = gradients.matrices.data != nullptr;
   if (matrices_wanted) matrix_gradient(context, job, channels, gradients.matrices);
   if (source_wanted) {
-    source_gradient(context, job, channels, gradients.source, Parts(context, job, true, matrices_wanted));
+    source_gradient(context, job, channels, gradients.source,
+                    Parts(context, job, true, matrices_wanted));
   }
 }
 

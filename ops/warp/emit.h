@@ -32,8 +32,10 @@ HWY_INLINE void store_as(VF samples, T* to, int count) {
   }
 }
 
-// Stores `count` samples of one channel, from element `offset` of the target, in any dtype and layout.
-inline void emit_plane(const Job& job, const Channel& channel, const float* samples, int count, int64_t offset) {
+// Stores `count` samples of one channel, from element `offset` of the target, in any dtype and
+// layout.
+inline void emit_plane(const Job& job, const Channel& channel, const float* samples, int count,
+                       int64_t offset) {
   Vectorizable::visit(job.target.dtype, [&](auto zero) HWY_ATTR {
     using T = decltype(zero);
     const Floats d;
@@ -43,7 +45,8 @@ inline void emit_plane(const Job& job, const Channel& channel, const float* samp
     const VF mean = hn::Set(d, channel.mean);
     const VF scale = hn::Set(d, channel.scale);
     const auto values = [&](int i) HWY_ATTR {
-      return normalize ? hn::Mul(hn::Sub(hn::Load(d, samples + i), mean), scale) : hn::Load(d, samples + i);
+      return normalize ? hn::Mul(hn::Sub(hn::Load(d, samples + i), mean), scale)
+                       : hn::Load(d, samples + i);
     };
     int i = 0;
     for (; stride == 1 && i + kLanes <= count; i += kLanes) store_as(values(i), to + i, kLanes);
@@ -64,10 +67,12 @@ HWY_INLINE VW pack_pixels(const VF (&samples)[C]) {
   VW pixels = hn::Zero(d);
   ONEOP_UNROLL
   for (int c = 0; c < C; ++c) {
-    const VF value = kSaturate ? hn::Min(hn::Max(samples[c], hn::Zero(df)), hn::Set(df, 255)) : samples[c];
+    const VF value =
+        kSaturate ? hn::Min(hn::Max(samples[c], hn::Zero(df)), hn::Set(df, 255)) : samples[c];
     // Adding 2^23 leaves the rounded value in the lowest byte, under two bytes of zeros.
     const VW word = hn::BitCast(d, hn::Add(value, hn::Set(df, 0x1p23F)));
-    pixels = hn::Or(pixels, c == 0 ? hn::And(word, hn::Set(d, 0xFF)) : hn::ShiftLeftSame(word, 8 * c));
+    pixels =
+        hn::Or(pixels, c == 0 ? hn::And(word, hn::Set(d, 0xFF)) : hn::ShiftLeftSame(word, 8 * c));
   }
   return pixels;
 }
@@ -78,10 +83,13 @@ HWY_INLINE void store_pixels(VW pixels, uint8_t* to, int count) {
   const Words d;
   const hn::Repartition<uint8_t, Words> bytes;
   if constexpr (C == 3) {
-    const auto squeeze = hn::Dup128VecFromValues(bytes, 0, 1, 2, 4, 5, 6, 8, 9, 10, 12, 13, 14, 0, 0, 0, 0);
+    const auto squeeze =
+        hn::Dup128VecFromValues(bytes, 0, 1, 2, 4, 5, 6, 8, 9, 10, 12, 13, 14, 0, 0, 0, 0);
     pixels = hn::BitCast(d, hn::TableLookupBytes(hn::BitCast(bytes, pixels), squeeze));
     if constexpr (kLanes > 4) {
-      static constexpr int32_t kJoin[16] = {0, 1, 2, 4, 5, 6, 8 % kLanes, 9 % kLanes, 10 % kLanes, 12 % kLanes, 13 % kLanes, 14 % kLanes};
+      static constexpr int32_t kJoin[16] = {0,           1,           2,           4,
+                                            5,           6,           8 % kLanes,  9 % kLanes,
+                                            10 % kLanes, 12 % kLanes, 13 % kLanes, 14 % kLanes};
       pixels = hn::TableLookupLanes(pixels, hn::SetTableIndices(d, kJoin));
     }
   }
@@ -101,13 +109,15 @@ inline void emit_border(const Tile& tile, int64_t y, int64_t x, int64_t count) {
     const hn::ScalableTag<Bits> d;
     for (int64_t c = 0; c < (one_run ? 1 : target.channels); ++c) {
       const Channel& channel = tile.channels[c];
-      const T value = T(job.normalize ? (channel.border - channel.mean) * channel.scale : channel.border);
+      const T value =
+          T(job.normalize ? (channel.border - channel.mean) * channel.scale : channel.border);
       T* to = static_cast<T*>(target.data) + target.offset(tile.item, c, y, x);
       if (one_run || target.x_stride == 1) {
         const int64_t length = one_run ? count * target.channels : count;
         const auto step = static_cast<int64_t>(hn::Lanes(d));
         for (int64_t i = 0; i < length; i += step) {
-          store_some(hn::Set(d, bit_cast<Bits>(value)), d, to + i, static_cast<int>(min(length - i, step)));
+          store_some(hn::Set(d, bit_cast<Bits>(value)), d, to + i,
+                     static_cast<int>(min(length - i, step)));
         }
       } else {
         for (int64_t i = 0; i < count; ++i) to[i * target.x_stride] = value;

@@ -28,7 +28,8 @@ HWY_INLINE void for_each_row(const Tile& tile, int slack, const Fn& fn) {
     span.locate(y);
     emit_border(tile, y, rect.x0, span.begin);
     lookahead.step(image, planes, source.channel_stride * size);
-    if (span.begin < span.end) fn(span, tile.job.target.offset(tile.item, 0, y, rect.x0 + span.begin));
+    if (span.begin < span.end)
+      fn(span, tile.job.target.offset(tile.item, 0, y, rect.x0 + span.begin));
     emit_border(tile, y, rect.x0 + span.end, span.width() - span.end);
   }
 }
@@ -60,7 +61,8 @@ void by_channel(const Tile& tile) {
         VF values[C];
         ONEOP_UNROLL
         for (int c = 0; c < C; ++c) {
-          values[c] = combine(wx, wy, [&](int row, int k) HWY_ATTR { return group.tap(row, k, c); });
+          values[c] =
+              combine(wx, wy, [&](int row, int k) HWY_ATTR { return group.tap(row, k, c); });
         }
         if (to == nullptr) {
           for (int c = 0; c < C; ++c) hn::Store(values[c], Floats{}, samples[c] + i);
@@ -71,7 +73,8 @@ void by_channel(const Tile& tile) {
         }
       }
       for (int c = 0; c < C && !direct; ++c) {
-        emit_plane(job, tile.channels[first + c], samples[c], count, start + c * target.channel_stride);
+        emit_plane(job, tile.channels[first + c], samples[c], count,
+                   start + c * target.channel_stride);
       }
     }
   });
@@ -86,54 +89,64 @@ void by_pixel(const Tile& tile, D d) {
   const auto* plane = plane_of<float>(tile, 0);
   alignas(64) float weights[2 * K][kRoom];
 
-  for_each_row<K>(tile, channels < kWidth ? 1 : 0, [&](const Span<K>& span, int64_t offset) HWY_ATTR {
-    float* row = static_cast<float*>(tile.job.target.data) + offset;
-    const auto blend = [&](auto tag, int lane, const auto& tap) HWY_ATTR {
-      hn::Vec<decltype(tag)> wx[K];
-      hn::Vec<decltype(tag)> wy[K];
-      for (int k = 0; k < K; ++k) wx[k] = hn::Set(tag, weights[k][lane]), wy[k] = hn::Set(tag, weights[K + k][lane]);
-      return combine(wx, wy, tap);
-    };
-    const int begin = span.begin;
-    const int end = span.end;
-    for (int lane = begin; lane < end && K > 1; lane += kLanes) {
-      VF wx[K];
-      VF wy[K];
-      span.weights(lane, wx, wy);
-      for (int k = 0; k < K; ++k) hn::StoreU(wx[k], Floats{}, weights[k] + lane), hn::StoreU(wy[k], Floats{}, weights[K + k] + lane);
-    }
-    if (span.any_inner) {
-      const auto* anchor = reinterpret_cast<const char*>(plane + span.anchor);
-      const ptrdiff_t y_step = span.y_step();
-      const auto sample = [&](int lane, int step, int c) HWY_ATTR {
-        const char* first = anchor + span.offset[lane];
-        return blend(d, lane, [&](int r, int k) HWY_ATTR {
-          return hn::LoadU(d, reinterpret_cast<const float*>(first + r * y_step) + k * step + c);
-        });
-      };
-      float* HWY_RESTRICT to = row;
-      if (channels == 3) {  // each store runs into the next pixel, so the last must be cut short
-        for (int lane = begin; lane < end - 1; ++lane, to += 3) hn::StoreU(sample(lane, 3, 0), d, to);
-        hn::StoreN(sample(end - 1, 3, 0), d, to, 3);
-      } else {
-        for (int lane = begin; lane < end; ++lane, to += channels) {
-          for (int next = 0; next < channels; next += kWidth) {
-            const int c = min(next, channels - kWidth);
-            hn::StoreU(sample(lane, channels, c), d, to + c);
+  for_each_row<K>(
+      tile, channels < kWidth ? 1 : 0, [&](const Span<K>& span, int64_t offset) HWY_ATTR {
+        float* row = static_cast<float*>(tile.job.target.data) + offset;
+        const auto blend = [&](auto tag, int lane, const auto& tap) HWY_ATTR {
+          hn::Vec<decltype(tag)> wx[K];
+          hn::Vec<decltype(tag)> wy[K];
+          for (int k = 0; k < K; ++k)
+            wx[k] = hn::Set(tag, weights[k][lane]), wy[k] = hn::Set(tag, weights[K + k][lane]);
+          return combine(wx, wy, tap);
+        };
+        const int begin = span.begin;
+        const int end = span.end;
+        for (int lane = begin; lane < end && K > 1; lane += kLanes) {
+          VF wx[K];
+          VF wy[K];
+          span.weights(lane, wx, wy);
+          for (int k = 0; k < K; ++k)
+            hn::StoreU(wx[k], Floats{}, weights[k] + lane),
+                hn::StoreU(wy[k], Floats{}, weights[K + k] + lane);
+        }
+        if (span.any_inner) {
+          const auto* anchor = reinterpret_cast<const char*>(plane + span.anchor);
+          const ptrdiff_t y_step = span.y_step();
+          const auto sample = [&](int lane, int step, int c) HWY_ATTR {
+            const char* first = anchor + span.offset[lane];
+            return blend(d, lane, [&](int r, int k) HWY_ATTR {
+              return hn::LoadU(d,
+                               reinterpret_cast<const float*>(first + r * y_step) + k * step + c);
+            });
+          };
+          float* HWY_RESTRICT to = row;
+          if (channels ==
+              3) {  // each store runs into the next pixel, so the last must be cut short
+            for (int lane = begin; lane < end - 1; ++lane, to += 3)
+              hn::StoreU(sample(lane, 3, 0), d, to);
+            hn::StoreN(sample(end - 1, 3, 0), d, to, 3);
+          } else {
+            for (int lane = begin; lane < end; ++lane, to += channels) {
+              for (int next = 0; next < channels; next += kWidth) {
+                const int c = min(next, channels - kWidth);
+                hn::StoreU(sample(lane, channels, c), d, to + c);
+              }
+            }
           }
         }
-      }
-    }
-    const hn::CappedTag<float, 1> one;
-    for (int i = 0; i < span.edge_count; ++i) {
-      const auto& edge = span.edges[i];
-      for (int c = 0; c < channels; ++c) {
-        row[(edge.lane - begin) * channels + c] = hn::GetLane(blend(one, edge.lane, [&](int r, int k) HWY_ATTR {
-          return hn::Set(one, edge.taps.inside(r, k) ? plane[edge.taps.offset(source, r, k) + c] : tile.channels[c].border);
-        }));
-      }
-    }
-  });
+        const hn::CappedTag<float, 1> one;
+        for (int i = 0; i < span.edge_count; ++i) {
+          const auto& edge = span.edges[i];
+          for (int c = 0; c < channels; ++c) {
+            row[(edge.lane - begin) * channels + c] =
+                hn::GetLane(blend(one, edge.lane, [&](int r, int k) HWY_ATTR {
+                  return hn::Set(one, edge.taps.inside(r, k)
+                                          ? plane[edge.taps.offset(source, r, k) + c]
+                                          : tile.channels[c].border);
+                }));
+          }
+        }
+      });
 }
 
 // Nearest needs no arithmetic: copies C interleaved channels at a time.
@@ -163,8 +176,9 @@ void by_copy(const Tile& tile) {
       for (int i = 0; i < span.edge_count; ++i) {
         const auto& [lane, taps] = span.edges[i];
         for (int c = 0; c < C; ++c) {
-          to[(lane - span.begin) * C + c] =
-              taps.inside(0, 0) ? plane[taps.offset(job.source, 0, 0) + c] : T(tile.channels[first + c].border);
+          to[(lane - span.begin) * C + c] = taps.inside(0, 0)
+                                                ? plane[taps.offset(job.source, 0, 0) + c]
+                                                : T(tile.channels[first + c].border);
         }
       }
     }
@@ -175,7 +189,8 @@ template <class T, int K>
 void choose(const Tile& tile) {
   const Job& job = tile.job;
   if (!Span<K>(tile, job.source, 0, job.source.height, 0).any_live) {
-    for (int64_t y = tile.rect.y0; y < tile.rect.y1; ++y) emit_border(tile, y, tile.rect.x0, tile.rect.x1 - tile.rect.x0);
+    for (int64_t y = tile.rect.y0; y < tile.rect.y1; ++y)
+      emit_border(tile, y, tile.rect.x0, tile.rect.x1 - tile.rect.x0);
     return;
   }
   // How many channels lie together in the source, and in the target too.
@@ -214,7 +229,8 @@ void choose(const Tile& tile) {
 }  // namespace
 
 bool forward(const Tile& tile) {
-  return fits(tile, tile.job.source) && dispatch<Vectorizable>(tile.job, [&](auto zero, auto taps) HWY_ATTR {
+  return fits(tile, tile.job.source) &&
+         dispatch<Vectorizable>(tile.job, [&](auto zero, auto taps) HWY_ATTR {
            choose<decltype(zero), decltype(taps)::value>(tile);
          });
 }

@@ -80,8 +80,9 @@ struct Job {
     for (int i = 0; i < 9; ++i) {
       const int64_t offset = matrices.offset(number, i);
       if (i >= matrices.rows * 3) continue;
-      given[i] = matrices.dtype == DType::float64 ? static_cast<const double*>(matrices.data)[offset]
-                                                  : static_cast<const float*>(matrices.data)[offset];
+      given[i] = matrices.dtype == DType::float64
+                     ? static_cast<const double*>(matrices.data)[offset]
+                     : static_cast<const float*>(matrices.data)[offset];
     }
     return Homography::from(given, !inverse);
   }
@@ -122,13 +123,15 @@ bool dispatch(const Job& job, const Fn& fn) {
 namespace cpu {
 void forward(const Context& context, const Job& job, const Channels& channels);
 int64_t workspace(const Job& job, bool source_wanted, bool matrices_wanted);
-void backward(const Context& context, const Job& job, const Channels& channels, const Gradients& gradients);
+void backward(const Context& context, const Job& job, const Channels& channels,
+              const Gradients& gradients);
 }  // namespace cpu
 
 namespace gpu {
 void forward(const Context& context, const Job& job, const Channels& channels);
 int64_t workspace(const Context& context, const Job& job, bool source_wanted, bool matrices_wanted);
-void backward(const Context& context, const Job& job, const Channels& channels, const Gradients& gradients);
+void backward(const Context& context, const Job& job, const Channels& channels,
+              const Gradients& gradients);
 }  // namespace gpu
 
 }  // namespace oneop::ops::warp

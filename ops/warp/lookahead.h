@@ -1,7 +1,8 @@
 // Prefetching for the vectorised forward kernel.
 //
-// A turned tile reads short pieces of many source rows, which the processor cannot foresee. So while
-// a tile is computed, the source of the next one is requested a little at a time, in memory order.
+// A turned tile reads short pieces of many source rows, which the processor cannot foresee. So
+// while a tile is computed, the source of the next one is requested a little at a time, in memory
+// order.
 #pragma once
 
 #include "span.h"
@@ -12,7 +13,8 @@ namespace oneop::ops::warp::ONEOP_SIMD {
 // Asks for the line at `bytes` from `base`, which may lie outside any array.
 HWY_INLINE void prefetch(const void* base, ptrdiff_t bytes) {
   // NOLINTNEXTLINE(performance-no-int-to-ptr)
-  __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(base) + bytes), 0, 2);
+  __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(base) + bytes), 0,
+                     2);
 }
 
 class Lookahead {
@@ -23,7 +25,8 @@ class Lookahead {
     const Images& target = tile.job.target;
     const int size = size_of(source.dtype);
     // Short rows lie close enough together for the processor's own prefetcher.
-    if (source.y_stride * size < 1024 || source.x_stride == 0 || tile.rect.x0 % kTileWidth != 0) return;
+    if (source.y_stride * size < 1024 || source.x_stride == 0 || tile.rect.x0 % kTileWidth != 0)
+      return;
     const bool last = tile.rect.x1 == target.width;
     const int64_t x = last ? 0 : tile.rect.x1;
     const int64_t y = last ? tile.rect.y1 : tile.rect.y0;
@@ -47,8 +50,9 @@ class Lookahead {
   void list_lines(const Tile& tile, const Rect& rect, int size) {
     const Images& source = tile.job.source;
     const Homography& h = tile.homography;
-    const Point corners[4] = {h.apply(double(rect.x0), double(rect.y0)), h.apply(double(rect.x1), double(rect.y0)),
-                              h.apply(double(rect.x1), double(rect.y1)), h.apply(double(rect.x0), double(rect.y1))};
+    const Point corners[4] = {
+        h.apply(double(rect.x0), double(rect.y0)), h.apply(double(rect.x1), double(rect.y0)),
+        h.apply(double(rect.x1), double(rect.y1)), h.apply(double(rect.x0), double(rect.y1))};
     double top = corners[0].y;
     double bottom = top;
     for (const Point& p : corners) {
@@ -71,13 +75,16 @@ class Lookahead {
         // The part of each edge that lies within a row of each lane's.
         const Point& a = corners[i];
         const Point& b = corners[(i + 1) % 4];
-        const VF rise = hn::Set(d, static_cast<float>(1 / (abs(b.y - a.y) < 1e-3 ? 1e-3 : b.y - a.y)));
+        const VF rise =
+            hn::Set(d, static_cast<float>(1 / (abs(b.y - a.y) < 1e-3 ? 1e-3 : b.y - a.y)));
         const VF y = hn::Sub(hn::Iota(d, row), hn::Set(d, static_cast<float>(a.y)));
         const VF t0 = hn::Mul(hn::Sub(y, hn::Set(d, 1)), rise);
         const VF t1 = hn::Mul(hn::Add(y, hn::Set(d, 1)), rise);
-        const auto meets = hn::And(hn::Le(hn::Min(t0, t1), hn::Set(d, 1)), hn::Ge(hn::Max(t0, t1), hn::Zero(d)));
+        const auto meets =
+            hn::And(hn::Le(hn::Min(t0, t1), hn::Set(d, 1)), hn::Ge(hn::Max(t0, t1), hn::Zero(d)));
         for (const VF t : {t0, t1}) {
-          const VF x = hn::MulAdd(hn::Clamp(t, hn::Zero(d), hn::Set(d, 1)), hn::Set(d, static_cast<float>(b.x - a.x)),
+          const VF x = hn::MulAdd(hn::Clamp(t, hn::Zero(d), hn::Set(d, 1)),
+                                  hn::Set(d, static_cast<float>(b.x - a.x)),
                                   hn::Set(d, static_cast<float>(a.x)));
           left = hn::IfThenElse(meets, hn::Min(left, x), left);
           right = hn::IfThenElse(meets, hn::Max(right, x), right);
@@ -92,7 +99,8 @@ class Lookahead {
         const int lines = min((rights[i] - lefts[i]) * x_step / 64 + 2, kCapacity - count_);
         const int offset = (row + i - first_row) * y_step + lefts[i] * x_step;
         for (int k = 0; k < lines; k += kLanes) {
-          hn::StoreU(hn::Add(hn::ShiftLeft<6>(hn::Iota(di, k)), hn::Set(di, offset)), di, lines_ + count_ + k);
+          hn::StoreU(hn::Add(hn::ShiftLeft<6>(hn::Iota(di, k)), hn::Set(di, offset)), di,
+                     lines_ + count_ + k);
         }
         count_ += lines;
       }

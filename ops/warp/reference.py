@@ -97,7 +97,7 @@ def _sample(
     if pixels.dim() == 2:
         pixels = pixels[..., None]
     elif layout == "nchw":
-        pixels = pixels.movedim(-3, -1)
+        pixels = pixels.movedim(pixels.dim() - 3, pixels.dim() - 1)
     pixels = pixels if pixels.dim() == 4 else pixels[None]
     count, height, width, _ = pixels.shape
     table = pixels.flatten(0, 2)
@@ -148,7 +148,7 @@ def warp_perspective(
 ) -> Tensor:
     warped = _sample(image, matrix, None, size, layout=layout, **sampling)
     if layout == "nchw":
-        warped = warped.movedim(-1, 1)
+        warped = warped.permute(0, 3, 1, 2)
     if image.dim() < 4 and matrix.dim() == 2:
         warped = warped[0]
         if image.dim() == 2:
@@ -173,7 +173,7 @@ def warp_crops(
     if reverse_channels:
         crops = crops.flip(-1)
     crops = (crops - crops.new_tensor(mean)) / crops.new_tensor(std)
-    return crops.movedim(-1, 1).to(getattr(torch, dtype))
+    return crops.permute(0, 3, 1, 2).to(getattr(torch, dtype))
 
 
 def _examples(rows: int, count: int) -> Iterator[tuple[Tensor, Tensor, dict[str, Any]]]:

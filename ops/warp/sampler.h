@@ -89,8 +89,8 @@ struct Taps {
   }
 };
 
-// Where the border makes all the taps of an axis one pixel, the derivative along it is exactly zero.
-// Its rounding error must not be left to grow with a distant position.
+// Where the border makes all the taps of an axis one pixel, the derivative along it is exactly
+// zero. Its rounding error must not be left to grow with a distant position.
 template <int K>
 ONEOP_FN bool varies(const int64_t (&taps)[K]) {
   bool found = false;
@@ -101,7 +101,7 @@ ONEOP_FN bool varies(const int64_t (&taps)[K]) {
 // Where one output pixel reads.
 template <int K, class C>
 struct Site {
-  bool live;  // if not, the pixel is the border value and has no gradient
+  bool live;     // if not, the pixel is the border value and has no gradient
   int64_t x, y;  // the first tap
   C fx, fy;
 
@@ -187,7 +187,8 @@ struct Sampler {
 
   // Calls add(offset, share) for each tap inside `images`, in rows [top, bottom).
   template <class Add>
-  ONEOP_FN void spread(const Images& images, int64_t top, int64_t bottom, C value, const Add& add) const {
+  ONEOP_FN void spread(const Images& images, int64_t top, int64_t bottom, C value,
+                       const Add& add) const {
     ONEOP_UNROLL
     for (int row = 0; row < K; ++row) {
       if (taps.y[row] < top || taps.y[row] >= bottom) continue;
@@ -216,7 +217,8 @@ struct Pixel {
 
   // The gradient of the sample, before it was normalised.
   ONEOP_FN C gradient(int64_t c) const {
-    return load<C>(job.target.data, job.target.dtype, job.target.offset(item, c, y, x)) * channels[c].scale;
+    return load<C>(job.target.data, job.target.dtype, job.target.offset(item, c, y, x)) *
+           channels[c].scale;
   }
 
   ONEOP_FN void forward() const {
@@ -229,7 +231,8 @@ struct Pixel {
     }
     const Sampler<K, C> sampler(job, site);
     for (int64_t c = first; c < last; ++c) {
-      const C sample = sampler.combine(job.source, plane(c), C(channels[c].border), sampler.wx, sampler.wy);
+      const C sample =
+          sampler.combine(job.source, plane(c), C(channels[c].border), sampler.wx, sampler.wy);
       put<T>(job, offset + c * job.target.channel_stride, channels[c], sample);
     }
   }
@@ -248,17 +251,20 @@ struct Pixel {
       du += upstream * sampler.combine(job.source, plane(c), C(channels[c].border), sx, sampler.wy);
       dv += upstream * sampler.combine(job.source, plane(c), C(channels[c].border), sampler.wx, sy);
     }
-    h.accumulate(double(x), double(y), varies(sampler.taps.x) ? du : 0, varies(sampler.taps.y) ? dv : 0, sum);
+    h.accumulate(double(x), double(y), varies(sampler.taps.x) ? du : 0,
+                 varies(sampler.taps.y) ? dv : 0, sum);
   }
 
   // Calls add(offset in `into`, share) for each tap in rows [top, bottom).
   template <class Add>
-  ONEOP_FN void add_source_gradient(const Images& into, int64_t top, int64_t bottom, const Add& add) const {
+  ONEOP_FN void add_source_gradient(const Images& into, int64_t top, int64_t bottom,
+                                    const Add& add) const {
     if (!site.live) return;
     const Sampler<K, C> sampler(job, site);
     for (int64_t c = first; c < last; ++c) {
       const int64_t start = into.offset(image, c);
-      sampler.spread(into, top, bottom, gradient(c), [&](int64_t at, C share) { add(start + at, share); });
+      sampler.spread(into, top, bottom, gradient(c),
+                     [&](int64_t at, C share) { add(start + at, share); });
     }
   }
 };

@@ -11,7 +11,8 @@ void for_each_pixel(const Tile& tile, const Fn& fn) {
     constexpr int K = decltype(taps)::value;
     for (int64_t y = tile.rect.y0; y < tile.rect.y1; ++y) {
       for (int64_t x = tile.rect.x0; x < tile.rect.x1; ++x) {
-        fn(Pixel<T, K, Channels>{tile.job, tile.channels, 0, tile.job.source.channels, tile.item, tile.image, x, y,
+        fn(Pixel<T, K, Channels>{tile.job, tile.channels, 0, tile.job.source.channels, tile.item,
+                                 tile.image, x, y,
                                  Site<K, Real<T>>::exact(tile.job, tile.homography, x, y)});
       }
     }

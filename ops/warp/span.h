@@ -44,17 +44,22 @@ inline bool fits(const Tile& tile, const Images& images) {
 struct Box {
   int low_x, high_x, low_y, high_y;
 
-  static Box from(const Frame& frame, int64_t low_x, int64_t high_x, int64_t low_y, int64_t high_y) {
-    const auto near = [](int64_t distance) { return static_cast<int>(clamp<int64_t>(distance, -4096, 4096)); };
-    return {near(low_x - frame.origin_x), near(high_x - frame.origin_x), near(low_y - frame.origin_y),
-            near(high_y - frame.origin_y)};
+  static Box from(const Frame& frame, int64_t low_x, int64_t high_x, int64_t low_y,
+                  int64_t high_y) {
+    const auto near = [](int64_t distance) {
+      return static_cast<int>(clamp<int64_t>(distance, -4096, 4096));
+    };
+    return {near(low_x - frame.origin_x), near(high_x - frame.origin_x),
+            near(low_y - frame.origin_y), near(high_y - frame.origin_y)};
   }
 
   bool contains(const Box& other) const {
-    return low_x <= other.low_x && other.high_x <= high_x && low_y <= other.low_y && other.high_y <= high_y;
+    return low_x <= other.low_x && other.high_x <= high_x && low_y <= other.low_y &&
+           other.high_y <= high_y;
   }
   bool meets(const Box& other) const {
-    return low_x <= other.high_x && other.low_x <= high_x && low_y <= other.high_y && other.low_y <= high_y;
+    return low_x <= other.high_x && other.low_x <= high_x && low_y <= other.high_y &&
+           other.low_y <= high_y;
   }
   HWY_INLINE auto holds(VI x, VI y) const {
     const Ints d;
@@ -70,13 +75,18 @@ struct Line {
 
   HWY_INLINE Line(const Frame& frame, VF dy) {
     const Floats d;
-    u0 = hn::Set(d, frame.u[0]), u1 = hn::MulAdd(hn::Set(d, frame.u[1]), dy, hn::Set(d, frame.u[2]));
-    v0 = hn::Set(d, frame.v[0]), v1 = hn::MulAdd(hn::Set(d, frame.v[1]), dy, hn::Set(d, frame.v[2]));
+    u0 = hn::Set(d, frame.u[0]),
+    u1 = hn::MulAdd(hn::Set(d, frame.u[1]), dy, hn::Set(d, frame.u[2]));
+    v0 = hn::Set(d, frame.v[0]),
+    v1 = hn::MulAdd(hn::Set(d, frame.v[1]), dy, hn::Set(d, frame.v[2]));
     d0 = hn::Set(d, frame.d[0]), d1 = hn::MulAdd(hn::Set(d, frame.d[1]), dy, hn::Set(d, 1));
   }
-  HWY_INLINE Line(const Frame& frame, int64_t row) : Line(frame, hn::Set(Floats{}, static_cast<float>(row - frame.centre_y))) {}
+  HWY_INLINE Line(const Frame& frame, int64_t row)
+      : Line(frame, hn::Set(Floats{}, static_cast<float>(row - frame.centre_y))) {}
 
-  HWY_INLINE VF reciprocal(VF dx) const { return hn::Div(hn::Set(Floats{}, 1), hn::MulAdd(d0, dx, d1)); }
+  HWY_INLINE VF reciprocal(VF dx) const {
+    return hn::Div(hn::Set(Floats{}, 1), hn::MulAdd(d0, dx, d1));
+  }
   HWY_INLINE VF u(VF dx) const { return hn::MulAdd(u0, dx, u1); }
   HWY_INLINE VF v(VF dx) const { return hn::MulAdd(v0, dx, v1); }
 };
@@ -104,7 +114,8 @@ HWY_INLINE void weigh_lanes(VF fractions, VF (&weights)[K]) {
 // The lanes of a row fall into three kinds.
 // - Dead lanes, at either end, touch nothing.
 // - Inner lanes have all their taps in the image, at `offset` bytes from the anchor.
-// - Edge lanes are the rest, and are listed with their folded taps. Their offset is 0, which is safe
+// - Edge lanes are the rest, and are listed with their folded taps. Their offset is 0, which is
+// safe
 //   to read, so that loops over the inner lanes need no test.
 template <int K>
 class Span {
@@ -121,7 +132,8 @@ class Span {
         x_step_(static_cast<int>(images.x_stride * size_of(images.dtype))),
         y_step_(static_cast<int>(images.y_stride * size_of(images.dtype))) {
     const Frame& frame = tile.frame;
-    const Box reach{frame.low_x - kLead<K>, frame.high_x - kLead<K>, frame.low_y - kLead<K>, frame.high_y - kLead<K>};
+    const Box reach{frame.low_x - kLead<K>, frame.high_x - kLead<K>, frame.low_y - kLead<K>,
+                    frame.high_y - kLead<K>};
     const int64_t last_x = images.width - K - slack;
     const int64_t last_y = bottom - K;
     inner_ = Box::from(frame, 0, last_x, top, last_y);
@@ -129,7 +141,8 @@ class Span {
     if (tile.job.border != Border::constant) {
       const Box rows = Box::from(frame, 0, 0, 0, images.height - K);
       const bool folds = reach.low_y < rows.low_y || reach.high_y > rows.high_y;
-      live_ = {reach.low_x, reach.high_x, folds ? reach.low_y : live_.low_y, folds ? reach.high_y : live_.high_y};
+      live_ = {reach.low_x, reach.high_x, folds ? reach.low_y : live_.low_y,
+               folds ? reach.high_y : live_.high_y};
     }
     any_live = live_.meets(reach);
     any_inner = last_x >= 0 && last_y >= top && inner_.meets(reach);
@@ -138,7 +151,8 @@ class Span {
     const int64_t x = clamp<int64_t>(frame.origin_x, 0, last_x);
     const int64_t y = clamp<int64_t>(frame.origin_y, top, last_y);
     anchor = y * images.y_stride + x * images.x_stride;
-    origin_offset_ = static_cast<int>((frame.origin_y - y) * y_step_ + (frame.origin_x - x) * x_step_);
+    origin_offset_ =
+        static_cast<int>((frame.origin_y - y) * y_step_ + (frame.origin_x - x) * x_step_);
   }
 
   int width() const { return width_; }
@@ -216,7 +230,8 @@ class Span {
         const auto is_inner = inner.holds(x, y);
         bytes = hn::IfThenElseZero(is_inner, bytes);
         outer[lane / kLanes] = hn::BitsFromMask(di, hn::Not(is_inner));
-        const uint64_t alive = hn::BitsFromMask(di, live.holds(x, y)) & ((uint64_t{1} << min(width - lane, kLanes)) - 1);
+        const uint64_t alive = hn::BitsFromMask(di, live.holds(x, y)) &
+                               ((uint64_t{1} << min(width - lane, kLanes)) - 1);
         if (alive != 0) {
           first = min(first, lane + __builtin_ctzll(alive));
           last = lane + 64 - __builtin_clzll(alive);
@@ -241,7 +256,8 @@ class Span {
       if (base < begin) bits &= ~uint64_t{0} << (begin - base);
       for (; bits != 0; bits &= bits - 1) {
         const int lane = base + __builtin_ctzll(bits);
-        edges[edge_count++] = {lane, Taps<K>(tile_.job, frame.origin_x + xs[lane], frame.origin_y + ys[lane])};
+        edges[edge_count++] = {
+            lane, Taps<K>(tile_.job, frame.origin_x + xs[lane], frame.origin_y + ys[lane])};
       }
     }
   }

@@ -23,7 +23,8 @@ HWY_INLINE V combine(const V (&across)[K], const V (&down)[K], const Tap& tap) {
       V line = hn::Mul(tap(row, 0), across[0]);
       ONEOP_UNROLL
       for (int k = 1; k < K; ++k) line = hn::MulAdd(tap(row, k), across[k], line);
-      sums[row % 2] = row < 2 ? hn::Mul(line, down[row]) : hn::MulAdd(line, down[row], sums[row % 2]);
+      sums[row % 2] =
+          row < 2 ? hn::Mul(line, down[row]) : hn::MulAdd(line, down[row], sums[row % 2]);
     }
     return hn::Add(sums[0], sums[1]);
   }
@@ -37,7 +38,8 @@ HWY_INLINE VF element(VW word, int byte) {
   if constexpr (std::is_same_v<T, float>) {
     return hn::BitCast(df, word);
   } else if constexpr (std::is_same_v<T, BFloat16>) {
-    return hn::BitCast(df, byte == 0 ? hn::ShiftLeft<16>(word) : hn::And(word, hn::Set(d, 0xFFFF0000)));
+    return hn::BitCast(df,
+                       byte == 0 ? hn::ShiftLeft<16>(word) : hn::And(word, hn::Set(d, 0xFFFF0000)));
   } else {
     VW bits = byte == 0 ? word : hn::ShiftRightSame(word, 8 * byte);
     if constexpr (std::is_same_v<T, Half>) {
@@ -87,7 +89,8 @@ class Stage {
       for (int row = 0; row < K; ++row) {
         uint8_t* run = runs_[at / kLanes][row] + slot(at % kLanes) * kBytes;
         for (int k = 0; k < K; ++k) {
-          memcpy(run + k * kPixel, taps.inside(row, k) ? plane + taps.offset(source, row, k) : border, kPixel);
+          memcpy(run + k * kPixel,
+                 taps.inside(row, k) ? plane + taps.offset(source, row, k) : border, kPixel);
         }
       }
     }
@@ -137,7 +140,8 @@ class Stage {
           if constexpr (kAdjacent) {
             memcpy(run, rows[row] + offset, kBytes);
           } else {
-            for (int k = 0; k < K; ++k) memcpy(run + k * kPixel, rows[row] + offset + k * x_step, kPixel);
+            for (int k = 0; k < K; ++k)
+              memcpy(run + k * kPixel, rows[row] + offset + k * x_step, kPixel);
           }
         }
       }
@@ -151,7 +155,8 @@ class Stage {
     if constexpr (kBytes == 1) {
       words[0] = hn::PromoteTo(d, hn::Load(hn::Rebind<uint8_t, Words>{}, runs));
     } else if constexpr (kBytes == 2) {
-      words[0] = hn::PromoteTo(d, hn::Load(hn::Rebind<uint16_t, Words>{}, reinterpret_cast<const uint16_t*>(runs)));
+      words[0] = hn::PromoteTo(
+          d, hn::Load(hn::Rebind<uint16_t, Words>{}, reinterpret_cast<const uint16_t*>(runs)));
     } else if constexpr (kBytes == 4) {
       words[0] = hn::Load(d, in);
     } else if constexpr (kBytes == 8) {

@@ -60,14 +60,21 @@ void subdivide(Tile tile, const Fn& fn) {
 // Calls fn for tiles that cover one band of an item's rows. The tiles depend on the matrix and the
 // output's size alone, so results do not depend on the layout or the thread count.
 template <class Fn>
-void for_each_tile(const Job& job, const Channels& channels, const Homography& homography, int64_t item,
-                   int64_t band, const Fn& fn) {
+void for_each_tile(const Job& job, const Channels& channels, const Homography& homography,
+                   int64_t item, int64_t band, const Fn& fn) {
   const int64_t top = band * kBandHeight;
   const int64_t bottom = min(top + kBandHeight, job.target.height);
   const int64_t width = job.target.width;
   const int64_t image = job.image_of(item);
   for (int64_t x = 0; x < width; x += kTileWidth) {
-    subdivide(Tile{job, channels, homography, item, image, {x, top, min(x + kTileWidth, width), bottom}, {}}, fn);
+    subdivide(Tile{job,
+                   channels,
+                   homography,
+                   item,
+                   image,
+                   {x, top, min(x + kTileWidth, width), bottom},
+                   {}},
+              fn);
   }
 }
 

@@ -20,8 +20,9 @@ struct Extents {
 
   Extents(const Shape& image, Order order) {
     const bool planar = order == Order::nchw;
-    image.require(image.rank() >= 2 && image.rank() <= 4, planar ? "shape [H, W], [C, H, W] or [N, C, H, W]"
-                                                                 : "shape [H, W], [H, W, C] or [N, H, W, C]");
+    image.require(image.rank() >= 2 && image.rank() <= 4,
+                  planar ? "shape [H, W], [C, H, W] or [N, C, H, W]"
+                         : "shape [H, W], [H, W, C] or [N, H, W, C]");
     const bool trailing = !planar && image.rank() > 2;
     count = image.rank() == 4 ? image[0] : 1;
     channels = image.rank() == 2 ? 1 : image[planar ? -3 : -1];
@@ -48,7 +49,10 @@ Images images_of(const Tensor& tensor, Order order) {
 Matrices matrices_of(const Tensor& tensor) {
   if (!tensor.present()) return {};
   const bool batch = tensor.rank == 3;
-  return {tensor.data, tensor.dtype, static_cast<int>(tensor.size(-2)), batch ? tensor.size(0) : 1,
+  return {tensor.data,
+          tensor.dtype,
+          static_cast<int>(tensor.size(-2)),
+          batch ? tensor.size(0) : 1,
           {batch ? tensor.stride(0) : 0, tensor.stride(-2), tensor.stride(-1)}};
 }
 
@@ -77,14 +81,23 @@ struct Sampling {
   template <class Op>
   static void declare_sampling(Signature<Op>& op) {
     op.choice("interpolation", &Sampling::interpolation, {"nearest", "linear", "cubic"});
-    op.choice("border", &Sampling::border, {"constant", "replicate", "reflect", "reflect101", "wrap"});
+    op.choice("border", &Sampling::border,
+              {"constant", "replicate", "reflect", "reflect101", "wrap"});
     op.attribute("border_value", &Sampling::border_value).attribute("inverse", &Sampling::inverse);
     op.choice("layout", &Sampling::layout, {"nchw", "nhwc"});
   }
 
   Job job(const Tensor& image, const Tensor& matrix, const Images& target) const {
-    return {images_of(image, layout), target, matrices_of(matrix), nullptr, DType::unknown, 0,
-            interpolation, border, inverse, false};
+    return {images_of(image, layout),
+            target,
+            matrices_of(matrix),
+            nullptr,
+            DType::unknown,
+            0,
+            interpolation,
+            border,
+            inverse,
+            false};
   }
 
   Channels channels(const Job& job, size_t count) const {
@@ -106,10 +119,11 @@ void run_forward(const Context& context, const Job& job, const Channels& channel
   cpu::forward(context, job, channels);
 }
 
-int64_t backward_workspace([[maybe_unused]] const Context& context, const Job& job, const Tensor& grad_image,
-                           const Tensor& grad_matrix) {
+int64_t backward_workspace([[maybe_unused]] const Context& context, const Job& job,
+                           const Tensor& grad_image, const Tensor& grad_matrix) {
 #if ONEOP_CUDA_KERNELS
-  if (context.on_cuda()) return gpu::workspace(context, job, grad_image.present(), grad_matrix.present());
+  if (context.on_cuda())
+    return gpu::workspace(context, job, grad_image.present(), grad_matrix.present());
 #endif
   return cpu::workspace(job, grad_image.present(), grad_matrix.present());
 }
@@ -119,7 +133,8 @@ void run_backward(const Context& context, const Job& job, const Channels& channe
   Gradients gradients{images_of(grad_image, layout), matrices_of(grad_matrix)};
   if (grad_image.count() == 0) gradients.source.data = nullptr;
   if (grad_matrix.count() == 0) gradients.matrices.data = nullptr;
-  if (gradients.source.data != nullptr && (Floating::kMask >> static_cast<int>(grad_image.dtype) & 1U) == 0) {
+  if (gradients.source.data != nullptr &&
+      (Floating::kMask >> static_cast<int>(grad_image.dtype) & 1U) == 0) {
     reject("wanted", "no gradient for an image of integers", "a request for one");
   }
 #if ONEOP_CUDA_KERNELS
@@ -140,9 +155,11 @@ struct Warp : Sampling {
     op.input("image").input("matrix", kMatrix).autocast(Autocast::float32).output("warped");
     op.attribute("size", &Warp::size);
     declare_sampling(op);
-    op.doc(kRows == 3 ? "Warps `image` by a [3, 3] or [N, 3, 3] `matrix` that maps source (x, y, 1) to destination,\n"
-                        "or the other way if `inverse`. `size` is (height, width), by default the image's."
-                      : "Like warp_perspective, with a [2, 3] or [N, 2, 3] `matrix`.");
+    op.doc(kRows == 3
+               ? "Warps `image` by a [3, 3] or [N, 3, 3] `matrix` that maps source (x, y, 1) to "
+                 "destination,\n"
+                 "or the other way if `inverse`. `size` is (height, width), by default the image's."
+               : "Like warp_perspective, with a [2, 3] or [N, 2, 3] `matrix`.");
   }
 
   void shapes(const Shape& image, const Shape& matrix, Shape& warped) const {
@@ -157,7 +174,8 @@ struct Warp : Sampling {
     const bool has_channels = batch || image.rank() == 3;
     warped = {};
     if (batch) {
-      warped.append(matrix.broadcast(in.count, matrix.rank() == 3 ? matrix[0] : 1, "one matrix, or one for each image"));
+      warped.append(matrix.broadcast(in.count, matrix.rank() == 3 ? matrix[0] : 1,
+                                     "one matrix, or one for each image"));
     }
     if (has_channels && layout == Order::nchw) warped.append(in.channels);
     warped.append(size ? (*size)[0] : in.height);
@@ -166,7 +184,8 @@ struct Warp : Sampling {
     if (layout == Order::nchw) warped.follow(image, image.rank() - 3);
   }
 
-  void run(const Context& context, const Tensor& image, const Tensor& matrix, const Tensor& warped) const {
+  void run(const Context& context, const Tensor& image, const Tensor& matrix,
+           const Tensor& warped) const {
     const Job it = job(image, matrix, images_of(warped, layout));
     run_forward(context, it, channels(it, border_value.size()));
   }
@@ -190,15 +209,19 @@ struct WarpBackward : Warp<kRows> {
     grad_matrix = matrix;
   }
 
-  int64_t workspace(const Context& context, const Tensor& grad_warped, const Tensor& image, const Tensor& matrix,
-                    const Tensor& grad_image, const Tensor& grad_matrix) const {
-    return backward_workspace(context, this->job(image, matrix, images_of(grad_warped, this->layout)), grad_image, grad_matrix);
+  int64_t workspace(const Context& context, const Tensor& grad_warped, const Tensor& image,
+                    const Tensor& matrix, const Tensor& grad_image,
+                    const Tensor& grad_matrix) const {
+    return backward_workspace(context,
+                              this->job(image, matrix, images_of(grad_warped, this->layout)),
+                              grad_image, grad_matrix);
   }
 
-  void run(const Context& context, const Tensor& grad_warped, const Tensor& image, const Tensor& matrix,
-           const Tensor& grad_image, const Tensor& grad_matrix) const {
+  void run(const Context& context, const Tensor& grad_warped, const Tensor& image,
+           const Tensor& matrix, const Tensor& grad_image, const Tensor& grad_matrix) const {
     const Job it = this->job(image, matrix, images_of(grad_warped, this->layout));
-    run_backward(context, it, this->channels(it, this->border_value.size()), this->layout, grad_image, grad_matrix);
+    run_backward(context, it, this->channels(it, this->border_value.size()), this->layout,
+                 grad_image, grad_matrix);
   }
 };
 
@@ -220,13 +243,19 @@ struct Crops : Sampling {
   }
 
   static void declare(Signature<Crops>& op) {
-    op.input("images").input("matrices", kMatrix).autocast(Autocast::float32).input("image_index", kIndex);
+    op.input("images")
+        .input("matrices", kMatrix)
+        .autocast(Autocast::float32)
+        .input("image_index", kIndex);
     op.output("crops").typed_by("dtype");
     declare_attributes(op);
     op.choice("dtype", &Crops::dtype, {"float32", "float16", "bfloat16"});
-    op.doc("Cuts K perspective crops of `size` (height, width) from `images`, as [K, C, height, width].\n"
-           "Crop k warps image `image_index[k]` by `matrices[k]`. Its channels are reversed if asked, and\n"
-           "each value becomes (value - mean) / std. An index outside the batch gives border value.");
+    op.doc(
+        "Cuts K perspective crops of `size` (height, width) from `images`, as [K, C, height, "
+        "width].\n"
+        "Crop k warps image `image_index[k]` by `matrices[k]`. Its channels are reversed if asked, "
+        "and\n"
+        "each value becomes (value - mean) / std. An index outside the batch gives border value.");
   }
 
   void check() const {
@@ -235,7 +264,8 @@ struct Crops : Sampling {
     }
   }
 
-  void shapes(const Shape& images, const Shape& matrices, const Shape& image_index, Shape& crops) const {
+  void shapes(const Shape& images, const Shape& matrices, const Shape& image_index,
+              Shape& crops) const {
     const Extents in(images, layout);
     matrices.require(matrices.rank() == 3, "shape [K, 3, 3]");
     matrices.require_like({matrices[0], 3, 3}, "shape [K, 3, 3]");
@@ -247,10 +277,12 @@ struct Crops : Sampling {
   }
 
   // The kernels count channels as the source does, so reversing them is a view of the target.
-  Job crop_job(const Tensor& images, const Tensor& matrices, const Tensor& image_index, const Tensor& crops) const {
+  Job crop_job(const Tensor& images, const Tensor& matrices, const Tensor& image_index,
+               const Tensor& crops) const {
     Images target = images_of(crops, Order::nchw);
     if (reverse_channels && crops.count() > 0 && crops.data != nullptr) {
-      target.data = static_cast<char*>(target.data) + target.offset(0, target.channels - 1) * size_of(target.dtype);
+      target.data = static_cast<char*>(target.data) +
+                    target.offset(0, target.channels - 1) * size_of(target.dtype);
       target.channel_stride = -target.channel_stride;
     }
     Job it = job(images, matrices, target);
@@ -273,8 +305,8 @@ struct Crops : Sampling {
     return result;
   }
 
-  void run(const Context& context, const Tensor& images, const Tensor& matrices, const Tensor& image_index,
-           const Tensor& crops) const {
+  void run(const Context& context, const Tensor& images, const Tensor& matrices,
+           const Tensor& image_index, const Tensor& crops) const {
     const Job it = crop_job(images, matrices, image_index, crops);
     run_forward(context, it, crop_channels(it));
   }
@@ -282,14 +314,15 @@ struct Crops : Sampling {
 
 struct CropsBackward : Crops {
   static void declare(Signature<CropsBackward>& op) {
-    op.backward_of("warp_crops").input("grad_crops", oneop::Types<Half, BFloat16, float>::named("G"));
+    op.backward_of("warp_crops")
+        .input("grad_crops", oneop::Types<Half, BFloat16, float>::named("G"));
     op.input("images").input("matrices", kMatrix).input("image_index", kIndex);
     op.output("grad_images").output("grad_matrices", kMatrix);
     declare_attributes(op);
   }
 
-  void shapes(const Shape& grad_crops, const Shape& images, const Shape& matrices, const Shape& image_index,
-              Shape& grad_images, Shape& grad_matrices) const {
+  void shapes(const Shape& grad_crops, const Shape& images, const Shape& matrices,
+              const Shape& image_index, Shape& grad_images, Shape& grad_matrices) const {
     Shape crops;
     Crops::shapes(images, matrices, image_index, crops);
     grad_crops.require_like(crops, "the shape of the output");
@@ -298,13 +331,16 @@ struct CropsBackward : Crops {
     grad_matrices = matrices;
   }
 
-  int64_t workspace(const Context& context, const Tensor& grad_crops, const Tensor& images, const Tensor& matrices,
-                    const Tensor& image_index, const Tensor& grad_images, const Tensor& grad_matrices) const {
-    return backward_workspace(context, crop_job(images, matrices, image_index, grad_crops), grad_images, grad_matrices);
+  int64_t workspace(const Context& context, const Tensor& grad_crops, const Tensor& images,
+                    const Tensor& matrices, const Tensor& image_index, const Tensor& grad_images,
+                    const Tensor& grad_matrices) const {
+    return backward_workspace(context, crop_job(images, matrices, image_index, grad_crops),
+                              grad_images, grad_matrices);
   }
 
-  void run(const Context& context, const Tensor& grad_crops, const Tensor& images, const Tensor& matrices,
-           const Tensor& image_index, const Tensor& grad_images, const Tensor& grad_matrices) const {
+  void run(const Context& context, const Tensor& grad_crops, const Tensor& images,
+           const Tensor& matrices, const Tensor& image_index, const Tensor& grad_images,
+           const Tensor& grad_matrices) const {
     const Job it = crop_job(images, matrices, image_index, grad_crops);
     run_backward(context, it, crop_channels(it), layout, grad_images, grad_matrices);
   }

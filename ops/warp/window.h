@@ -1,8 +1,8 @@
 // The forward kernel for 16-lane vectors, wherever the warp does not shrink the image much.
 //
 // A vector holds a block of 4 by 4 output pixels. At any angle, all their taps lie in one window of
-// 8 by 8 source pixels. The window's even rows fill one pair of vectors and its odd rows another, so
-// each tap of all 16 pixels is a single permutation. The bits are those of the other paths.
+// 8 by 8 source pixels. The window's even rows fill one pair of vectors and its odd rows another,
+// so each tap of all 16 pixels is a single permutation. The bits are those of the other paths.
 #pragma once
 
 #include "emit.h"
@@ -37,7 +37,8 @@ struct Windows {
       const Line lines[2] = {Line(frame, top), Line(frame, top + kBlock - 1)};
       const auto blocks = static_cast<int>(ceil_div(rect.x1 - rect.x0, kBlock));
       for (int block = 0; block < blocks; block += kLanes) {
-        const VF left = hn::MulAdd(hn::Iota(d, block), hn::Set(d, kBlock), hn::Set(d, static_cast<float>(rect.x0 - frame.centre_x)));
+        const VF left = hn::MulAdd(hn::Iota(d, block), hn::Set(d, kBlock),
+                                   hn::Set(d, static_cast<float>(rect.x0 - frame.centre_x)));
         auto fits = hn::FirstN(d, kLanes);
         VF u[4];
         VF v[4];
@@ -50,12 +51,14 @@ struct Windows {
           v[corner] = hn::Mul(line.v(dx), reciprocal);
         }
         for (const VF* at : {u, v}) {
-          const VF low = hn::Floor(hn::Sub(hn::Min(hn::Min(at[0], at[1]), hn::Min(at[2], at[3])), margin));
+          const VF low =
+              hn::Floor(hn::Sub(hn::Min(hn::Min(at[0], at[1]), hn::Min(at[2], at[3])), margin));
           const VF high = hn::Add(hn::Max(hn::Max(at[0], at[1]), hn::Max(at[2], at[3])), margin);
           fits = hn::And(fits, hn::Lt(hn::Sub(high, low), hn::Set(d, kWindow - K + 1)));
           hn::Store(hn::Sub(low, hn::Set(d, kLead<K>)), d, (at == u ? x : y)[strip] + block);
         }
-        if (!hn::AllFalse(d, hn::AndNot(fits, hn::FirstN(d, static_cast<size_t>(blocks - block))))) return false;
+        if (!hn::AllFalse(d, hn::AndNot(fits, hn::FirstN(d, static_cast<size_t>(blocks - block)))))
+          return false;
       }
     }
     return true;
@@ -80,25 +83,32 @@ class Window {
 
   // `index` counts 8 for each row of that parity, and 1 for each column.
   HWY_INLINE VW tap(int parity, VI index) const {
-    return hn::TwoTablesLookupLanes(Words{}, tables_[parity][0], tables_[parity][1], hn::IndicesFromVec(Words{}, index));
+    return hn::TwoTablesLookupLanes(Words{}, tables_[parity][0], tables_[parity][1],
+                                    hn::IndicesFromVec(Words{}, index));
   }
 
  private:
   static HWY_INLINE VW load(const uint8_t* upper, const uint8_t* lower) {
     const Words d;
     const hn::FixedTag<uint8_t, kRowBytes> half;
-    const auto bytes = hn::Combine(hn::Twice<decltype(half)>{}, hn::LoadU(half, lower), hn::LoadU(half, upper));
+    const auto bytes =
+        hn::Combine(hn::Twice<decltype(half)>{}, hn::LoadU(half, lower), hn::LoadU(half, upper));
     if constexpr (kPixel == 4) {
       return hn::BitCast(d, bytes);
     } else if constexpr (C == 3) {
       static constexpr int32_t kSpread[16] = {0, 1, 2, 0, 3, 4, 5, 0, 8, 9, 10, 0, 11, 12, 13, 0};
       const hn::Repartition<uint8_t, Words> all;
-      const VW spread = hn::TableLookupLanes(hn::BitCast(d, bytes), hn::SetTableIndices(d, kSpread));
-      const auto widen = hn::Dup128VecFromValues(all, 0, 1, 2, 0, 3, 4, 5, 0, 6, 7, 8, 0, 9, 10, 11, 0);
+      const VW spread =
+          hn::TableLookupLanes(hn::BitCast(d, bytes), hn::SetTableIndices(d, kSpread));
+      const auto widen =
+          hn::Dup128VecFromValues(all, 0, 1, 2, 0, 3, 4, 5, 0, 6, 7, 8, 0, 9, 10, 11, 0);
       return hn::BitCast(d, hn::TableLookupBytes(hn::BitCast(all, spread), widen));
     } else {
-      const VW words = hn::PromoteTo(d, hn::BitCast(hn::Rebind<hwy::UnsignedFromSize<sizeof(T)>, Words>{}, bytes));
-      return hn::BitCast(d, std::is_integral_v<T> ? hn::ConvertTo(Floats{}, hn::BitCast(Ints{}, words)) : element<T>(words, 0));
+      const VW words = hn::PromoteTo(
+          d, hn::BitCast(hn::Rebind<hwy::UnsignedFromSize<sizeof(T)>, Words>{}, bytes));
+      return hn::BitCast(d, std::is_integral_v<T>
+                                ? hn::ConvertTo(Floats{}, hn::BitCast(Ints{}, words))
+                                : element<T>(words, 0));
     }
   }
 
@@ -107,25 +117,30 @@ class Window {
 
 // Copies a window that crosses the image's edge into `patch`, applying the border.
 template <class T, int C>
-HWY_INLINE void copy_window(const Job& job, const T* plane, const T (&border)[32 / sizeof(T)], int64_t x, int64_t y, T (&patch)[kWindow][32 / sizeof(T)]) {
+HWY_INLINE void copy_window(const Job& job, const T* plane, const T (&border)[32 / sizeof(T)],
+                            int64_t x, int64_t y, T (&patch)[kWindow][32 / sizeof(T)]) {
   const Images& source = job.source;
   if (job.border == Border::constant) {
     using Bits = hwy::UnsignedFromSize<sizeof(T)>;
     const hn::Full256<Bits> d;
     const auto outside = hn::LoadU(d, reinterpret_cast<const Bits*>(border));
-    const auto first = [&](int64_t pixels) HWY_ATTR { return hn::FirstN(d, static_cast<size_t>(clamp<int64_t>(pixels, 0, kWindow) * C)); };
+    const auto first = [&](int64_t pixels) HWY_ATTR {
+      return hn::FirstN(d, static_cast<size_t>(clamp<int64_t>(pixels, 0, kWindow) * C));
+    };
     const auto inside = hn::AndNot(first(-x), first(source.width - x));
     for (int row = 0; row < kWindow; ++row) {
       // A masked load does not touch the lanes that are off.
       const auto* from = reinterpret_cast<const Bits*>(plane + (y + row) * source.y_stride + x * C);
       const bool any = y + row >= 0 && y + row < source.height;
-      hn::Store(any ? hn::MaskedLoadOr(outside, inside, d, from) : outside, d, reinterpret_cast<Bits*>(patch[row]));
+      hn::Store(any ? hn::MaskedLoadOr(outside, inside, d, from) : outside, d,
+                reinterpret_cast<Bits*>(patch[row]));
     }
     return;
   }
   const Taps<kWindow> taps(job, x, y);
   for (int row = 0; row < kWindow; ++row) {
-    for (int k = 0; k < kWindow; ++k) memcpy(patch[row] + k * C, plane + taps.offset(source, row, k), C * sizeof(T));
+    for (int k = 0; k < kWindow; ++k)
+      memcpy(patch[row] + k * C, plane + taps.offset(source, row, k), C * sizeof(T));
   }
 }
 
@@ -146,10 +161,13 @@ class BlockSampler {
       : tile_(tile),
         first_(first),
         packed_(C > 1 && !tile.job.normalize && tile.job.target.interleaved()),
-        live_(Box::from(tile.frame, kLead<K> + 1 - K, tile.job.source.width - 1 + kLead<K>, kLead<K> + 1 - K, tile.job.source.height - 1 + kLead<K>)),
-        lookahead_(tile, static_cast<int>(ceil_div(tile.rect.y1 - tile.rect.y0, kBlock) * ceil_div(tile.rect.x1 - tile.rect.x0, kLanes))) {
+        live_(Box::from(tile.frame, kLead<K> + 1 - K, tile.job.source.width - 1 + kLead<K>,
+                        kLead<K> + 1 - K, tile.job.source.height - 1 + kLead<K>)),
+        lookahead_(tile, static_cast<int>(ceil_div(tile.rect.y1 - tile.rect.y0, kBlock) *
+                                          ceil_div(tile.rect.x1 - tile.rect.x0, kLanes))) {
     for (int p = 0; p < P; ++p) {
-      for (size_t i = 0; i < 32 / sizeof(T); ++i) border_row_[p][i] = T(tile.channels[first + p + i % C].border);
+      for (size_t i = 0; i < 32 / sizeof(T); ++i)
+        border_row_[p][i] = T(tile.channels[first + p + i % C].border);
     }
     for (int c = 0; c < P * C; ++c) border_[c] = tile.channels[first + c].border;
   }
@@ -166,11 +184,13 @@ class BlockSampler {
         if constexpr (C > 1) {
           auto* to = static_cast<uint8_t*>(target.data) + offset;
           for (int i = 0; i < width && packed_; i += kLanes) {
-            store_pixels<C>(hn::BitCast(Words{}, hn::Load(Floats{}, strip_[0][row] + i)), to + i * C, width - i);
+            store_pixels<C>(hn::BitCast(Words{}, hn::Load(Floats{}, strip_[0][row] + i)),
+                            to + i * C, width - i);
           }
         }
         for (int c = 0; c < P * C && !packed_; ++c) {
-          emit_plane(tile_.job, tile_.channels[first_ + c], strip_[c][row], width, offset + c * target.channel_stride);
+          emit_plane(tile_.job, tile_.channels[first_ + c], strip_[c][row], width,
+                     offset + c * target.channel_stride);
         }
       }
     }
@@ -197,30 +217,37 @@ class BlockSampler {
       VF down[K];
       weigh_lanes(hn::Sub(u, x), wx);
       weigh_lanes(hn::Sub(v, y), down);
-      for (int k = 0; k < K; ++k) wy[k] = hn::IfThenElse(hn::RebindMask(d, odd), down[k ^ 1], down[k]);
+      for (int k = 0; k < K; ++k)
+        wy[k] = hn::IfThenElse(hn::RebindMask(d, odd), down[k ^ 1], down[k]);
     }
   };
 
   template <class Finish>
-  HWY_INLINE void blend(const Source& window, const Lookup& lookup, int plane, int column, bool packed, const Finish& finish) {
+  HWY_INLINE void blend(const Source& window, const Lookup& lookup, int plane, int column,
+                        bool packed, const Finish& finish) {
     VW taps[K][K];
     ONEOP_UNROLL
     for (int i = 0; i < K * K; ++i) {
       const int row = i / K;
-      taps[row][i % K] = window.tap(row % 2, hn::Add(lookup.index[row % 2], hn::Set(Ints{}, row / 2 * kWindow + i % K)));
+      taps[row][i % K] = window.tap(
+          row % 2, hn::Add(lookup.index[row % 2], hn::Set(Ints{}, row / 2 * kWindow + i % K)));
     }
     VF values[C];
     ONEOP_UNROLL
     for (int c = 0; c < C; ++c) {
-      values[c] = finish(combine(lookup.wx, lookup.wy, [&](int row, int k) HWY_ATTR {
-        return C == 1 ? hn::BitCast(Floats{}, taps[row][k]) : element<uint8_t>(taps[row][k], c);
-      }), plane + c);
+      values[c] = finish(combine(lookup.wx, lookup.wy,
+                                 [&](int row, int k) HWY_ATTR {
+                                   return C == 1 ? hn::BitCast(Floats{}, taps[row][k])
+                                                 : element<uint8_t>(taps[row][k], c);
+                                 }),
+                         plane + c);
     }
     put(values, plane, column, packed);
   }
 
   HWY_INLINE void put(const VF (&values)[C], int plane, int column, bool packed) {
-    if (C > 1 && packed) return store_block(hn::BitCast(Floats{}, pack_pixels<C, K == 4>(values)), strip_[0], column);
+    if (C > 1 && packed)
+      return store_block(hn::BitCast(Floats{}, pack_pixels<C, K == 4>(values)), strip_[0], column);
     for (int c = 0; c < C; ++c) store_block(values[c], strip_[plane + c], column);
   }
 
@@ -230,12 +257,15 @@ class BlockSampler {
     const Frame& frame = tile_.frame;
     const VI lane = hn::Iota(Ints{}, 0);
     const int64_t first_row = tile_.rect.y0 + strip * kBlock;
-    const Line line(frame, hn::Add(hn::ConvertTo(d, hn::ShiftRight<2>(lane)), hn::Set(d, static_cast<float>(first_row - frame.centre_y))));
-    VF dx = hn::Add(hn::ConvertTo(d, hn::And(lane, hn::Set(Ints{}, 3))), hn::Set(d, static_cast<float>(tile_.rect.x0 - frame.centre_x)));
+    const Line line(frame, hn::Add(hn::ConvertTo(d, hn::ShiftRight<2>(lane)),
+                                   hn::Set(d, static_cast<float>(first_row - frame.centre_y))));
+    VF dx = hn::Add(hn::ConvertTo(d, hn::And(lane, hn::Set(Ints{}, 3))),
+                    hn::Set(d, static_cast<float>(tile_.rect.x0 - frame.centre_x)));
 
     // Locals, since the compiler must assume that any store may change the job.
     const Images source = job.source;
-    const auto* origin = reinterpret_cast<const uint8_t*>(static_cast<const T*>(source.data) + source.offset(tile_.image, first_));
+    const auto* origin = reinterpret_cast<const uint8_t*>(static_cast<const T*>(source.data) +
+                                                          source.offset(tile_.image, first_));
     const ptrdiff_t y_step = source.y_stride * sizeof(T);
     const ptrdiff_t plane_step = source.channel_stride * sizeof(T);
     const bool packed = packed_;
@@ -246,21 +276,26 @@ class BlockSampler {
     alignas(64) int32_t offsets[kBlocksAcross];
     uint64_t inside = 0;
     uint64_t touching = job.border == Border::constant ? 0 : ~uint64_t{0};
-    const Box inner = Box::from(frame, 0, source.width - Source::kColumns, 0, source.height - kWindow);
-    const Box near = Box::from(frame, 1 - kWindow, source.width - 1, 1 - kWindow, source.height - 1);
+    const Box inner =
+        Box::from(frame, 0, source.width - Source::kColumns, 0, source.height - kWindow);
+    const Box near =
+        Box::from(frame, 1 - kWindow, source.width - 1, 1 - kWindow, source.height - 1);
     for (int block = 0; block < blocks; block += kLanes) {
       const Ints di;
       const VI x = hn::ConvertInRangeTo(di, hn::Load(d, lefts + block));
       const VI y = hn::ConvertInRangeTo(di, hn::Load(d, tops + block));
       inside |= hn::BitsFromMask(di, inner.holds(x, y)) << block;
       touching |= hn::BitsFromMask(di, near.holds(x, y)) << block;
-      hn::Store(hn::Add(hn::Mul(y, hn::Set(di, static_cast<int>(y_step))), hn::Mul(x, hn::Set(di, Source::kPixel))), di, offsets + block);
+      hn::Store(hn::Add(hn::Mul(y, hn::Set(di, static_cast<int>(y_step))),
+                        hn::Mul(x, hn::Set(di, Source::kPixel))),
+                di, offsets + block);
     }
     if (blocks < 64) inside &= (uint64_t{1} << blocks) - 1;
     const ptrdiff_t to_frame = frame.origin_y * y_step + frame.origin_x * Source::kPixel;
     const Images& target = job.target;
     const int size = size_of(target.dtype);
-    const auto* rows = static_cast<const char*>(target.data) + target.offset(tile_.item, first_, first_row, tile_.rect.x0) * size;
+    const auto* rows = static_cast<const char*>(target.data) +
+                       target.offset(tile_.item, first_, first_row, tile_.rect.x0) * size;
     const ptrdiff_t target_row = target.y_stride * size;
     const ptrdiff_t target_plane = target.channel_stride * size;
     const ptrdiff_t target_block = target.x_stride * size * kBlock;
@@ -283,7 +318,8 @@ class BlockSampler {
       lookahead_.step(origin, P, plane_step);
       if (group * target_block % 64 < kBlock * target_block) {
         for (int p = 0; p < (packed ? 1 : P * C); ++p) {
-          for (int row = 0; row < kBlock; ++row) prefetch(rows, group * target_block + p * target_plane + row * target_row);
+          for (int row = 0; row < kBlock; ++row)
+            prefetch(rows, group * target_block + p * target_plane + row * target_row);
         }
       }
       if (HWY_LIKELY((inside >> group & 15U) == 15U)) {
@@ -305,7 +341,8 @@ class BlockSampler {
       for (int i = 0; i < kBlock; ++i) {
         const int block = group + i;
         if (block < blocks && (touching >> block & 1U) != 0) {
-          sample_edge(u[i], v[i], lefts[block], tops[block], block * kBlock, (inside >> block & 1U) != 0);
+          sample_edge(u[i], v[i], lefts[block], tops[block], block * kBlock,
+                      (inside >> block & 1U) != 0);
         } else {
           put_border(block * kBlock);
         }
@@ -333,15 +370,19 @@ class BlockSampler {
     // A pixel with no tap inside is exactly the border value.
     auto live = hn::FirstN(Floats{}, kLanes);
     if (!inside && job.border == Border::constant) {
-      live = hn::RebindMask(Floats{}, live_.holds(hn::ConvertInRangeTo(Ints{}, lookup.x), hn::ConvertInRangeTo(Ints{}, lookup.y)));
+      live = hn::RebindMask(Floats{}, live_.holds(hn::ConvertInRangeTo(Ints{}, lookup.x),
+                                                  hn::ConvertInRangeTo(Ints{}, lookup.y)));
     }
     for (int p = 0; p < P; ++p) {
       const T* plane = static_cast<const T*>(source.data) + source.offset(tile_.image, first_ + p);
       alignas(64) T patch[kWindow][32 / sizeof(T)];
       if (!inside) copy_window<T, C>(job, plane, border_row_[p], x, y, patch);
       const T* first = inside ? plane + source.offset(0, 0, y, x) : patch[0];
-      blend(Source(reinterpret_cast<const uint8_t*>(first), inside ? source.y_stride * sizeof(T) : 32), lookup, p, column, packed_,
-            [&](VF value, int channel) HWY_ATTR { return hn::IfThenElse(live, value, hn::Set(Floats{}, border_[channel])); });
+      blend(Source(reinterpret_cast<const uint8_t*>(first),
+                   inside ? source.y_stride * sizeof(T) : 32),
+            lookup, p, column, packed_, [&](VF value, int channel) HWY_ATTR {
+              return hn::IfThenElse(live, value, hn::Set(Floats{}, border_[channel]));
+            });
     }
   }
 
@@ -355,7 +396,8 @@ class BlockSampler {
   alignas(64) float strip_[P * C][kBlock][kRoom];  // padded, so that rows use different cache sets
 };
 
-// The source's rows must be runs of C interleaved channels. Returns false if the windows do not fit.
+// The source's rows must be runs of C interleaved channels. Returns false if the windows do not
+// fit.
 template <class T, int K, int C>
 bool by_window(const Tile& tile) {
   Windows windows;

@@ -4,13 +4,14 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from oneop import _library
-from oneop._errors import BuildError, LibraryError, OneopError
+from oneop._errors import ArgumentError, BuildError, LibraryError, OneopError
 from oneop._library import Library, library_path, load
 
 if TYPE_CHECKING:
     from oneop import nn, onnx, ops
 
 __all__ = [
+    "ArgumentError",
     "BuildError",
     "Library",
     "LibraryError",

@@ -1,4 +1,4 @@
-"""The exceptions whose text is meant for users. A bad argument to an operator is a ValueError."""
+"""The exceptions whose text is meant for users."""
 
 
 class OneopError(RuntimeError):
@@ -11,3 +11,11 @@ class LibraryError(OneopError):
 
 class BuildError(OneopError):
     """A source folder did not compile."""
+
+
+class ArgumentError(OneopError, ValueError):
+    """An operator refused an argument.
+
+    Through `torch.ops` the same message is a ValueError or a RuntimeError, depending on PyTorch's
+    release. This is both.
+    """

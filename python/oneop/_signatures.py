@@ -47,7 +47,7 @@ def defaults_to_none(attribute: Attribute) -> bool:
 def parameters(operator: Operator, script: bool) -> list[str]:
     spelled: list[str] = []
     may_default = True  # until something required is met, going backwards
-    for item in reversed((*operator.inputs, *operator.attributes)):
+    for item in reversed(operator.arguments):
         annotation = _annotation(item, script)
         if isinstance(item, Port):
             may_default &= Flag.OPTIONAL in item.flags

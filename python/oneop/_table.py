@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from oneop import _abi
 from oneop._abi import Flag, Kind
+from oneop._errors import ArgumentError
 
 # Applies an operation to two extents, at least one symbolic. The string is the error to raise if a
 # requirement fails.
@@ -161,7 +162,12 @@ class Operator:
             tuple(name for bit, name in enumerate(_abi.DEVICES) if raw.devices >> bit & 1),
             tuple(map(_read_port, raw.inputs[: raw.input_count])),
             tuple(map(_read_port, raw.outputs[: raw.output_count])),
-            tuple(map(_read_attribute, raw.attributes[: raw.attribute_count] if raw.attribute_count else [])),
+            tuple(
+                map(
+                    _read_attribute,
+                    raw.attributes[: raw.attribute_count] if raw.attribute_count else [],
+                )
+            ),
             table,
             raw,
         )
@@ -170,6 +176,10 @@ class Operator:
     def qualified_name(self) -> str:
         return f"{self.library}::{self.name}"
 
+    @property
+    def arguments(self) -> tuple[Port | Attribute, ...]:
+        return (*self.inputs, *self.attributes)
+
     def complete(self, args: Sequence[Any]) -> tuple[tuple[Any, ...], tuple[Any, ...]]:
         """Splits positional arguments into inputs and attributes, adding trailing defaults."""
         count = len(self.inputs)
@@ -177,7 +187,9 @@ class Operator:
         given = args[count:]
         return inputs, (*given, *(it.default for it in self.attributes[len(given) :]))
 
-    def call(self, entry: str, attributes: Sequence[Any], *args: Any, symbols: _Symbols | None = None) -> None:
+    def call(
+        self, entry: str, attributes: Sequence[Any], *args: Any, symbols: _Symbols | None = None
+    ) -> None:
         """Calls one of the table's functions, and raises its error."""
         symbols = symbols or _Symbols(None)
         pairs = zip(self.attributes, attributes, strict=True)
@@ -188,7 +200,7 @@ class Operator:
         if symbols.failure is not None:
             raise symbols.failure
         if status != 0:
-            kind = ValueError if status == _abi.INVALID_ARGUMENT else RuntimeError
+            kind = ArgumentError if status == _abi.INVALID_ARGUMENT else RuntimeError
             raise kind(error.message.decode(errors="replace"))
 
     def infer(

@@ -11,7 +11,13 @@ from pathlib import Path
 from oneop import _library, _signatures
 from oneop._errors import OneopError
 
-_EXTRAS = {"torch": "torch", "onnx": "onnx", "onnxscript": "onnx", "onnxruntime": "onnxruntime", "netron": "view"}
+_EXTRAS = {
+    "torch": "torch",
+    "onnx": "onnx",
+    "onnxscript": "onnx",
+    "onnxruntime": "onnxruntime",
+    "netron": "view",
+}
 
 
 def _locate(path: Path | None, cuda: bool = True) -> Path:
@@ -104,8 +110,12 @@ def _info(args: argparse.Namespace) -> int:
         print(f"{name:16} {value}")
     for operator in file.forward_operators:
         backward = file.backward_of(operator)
-        print(f"\n{_signatures.header(operator, script=False).removeprefix('def ').removesuffix(':')}")
-        print(f"    ONNX type {operator.onnx_type}; kernels: {', '.join(operator.devices)}; ", end="")
+        print(
+            f"\n{_signatures.header(operator, script=False).removeprefix('def ').removesuffix(':')}"
+        )
+        print(
+            f"    ONNX type {operator.onnx_type}; kernels: {', '.join(operator.devices)}; ", end=""
+        )
         print(f"backward kernels: {', '.join(backward.devices) if backward else 'none'}")
     return 0
 
@@ -133,7 +143,9 @@ def _view(args: argparse.Namespace) -> int:
     _graph.read(args.model)
     import netron
 
-    _, port = netron.start(str(args.model), address=("127.0.0.1", args.port), browse=not args.no_browser)
+    _, port = netron.start(
+        str(args.model), address=("127.0.0.1", args.port), browse=not args.no_browser
+    )
     print(f"http://127.0.0.1:{port} (Ctrl-C stops it)", flush=True)
     netron.wait()
     return 0
@@ -149,38 +161,66 @@ def _ascend(args: argparse.Namespace) -> int:
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(prog="oneop", description="Write an operator once, and load it in every runtime.")
+    parser = argparse.ArgumentParser(
+        prog="oneop", description="Write an operator once, and load it in every runtime."
+    )
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
 
-    def add(run: Callable[[argparse.Namespace], int], summary: str, folder: str = "") -> argparse.ArgumentParser:
+    def add(
+        run: Callable[[argparse.Namespace], int], summary: str, folder: str = ""
+    ) -> argparse.ArgumentParser:
         command = commands.add_parser(run.__name__.lstrip("_"), help=summary, description=summary)
         command.set_defaults(run=run)
         if folder:
-            command.add_argument("folder", nargs="?", type=Path, metavar="DIR", help=f"{folder} (default: the built-in operators)")
+            command.add_argument(
+                "folder",
+                nargs="?",
+                type=Path,
+                metavar="DIR",
+                help=f"{folder} (default: the built-in operators)",
+            )
         return command
 
-    add(_new, "make a folder with a working operator").add_argument("name", type=Path, metavar="NAME")
+    add(_new, "make a folder with a working operator").add_argument(
+        "name", type=Path, metavar="NAME"
+    )
 
     build = add(_build, "build the library", "a source folder")
-    build.add_argument("--tensorrt", type=Path, metavar="DIR", help="add the TensorRT host, with the headers here")
+    build.add_argument(
+        "--tensorrt", type=Path, metavar="DIR", help="add the TensorRT host, with the headers here"
+    )
     build.add_argument("--out", type=Path, metavar="FILE", help="default: DIR/build/libNAME.so")
-    build.add_argument("--wheel", type=Path, metavar="FOLDER", help="write a Python wheel here instead")
-    check = add(_check, "check every operator against its reference, in every runtime", "a source folder or a library")
+    build.add_argument(
+        "--wheel", type=Path, metavar="FOLDER", help="write a Python wheel here instead"
+    )
+    check = add(
+        _check,
+        "check every operator against its reference, in every runtime",
+        "a source folder or a library",
+    )
     check.add_argument("--quick", action="store_true", help="fewer exports, and no Inductor")
     check.add_argument("--json", action="store_true", help="print JSON instead of a table")
     bench = add(_bench, "time every operator beside its reference", "a source folder or a library")
     for command in (build, check, bench):
         default = bool(os.environ.get("ONEOP_NO_CUDA"))
-        command.add_argument("--no-cuda", action="store_true", default=default, help="leave out CUDA")
+        command.add_argument(
+            "--no-cuda", action="store_true", default=default, help="leave out CUDA"
+        )
 
     info = add(_info, "list a library's operators, and the runtimes found")
     info.add_argument("library", nargs="?", type=Path, metavar="LIBRARY")
-    info.add_argument("--cmake", action="store_true", help="print only the folder for find_package(oneop)")
+    info.add_argument(
+        "--cmake", action="store_true", help="print only the folder for find_package(oneop)"
+    )
 
     verify = add(_verify, "say what an ONNX file needs, and what a vendor would refuse or misread")
     verify.add_argument("model", type=Path, metavar="MODEL")
-    verify.add_argument("--target", choices=("onnxruntime", "tensorrt", "ascend"), default="onnxruntime")
-    verify.add_argument("--library", action="append", default=[], type=Path, help="check this library's nodes too")
+    verify.add_argument(
+        "--target", choices=("onnxruntime", "tensorrt", "ascend"), default="onnxruntime"
+    )
+    verify.add_argument(
+        "--library", action="append", default=[], type=Path, help="check this library's nodes too"
+    )
 
     view = add(_view, "show an ONNX file in Netron, served on loopback")
     view.add_argument("model", type=Path, metavar="MODEL")
@@ -188,7 +228,9 @@ def _parser() -> argparse.ArgumentParser:
     view.add_argument("--no-browser", action="store_true", help="only print the address")
 
     ascend = add(_ascend, "write an Ascend AI CPU operator project", "a source folder")
-    ascend.add_argument("--out", type=Path, default=Path("ascend"), metavar="FOLDER", help="default: ascend")
+    ascend.add_argument(
+        "--out", type=Path, default=Path("ascend"), metavar="FOLDER", help="default: ascend"
+    )
     return parser
 
 
@@ -204,7 +246,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except ModuleNotFoundError as problem:
         if problem.name not in _EXTRAS:
             raise
-        message = f"this needs {problem.name}: install oneop with its [{_EXTRAS[problem.name]}] extra"
+        message = (
+            f"this needs {problem.name}: install oneop with its [{_EXTRAS[problem.name]}] extra"
+        )
     except OSError as problem:
         message = f"{problem.filename}: {problem.strerror}" if problem.filename else str(problem)
     except OneopError as problem:

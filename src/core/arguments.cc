@@ -9,8 +9,8 @@ namespace {
 constexpr int64_t kMaxBytes = int64_t{1} << 60;
 
 const char* describe_kind(int32_t kind) {
-  static constexpr const char* kNames[] = {"nothing",  "an int",         "a float",          "a bool",
-                                           "a string", "a list of ints", "a list of floats"};
+  static constexpr const char* kNames[] = {
+      "nothing", "an int", "a float", "a bool", "a string", "a list of ints", "a list of floats"};
   return kind >= 0 && kind < ONEOP_OTHER ? kNames[kind] : "a value of another type";
 }
 
@@ -46,7 +46,8 @@ void check_attribute(const detail::Attribute& attribute, const OneopValue& value
   if ((attribute.flags & ONEOP_SYMBOLIC) == 0) return;
   for (int64_t i = 0; i < value.count; ++i) {
     const Extent extent(value.ints[i]);
-    if (!extent.symbolic() && extent.value() < 0) reject(attribute.name, "no negative extent", extent);
+    if (!extent.symbolic() && extent.value() < 0)
+      reject(attribute.name, "no negative extent", extent);
   }
 }
 
@@ -69,17 +70,20 @@ void check_input(const Definition& definition, const OneopShape* inputs, size_t 
   const auto dtype = static_cast<DType>(input.dtype);
   if (input.dtype < 0 || input.dtype >= 32 || (port.dtypes >> input.dtype & 1U) == 0) {
     std::vector<std::string> names;
-    for (const DType allowed : {DType::boolean, DType::uint8, DType::int8, DType::uint16, DType::int16,
-                                DType::int32, DType::int64, DType::float16, DType::bfloat16,
-                                DType::float32, DType::float64}) {
-      if ((port.dtypes >> static_cast<int>(allowed) & 1U) != 0) names.emplace_back(name_of(allowed));
+    for (const DType allowed :
+         {DType::boolean, DType::uint8, DType::int8, DType::uint16, DType::int16, DType::int32,
+          DType::int64, DType::float16, DType::bfloat16, DType::float32, DType::float64}) {
+      if ((port.dtypes >> static_cast<int>(allowed) & 1U) != 0)
+        names.emplace_back(name_of(allowed));
     }
     reject(port.name, alternatives(names), name_of(dtype));
   }
   const int first = binder(definition, inputs, port.variable);
   if (inputs[first].dtype != input.dtype) {
-    reject(port.name, text(name_of(static_cast<DType>(inputs[first].dtype)), " like ",
-                           definition.inputs[first].name), name_of(dtype));
+    reject(port.name,
+           text(name_of(static_cast<DType>(inputs[first].dtype)), " like ",
+                definition.inputs[first].name),
+           name_of(dtype));
   }
 }
 

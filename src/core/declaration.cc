@@ -75,11 +75,13 @@ void resolve_output_type(Definition& definition, size_t index) {
     return;
   }
   const bool fixed = (output.dtypes & (output.dtypes - 1)) == 0;
-  const bool bound = std::any_of(definition.inputs.begin(), definition.inputs.end(), [&](const OneopPort& input) {
-    return std::strcmp(input.variable, output.variable) == 0 && (input.flags & ONEOP_OPTIONAL) == 0;
-  });
-  insist(fixed || bound, output.name, ": no required input has its dtype variable '", output.variable,
-         "'. Share one, give it a single dtype, or use typed_by()");
+  const bool bound =
+      std::any_of(definition.inputs.begin(), definition.inputs.end(), [&](const OneopPort& input) {
+        return std::strcmp(input.variable, output.variable) == 0 &&
+               (input.flags & ONEOP_OPTIONAL) == 0;
+      });
+  insist(fixed || bound, output.name, ": no required input has its dtype variable '",
+         output.variable, "'. Share one, give it a single dtype, or use typed_by()");
 }
 
 }  // namespace
@@ -94,13 +96,15 @@ DType dtype_named(const std::string& name, uint32_t mask) {
 
 void check_name(const char* what, const std::string& name) {
   const auto allowed = [](char c) { return c == '_' || (c > 0 && std::isalnum(c) != 0); };
-  insist(!name.empty() && std::all_of(name.begin(), name.end(), allowed) && std::isalpha(name[0]) != 0,
-         "'", name, "' cannot name ", what, ": use letters, digits and underscores, starting with a letter");
+  insist(
+      !name.empty() && std::all_of(name.begin(), name.end(), allowed) && std::isalpha(name[0]) != 0,
+      "'", name, "' cannot name ", what,
+      ": use letters, digits and underscores, starting with a letter");
   static const std::set<std::string> kKeywords = {
-      "False", "None",   "True",    "and",      "as",     "assert", "async", "await",  "break",
-      "class", "continue", "def",   "del",      "elif",   "else",   "except", "finally", "for",
-      "from",  "global", "if",      "import",   "in",     "is",     "lambda", "nonlocal", "not",
-      "or",    "pass",   "raise",   "return",   "torch",  "try",    "while", "with",   "yield"};
+      "False", "None",     "True",  "and",    "as",    "assert", "async",  "await",    "break",
+      "class", "continue", "def",   "del",    "elif",  "else",   "except", "finally",  "for",
+      "from",  "global",   "if",    "import", "in",    "is",     "lambda", "nonlocal", "not",
+      "or",    "pass",     "raise", "return", "torch", "try",    "while",  "with",     "yield"};
   insist(kKeywords.count(name) == 0, "'", name, "' cannot name ", what, ": Python reserves it");
 }
 
@@ -109,11 +113,12 @@ void complete(Definition& definition) {
   if (definition.onnx_type.empty()) definition.onnx_type = camel_case(definition.name);
   check_name("an ONNX type", definition.onnx_type);
   for (const auto* ports : {&definition.inputs, &definition.outputs}) {
-    insist(!ports->empty() && ports->size() <= ONEOP_MAX_TENSORS, "declare 1 to ", ONEOP_MAX_TENSORS,
-           ports == &definition.inputs ? " inputs" : " outputs");
+    insist(!ports->empty() && ports->size() <= ONEOP_MAX_TENSORS, "declare 1 to ",
+           ONEOP_MAX_TENSORS, ports == &definition.inputs ? " inputs" : " outputs");
   }
   insist((definition.inputs[0].flags & ONEOP_OPTIONAL) == 0, "the first input cannot be optional");
-  insist((definition.outputs[0].flags & ONEOP_AUXILIARY) == 0, "the first output cannot be auxiliary");
+  insist((definition.outputs[0].flags & ONEOP_AUXILIARY) == 0,
+         "the first output cannot be auxiliary");
 
   if (definition.backward_of != nullptr) {
     detail::Attribute wanted;
@@ -128,7 +133,8 @@ void complete(Definition& definition) {
 
   for (size_t i = definition.inputs.size(); i-- > 0;) {
     const OneopPort& input = definition.inputs[i];
-    const bool dispatches = std::strcmp(input.variable, "T") == 0 && (input.flags & ONEOP_OPTIONAL) == 0;
+    const bool dispatches =
+        std::strcmp(input.variable, "T") == 0 && (input.flags & ONEOP_OPTIONAL) == 0;
     if (dispatches) definition.dispatched = static_cast<int>(i);
   }
 }
@@ -141,7 +147,8 @@ void check_backward(const Definition& backward, const Definition* forward) {
     return port != nullptr && (port->flags & ONEOP_AUXILIARY) == 0;
   };
   for (const OneopPort& port : backward.inputs) {
-    insist(find(forward->inputs, port.name) != nullptr || find(forward->outputs, port.name) != nullptr ||
+    insist(find(forward->inputs, port.name) != nullptr ||
+               find(forward->outputs, port.name) != nullptr ||
                gradient_of(forward->outputs, port.name),
            "input '", port.name, "' must be named after an input or output of ", forward->name,
            ", or be grad_<output>");

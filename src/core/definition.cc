@@ -8,7 +8,8 @@ namespace oneop::detail {
 namespace {
 
 void expect_after(bool holds, const char* modifier, const char* what) {
-  if (!holds) throw std::logic_error(text(modifier, "() must follow the ", what, " that it modifies"));
+  if (!holds)
+    throw std::logic_error(text(modifier, "() must follow the ", what, " that it modifies"));
 }
 
 }  // namespace
@@ -59,13 +60,14 @@ void Definition::type_last_output_by(const char* attribute) {
 
 void Definition::expect_parameters(const char* function, size_t found, bool with_outputs) const {
   if (!with_outputs && outputs.size() != 1) {
-    throw std::logic_error(text(function, "() gives one output, but ", outputs.size(), " are declared"));
+    throw std::logic_error(
+        text(function, "() gives one output, but ", outputs.size(), " are declared"));
   }
   const size_t declared = inputs.size() + (with_outputs ? outputs.size() : 0);
   if (found == declared) return;
-  throw std::logic_error(text(function, "() takes ", found, " tensors, but must take ", declared,
-                              with_outputs ? ": each declared input, then each output"
-                                           : ": one for each declared input"));
+  throw std::logic_error(text(
+      function, "() takes ", found, " tensors, but must take ", declared,
+      with_outputs ? ": each declared input, then each output" : ": one for each declared input"));
 }
 
 void Definition::bind(void* op, const OneopValue* values) const {

@@ -13,7 +13,8 @@ Extent symbolically(OneopOperation operation, const Extent& a, const Extent& b,
   const OneopAlgebra* algebra = (a.symbolic() ? a : b).raw().algebra;
   OneopExtent result{};
   if (algebra->apply(algebra, operation, &a.raw(), &b.raw(), violation.c_str(), &result) != 0) {
-    throw std::invalid_argument(violation.empty() ? "the host cannot evaluate the shape rule" : violation);
+    throw std::invalid_argument(violation.empty() ? "the host cannot evaluate the shape rule"
+                                                  : violation);
   }
   return Extent(result);
 }
@@ -36,7 +37,8 @@ Extent combine(OneopOperation operation, const Extent& a, const Extent& b) {
     case ONEOP_MIN: return std::min(x, y);
     default: return std::max(x, y);
   }
-  if (overflow) reject("shape rule", "extents that fit in 64 bits", "an overflow from ", x, " and ", y);
+  if (overflow)
+    reject("shape rule", "extents that fit in 64 bits", "an overflow from ", x, " and ", y);
   return result;
 }
 
@@ -104,7 +106,8 @@ Extent Shape::broadcast(const Extent& a, const Extent& b, const char* expected) 
   if (is_one(a)) return b;
   if (is_one(b)) return a;
   if (a.symbolic() || b.symbolic()) {
-    return symbolically(ONEOP_BROADCAST, a, b, text(name_, ": expected ", expected, ", got ", *this));
+    return symbolically(ONEOP_BROADCAST, a, b,
+                        text(name_, ": expected ", expected, ", got ", *this));
   }
   require(a.value() == b.value(), expected);
   return a;
@@ -113,7 +116,8 @@ Extent Shape::broadcast(const Extent& a, const Extent& b, const char* expected) 
 Shape Shape::broadcast(const Shape& other) const {
   Shape result = rank_ > other.rank_ ? *this : other;
   for (int axis = -std::min(rank_, other.rank_); axis < 0; ++axis) {
-    result[axis] = broadcast(other[axis], (*this)[axis], "a shape that broadcasts with the other inputs");
+    result[axis] =
+        broadcast(other[axis], (*this)[axis], "a shape that broadcasts with the other inputs");
   }
   return result;
 }

@@ -19,7 +19,8 @@ const detail::Registration* newest_registration = nullptr;
 template <class Fn>
 int32_t guarded(const OneopOperator* op, OneopError* error, const Fn& fn) noexcept {
   const auto report = [&](OneopStatus status, const char* what) {
-    std::snprintf(error->message, sizeof error->message, "%s::%s: %s", identity.name, op->name, what);
+    std::snprintf(error->message, sizeof error->message, "%s::%s: %s", identity.name, op->name,
+                  what);
     return status;
   };
   try {
@@ -42,7 +43,8 @@ int32_t check(const OneopOperator* op, const OneopValue* values, OneopError* err
 
 int32_t infer(const OneopOperator* op, const OneopValue* values, const OneopShape* inputs,
               OneopShape* outputs, OneopError* error) {
-  return guarded(op, error, [&](const Definition& it) { core::infer(it, values, inputs, outputs); });
+  return guarded(op, error,
+                 [&](const Definition& it) { core::infer(it, values, inputs, outputs); });
 }
 
 int32_t workspace(const OneopOperator* op, const OneopValue* values, const OneopTensor* inputs,
@@ -73,12 +75,14 @@ struct Entry {
       choices.back().push_back(nullptr);
       const bool required = (attribute.flags & ONEOP_REQUIRED) != 0;
       attributes.push_back({attribute.name, attribute.kind, attribute.flags, attribute.length,
-                            choices.back().data(), required ? OneopValue{} : attribute.fallback.raw()});
+                            choices.back().data(),
+                            required ? OneopValue{} : attribute.fallback.raw()});
     }
     const auto count = [](const auto& items) { return static_cast<int32_t>(items.size()); };
-    raw = {it.name.c_str(),  it.onnx_type.c_str(), it.doc,           it.backward_of,
-           it.devices,       it.nondeterministic,  count(it.inputs), count(it.outputs),
-           count(attributes), it.inputs.data(),    it.outputs.data(), attributes.data(),
+    raw = {it.name.c_str(),  it.onnx_type.c_str(), it.doc,
+           it.backward_of,   it.devices,           it.nondeterministic,
+           count(it.inputs), count(it.outputs),    count(attributes),
+           it.inputs.data(), it.outputs.data(),    attributes.data(),
            &definition};
   }
 };
@@ -102,10 +106,19 @@ class Table {
       error_ = text(subject, ": ", problem.what());
       operators_.clear();
     }
-    raw_ = {ONEOP_TABLE_VERSION, identity.version, identity.name, ONEOP_VERSION,
-            name_of(instruction_set()), error_.empty() ? nullptr : error_.c_str(),
-            identity.references, static_cast<int32_t>(operators_.size()), operators_.data(),
-            check, infer, workspace, run};
+    raw_ = {ONEOP_TABLE_VERSION,
+            identity.version,
+            identity.name,
+            ONEOP_VERSION,
+            name_of(instruction_set()),
+            error_.empty() ? nullptr : error_.c_str(),
+            identity.references,
+            static_cast<int32_t>(operators_.size()),
+            operators_.data(),
+            check,
+            infer,
+            workspace,
+            run};
   }
 
   const OneopLibrary* raw() const { return &raw_; }

@@ -16,7 +16,8 @@ Tensor::Tensor(const OneopTensor& raw) : data(raw.data), dtype(static_cast<DType
 
 void Layout::expand(const Layout& like, int kept) {
   const int added = like.rank - rank;
-  if (added < 0) throw std::logic_error("an input has more axes than the shape it must broadcast to");
+  if (added < 0)
+    throw std::logic_error("an input has more axes than the shape it must broadcast to");
   for (int axis = like.rank - 1; axis >= 0; --axis) {
     const int64_t extent = axis < added ? 1 : shape[axis - added];
     const bool unchanged = axis >= like.rank - kept || extent == like.shape[axis];
@@ -36,7 +37,8 @@ void detail::merge_axes(Layout* layouts, int count) {
   for (int axis = 0; axis < lead.rank; ++axis) {
     if (lead.shape[axis] == 1) continue;
     int at = axes++;
-    for (; at > 0 && lead.strides[order[at - 1]] < lead.strides[axis]; --at) order[at] = order[at - 1];
+    for (; at > 0 && lead.strides[order[at - 1]] < lead.strides[axis]; --at)
+      order[at] = order[at - 1];
     order[at] = axis;
   }
 

@@ -14,13 +14,19 @@ using Numbers = std::vector<size_t>;
 
 TEST(Abi, Constants) {
   EXPECT_EQ(oneop_library()->table_version, 1);
-  EXPECT_EQ((Numbers{ONEOP_MAX_RANK, ONEOP_MAX_TENSORS, sizeof(OneopError)}), (Numbers{8, 16, 1024}));
-  EXPECT_EQ((Numbers{ONEOP_OK, ONEOP_INVALID_ARGUMENT, ONEOP_FAILURE, ONEOP_CPU, ONEOP_CUDA}), (Numbers{0, 1, 2, 0, 1}));
-  EXPECT_EQ((Numbers{ONEOP_ADD, ONEOP_SUBTRACT, ONEOP_MULTIPLY, ONEOP_FLOOR_DIVIDE, ONEOP_CEIL_DIVIDE, ONEOP_MIN, ONEOP_MAX,
-                     ONEOP_BROADCAST, ONEOP_EQUAL, ONEOP_AT_MOST}), (Numbers{0, 1, 2, 3, 4, 5, 6, 7, 8, 9}));
-  EXPECT_EQ((Numbers{ONEOP_NONE, ONEOP_INT, ONEOP_FLOAT, ONEOP_BOOL, ONEOP_STRING, ONEOP_INTS, ONEOP_FLOATS, ONEOP_OTHER}),
+  EXPECT_EQ((Numbers{ONEOP_MAX_RANK, ONEOP_MAX_TENSORS, sizeof(OneopError)}),
+            (Numbers{8, 16, 1024}));
+  EXPECT_EQ((Numbers{ONEOP_OK, ONEOP_INVALID_ARGUMENT, ONEOP_FAILURE, ONEOP_CPU, ONEOP_CUDA}),
+            (Numbers{0, 1, 2, 0, 1}));
+  EXPECT_EQ(
+      (Numbers{ONEOP_ADD, ONEOP_SUBTRACT, ONEOP_MULTIPLY, ONEOP_FLOOR_DIVIDE, ONEOP_CEIL_DIVIDE,
+               ONEOP_MIN, ONEOP_MAX, ONEOP_BROADCAST, ONEOP_EQUAL, ONEOP_AT_MOST}),
+      (Numbers{0, 1, 2, 3, 4, 5, 6, 7, 8, 9}));
+  EXPECT_EQ((Numbers{ONEOP_NONE, ONEOP_INT, ONEOP_FLOAT, ONEOP_BOOL, ONEOP_STRING, ONEOP_INTS,
+                     ONEOP_FLOATS, ONEOP_OTHER}),
             (Numbers{0, 1, 2, 3, 4, 5, 6, 7}));
-  EXPECT_EQ((Numbers{ONEOP_OPTIONAL, ONEOP_CONTIGUOUS, ONEOP_SHAPE_ONLY, ONEOP_AUXILIARY, ONEOP_FILLED, ONEOP_REQUIRED, ONEOP_SYMBOLIC}),
+  EXPECT_EQ((Numbers{ONEOP_OPTIONAL, ONEOP_CONTIGUOUS, ONEOP_SHAPE_ONLY, ONEOP_AUXILIARY,
+                     ONEOP_FILLED, ONEOP_REQUIRED, ONEOP_SYMBOLIC}),
             (Numbers{1, 2, 4, 8, 16, 32, 64}));
   EXPECT_EQ((Numbers{ONEOP_KEEP, ONEOP_LOWER, ONEOP_FLOAT32}), (Numbers{0, 1, 2}));
 }
@@ -32,43 +38,58 @@ TEST(Abi, Extent) {
 
 TEST(Abi, Shape) {
   using S = OneopShape;
-  EXPECT_EQ((Numbers{AT(dtype), AT(rank), AT(extents), AT(follows), AT(channel_axis), sizeof(S)}), (Numbers{0, 4, 8, 136, 140, 144}));
+  EXPECT_EQ((Numbers{AT(dtype), AT(rank), AT(extents), AT(follows), AT(channel_axis), sizeof(S)}),
+            (Numbers{0, 4, 8, 136, 140, 144}));
 }
 
 TEST(Abi, Tensor) {
   using S = OneopTensor;
-  EXPECT_EQ((Numbers{AT(data), AT(dtype), AT(rank), AT(shape), AT(strides), sizeof(S)}), (Numbers{0, 8, 12, 16, 80, 144}));
+  EXPECT_EQ((Numbers{AT(data), AT(dtype), AT(rank), AT(shape), AT(strides), sizeof(S)}),
+            (Numbers{0, 8, 12, 16, 80, 144}));
 }
 
 TEST(Abi, Value) {
   using S = OneopValue;
-  EXPECT_EQ((Numbers{AT(kind), AT(count), AT(ints), AT(floats), AT(text), sizeof(S)}), (Numbers{0, 8, 16, 24, 32, 40}));
+  EXPECT_EQ((Numbers{AT(kind), AT(count), AT(ints), AT(floats), AT(text), sizeof(S)}),
+            (Numbers{0, 8, 16, 24, 32, 40}));
 }
 
 TEST(Abi, Context) {
   using S = OneopContext;
-  EXPECT_EQ((Numbers{AT(device), AT(device_index), AT(deterministic), AT(stream), AT(workspace), AT(pool), AT(parallel_for), sizeof(S)}), (Numbers{0, 4, 8, 16, 24, 32, 40, 48}));
+  EXPECT_EQ((Numbers{AT(device), AT(device_index), AT(deterministic), AT(stream), AT(workspace),
+                     AT(pool), AT(parallel_for), sizeof(S)}),
+            (Numbers{0, 4, 8, 16, 24, 32, 40, 48}));
 }
 
 TEST(Abi, Port) {
   using S = OneopPort;
-  EXPECT_EQ((Numbers{AT(name), AT(variable), AT(dtypes), AT(flags), AT(autocast), AT(typed_by), AT(fill), sizeof(S)}), (Numbers{0, 8, 16, 20, 24, 28, 32, 40}));
+  EXPECT_EQ((Numbers{AT(name), AT(variable), AT(dtypes), AT(flags), AT(autocast), AT(typed_by),
+                     AT(fill), sizeof(S)}),
+            (Numbers{0, 8, 16, 20, 24, 28, 32, 40}));
 }
 
 TEST(Abi, Attribute) {
   using S = OneopAttribute;
-  EXPECT_EQ((Numbers{AT(name), AT(kind), AT(flags), AT(length), AT(choices), AT(fallback), sizeof(S)}), (Numbers{0, 8, 12, 16, 24, 32, 72}));
+  EXPECT_EQ(
+      (Numbers{AT(name), AT(kind), AT(flags), AT(length), AT(choices), AT(fallback), sizeof(S)}),
+      (Numbers{0, 8, 12, 16, 24, 32, 72}));
 }
 
 // These two may grow at the end, so their sizes are free.
 TEST(Abi, Operator) {
   using S = OneopOperator;
-  EXPECT_EQ((Numbers{AT(name), AT(onnx_type), AT(doc), AT(backward_of), AT(devices), AT(nondeterministic), AT(input_count), AT(output_count), AT(attribute_count), AT(inputs), AT(outputs), AT(attributes), AT(definition)}), (Numbers{0, 8, 16, 24, 32, 36, 40, 44, 48, 56, 64, 72, 80}));
+  EXPECT_EQ((Numbers{AT(name), AT(onnx_type), AT(doc), AT(backward_of), AT(devices),
+                     AT(nondeterministic), AT(input_count), AT(output_count), AT(attribute_count),
+                     AT(inputs), AT(outputs), AT(attributes), AT(definition)}),
+            (Numbers{0, 8, 16, 24, 32, 36, 40, 44, 48, 56, 64, 72, 80}));
 }
 
 TEST(Abi, Library) {
   using S = OneopLibrary;
-  EXPECT_EQ((Numbers{AT(table_version), AT(version), AT(name), AT(toolkit_version), AT(instruction_set), AT(error), AT(references), AT(operator_count), AT(operators), AT(check), AT(infer), AT(workspace), AT(run)}), (Numbers{0, 4, 8, 16, 24, 32, 40, 48, 56, 64, 72, 80, 88}));
+  EXPECT_EQ((Numbers{AT(table_version), AT(version), AT(name), AT(toolkit_version),
+                     AT(instruction_set), AT(error), AT(references), AT(operator_count),
+                     AT(operators), AT(check), AT(infer), AT(workspace), AT(run)}),
+            (Numbers{0, 4, 8, 16, 24, 32, 40, 48, 56, 64, 72, 80, 88}));
 }
 
 }  // namespace

@@ -18,20 +18,26 @@ double tolerance(DType dtype) {
   return dtype == DType::float64 ? 1e-9 : 2e-3;
 }
 
-void expect_agreement(const char* name, const std::vector<Array>& inputs, const Settings& settings = {},
-                      bool exact = false, bool deterministic = false) {
+void expect_agreement(const char* name, const std::vector<Array>& inputs,
+                      const Settings& settings = {}, bool exact = false,
+                      bool deterministic = false) {
   const std::vector<Array> expected = run(name, inputs, settings);
   const std::vector<Array> got = run(name, inputs, settings, on(ONEOP_CUDA, deterministic));
   for (size_t k = 0; k < got.size(); ++k) {
     if (got[k].same_bits(expected[k])) continue;
     ASSERT_FALSE(exact) << name << ", output " << k;
     double largest = 0;
-    for (int64_t i = 0; i < got[k].count(); ++i) largest = max(largest, is_finite(expected[k][i]) ? abs(expected[k][i]) : 0);
+    for (int64_t i = 0; i < got[k].count(); ++i)
+      largest = max(largest, is_finite(expected[k][i]) ? abs(expected[k][i]) : 0);
     // A matrix's gradient is only as good as the image's dtype lets the sums be.
-    const double limit = largest * max(tolerance(got[k].dtype()), inputs[0].dtype() == DType::float64 ? 0 : 2e-3);
+    const double limit =
+        largest * max(tolerance(got[k].dtype()), inputs[0].dtype() == DType::float64 ? 0 : 2e-3);
     for (int64_t i = 0; i < got[k].count(); ++i) {
-      ASSERT_EQ(std::isnan(got[k][i]), std::isnan(expected[k][i])) << name << ", output " << k << ", element " << i;
-      ASSERT_FALSE(abs(got[k][i] - expected[k][i]) > limit) << name << ", output " << k << ", element " << i << ": " << got[k][i] << " for " << expected[k][i];
+      ASSERT_EQ(std::isnan(got[k][i]), std::isnan(expected[k][i]))
+          << name << ", output " << k << ", element " << i;
+      ASSERT_FALSE(abs(got[k][i] - expected[k][i]) > limit)
+          << name << ", output " << k << ", element " << i << ": " << got[k][i] << " for "
+          << expected[k][i];
     }
   }
 }
@@ -42,7 +48,8 @@ Array turn(const std::vector<int64_t>& shape = {3, 3}) {
 }
 
 TEST(Cuda, EveryOperatorHasAKernel) {
-  for (int i = 0; i < hosts::library().operator_count; ++i) EXPECT_EQ(hosts::library().operators[i]->devices, 3U);
+  for (int i = 0; i < hosts::library().operator_count; ++i)
+    EXPECT_EQ(hosts::library().operators[i]->devices, 3U);
 }
 
 TEST(Cuda, RaggedTailsMisalignedViewsAndNaN) {
@@ -58,7 +65,8 @@ TEST(Cuda, RaggedTailsMisalignedViewsAndNaN) {
           expect_agreement("ncrelu_backward", {upstream, x}, {{"dim", integer(dim)}}, true);
         }
         expect_agreement("lltm_cell", {gates, x});
-        for (const int64_t wanted : {1, 2, 3}) expect_agreement("lltm_cell_backward", {x, x, gates, x}, {{"wanted", integer(wanted)}});
+        for (const int64_t wanted : {1, 2, 3})
+          expect_agreement("lltm_cell_backward", {x, x, gates, x}, {{"wanted", integer(wanted)}});
       }
     }
   }
@@ -96,22 +104,31 @@ TEST(CudaLarge, SeventyThousandImages) {
 
 TEST(Cuda, WarpInEveryMode) {
   int variety = 0;
-  for (const DType dtype : {DType::uint8, DType::uint16, DType::float16, DType::bfloat16, DType::float32, DType::float64}) {
+  for (const DType dtype : {DType::uint8, DType::uint16, DType::float16, DType::bfloat16,
+                            DType::float32, DType::float64}) {
     for (const char* interpolation : {"nearest", "linear", "cubic"}) {
       for (const char* border : {"constant", "replicate", "reflect", "reflect101", "wrap"}) {
         const bool planar = ++variety % 2 == 0;
         const int64_t height = 31 + variety % 3;  // around one tile
-        const Settings settings = {{"interpolation", word(interpolation)}, {"border", word(border)}, {"size", pair(height, 33)},
-                                   {"border_value", floats({9, 200})}, {"inverse", integer(1)}, {"layout", word(planar ? "nchw" : "nhwc")}};
+        const Settings settings = {{"interpolation", word(interpolation)},
+                                   {"border", word(border)},
+                                   {"size", pair(height, 33)},
+                                   {"border_value", floats({9, 200})},
+                                   {"inverse", integer(1)},
+                                   {"layout", word(planar ? "nchw" : "nhwc")}};
         const auto images = [&](int64_t count, int64_t h, int64_t w) {
-          return noise(dtype, planar ? std::vector<int64_t>{count, 2, h, w} : std::vector<int64_t>{count, h, w, 2}, 0, 255);
+          return noise(
+              dtype,
+              planar ? std::vector<int64_t>{count, 2, h, w} : std::vector<int64_t>{count, h, w, 2},
+              0, 255);
         };
         const Array image = images(1 + variety % 4 / 2, 20, 27);
         expect_agreement("warp_perspective", {image, turn({2, 3, 3})}, settings);
         if (dtype == DType::uint8 || dtype == DType::uint16) continue;
         Array upstream = images(2, height, 33);
         for (int64_t i = 0; i < upstream.count(); ++i) upstream.set(i, upstream[i] / 256);
-        expect_agreement("warp_perspective_backward", {upstream, image, turn({2, 3, 3})}, settings, false, variety % 3 == 0);
+        expect_agreement("warp_perspective_backward", {upstream, image, turn({2, 3, 3})}, settings,
+                         false, variety % 3 == 0);
       }
     }
   }
@@ -130,33 +147,45 @@ TEST(Cuda, WarpWith1025Channels) {
 
 TEST(Cuda, WarpWithNaNAndBadMatrices) {
   const Array image = noise(DType::float32, {1, 1, 40, 40});
-  const Array matrices = of(DType::float32, {4, 3, 3}, {1, 0, NAN, 0, 1, 0, 0, 0, 1, 1, 2, 0, 2, 4, 0, 0, 0, 1,
-                                                        1, -1, 2, 0, -1, 1, 0, -1, 3, 1, 0, 0.5, 0, 1, 0.5, 0, 0, 1});
+  const Array matrices = of(DType::float32, {4, 3, 3},
+                            {1, 0,  NAN, 0, 1,  0, 0, 0,  1, 1, 2, 0,   2, 4, 0,   0, 0, 1,
+                             1, -1, 2,   0, -1, 1, 0, -1, 3, 1, 0, 0.5, 0, 1, 0.5, 0, 0, 1});
   const Array upstream = noise(DType::float32, {4, 1, 40, 40});
   upstream.set(5555, NAN);
   for (const bool deterministic : {false, true}) {
-    expect_agreement("warp_perspective_backward", {upstream, image, matrices}, {{"wanted", integer(1)}}, false, deterministic);
+    expect_agreement("warp_perspective_backward", {upstream, image, matrices},
+                     {{"wanted", integer(1)}}, false, deterministic);
   }
   image.set(333, NAN);
   expect_agreement("warp_perspective", {image, matrices}, {{"border", word("wrap")}});
-  expect_agreement("warp_perspective_backward", {Array(DType::float32, {4, 1, 0, 3}), image, matrices}, {{"size", pair(0, 3)}}, true);
+  expect_agreement("warp_perspective_backward",
+                   {Array(DType::float32, {4, 1, 0, 3}), image, matrices}, {{"size", pair(0, 3)}},
+                   true);
 }
 
 TEST(Cuda, TheMatrixGradientPassesThroughTheInverse) {
   const Array image = noise(DType::float64, {2, 2, 40, 70});
-  const Array matrix = of(DType::float64, {3, 3}, {0.93, 0.11, 0.37, -0.08, 1.04, 0.61, 0.002, -0.003, 1});
+  const Array matrix =
+      of(DType::float64, {3, 3}, {0.93, 0.11, 0.37, -0.08, 1.04, 0.61, 0.002, -0.003, 1});
   expect_agreement("warp_perspective_backward", {image, image, matrix});
-  expect_agreement("warp_affine_backward", {image, image, of(DType::float64, {2, 3}, {0.93, 0.11, 0.373, -0.08, 1.04, 0.617})});
+  expect_agreement(
+      "warp_affine_backward",
+      {image, image, of(DType::float64, {2, 3}, {0.93, 0.11, 0.373, -0.08, 1.04, 0.617})});
 }
 
 TEST(Cuda, CropsAndTheirSolver) {
-  expect_agreement("perspective_transform", {noise(DType::float32, {257, 4, 2}), noise(DType::float32, {4, 2})}, {}, true);
-  const Settings settings = {{"size", pair(9, 35)}, {"layout", word("nhwc")}, {"mean", floats({1, 2, 3})}, {"std", floats({50})},
-                             {"reverse_channels", integer(1)}, {"inverse", integer(1)}};
+  expect_agreement("perspective_transform",
+                   {noise(DType::float32, {257, 4, 2}), noise(DType::float32, {4, 2})}, {}, true);
+  const Settings settings = {
+      {"size", pair(9, 35)}, {"layout", word("nhwc")},         {"mean", floats({1, 2, 3})},
+      {"std", floats({50})}, {"reverse_channels", integer(1)}, {"inverse", integer(1)}};
   const Array index = of(DType::int32, {4}, {1, -1, 2, 1});
-  expect_agreement("warp_crops", {noise(DType::uint8, {2, 20, 30, 3}, 0, 255), turn({4, 3, 3}), index}, settings);
+  expect_agreement("warp_crops",
+                   {noise(DType::uint8, {2, 20, 30, 3}, 0, 255), turn({4, 3, 3}), index}, settings);
   for (const bool deterministic : {false, true}) {
-    expect_agreement("warp_crops_backward", {noise(DType::float32, {4, 3, 9, 35}), noise(DType::float32, {2, 20, 30, 3}), turn({4, 3, 3}), index},
+    expect_agreement("warp_crops_backward",
+                     {noise(DType::float32, {4, 3, 9, 35}), noise(DType::float32, {2, 20, 30, 3}),
+                      turn({4, 3, 3}), index},
                      settings, false, deterministic);
   }
 }

@@ -47,15 +47,24 @@ TEST(Declaration, Mistakes) {
   expect_message("'x' is declared twice", [](Op op) { op.input("x").output("x"); });
   expect_message("Python reserves it", [](Op op) { op.input("lambda").output("y"); });
   expect_message("use letters, digits", [](Op op) { op.input("x); import os").output("y"); });
-  expect_message("optional() must follow the input()", [](Op op) { op.input("x").output("y").optional(); });
-  expect_message("no required input has its dtype", [](Op op) { op.input("x").output("y", Floating::named("U")); });
-  expect_message("'a' is not the name of a dtype",
-                 [](Op op) { op.input("x").output("y").typed_by("mode").choice("mode", &Example::mode, {"a", "b"}); });
-  expect_message("required attribute 'second' before", [](Op op) {
-    op.input("x").output("y").attribute("first", &Example::first).attribute("second", &Example::second).required();
+  expect_message("optional() must follow the input()",
+                 [](Op op) { op.input("x").output("y").optional(); });
+  expect_message("no required input has its dtype",
+                 [](Op op) { op.input("x").output("y", Floating::named("U")); });
+  expect_message("'a' is not the name of a dtype", [](Op op) {
+    op.input("x").output("y").typed_by("mode").choice("mode", &Example::mode, {"a", "b"});
   });
-  expect_message("input 'dy' must be named after", [](Op op) { op.backward_of("forward").input("dy").output("grad_x"); });
-  expect_message("output 'dx' must be grad_<input>", [](Op op) { op.backward_of("forward").input("grad_y").output("dx"); });
+  expect_message("required attribute 'second' before", [](Op op) {
+    op.input("x")
+        .output("y")
+        .attribute("first", &Example::first)
+        .attribute("second", &Example::second)
+        .required();
+  });
+  expect_message("input 'dy' must be named after",
+                 [](Op op) { op.backward_of("forward").input("dy").output("grad_x"); });
+  expect_message("output 'dx' must be grad_<input>",
+                 [](Op op) { op.backward_of("forward").input("grad_y").output("dx"); });
 }
 
 }  // namespace

@@ -16,7 +16,9 @@ using hosts::Value;
 using Settings = std::vector<std::pair<std::string, Value>>;
 
 inline Value integer(int64_t value) { return {ONEOP_INT, {{value, nullptr}}, {}, {}}; }
-inline Value pair(int64_t a, int64_t b) { return {ONEOP_INTS, {{a, nullptr}, {b, nullptr}}, {}, {}}; }
+inline Value pair(int64_t a, int64_t b) {
+  return {ONEOP_INTS, {{a, nullptr}, {b, nullptr}}, {}, {}};
+}
 inline Value floats(std::vector<float> values) { return {ONEOP_FLOATS, {}, std::move(values), {}}; }
 inline Value word(const char* text) { return {ONEOP_STRING, {}, {}, text}; }
 
@@ -32,7 +34,9 @@ struct Array {
     memset(view.data, 0x7B, hosts::byte_count(like));
   }
   Array(DType type, const std::vector<int64_t>& shape, int skip = 0)
-      : Array(hosts::make_tensor(nullptr, static_cast<int32_t>(type), static_cast<int64_t>(shape.size()), shape.data()), skip) {}
+      : Array(hosts::make_tensor(nullptr, static_cast<int32_t>(type),
+                                 static_cast<int64_t>(shape.size()), shape.data()),
+              skip) {}
 
   DType dtype() const { return static_cast<DType>(view.dtype); }
   int64_t count() const { return Tensor(view).count(); }
@@ -44,10 +48,13 @@ struct Array {
       static_cast<T*>(view.data)[i] = static_cast<T>(static_cast<Compute<T>>(value));
     });
   }
-  bool same_bits(const Array& other) const { return memcmp(view.data, other.view.data, hosts::byte_count(view)) == 0; }
+  bool same_bits(const Array& other) const {
+    return memcmp(view.data, other.view.data, hosts::byte_count(view)) == 0;
+  }
 };
 
-inline Array noise(DType dtype, const std::vector<int64_t>& shape, double low = 0, double high = 1, int skip = 0) {
+inline Array noise(DType dtype, const std::vector<int64_t>& shape, double low = 0, double high = 1,
+                   int skip = 0) {
   static std::minstd_rand engine(1);
   Array array(dtype, shape, skip);
   std::uniform_real_distribution<double> uniform(low, high);
@@ -83,8 +90,8 @@ inline OneopContext on(OneopDevice device, bool deterministic = false) {
   return {device, -1, deterministic ? 1 : 0, nullptr, nullptr, nullptr, nullptr};
 }
 
-inline std::vector<Array> run(const std::string& name, const std::vector<Array>& inputs, const Settings& settings = {},
-                              OneopContext context = on(ONEOP_CPU)) {
+inline std::vector<Array> run(const std::string& name, const std::vector<Array>& inputs,
+                              const Settings& settings = {}, OneopContext context = on(ONEOP_CPU)) {
   const OneopOperator& op = find(name);
   const hosts::Attributes attributes = attributes_for(op, settings);
   hosts::Call call(op, attributes);
@@ -92,7 +99,8 @@ inline std::vector<Array> run(const std::string& name, const std::vector<Array>&
   call.infer();
   std::vector<Array> outputs;
   outputs.reserve(op.output_count);
-  for (int i = 0; i < op.output_count; ++i) call.outputs[i] = outputs.emplace_back(call.outputs[i]).view;
+  for (int i = 0; i < op.output_count; ++i)
+    call.outputs[i] = outputs.emplace_back(call.outputs[i]).view;
   const Array workspace(DType::uint8, {call.workspace(context)});
   context.workspace = workspace.view.data;
   call.run(context);

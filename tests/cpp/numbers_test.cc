@@ -44,7 +44,8 @@ TEST(Numbers, BFloat16) { check_format<BFloat16>(7, 127); }
 template <class Fn>
 void expect_close(const Fn& fn, double (*exact)(double)) {
   std::vector<float> xs = {HUGE_VALF, -HUGE_VALF, NAN};
-  for (uint64_t bits = 0; bits < (uint64_t{1} << 32); bits += 40009) xs.push_back(bit_cast<float>(uint32_t(bits)));
+  for (uint64_t bits = 0; bits < (uint64_t{1} << 32); bits += 40009)
+    xs.push_back(bit_cast<float>(uint32_t(bits)));
   std::vector<float> ys(xs.size());
   vectorized([&] {
     for (size_t i = 0; i < xs.size(); ++i) ys[i] = fn(xs[i]);

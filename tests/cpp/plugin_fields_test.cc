@@ -19,12 +19,15 @@ constexpr int32_t kHalf = 10;
 Node crops() {
   static constexpr int32_t kSize[] = {5, 7};
   static constexpr float kMean[] = {0.5F};
-  return {find("warp_crops"), {{"size", Field::Type::int32, kSize, 2}, {"mean", Field::Type::float32, kMean, 1},
-                               {"dtype", Field::Type::text, "float16", 8}}};
+  return {find("warp_crops"),
+          {{"size", Field::Type::int32, kSize, 2},
+           {"mean", Field::Type::float32, kMean, 1},
+           {"dtype", Field::Type::text, "float16", 8}}};
 }
 
 Node restored(const std::string& state) {
-  return {find("warp_crops"), {{kStateField, Field::Type::bytes, state.data(), static_cast<int64_t>(state.size())}}};
+  return {find("warp_crops"),
+          {{kStateField, Field::Type::bytes, state.data(), static_cast<int64_t>(state.size())}}};
 }
 
 // What an engine built with version 1 holds for crops(). Every later release must read it.
@@ -54,8 +57,10 @@ TEST(Plugin, DamagedStateIsRefused) {
 TEST(Plugin, BadFieldsAreRefused) {
   const float size[] = {5, 7};
   EXPECT_THROW(Node(find("warp_crops"), {}), std::invalid_argument);
-  EXPECT_THROW(Node(find("warp_crops"), {{"size", Field::Type::float32, size, 2}}), std::invalid_argument);
-  EXPECT_THROW(Node(find("ncrelu"), {{"dim", Field::Type::int32, nullptr, 1}}), std::invalid_argument);
+  EXPECT_THROW(Node(find("warp_crops"), {{"size", Field::Type::float32, size, 2}}),
+               std::invalid_argument);
+  EXPECT_THROW(Node(find("ncrelu"), {{"dim", Field::Type::int32, nullptr, 1}}),
+               std::invalid_argument);
 }
 
 TEST(Plugin, Formats) {

@@ -21,7 +21,8 @@ int32_t four_threads(void* /*pool*/, int64_t count, void (*task)(void*, int64_t)
   return 0;
 }
 
-void expect_same_bits(const char* name, const std::vector<Array>& inputs, const Settings& settings = {}) {
+void expect_same_bits(const char* name, const std::vector<Array>& inputs,
+                      const Settings& settings = {}) {
   const std::vector<Array> expected = run(name, inputs, settings);
   OneopContext context = on(ONEOP_CPU);
   context.parallel_for = four_threads;
@@ -48,7 +49,8 @@ TEST(Threads, Warp) {
     const Array image = noise(dtype, {2, 400, 110});
     for (const char* border : {"constant", "reflect"}) {
       expect_same_bits("warp_perspective", {image, matrix}, {{"border", word(border)}});
-      expect_same_bits("warp_perspective_backward", {image, image, matrix}, {{"border", word(border)}});
+      expect_same_bits("warp_perspective_backward", {image, image, matrix},
+                       {{"border", word(border)}});
     }
   }
 }

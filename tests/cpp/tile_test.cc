@@ -14,16 +14,26 @@ namespace {
 class Guarded {
  public:
   // The image ends at the upper guard, or starts at the lower one.
-  Guarded(DType dtype, int64_t channels, int64_t height, int64_t width, bool interleaved, bool at_end) {
+  Guarded(DType dtype, int64_t channels, int64_t height, int64_t width, bool interleaved,
+          bool at_end) {
     const auto page = static_cast<size_t>(getpagesize());
     const auto bytes = static_cast<size_t>(channels * height * width * size_of(dtype));
     const size_t inner = (bytes + page - 1) / page * page;
     size_ = inner + 2 * page;
-    start_ = static_cast<char*>(mmap(nullptr, size_, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+    start_ =
+        static_cast<char*>(mmap(nullptr, size_, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
     mprotect(start_ + page, inner, PROT_READ | PROT_WRITE);
     const int64_t step = interleaved ? channels : 1;
-    images = {start_ + page + (at_end ? inner - bytes : 0), dtype, 1, channels, height, width,
-              0, interleaved ? 1 : height * width, width * step, step};
+    images = {start_ + page + (at_end ? inner - bytes : 0),
+              dtype,
+              1,
+              channels,
+              height,
+              width,
+              0,
+              interleaved ? 1 : height * width,
+              width * step,
+              step};
   }
   Guarded(const Guarded&) = delete;
   Guarded& operator=(const Guarded&) = delete;
@@ -33,7 +43,8 @@ class Guarded {
   void randomize(std::minstd_rand& engine) const {
     Pixels::visit(images.dtype, [&](auto zero) {
       using T = decltype(zero);
-      for (int64_t i = 0; i < images.elements(); ++i) static_cast<T*>(images.data)[i] = T(float(engine() % 256));
+      for (int64_t i = 0; i < images.elements(); ++i)
+        static_cast<T*>(images.data)[i] = T(float(engine() % 256));
     });
   }
 
@@ -57,11 +68,13 @@ class TileTest : public testing::TestWithParam<std::tuple<Format, Interpolation>
   void for_each_case(const Fn& fn) {
     const Format format = std::get<0>(GetParam());
     const Channels channels{{{7, 100, 0.5F}}};
-    // Angle and scale. Positions are multiples of 1/64 off any tie, so both paths pick the same taps.
+    // Angle and scale. Positions are multiples of 1/64 off any tie, so both paths pick the same
+    // taps.
     const double motions[][2] = {{1, 0}, {0.875, 0.5}, {0, -1}, {-2.5, 0.25}, {0.25, 0.0625}};
     for (int width = 1; width <= 37; ++width) {
       const bool at_end = width % 2 == 0;
-      const Guarded source(format.dtype, format.channels, 1 + width * 7 % 23, 1 + width * 11 % 41, format.interleaved, at_end);
+      const Guarded source(format.dtype, format.channels, 1 + width * 7 % 23, 1 + width * 11 % 41,
+                           format.interleaved, at_end);
       source.randomize(engine);
       for (const auto& [a, b] : motions) {
         const int64_t height = 9;
@@ -71,11 +84,21 @@ class TileTest : public testing::TestWithParam<std::tuple<Format, Interpolation>
         const double x = floor(reach * double(in.width) - a * width / 2 + b * 4) + 0x1p-6;
         const double y = floor(reach * double(in.height) - b * width / 2 - a * 4) + 0x1p-6;
         Nine m = {a, -b, x, b, a, y, 0, 0, 1};
-        Job job{in, {}, {m, DType::float64, 3, 1, {0, 3, 1}}, nullptr, DType::unknown, 0, std::get<1>(GetParam()),
-                static_cast<Border>(engine() % 8 % 5), true, false};
+        Job job{in,
+                {},
+                {m, DType::float64, 3, 1, {0, 3, 1}},
+                nullptr,
+                DType::unknown,
+                0,
+                std::get<1>(GetParam()),
+                static_cast<Border>(engine() % 8 % 5),
+                true,
+                false};
         const Homography homography = job.homography(0);
         const Rect rect{0, 0, width, height};
-        const auto make = [&](DType dtype, int64_t h, int64_t w) { return Guarded(dtype, format.channels, h, w, format.interleaved, at_end); };
+        const auto make = [&](DType dtype, int64_t h, int64_t w) {
+          return Guarded(dtype, format.channels, h, w, format.interleaved, at_end);
+        };
         SCOPED_TRACE(testing::Message() << "width " << width << ", motion " << a << " " << b);
         fn(job, Tile{job, channels, homography, 0, 0, rect, Frame::over(homography, rect)}, make);
         if (HasFatalFailure()) return;
@@ -84,7 +107,8 @@ class TileTest : public testing::TestWithParam<std::tuple<Format, Interpolation>
   }
 
   static void expect_near(const Guarded& got, const Guarded& expected, double limit) {
-    for (int64_t i = 0; i < got.images.elements(); ++i) ASSERT_NEAR(got[i], expected[i], limit) << "element " << i;
+    for (int64_t i = 0; i < got.images.elements(); ++i)
+      ASSERT_NEAR(got[i], expected[i], limit) << "element " << i;
   }
 
   std::minstd_rand engine{1};
@@ -102,7 +126,11 @@ TEST_P(TileTest, Forward) {
       job.target = expected.images;
       scalar::forward(tile);
       // One step of the dtype, for values up to 512.
-      expect_near(got, expected, dtype == DType::float32 ? 1e-3 : dtype == DType::bfloat16 ? 2 : dtype == DType::float16 ? 0.25 : 1);
+      expect_near(got, expected,
+                  dtype == DType::float32    ? 1e-3
+                  : dtype == DType::bfloat16 ? 2
+                  : dtype == DType::float16  ? 0.25
+                                             : 1);
     }
   });
 }
@@ -125,20 +153,25 @@ TEST_P(TileTest, Backward) {
     const Guarded expected = make(DType::float32, job.source.height, job.source.width);
     const int64_t middle = job.source.height / 2;
     ASSERT_TRUE(ONEOP_CHOOSE_SIMD(add_source_gradient)(tile, {got.images, 0, middle}));
-    ASSERT_TRUE(ONEOP_CHOOSE_SIMD(add_source_gradient)(tile, {got.images, middle, job.source.height}));
+    ASSERT_TRUE(
+        ONEOP_CHOOSE_SIMD(add_source_gradient)(tile, {got.images, middle, job.source.height}));
     scalar::add_source_gradient(tile, {expected.images, 0, job.source.height});
     expect_near(got, expected, 0.05);
   });
 }
 
 constexpr Format kFormats[] = {
-    {DType::uint8, 1, false},   {DType::uint8, 4, false},   {DType::uint8, 2, true},     {DType::uint8, 3, true},
-    {DType::uint8, 4, true},    {DType::uint16, 2, false},  {DType::float16, 1, false},  {DType::bfloat16, 1, false},
-    {DType::float16, 3, true},  {DType::float32, 4, false}, {DType::float32, 2, true},   {DType::float32, 3, true},
-    {DType::float32, 4, true},  {DType::float32, 5, true},  {DType::float32, 19, true}};
+    {DType::uint8, 1, false},   {DType::uint8, 4, false},    {DType::uint8, 2, true},
+    {DType::uint8, 3, true},    {DType::uint8, 4, true},     {DType::uint16, 2, false},
+    {DType::float16, 1, false}, {DType::bfloat16, 1, false}, {DType::float16, 3, true},
+    {DType::float32, 4, false}, {DType::float32, 2, true},   {DType::float32, 3, true},
+    {DType::float32, 4, true},  {DType::float32, 5, true},   {DType::float32, 19, true}};
 
-INSTANTIATE_TEST_SUITE_P(Tile, TileTest, testing::Combine(testing::ValuesIn(kFormats),
-                         testing::Values(Interpolation::nearest, Interpolation::linear, Interpolation::cubic)));
+INSTANTIATE_TEST_SUITE_P(Tile, TileTest,
+                         testing::Combine(testing::ValuesIn(kFormats),
+                                          testing::Values(Interpolation::nearest,
+                                                          Interpolation::linear,
+                                                          Interpolation::cubic)));
 
 }  // namespace
 }  // namespace oneop::ops::warp

@@ -37,12 +37,16 @@ def check_library(library, prefix):
     for name in dir(library):
         binding = BINDINGS[getattr(getattr(torch.ops, prefix), name).default]
         assert "cuda" in binding.operator.devices, "this build has no CUDA kernels"
-        Checks(binding, getattr(library, name), cases.for_operator(binding), True, lambda _: None).cuda()
+        Checks(
+            binding, getattr(library, name), cases.for_operator(binding), True, lambda _: None
+        ).cuda()
 
 
 class Kernels(unittest.TestCase):
     def expect_model(self, got):
-        torch.testing.assert_close(torch.as_tensor(got).cpu(), Model()(*inputs("cpu")), atol=2e-3, rtol=0)
+        torch.testing.assert_close(
+            torch.as_tensor(got).cpu(), Model()(*inputs("cpu")), atol=2e-3, rtol=0
+        )
 
     def test_against_the_cpu(self):
         """Every operator, forward and backward, in every dtype and with strides."""
@@ -85,7 +89,9 @@ class Kernels(unittest.TestCase):
         torch.testing.assert_close(runs, [runs[0]] * 10, atol=0, rtol=0)
 
     def test_inputs_on_different_devices(self):
-        with self.assertRaisesRegex(ValueError, "matrix: expected a tensor on cuda:0 like image, got cpu"):
+        with self.assertRaisesRegex(
+            ValueError, "matrix: expected a tensor on cuda:0 like image, got cpu"
+        ):
             ops.warp_perspective(inputs("cuda")[0], torch.eye(3))
 
     @unittest.skipUnless(torch.cuda.device_count() > 1, "needs two GPUs")
@@ -99,7 +105,9 @@ class Kernels(unittest.TestCase):
         oneop.onnx.export(Model(), inputs("cpu"), path, target=target, check=False)
         return path
 
-    @unittest.skipUnless(installed("onnxruntime", "onnxscript"), "needs onnxruntime-gpu and onnxscript")
+    @unittest.skipUnless(
+        installed("onnxruntime", "onnxscript"), "needs onnxruntime-gpu and onnxscript"
+    )
     def test_onnxruntime(self):
         import onnxruntime
 
@@ -131,7 +139,9 @@ class Kernels(unittest.TestCase):
         engine = trt.Runtime(logger).deserialize_cuda_engine(plan)
         tensors = [*inputs("cuda"), torch.empty(2, 6, 301, 403, device="cuda")]
         torch.cuda.synchronize()
-        self.assertTrue(engine.create_execution_context().execute_v2([it.data_ptr() for it in tensors]))
+        self.assertTrue(
+            engine.create_execution_context().execute_v2([it.data_ptr() for it in tensors])
+        )
         self.expect_model(tensors[-1])
 
 

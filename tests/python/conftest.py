@@ -1,5 +1,6 @@
 """Fixtures for all the tests."""
 
+import importlib.metadata
 import os
 import shutil
 
@@ -42,3 +43,13 @@ def features():
 @pytest.fixture(scope="session")
 def nvcc():
     return shutil.which("nvcc") or pytest.skip("needs nvcc")
+
+
+@pytest.fixture(scope="session")
+def cuobjdump(nvcc):
+    """From NVIDIA's wheel, since a slim toolkit lacks it."""
+    return next(
+        it.locate()
+        for it in importlib.metadata.files("nvidia-cuda-cuobjdump")
+        if it.name == "cuobjdump"
+    )

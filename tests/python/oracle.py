@@ -20,7 +20,9 @@ def _kernel(distance, interpolation):
     t = np.abs(distance)
     if interpolation == "cubic":
         a = -0.75
-        return np.where(t <= 1, (a + 2) * t**3 - (a + 3) * t**2 + 1, a * (t**3 - 5 * t**2 + 8 * t - 4))
+        return np.where(
+            t <= 1, (a + 2) * t**3 - (a + 3) * t**2 + 1, a * (t**3 - 5 * t**2 + 8 * t - 4)
+        )
     return 1 - t if interpolation == "linear" else np.ones_like(t)
 
 
@@ -38,7 +40,9 @@ def near_ties(matrix, size, inverse=False, margin=1e-3):
     return (np.abs(u % 1 - 0.5) < margin) | (np.abs(v % 1 - 0.5) < margin)
 
 
-def warp(image, matrix, size, interpolation="linear", border="constant", border_value=0, inverse=False):
+def warp(
+    image, matrix, size, interpolation="linear", border="constant", border_value=0, inverse=False
+):
     """[C, H, W] to unrounded [C, *size]."""
     image = np.asarray(image, np.float64)
     fill = np.broadcast_to(np.float32(border_value), image.shape[:1])[:, None, None]
@@ -55,7 +59,9 @@ def warp(image, matrix, size, interpolation="linear", border="constant", border_
             tap = image[:, _fold(y, height, border), _fold(x, width, border)]
             if border == "constant":
                 tap = np.where((x >= 0) & (x < width) & (y >= 0) & (y < height), tap, fill)
-            weight = _kernel(u - base(u) - dx, interpolation) * _kernel(v - base(v) - dy, interpolation)
+            weight = _kernel(u - base(u) - dx, interpolation) * _kernel(
+                v - base(v) - dy, interpolation
+            )
             result = result + tap * weight
     return np.where(finite, result, fill)
 

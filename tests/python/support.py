@@ -17,14 +17,20 @@ FLOATS = (torch.float16, torch.bfloat16, torch.float32, torch.float64)
 PIXELS = (torch.uint8, torch.uint16, *FLOATS)
 TILT = [[0.93, 0.11, 0.37], [-0.08, 1.04, 0.61], [0.002, -0.003, 1]]
 
-needs_torchscript = pytest.mark.skipif(not hasattr(torch.jit, "script"), reason="this PyTorch has no torch.jit.script")
+needs_torchscript = pytest.mark.skipif(
+    not hasattr(torch.jit, "script"), reason="this PyTorch has no torch.jit.script"
+)
 
 
 def run(*command, check=True, env=None, **options):
     environment = os.environ | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
     environment |= {name: str(value) for name, value in (env or {}).items()}
-    done = subprocess.run(list(map(str, command)), capture_output=True, text=True, env=environment, **options)
-    assert not check or done.returncode == 0, f"{command}\n{done.stdout[-3000:]}\n{done.stderr[-3000:]}"
+    done = subprocess.run(
+        list(map(str, command)), capture_output=True, text=True, env=environment, **options
+    )
+    assert not check or done.returncode == 0, (
+        f"{command}\n{done.stdout[-3000:]}\n{done.stderr[-3000:]}"
+    )
     return done
 
 
@@ -70,10 +76,16 @@ def node_model(op_type, inputs, outputs=1, domain="oneop", opset=18, **attribute
     declared = []
     for i, it in enumerate(inputs):
         dtype, shape = (it.dtype, it.shape) if isinstance(it, torch.Tensor) else it
-        declared.append(helper.make_tensor_value_info(f"in{i}", DTYPE_NUMBERS[str(dtype)[6:]], shape))
+        declared.append(
+            helper.make_tensor_value_info(f"in{i}", DTYPE_NUMBERS[str(dtype)[6:]], shape)
+        )
     names = [f"out{i}" for i in range(outputs)]
-    node = helper.make_node(op_type, [it.name for it in declared], names, domain=domain, **attributes)
-    graph = helper.make_graph([node], "test", declared, list(map(helper.make_empty_tensor_value_info, names)))
+    node = helper.make_node(
+        op_type, [it.name for it in declared], names, domain=domain, **attributes
+    )
+    graph = helper.make_graph(
+        [node], "test", declared, list(map(helper.make_empty_tensor_value_info, names))
+    )
     imports = [helper.make_opsetid(*it) for it in ({domain: 1} | {"": opset}).items()]
     return helper.make_model(graph, opset_imports=imports, ir_version=8)
 
@@ -105,4 +117,6 @@ def bytes_of(tensor):
 
 def blocks(page, language):
     """The fenced code of one language in a page of the manual."""
-    return re.findall(rf"^```{language}\n(.*?)^```", (ROOT / page).read_text(), re.DOTALL | re.MULTILINE)
+    return re.findall(
+        rf"^```{language}\n(.*?)^```", (ROOT / page).read_text(), re.DOTALL | re.MULTILINE
+    )

@@ -15,7 +15,14 @@ from oneop._author import cases
 from oneop._torch.binding import BINDINGS, as_tuple
 from oneop._torch.compare import compare
 
-ASCEND_DTYPES = {torch.float32: 0, torch.float16: 1, torch.uint8: 4, torch.int64: 9, torch.float64: 11, torch.bfloat16: 27}
+ASCEND_DTYPES = {
+    torch.float32: 0,
+    torch.float16: 1,
+    torch.uint8: 4,
+    torch.int64: 9,
+    torch.float64: 11,
+    torch.bfloat16: 27,
+}
 
 
 def test_a_portable_graph_meets_atcs_rules(tmp_path):
@@ -23,12 +30,19 @@ def test_a_portable_graph_meets_atcs_rules(tmp_path):
     oneop.onnx.export(model, inputs(), path, target="ascend", portable=True, dynamic_shapes=DYNAMIC)
     assert oneop.onnx.verify(path, "ascend").findings == []
     assert [(it.domain, it.version) for it in onnx.load(path).opset_import] == [("", 18)]
-    torch.testing.assert_close(tuple(run_onnx(path, *inputs(5, 23))), model(*inputs(5, 23)), atol=2e-3, rtol=0)
+    torch.testing.assert_close(
+        tuple(run_onnx(path, *inputs(5, 23))), model(*inputs(5, 23)), atol=2e-3, rtol=0
+    )
 
 
 def test_kernel_nodes(features, tmp_path):
     path = tmp_path / "model.onnx"
-    oneop.onnx.export(Call(lambda x: features.pool(x.relu(), None, 2, 1 / 3)), torch.ones(4), path, target="ascend")
+    oneop.onnx.export(
+        Call(lambda x: features.pool(x.relu(), None, 2, 1 / 3)),
+        torch.ones(4),
+        path,
+        target="ascend",
+    )
     assert oneop.onnx.verify(path, "ascend").findings == []
     relu, pool = onnx.load(path).graph.node
     assert (relu.domain, pool.domain) == ("ai.onnx", "features")
@@ -45,7 +59,11 @@ def test_the_project_has_each_part(project):
     assert "exists already" in cli("ascend", "--out", project, check=False).stderr
     types = json.loads((project / "cpukernel/cust_aicpu_kernel.json").read_text())
     assert len(types) == 6
-    for file in ("cpukernel/impl/oneop_kernels.cc", "op_proto/oneop.cc", "cpukernel/op_info_cfg/aicpu_kernel/oneop.ini"):
+    for file in (
+        "cpukernel/impl/oneop_kernels.cc",
+        "op_proto/oneop.cc",
+        "cpukernel/op_info_cfg/aicpu_kernel/oneop.ini",
+    ):
         assert all(it in (project / file).read_text() for it in types)
     assert '"oneop::1::NCReLU"' in (project / "framework/onnx_plugin/oneop_plugin.cc").read_text()
 
@@ -54,31 +72,73 @@ def as_text(case):
     words = []
     for attribute, value in zip(case.operator.attributes, case.attributes, strict=True):
         items = [] if value is None else value if isinstance(value, list) else [value]
-        words += [int(attribute.kind) * (value is not None), len(items), *(int(it) if isinstance(it, bool) else it for it in items)]
+        words += [
+            int(attribute.kind) * (value is not None),
+            len(items),
+            *(int(it) if isinstance(it, bool) else it for it in items),
+        ]
     for tensor in case.inputs:
         words += [ASCEND_DTYPES[tensor.dtype], tensor.dim(), *tensor.shape, *bytes_of(tensor)]
     return " ".join(map(str, words))
 
 
-@pytest.mark.skipif(not (shutil.which("aarch64-linux-gnu-g++") and shutil.which("qemu-aarch64")), reason="needs g++-aarch64-linux-gnu and qemu-user")
+@pytest.mark.skipif(
+    not (shutil.which("aarch64-linux-gnu-g++") and shutil.which("qemu-aarch64")),
+    reason="needs g++-aarch64-linux-gnu and qemu-user",
+)
 def test_the_vendor_free_part_on_aarch64(project):
-    cross = ("-DCMAKE_SYSTEM_NAME=Linux", "-DCMAKE_SYSTEM_PROCESSOR=aarch64", "-DCMAKE_CXX_COMPILER=aarch64-linux-gnu-g++")
+    cross = (
+        "-DCMAKE_SYSTEM_NAME=Linux",
+        "-DCMAKE_SYSTEM_PROCESSOR=aarch64",
+        "-DCMAKE_CXX_COMPILER=aarch64-linux-gnu-g++",
+    )
     run("cmake", "-GNinja", "-B", "build", *cross, cwd=project)
     run("cmake", "--build", "build", cwd=project)
     archive = ("-Wl,--whole-archive", "build/liboperators.a", "-Wl,--no-whole-archive")
-    run("aarch64-linux-gnu-g++", "-std=c++17", "-static", "-Ioneop", "-Ioneop/include", DATA / "ascend_driver.cc", *archive, "-o", "driver", cwd=project)
+    run(
+        "aarch64-linux-gnu-g++",
+        "-std=c++17",
+        "-static",
+        "-Ioneop",
+        "-Ioneop/include",
+        DATA / "ascend_driver.cc",
+        *archive,
+        "-o",
+        "driver",
+        cwd=project,
+    )
     for name in oneop.ops.__all__:
         binding = BINDINGS[getattr(torch.ops.oneop, name).default]
         for case in [it for it in cases.for_operator(binding) if 0 < it.size < 5000][::5]:
-            lines = run("qemu-aarch64", project / "driver", name, input=as_text(case)).stdout.splitlines()
-            for line, expected in zip(lines, as_tuple(binding.overload(*case.inputs, *case.attributes)), strict=True):
-                got = torch.tensor(list(map(int, line.split())), dtype=torch.uint8).view(expected.dtype)
+            lines = run(
+                "qemu-aarch64", project / "driver", name, input=as_text(case)
+            ).stdout.splitlines()
+            for line, expected in zip(
+                lines, as_tuple(binding.overload(*case.inputs, *case.attributes)), strict=True
+            ):
+                got = torch.tensor(list(map(int, line.split())), dtype=torch.uint8).view(
+                    expected.dtype
+                )
                 compare(str(case), got.view(expected.shape), expected, binding.reference.tolerance)
 
 
-@pytest.mark.skipif("CANN_INCLUDE" not in os.environ, reason="needs CANN_INCLUDE: folders of Huawei's headers, joined by ;")
+@pytest.mark.skipif(
+    "CANN_INCLUDE" not in os.environ,
+    reason="needs CANN_INCLUDE: folders of Huawei's headers, joined by ;",
+)
 def test_the_vendor_facing_files_compile(project):
-    for part, targets in (("kernel", ["cust_aicpu_kernels"]), ("host", ["cust_op_proto", "cust_onnx_parsers"])):
-        run("cmake", "-GNinja", "-B", part, f"-DPART={part}", f"-DCANN_INCLUDE={os.environ['CANN_INCLUDE']}", cwd=project)
+    for part, targets in (
+        ("kernel", ["cust_aicpu_kernels"]),
+        ("host", ["cust_op_proto", "cust_onnx_parsers"]),
+    ):
+        run(
+            "cmake",
+            "-GNinja",
+            "-B",
+            part,
+            f"-DPART={part}",
+            f"-DCANN_INCLUDE={os.environ['CANN_INCLUDE']}",
+            cwd=project,
+        )
         run("cmake", "--build", part, "--target", *(f"{it}_objects" for it in targets), cwd=project)
         assert len(list((project / part).glob("CMakeFiles/*_objects.dir/**/*.o"))) == len(targets)

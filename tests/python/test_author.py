@@ -21,7 +21,7 @@ USE = "import oneop, sys, torch; print(oneop.load(sys.argv[1]).square_plus(torch
 def folder(tmp_path, monkeypatch):
     """A new project, at a path that a shell would misread."""
     monkeypatch.setenv("ONEOP_CACHE", str(tmp_path / "the cache é"))
-    path = tmp_path / "Zoë's $(touch hacked) `ops`; \"x\"" / "my_ops"
+    path = tmp_path / 'Zoë\'s $(touch hacked) `ops`; "x"' / "my_ops"
     cli("new", path)
     return path
 
@@ -46,11 +46,11 @@ def test_new_build_check_bench_info(folder):
     assert "b: float = 4.0" in info
 
 
-def test_an_element_function_becomes_a_cuda_kernel(folder, nvcc):
+def test_an_element_function_becomes_a_cuda_kernel(folder, cuobjdump):
     cuda = {"ONEOP_NO_CUDA": "", "ONEOP_CUDA_ARCHITECTURES": "90"}
     library = cli("build", folder, env=cuda).stdout.strip()
     assert "CPU and CUDA" in cli("info", library).stdout
-    assert "PerElement" in run("cuobjdump", "--dump-elf-symbols", library).stdout
+    assert "PerElement" in run(cuobjdump, "--dump-elf-symbols", library).stdout
     assert python(USE, library).stdout == "1.0\n"  # with no driver
     assert not list(folder.parents[1].rglob("hacked"))
     edit(folder / "square_plus.cc", "ONEOP_FN ", "")
@@ -72,10 +72,21 @@ def test_the_cache_under_interruption_concurrency_and_edits(folder, tmp_path):
     wrapper.chmod(0o755)
     outside = tmp_path / "shared.h"
     outside.write_text("#define B 4\n")
-    edit(folder / "square_plus.cc", "struct SquarePlus {\n  float b = 4", '#include "../../shared.h"\nstruct SquarePlus {\n  float b = B')
+    edit(
+        folder / "square_plus.cc",
+        "struct SquarePlus {\n  float b = 4",
+        '#include "../../shared.h"\nstruct SquarePlus {\n  float b = B',
+    )
 
     def start():
-        command = ["env", f"CXX={wrapper}", sys.executable, "-c", "import oneop, sys; oneop.load(sys.argv[1])", folder]
+        command = [
+            "env",
+            f"CXX={wrapper}",
+            sys.executable,
+            "-c",
+            "import oneop, sys; oneop.load(sys.argv[1])",
+            folder,
+        ]
         return subprocess.Popen(command, start_new_session=True)
 
     victim = start()
@@ -97,9 +108,20 @@ def test_the_cache_under_interruption_concurrency_and_edits(folder, tmp_path):
         ("square_plus.cc", "(T x) const", "(T x)", "mark its member functions const"),
         ("square_plus.cc", "element(", "forward(", "an operator needs a kernel"),
         ("square_plus.cc", "float b", "double b", "not a double"),
-        ("square_plus.cc", "float b = 4;", "float b = 4; void shapes(const oneop::Shape& x, oneop::Shape& y) const { if (x[0] == 1) y = x; }", "cannot branch on an extent"),
+        (
+            "square_plus.cc",
+            "float b = 4;",
+            "float b = 4; void shapes(const oneop::Shape& x, "
+            "oneop::Shape& y) const { if (x[0] == 1) y = x; }",
+            "cannot branch on an extent",
+        ),
         ("square_plus.cc", "/ 2;", "/ two;", "square_plus.cc:13"),
-        ("square_plus.cc", '.input("x")', '.input("x").input("z")', "element() takes 1 tensors, but must take 2"),
+        (
+            "square_plus.cc",
+            '.input("x")',
+            '.input("x").input("z")',
+            "element() takes 1 tensors, but must take 2",
+        ),
         ("square_plus.cc", "ONEOP_REGISTER", "//", "add one with ONEOP_REGISTER"),
         ("reference.py", "return (", "return ((", "reference.py"),
         ("pyproject.toml", "link_flags = []", 'link_flags = "-lm"', "cannot use link_flags"),
@@ -130,7 +152,9 @@ def test_pip_install_gives_typed_functions(folder, tmp_path):
 def test_check_finds_planted_faults():
     done = cli("check", "--quick", "--json", DATA / "faults", check=False)
     assert done.returncode == 1
-    failed = {it["operator"]: it for it in json.loads(done.stdout)["cells"] if it["status"] == "failed"}
+    failed = {
+        it["operator"]: it for it in json.loads(done.stdout)["cells"] if it["status"] == "failed"
+    }
     expected = {
         "wrong_shape": ("eager", "[50], expected torch.float32 [67]", "float32[67]"),
         "wrong_gradient": ("gradient", "grad_x[0] is", "float32[1]"),
@@ -141,7 +165,10 @@ def test_check_finds_planted_faults():
     }
     assert failed.keys() == expected.keys()
     for name, (runtime, reason, call) in expected.items():
-        assert (failed[name]["runtime"], failed[name]["call"].replace("(2,)", "(0,)")) == (runtime, f"{name}({call})")
+        assert (failed[name]["runtime"], failed[name]["call"].replace("(2,)", "(0,)")) == (
+            runtime,
+            f"{name}({call})",
+        )
         assert reason in failed[name]["reason"]
 
 
@@ -153,7 +180,11 @@ def test_check_passes_the_built_in_operators():
 @pytest.mark.parametrize("command", ["build", "check", "bench", "info", "verify", "view", "ascend"])
 def test_bad_files_get_one_line(command, tmp_path):
     shutil.copy(ROOT / "README.md", tmp_path / "text")
-    whole = oneop.library_path() if command not in ("verify", "view") else DATA / "stored" / "0.1.0.onnx"
+    whole = (
+        oneop.library_path()
+        if command not in ("verify", "view")
+        else DATA / "stored" / "0.1.0.onnx"
+    )
     with open(whole, "rb") as file:  # noqa: PTH123
         content = file.read()
     (tmp_path / "truncated").write_bytes(content[: len(content) // 2])

@@ -16,19 +16,31 @@ BOX = [[0.0, 0], [31, 0], [31, 7], [0, 7]]
 
 @pytest.fixture(params=["kernel", "reference"])
 def solve(request, device):
-    return perspective_transform if request.param == "kernel" else lambda *it: reference("perspective_transform", *it)
+    return (
+        perspective_transform
+        if request.param == "kernel"
+        else lambda *it: reference("perspective_transform", *it)
+    )
 
 
 def exact_homography(source, destination):
     """Gauss-Jordan in rationals, scaled so that w is 1 at the source's mean."""
-    source, destination = ([list(map(Fraction, point)) for point in it.tolist()] for it in (source, destination))
+    source, destination = (
+        [list(map(Fraction, point)) for point in it.tolist()] for it in (source, destination)
+    )
     rows = [[0] * 6 + [sum(p[0] for p in source) / 4, sum(p[1] for p in source) / 4, 1, 1]]
     for (x, y), (u, v) in zip(source, destination, strict=True):
-        rows += [[x, y, 1, 0, 0, 0, -u * x, -u * y, -u, 0], [0, 0, 0, x, y, 1, -v * x, -v * y, -v, 0]]
+        rows += [
+            [x, y, 1, 0, 0, 0, -u * x, -u * y, -u, 0],
+            [0, 0, 0, x, y, 1, -v * x, -v * y, -v, 0],
+        ]
     for i in range(9):
         rows[i:] = sorted(rows[i:], key=lambda row, i=i: row[i] == 0)
         pivot = [Fraction(it) / rows[i][i] for it in rows[i]]
-        rows = [pivot if k == i else [a - row[i] * b for a, b in zip(row, pivot, strict=True)] for k, row in enumerate(rows)]
+        rows = [
+            pivot if k == i else [a - row[i] * b for a, b in zip(row, pivot, strict=True)]
+            for k, row in enumerate(rows)
+        ]
     return np.array([float(row[9]) for row in rows]).reshape(3, 3)
 
 
@@ -38,7 +50,10 @@ def test_solver_agrees_with_opencv(solve):
     found = solve(source.double(), destination.double()).cpu().numpy()
     for got, a, b in zip(found, source.cpu().numpy(), destination.cpu().numpy(), strict=True):
         # OpenCV multiplies the coordinates in float32, so compare where the points land.
-        landed = [cv2.perspectiveTransform(a[None].astype(float), it) for it in (got, cv2.getPerspectiveTransform(a, b))]
+        landed = [
+            cv2.perspectiveTransform(a[None].astype(float), it)
+            for it in (got, cv2.getPerspectiveTransform(a, b))
+        ]
         np.testing.assert_allclose(landed[0][0], b, atol=1e-9)
         np.testing.assert_allclose(*landed, atol=2e-3)
 
@@ -47,7 +62,9 @@ def test_tiny_distant_quads_are_exact_to_rounding(solve):
     box = torch.tensor(BOX).double()
     for _ in range(20):
         source = (box + torch.randn(4, 2)) * 1e-4 + torch.tensor([3e5, -7e5])
-        np.testing.assert_allclose(solve(source, box).cpu(), exact_homography(source, box), rtol=1e-11)
+        np.testing.assert_allclose(
+            solve(source, box).cpu(), exact_homography(source, box), rtol=1e-11
+        )
 
 
 def test_last_entry_may_be_zero(solve):
@@ -80,7 +97,9 @@ def test_a_degenerate_quad_affects_only_its_own_crop(solve):
 
 @pytest.mark.parametrize("dtype", PIXELS)
 @pytest.mark.parametrize("interpolation", oracle.INTERPOLATIONS)
-@pytest.mark.parametrize(("layout", "channels"), [("nhwc", 3), ("nhwc", 4), ("nchw", 3), ("nchw", 70)])
+@pytest.mark.parametrize(
+    ("layout", "channels"), [("nhwc", 3), ("nhwc", 4), ("nchw", 3), ("nchw", 70)]
+)
 def test_crops_against_the_model(device, dtype, interpolation, layout, channels):
     rng, size = np.random.default_rng(channels), (11, 37)
     images = noise((2, channels, 40, 60), dtype)
@@ -90,16 +109,31 @@ def test_crops_against_the_model(device, dtype, interpolation, layout, channels)
     mean, std = rng.uniform(0.3, 0.6, (2, channels, 1, 1)) * scale
     border = rng.integers(0, 2, channels) * min(scale, 200)
     given = images.permute(0, 2, 3, 1).contiguous() if layout == "nhwc" else images
-    for reverse, result_dtype, limit in ((False, "float32", 2e-3), (True, "float16", 4e-3), (True, "bfloat16", 2e-2)):
+    for reverse, result_dtype, limit in (
+        (False, "float32", 2e-3),
+        (True, "float16", 4e-3),
+        (True, "bfloat16", 2e-2),
+    ):
         crops = warp_crops(
-            given, matrices, torch.tensor(index), size, interpolation, border_value=border, layout=layout,
-            mean=mean.ravel(), std=std.ravel(), reverse_channels=reverse, dtype=result_dtype,
-        )  # fmt: skip
+            given,
+            matrices,
+            torch.tensor(index),
+            size,
+            interpolation,
+            border_value=border,
+            layout=layout,
+            mean=mean.ravel(),
+            std=std.ravel(),
+            reverse_channels=reverse,
+            dtype=result_dtype,
+        )
         assert crops.dtype == getattr(torch, result_dtype)
         assert crops.is_contiguous()
         for crop, matrix, i in zip(crops.cpu().double().numpy(), matrices, index, strict=True):
             samples = np.broadcast_to(border[:, None, None], crop.shape)
             if i in (0, 1):
-                samples = oracle.warp(images[i].cpu().double(), matrix, size, interpolation, border_value=border)
+                samples = oracle.warp(
+                    images[i].cpu().double(), matrix, size, interpolation, border_value=border
+                )
             errors = np.abs(crop - (samples[:: -1 if reverse else 1] - mean) / std)
             assert errors[:, ~oracle.near_ties(matrix, size)].max() < limit

@@ -26,7 +26,9 @@ def test_ncrelu_example(device):
 
 
 @pytest.mark.parametrize("dtype", FLOATS)
-@pytest.mark.parametrize("shape", [(7,), (0, 3), (3, 0), (5, 1025), (2, 3, 70, 131), (2, 1, 2, 1, 2, 3, 1, 2)])
+@pytest.mark.parametrize(
+    "shape", [(7,), (0, 3), (3, 0), (5, 1025), (2, 3, 70, 131), (2, 1, 2, 1, 2, 3, 1, 2)]
+)
 def test_ncrelu_on_every_axis_and_stride(device, shape, dtype):
     x = torch.randn(shape).to(dtype)
     x.view(-1)[:5] = torch.tensor([math.nan, math.inf, -math.inf, 0, -0.0])[: x.numel()]
@@ -41,7 +43,11 @@ def test_ncrelu_on_every_axis_and_stride(device, shape, dtype):
 
 
 def test_ncrelu_keeps_channels_last(device):
-    for shape, order in (((2, 3, 4, 5), torch.channels_last), ((2, 3, 1, 5), torch.channels_last), ((2, 3, 4, 5, 6), torch.channels_last_3d)):
+    for shape, order in (
+        ((2, 3, 4, 5), torch.channels_last),
+        ((2, 3, 1, 5), torch.channels_last),
+        ((2, 3, 4, 5, 6), torch.channels_last_3d),
+    ):
         x = torch.randn(shape).contiguous(memory_format=order)
         for dim in range(len(shape)):
             assert ncrelu(x, dim).is_contiguous(memory_format=order)
@@ -51,7 +57,9 @@ def test_ncrelu_keeps_channels_last(device):
 @pytest.mark.parametrize("dtype", FLOATS)
 @pytest.mark.parametrize(("batch", "state"), [(1, 1), (16, 128), (3, 1025), (70_000, 3)])
 def test_lltm_cell_against_float64(device, dtype, batch, state):
-    inputs = [(torch.randn(batch, width) * 3).to(dtype).requires_grad_() for width in (3 * state, state)]
+    inputs = [
+        (torch.randn(batch, width) * 3).to(dtype).requires_grad_() for width in (3 * state, state)
+    ]
     upstream = [torch.randn(batch, state).to(dtype) for _ in range(2)]
     exact = [it.detach().double().requires_grad_() for it in inputs]
     got, expected = lltm_cell(*inputs), plain_cell(*exact)
@@ -63,12 +71,17 @@ def test_lltm_cell_against_float64(device, dtype, batch, state):
 def test_lltm_cell_at_extremes(device):
     values = torch.tensor([-math.inf, -1e30, -100, -1e-20, 0, 1e-20, 100, 1e30, math.inf, math.nan])
     grid = torch.cartesian_prod(values, values, values, values)
-    torch.testing.assert_close(lltm_cell(grid[:, :3], grid[:, 3:]), plain_cell(grid[:, :3], grid[:, 3:]), equal_nan=True)
+    torch.testing.assert_close(
+        lltm_cell(grid[:, :3], grid[:, 3:]), plain_cell(grid[:, :3], grid[:, 3:]), equal_nan=True
+    )
 
 
 def test_lltm_module(device):
     module = oneop.nn.LLTM(5, 7)
-    assert {name: it.shape for name, it in module.state_dict().items()} == {"weights": (21, 12), "bias": (21,)}
+    assert {name: it.shape for name, it in module.state_dict().items()} == {
+        "weights": (21, 12),
+        "bias": (21,),
+    }
     x, hidden, cell = torch.randn(3, 5), torch.randn(3, 7), torch.randn(3, 7)
     gates = torch.cat([hidden, x], 1) @ module.weights.T + module.bias
     torch.testing.assert_close(module(x, (hidden, cell)), plain_cell(gates, cell))

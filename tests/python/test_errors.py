@@ -19,19 +19,69 @@ BAD_CALLS = [
     ("ncrelu", [torch.ones([1] * 9)], {}, "x: expected at most 8 axes, got 9"),
     ("lltm_cell", [EYE, EYE], {}, "gates: expected shape [B, 3S] for a cell of [B, S], got [3, 3]"),
     ("lltm_cell", [EYE, EYE[:, :1].double()], {}, "cell: expected float32 like gates, got float64"),
-    ("warp_perspective", [EYE[0], EYE], {}, "image: expected shape [H, W], [C, H, W] or [N, C, H, W], got [3]"),
-    ("warp_perspective", [IMAGE, EYE[:2]], {}, "matrix: expected shape [3, 3] or [N, 3, 3], got [2, 3]"),
-    ("warp_perspective", [IMAGE, EYE.half()], {}, "matrix: expected float32 or float64, got float16"),
-    ("warp_perspective", [IMAGE, EYE.repeat(3, 1, 1)], {}, "matrix: expected one matrix, or one for each image, got [3, 3, 3]"),
-    ("warp_perspective", [IMAGE, EYE], {"interpolation": "area"}, "interpolation: expected 'nearest', 'linear' or 'cubic', got 'area'"),
+    (
+        "warp_perspective",
+        [EYE[0], EYE],
+        {},
+        "image: expected shape [H, W], [C, H, W] or [N, C, H, W], got [3]",
+    ),
+    (
+        "warp_perspective",
+        [IMAGE, EYE[:2]],
+        {},
+        "matrix: expected shape [3, 3] or [N, 3, 3], got [2, 3]",
+    ),
+    (
+        "warp_perspective",
+        [IMAGE, EYE.half()],
+        {},
+        "matrix: expected float32 or float64, got float16",
+    ),
+    (
+        "warp_perspective",
+        [IMAGE, EYE.repeat(3, 1, 1)],
+        {},
+        "matrix: expected one matrix, or one for each image, got [3, 3, 3]",
+    ),
+    (
+        "warp_perspective",
+        [IMAGE, EYE],
+        {"interpolation": "area"},
+        "interpolation: expected 'nearest', 'linear' or 'cubic', got 'area'",
+    ),
     ("warp_perspective", [IMAGE, EYE], {"size": [4]}, "size: expected 2 numbers, got 1"),
-    ("warp_perspective", [IMAGE, EYE], {"size": [4, -1]}, "size: expected no negative extent, got -1"),
-    ("warp_perspective", [IMAGE, EYE], {"size": [2**40, 2**40]}, "warped: expected a size of at most 2^60 bytes"),
-    ("warp_perspective", [IMAGE, EYE], {"border_value": [1.0, 2.0]}, "border_value: expected one number, or one for each of 3 channels, got 2 numbers"),
+    (
+        "warp_perspective",
+        [IMAGE, EYE],
+        {"size": [4, -1]},
+        "size: expected no negative extent, got -1",
+    ),
+    (
+        "warp_perspective",
+        [IMAGE, EYE],
+        {"size": [2**40, 2**40]},
+        "warped: expected a size of at most 2^60 bytes",
+    ),
+    (
+        "warp_perspective",
+        [IMAGE, EYE],
+        {"border_value": [1.0, 2.0]},
+        "border_value: expected one number, or one for each of 3 channels, got 2 numbers",
+    ),
     ("warp_affine", [IMAGE, EYE], {}, "matrix: expected shape [2, 3] or [N, 2, 3], got [3, 3]"),
     ("perspective_transform", [EYE, EYE], {}, "source: expected shape [..., 4, 2], got [3, 3]"),
-    ("warp_crops", [IMAGE, EYE[None], INDEX], {"size": [2, 2], "std": [0.0]}, "std: expected numbers that can be divided by, got 0"),
-    ("warp_crops", [IMAGE, EYE[None], INDEX.repeat(2)], {"size": [2, 2]}, "image_index: expected shape [K], one index for each matrix, got [2]"),
+    (
+        "warp_crops",
+        [IMAGE, EYE[None], INDEX],
+        {"size": [2, 2], "std": [0.0]},
+        "std: expected numbers that can be divided by, got 0",
+    ),
+    (
+        "warp_crops",
+        [IMAGE, EYE[None], INDEX.repeat(2)],
+        {"size": [2, 2]},
+        "image_index: expected shape [K], one index for each matrix, got [2]",
+    ),
 ]
 
 
@@ -43,7 +93,9 @@ def test_the_same_message_everywhere(name, inputs, attributes, message):
             getattr(ops, name)(*[it.to(device) for it in inputs], **attributes)
     operator = TYPES[name]
     with pytest.raises(Exception, match=pattern):
-        run_onnx(node_model(operator.onnx_type, inputs, len(operator.outputs), **attributes), *inputs)
+        run_onnx(
+            node_model(operator.onnx_type, inputs, len(operator.outputs), **attributes), *inputs
+        )
 
 
 def test_a_session_stays_usable():
@@ -65,16 +117,23 @@ def test_a_session_stays_usable():
         ({"border": ["wrap"]}, "border: expected a string, got a value of another type"),
         ({"border": b"\xff" * 5000}, "border: expected 'constant', "),
         ({"inverse": 2}, "inverse: expected 0 to 1, got 2"),
-        ({"inverse": helper.make_tensor("t", 7, [], [1])}, "inverse: expected a bool, got a value of another type"),
+        (
+            {"inverse": helper.make_tensor("t", 7, [], [1])},
+            "inverse: expected a bool, got a value of another type",
+        ),
     ],
 )
 def test_mistyped_onnx_attributes(attributes, message):
-    with pytest.raises(Exception, match=re.escape(f"WarpPerspective node: oneop::warp_perspective: {message}")):
+    with pytest.raises(
+        Exception, match=re.escape(f"WarpPerspective node: oneop::warp_perspective: {message}")
+    ):
         run_onnx(node_model("WarpPerspective", [IMAGE, EYE], **attributes), IMAGE, EYE)
 
 
 def test_a_missing_required_attribute():
-    with pytest.raises(Exception, match=r"WarpCrops node: .* size: expected a list of ints, got nothing"):
+    with pytest.raises(
+        Exception, match=r"WarpCrops node: .* size: expected a list of ints, got nothing"
+    ):
         run_onnx(node_model("WarpCrops", [IMAGE, EYE[None], INDEX]), IMAGE, EYE[None], INDEX)
 
 
@@ -92,7 +151,9 @@ def test_inputs_on_different_devices():
 
 
 def test_backward_operators_check_their_arguments_too():
-    with pytest.raises(ValueError, match="grad_y: expected the shape of the output"):
+    with pytest.raises(
+        (ValueError, RuntimeError), match="grad_y: expected the shape of the output"
+    ):
         torch.ops.oneop.ncrelu_backward(IMAGE, IMAGE)
-    with pytest.raises(ValueError, match="no gradient for an image of integers"):
+    with pytest.raises((ValueError, RuntimeError), match="no gradient for an image of integers"):
         torch.ops.oneop.warp_perspective_backward(IMAGE.byte(), IMAGE.byte(), EYE)

@@ -50,10 +50,17 @@ def test_photos_as_people_have_them(photo, tmp_path):
     image.convert("CMYK").save(tmp_path / "cmyk.jpg", quality=98)
     image.rotate(90, expand=True).save(tmp_path / "turned.jpg", quality=98, exif=exif)
     for channels in (1, 3, 4):
-        deep = np.dstack([grey] * min(channels, 3) + [grey * 0 + 255] * (channels == 4)).astype(np.uint16) * 257
+        deep = (
+            np.dstack([grey] * min(channels, 3) + [grey * 0 + 255] * (channels == 4)).astype(
+                np.uint16
+            )
+            * 257
+        )
         cv2.imwrite(str(tmp_path / f"deep{channels}.png"), deep)
     for path in tmp_path.iterdir():
-        np.testing.assert_allclose(photo.read(path), np.dstack([grey] * 3) / 255, atol=0.02, err_msg=path.name)
+        np.testing.assert_allclose(
+            photo.read(path), np.dstack([grey] * 3) / 255, atol=0.02, err_msg=path.name
+        )
     Image.new("RGBA", (2, 2)).save(tmp_path / "clear.png")
     assert (photo.read(tmp_path / "clear.png") == 1).all()
 
@@ -67,22 +74,31 @@ def test_corners_as_people_type_them(photo):
 
 
 def test_alignment(tmp_path):
-    start, end = numbers(example("align.py", "--out", tmp_path / "plot.png").stdout.split("Corner error")[1])[:2]
+    start, end = numbers(
+        example("align.py", "--out", tmp_path / "plot.png").stdout.split("Corner error")[1]
+    )[:2]
     assert start > 10
     assert end < 0.1
     assert (tmp_path / "plot.png").exists()
 
 
 def test_lltm_training(tmp_path):
-    start, end, gap = numbers(example("train_lltm.py", "--out", tmp_path / "plot.png").stdout.split("Loss")[1])[:3]
+    start, end, gap = numbers(
+        example("train_lltm.py", "--out", tmp_path / "plot.png").stdout.split("Loss")[1]
+    )[:3]
     assert end < start / 20
     assert gap < 0.01
 
 
 def test_crops_need_neither_pytorch_nor_opencv(tmp_path):
     example("crops/export.py", tmp_path / "crops.onnx")
-    blocked = "import runpy, sys; sys.modules.update(torch=None, cv2=None); del sys.argv[0]; runpy.run_path(sys.argv[0], run_name='__main__')"
-    output = python(blocked, EXAMPLES / "crops/run.py", "crops.onnx", "--count", 7, cwd=tmp_path).stdout
+    blocked = (
+        "import runpy, sys; sys.modules.update(torch=None, cv2=None); del "
+        "sys.argv[0]; runpy.run_path(sys.argv[0], run_name='__main__')"
+    )
+    output = python(
+        blocked, EXAMPLES / "crops/run.py", "crops.onnx", "--count", 7, cwd=tmp_path
+    ).stdout
     assert "crops (7, 3, 48, 160), scores (7, 10)" in output
     assert np.asarray(Image.open(tmp_path / "crops.png")).std() > 30
 
@@ -104,7 +120,11 @@ def model():
 @pytest.fixture(scope="module")
 def run_model():
     """One test holds all its users, since it is slow to build."""
-    build = cmake(EXAMPLES / "libtorch", ROOT / "build" / "examples" / "libtorch", f"-DTORCH={Path(torch.__file__).parent}")
+    build = cmake(
+        EXAMPLES / "libtorch",
+        ROOT / "build" / "examples" / "libtorch",
+        f"-DTORCH={Path(torch.__file__).parent}",
+    )
 
     def call(library, path, inputs):
         shapes = [",".join(map(str, it.shape)) for it in inputs]
@@ -118,10 +138,16 @@ def run_model():
 def test_libtorch(run_model, model, tmp_path):
     module, inputs = model
     torch.jit.script(module).save(tmp_path / "model.pt")
-    torch._inductor.aoti_compile_and_package(torch.export.export(module, inputs), package_path=str(tmp_path / "model.pt2"))
-    assert torch.equal(torch._inductor.aoti_load_package(tmp_path / "model.pt2")(*inputs), module(*inputs))
+    torch._inductor.aoti_compile_and_package(
+        torch.export.export(module, inputs), package_path=str(tmp_path / "model.pt2")
+    )
+    assert torch.equal(
+        torch._inductor.aoti_load_package(tmp_path / "model.pt2")(*inputs), module(*inputs)
+    )
     for name in ("model.pt", "model.pt2"):
-        assert torch.equal(run_model(oneop.library_path(), tmp_path / name, inputs), module(*inputs).flatten())
+        assert torch.equal(
+            run_model(oneop.library_path(), tmp_path / name, inputs), module(*inputs).flatten()
+        )
 
 
 def test_onnxruntime_in_cpp(model, tmp_path):
@@ -131,7 +157,9 @@ def test_onnxruntime_in_cpp(model, tmp_path):
         run(sys.executable, ROOT / "tools" / "fetch_headers.py", prefix, "onnxruntime")
     build = cmake(EXAMPLES / "onnxruntime", tmp_path / "build", f"-DCMAKE_PREFIX_PATH={prefix}")
     oneop.onnx.export(module, inputs, tmp_path / "model.onnx")
-    got = run_program(build / "run_onnx", oneop.library_path(), tmp_path / "model.onnx", inputs=inputs)
+    got = run_program(
+        build / "run_onnx", oneop.library_path(), tmp_path / "model.onnx", inputs=inputs
+    )
     assert torch.equal(got, module(*inputs).flatten())
 
 
@@ -145,7 +173,10 @@ EVERYWHERE = {"eager", "compile", "torchscript", "onnxruntime"}
 
 @needs_torchscript
 @pytest.mark.xdist_group("libtorch")
-@pytest.mark.skipif(not list(Path("/usr/include").glob("opencv*/opencv2/imgproc.hpp")), reason="needs libopencv-imgproc-dev")
+@pytest.mark.skipif(
+    not list(Path("/usr/include").glob("opencv*/opencv2/imgproc.hpp")),
+    reason="needs libopencv-imgproc-dev",
+)
 def test_opencv_warp(run_model, tmp_path):
     library = cmake(EXAMPLES / "opencv_warp", tmp_path / "build") / "libwarp_perspective.so"
     assert statuses(library) == EVERYWHERE | {"gradient"}
@@ -179,4 +210,7 @@ def test_rotated_nms():
     boxes = torch.tensor([[0, 0, 2, 2, 0], [0, 0, 2, 2, torch.pi / 4], [9, 9, 2, 2, 0]])
     nms = oneop.load(EXAMPLES / "rotated_nms").rotated_nms
     for threshold, keep, count in ((0.70, [1, 2, -1], 2), (0.71, [1, 2, 0], 3)):
-        assert [it.tolist() for it in nms(boxes, torch.tensor([0.1, 0.9, 0.5]), threshold)] == [keep, count]
+        assert [it.tolist() for it in nms(boxes, torch.tensor([0.1, 0.9, 0.5]), threshold)] == [
+            keep,
+            count,
+        ]

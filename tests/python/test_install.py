@@ -15,7 +15,12 @@ CPU_ONLY = {"CMAKE_ARGS": "-DONEOP_CUDA=OFF"}
 @pytest.fixture(scope="module")
 def dist(tmp_path_factory):
     folder = tmp_path_factory.mktemp("dist")
-    run(sys.executable, "-c", f"import scikit_build_core.build as b; b.build_sdist({str(folder)!r})", cwd=ROOT)
+    run(
+        sys.executable,
+        "-c",
+        f"import scikit_build_core.build as b; b.build_sdist({str(folder)!r})",
+        cwd=ROOT,
+    )
     run(sys.executable, "-m", "pip", "wheel", "--no-deps", "-w", folder, ROOT, env=CPU_ONLY)
     return {"wheel": next(folder.glob("*.whl")), "sdist": next(folder.glob("*.tar.gz"))}
 
@@ -42,14 +47,20 @@ def test_onnxruntime_alone(dist, tmp_path):
 import importlib.util, sys, numpy, oneop
 assert not importlib.util.find_spec("torch") and not importlib.util.find_spec("onnx")
 quads = numpy.float32([[[0, 0], [11, 0], [11, 5], [0, 5]]] * 3)
-feeds = {"frames": numpy.full((2, 16, 16, 3), 180, "B"), "quads": quads, "index": numpy.zeros(3, "q"), "matrix": numpy.eye(3, dtype="f")}
+feeds = {"frames": numpy.full((2, 16, 16, 3), 180, "B"), "quads": quads}
+feeds |= {"index": numpy.zeros(3, "q"), "matrix": numpy.eye(3, dtype="f")}
 print(oneop.onnx.session(sys.argv[1]).run(None, feeds)[0].mean().round(3))
 """
-    assert run(programs / "python", "-c", source, DATA / "stored" / "0.1.0.onnx", cwd=tmp_path).stdout == "1.0\n"
+    assert (
+        run(programs / "python", "-c", source, DATA / "stored" / "0.1.0.onnx", cwd=tmp_path).stdout
+        == "1.0\n"
+    )
 
 
 def test_the_wheel_carries_the_licences(dist):
     names = zipfile.ZipFile(dist["wheel"]).namelist()
-    assert all(f"oneop/licenses/{it}/LICENSE" in names for it in ("highway", "torch", "onnxruntime"))
+    assert all(
+        f"oneop/licenses/{it}/LICENSE" in names for it in ("highway", "torch", "onnxruntime")
+    )
     assert any(it.endswith("licenses/NOTICE") for it in names)
     assert "-py3-none-" in dist["wheel"].name

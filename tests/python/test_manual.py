@@ -38,6 +38,10 @@ def test_links_lead_somewhere():
 
 
 def test_line_counts_are_current():
-    rows = re.findall(r"\]\(\.\./([\w/.]+\.cc)\) \| (\d+) \|", (ROOT / "docs" / "tutorial.md").read_text())
+    rows = re.findall(
+        r"\]\(\.\./([\w/.]+\.cc)\) \| (\d+) \|", (ROOT / "docs" / "tutorial.md").read_text()
+    )
     assert len(rows) >= 4
-    assert {path: int(count) for path, count in rows} == {path: len((ROOT / path).read_text().splitlines()) for path, _ in rows}
+    assert {path: int(count) for path, count in rows} == {
+        path: len((ROOT / path).read_text().splitlines()) for path, _ in rows
+    }

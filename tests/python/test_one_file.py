@@ -38,22 +38,31 @@ def test_it_links_to_no_runtime():
 
 def test_it_exports_only_its_entry_points():
     symbols = run("nm", "-D", "--defined-only", "--format=just-symbols", LIBRARY).stdout.split()
-    assert set(symbols) - {"getCreators", "setLoggerFinder"} == {"RegisterCustomOps", "oneop_library", "oneop_register_torch"}
+    assert set(symbols) - {"getCreators", "setLoggerFinder"} == {
+        "RegisterCustomOps",
+        "oneop_library",
+        "oneop_register_torch",
+    }
 
 
 @pytest.mark.parametrize(
-    "order", [["torch"], ["onnxruntime"], ["torch", "onnxruntime"], ["onnxruntime", "torch"]], ids="-then-".join
+    "order",
+    [["torch"], ["onnxruntime"], ["torch", "onnxruntime"], ["onnxruntime", "torch"]],
+    ids="-then-".join,
 )
 def test_bare_loading(order, tmp_path):
     model = tmp_path / "model.onnx"
     model.write_bytes(node_model("NCReLU", [torch.ones(1, 2)]).SerializeToString())
     source = "import sys; library, model = sys.argv[1:]" + "".join(STEPS[it] for it in order)
-    modules = python(source + "print(sorted({'oneop', 'torch'} & set(sys.modules)))", LIBRARY, model).stdout
+    modules = python(
+        source + "print(sorted({'oneop', 'torch'} & set(sys.modules)))", LIBRARY, model
+    ).stdout
     assert modules == ("['torch']\n" if "torch" in order else "[]\n")
 
 
 def test_importing_oneop_imports_no_runtime():
-    source = "import oneop, oneop.onnx, sys; print({'torch', 'onnx', 'onnxruntime', 'numpy'} & set(sys.modules))"
+    runtimes = {"torch", "onnx", "onnxruntime", "numpy"}
+    source = f"import oneop, oneop.onnx, sys; print({runtimes} & set(sys.modules))"
     assert python(source).stdout == "set()\n"
 
 
@@ -67,8 +76,15 @@ def test_a_taken_name_is_a_clear_error(tmp_path):
 
 
 def test_no_host_or_generic_module_names_an_operator():
-    pattern = re.compile(r"ncrelu|lltm|warp_?(persp|affine|crops)|perspective_?transform", re.IGNORECASE)
-    files = [it for folder in ("src", "include", "python", "cmake") for it in (ROOT / folder).rglob("*") if it.is_file()]
+    pattern = re.compile(
+        r"ncrelu|lltm|warp_?(persp|affine|crops)|perspective_?transform", re.IGNORECASE
+    )
+    files = [
+        it
+        for folder in ("src", "include", "python", "cmake")
+        for it in (ROOT / folder).rglob("*")
+        if it.is_file()
+    ]
     naming = {it.name for it in files if it.suffix != ".pyc" and pattern.search(it.read_text())}
     assert naming == {"nn.py", "ops.pyi"}
 
@@ -80,7 +96,9 @@ def test_each_host_lends_its_own_threads(runtime, tmp_path):
         pytest.skip("needs two processors")
     model = tmp_path / "model.onnx"
     inputs = [(torch.float32, None)] * 2
-    model.write_bytes(node_model("WarpPerspective", inputs, interpolation="cubic").SerializeToString())
+    model.write_bytes(
+        node_model("WarpPerspective", inputs, interpolation="cubic").SerializeToString()
+    )
     source = """
         import sys, time, numpy, onnxruntime, oneop, torch
         image, matrix = numpy.ones((3, 1000, 1000), "f"), numpy.eye(3, dtype="f")
@@ -98,6 +116,8 @@ def test_each_host_lends_its_own_threads(runtime, tmp_path):
                     session.run(None, {"in0": image, "in1": matrix})
             print(1 - (time.thread_time() - own) / (time.process_time() - process))
     """
-    output = python(source, runtime, model, env={"OMP_WAIT_POLICY": "passive", "OPENBLAS_NUM_THREADS": 1}).stdout
+    output = python(
+        source, runtime, model, env={"OMP_WAIT_POLICY": "passive", "OPENBLAS_NUM_THREADS": 1}
+    ).stdout
     alone, shared = map(float, output.split())
     assert alone < 0.05 < shared

@@ -32,7 +32,15 @@ def shapes(low, high, largest=5):
 
 
 def expect_like_fake(function, *inputs):
-    real, fake = function(*inputs), function(*(torch.empty_strided(it.shape, it.stride(), dtype=it.dtype, device="meta") for it in inputs))
+    real, fake = (
+        function(*inputs),
+        function(
+            *(
+                torch.empty_strided(it.shape, it.stride(), dtype=it.dtype, device="meta")
+                for it in inputs
+            )
+        ),
+    )
     assert (real.shape, real.dtype) == (fake.shape, fake.dtype)
     assert real.numel() == 0 or real.stride() == fake.stride()
     return real
@@ -45,7 +53,9 @@ def test_ncrelu_on_any_view(x, dim):
         with pytest.raises(ValueError, match="oneop::ncrelu: dim"):
             ops.ncrelu(x, dim)
         return
-    assert torch.equal(expect_like_fake(lambda it: ops.ncrelu(it, dim), x), torch.cat([x, x * 0], dim))
+    assert torch.equal(
+        expect_like_fake(lambda it: ops.ncrelu(it, dim), x), torch.cat([x, x * 0], dim)
+    )
 
 
 wild = st.one_of(st.floats(), st.floats(-3, 3), st.sampled_from([0, 1, -1]))
@@ -53,9 +63,14 @@ wild = st.one_of(st.floats(), st.floats(-3, 3), st.sampled_from([0, 1, -1]))
 
 @seeded
 @given(
-    strided(shapes(2, 4, 12), PIXELS), st.lists(wild, min_size=9, max_size=9), shapes(2, 2, 40),
-    st.sampled_from(INTERPOLATIONS), st.sampled_from(BORDERS), st.booleans(), st.sampled_from(["nchw", "nhwc"]),
-)  # fmt: skip
+    strided(shapes(2, 4, 12), PIXELS),
+    st.lists(wild, min_size=9, max_size=9),
+    shapes(2, 2, 40),
+    st.sampled_from(INTERPOLATIONS),
+    st.sampled_from(BORDERS),
+    st.booleans(),
+    st.sampled_from(["nchw", "nhwc"]),
+)
 def test_warp_on_any_view_and_matrix(image, entries, size, interpolation, border, inverse, layout):
     matrix = torch.tensor(entries, dtype=torch.float64).view(3, 3)
 
@@ -70,16 +85,26 @@ def test_warp_on_any_view_and_matrix(image, entries, size, interpolation, border
         (gradient,) = torch.autograd.grad(result, image, torch.ones_like(result))
         # Every output's weights add up to 1, less what the border value takes.
         if border != "constant" and image.dtype in (torch.float32, torch.float64):
-            live = (ops.warp_perspective(torch.zeros_like(image), matrix, size, interpolation, border, 1, inverse, layout) == 0).sum()
+            live = (
+                ops.warp_perspective(
+                    torch.zeros_like(image), matrix, size, interpolation, border, 1, inverse, layout
+                )
+                == 0
+            ).sum()
             assert gradient.sum().item() == pytest.approx(live.item(), rel=1e-3)
 
 
 def test_sixteen_threads_give_the_single_threaded_bits():
     images, matrix = list(noise((16, 3, 90, 300))), torch.tensor(TILT)
-    session = oneop.onnx.session(node_model("WarpPerspective", [images[0], matrix]).SerializeToString())
+    session = oneop.onnx.session(
+        node_model("WarpPerspective", [images[0], matrix]).SerializeToString()
+    )
     expected = [ops.warp_perspective(it, matrix) for it in images]
     with ThreadPoolExecutor(16) as pool:
-        for call in (lambda it: ops.warp_perspective(it, matrix), lambda it: run_onnx(session, it, matrix)[0]):
+        for call in (
+            lambda it: ops.warp_perspective(it, matrix),
+            lambda it: run_onnx(session, it, matrix)[0],
+        ):
             assert all(map(same_bits, pool.map(call, images * 8), expected * 8))
 
 
@@ -92,11 +117,15 @@ LEAKS = """
     mallinfo.restype = Usage
     model, calls, sessions = sys.argv[1], int(sys.argv[2]), int(sys.argv[3])
     session = oneop.onnx.session(model)
+    image = numpy.ones((2, 2), "f")
+    matrices = [numpy.eye(3 + (i == 0), dtype="f") for i in range(10)]
     def in_torch(i):
-        oneop.ops.warp_perspective(torch.ones(2, 2), torch.eye(3 + (i % 10 == 0)), (2, 2), border="wrap")
+        oneop.ops.warp_perspective(image, matrices[i % 10], (2, 2), border="wrap")
     def in_onnxruntime(i):
-        session.run(None, {"in0": numpy.ones((2, 2), "f"), "in1": numpy.eye(3 + (i % 10 == 0), dtype="f")})
-    for step, count in ((in_torch, calls), (in_onnxruntime, calls), (lambda _: oneop.onnx.session(model), sessions)):
+        session.run(None, {"in0": image, "in1": matrices[i % 10]})
+    def new_session(i):
+        oneop.onnx.session(model)
+    for step, count in ((in_torch, calls), (in_onnxruntime, calls), (new_session, sessions)):
         failures = 0
         for i in range(count):
             if i == count // 5:
@@ -109,11 +138,18 @@ LEAKS = """
 """
 
 
-@pytest.mark.parametrize(("calls", "sessions"), [(50_000, 100), pytest.param(1_000_000, 1000, marks=pytest.mark.large)])
+@pytest.mark.parametrize(
+    ("calls", "sessions"), [(50_000, 100), pytest.param(1_000_000, 1000, marks=pytest.mark.large)]
+)
 def test_memory_stays_flat(calls, sessions, tmp_path):
-    model = node_model("WarpPerspective", [(torch.float32, ["h", "w"]), (torch.float32, ["a", "b"])], size=[2, 2])
+    model = node_model(
+        "WarpPerspective", [(torch.float32, ["h", "w"]), (torch.float32, ["a", "b"])], size=[2, 2]
+    )
     (tmp_path / "model.onnx").write_bytes(model.SerializeToString())
-    rows = [list(map(int, it.split())) for it in python(LEAKS, tmp_path / "model.onnx", calls, sessions).stdout.splitlines()]
+    rows = [
+        list(map(int, it.split()))
+        for it in python(LEAKS, tmp_path / "model.onnx", calls, sessions).stdout.splitlines()
+    ]
     assert [failures for _, failures in rows] == [calls // 10, calls // 10, 0]
     assert max(growth for growth, _ in rows) < 100_000
 
@@ -123,7 +159,9 @@ def test_more_than_2_to_the_31_elements():
     side = math.isqrt(2**31) + 10
     image = (torch.arange(side) % 251).to(torch.uint8).repeat(side, 1)
     image[-1] += 3
-    shifted = ops.warp_perspective(image, torch.tensor([[1.0, 0, 1], [0, 1, 0], [0, 0, 1]]), border_value=9)
+    shifted = ops.warp_perspective(
+        image, torch.tensor([[1.0, 0, 1], [0, 1, 0], [0, 0, 1]]), border_value=9
+    )
     assert torch.equal(shifted[:, 1:], image[:, :-1])
     assert (shifted[:, 0] == 9).all()
     del image, shifted

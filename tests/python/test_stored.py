@@ -15,7 +15,9 @@ every_release = pytest.mark.parametrize("release", [it.stem for it in STORED.glo
 
 def expect_stored(release, outputs):
     expected = json.loads((STORED / f"{release}.json").read_text())
-    torch.testing.assert_close(list(outputs), [torch.tensor(it) for it in expected["outputs"]], atol=2e-3, rtol=0)
+    torch.testing.assert_close(
+        list(outputs), [torch.tensor(it) for it in expected["outputs"]], atol=2e-3, rtol=0
+    )
 
 
 @every_release

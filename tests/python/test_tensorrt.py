@@ -12,8 +12,12 @@ from support import DATA, Call, cli, python, run
 
 import oneop
 
-needs_rtx = pytest.mark.skipif(not importlib.util.find_spec("tensorrt_rtx"), reason="needs tensorrt-rtx")
-needs_headers = pytest.mark.skipif("TENSORRT_ROOT" not in os.environ, reason="needs TensorRT's headers in TENSORRT_ROOT")
+needs_rtx = pytest.mark.skipif(
+    not importlib.util.find_spec("tensorrt_rtx"), reason="needs tensorrt-rtx"
+)
+needs_headers = pytest.mark.skipif(
+    "TENSORRT_ROOT" not in os.environ, reason="needs TensorRT's headers in TENSORRT_ROOT"
+)
 
 BUILD_ENGINE = """
     import sys, tensorrt_rtx as trt
@@ -35,7 +39,14 @@ BUILD_ENGINE = """
 
 
 def export(path, *mode, portable=False):
-    oneop.onnx.export(Everything(*mode), inputs(), path, target="tensorrt", portable=portable, dynamic_shapes=DYNAMIC)
+    oneop.onnx.export(
+        Everything(*mode),
+        inputs(),
+        path,
+        target="tensorrt",
+        portable=portable,
+        dynamic_shapes=DYNAMIC,
+    )
     assert oneop.onnx.verify(path, "tensorrt").findings == []
     return path
 
@@ -51,14 +62,24 @@ def test_plugin_attributes_and_casts(tmp_path):
 
 
 def test_dtypes_that_a_plugin_cannot_give_are_refused(tmp_path):
-    for dtype, message in ((torch.uint8, "image: a TensorRT plugin cannot take uint8"), (torch.float64, "no float64")):
+    for dtype, message in (
+        (torch.uint8, "image: a TensorRT plugin cannot take uint8"),
+        (torch.float64, "no float64"),
+    ):
         with pytest.raises(oneop.OneopError, match=message):
-            oneop.onnx.export(Call(oneop.ops.warp_perspective), (torch.ones(4, 4).to(dtype), torch.eye(3)), tmp_path / "m.onnx", target="tensorrt")
+            oneop.onnx.export(
+                Call(oneop.ops.warp_perspective),
+                (torch.ones(4, 4).to(dtype), torch.eye(3)),
+                tmp_path / "m.onnx",
+                target="tensorrt",
+            )
 
 
 @needs_rtx
 def test_tensorrt_rtx_compiles_the_portable_graph(tmp_path):
-    shapes = python(BUILD_ENGINE, export(tmp_path / "model.onnx", "cubic", "reflect", portable=True)).stdout
+    shapes = python(
+        BUILD_ENGINE, export(tmp_path / "model.onnx", "cubic", "reflect", portable=True)
+    ).stdout
     assert "[(-1, 3, 5, 9), (-1, 2)]" in shapes
 
 
@@ -71,9 +92,20 @@ def library(nvcc, tmp_path):
 @needs_headers
 def test_life_cycle_through_nvidias_interfaces(library, nvcc, tmp_path):
     assert "nvinfer" not in run("readelf", "-d", library).stdout
-    folders = (Path(os.environ["TENSORRT_ROOT"], "include"), Path(nvcc).resolve().parents[1] / "include")
+    folders = (
+        Path(os.environ["TENSORRT_ROOT"], "include"),
+        Path(nvcc).resolve().parents[1] / "include",
+    )
     program = tmp_path / "life_cycle"
-    run("c++", "-std=c++17", *(f"-isystem{it}" for it in folders), DATA / "tensorrt_life_cycle.cc", "-o", program, "-ldl")
+    run(
+        "c++",
+        "-std=c++17",
+        *(f"-isystem{it}" for it in folders),
+        DATA / "tensorrt_life_cycle.cc",
+        "-o",
+        program,
+        "-ldl",
+    )
     done = run(program, library, env={"CUDA_VISIBLE_DEVICES": ""})
     assert done.stdout == "the life cycle ran\n"
     assert "oneop::warp_perspective: matrix: expected shape" in done.stderr
@@ -83,4 +115,7 @@ def test_life_cycle_through_nvidias_interfaces(library, nvcc, tmp_path):
 @needs_rtx
 @needs_headers
 def test_tensorrt_rtx_builds_an_engine_with_the_plugins(library, tmp_path):
-    assert "[(-1, 3, 5, 9), (-1, 2)]" in python(BUILD_ENGINE, export(tmp_path / "model.onnx"), library).stdout
+    assert (
+        "[(-1, 3, 5, 9), (-1, 2)]"
+        in python(BUILD_ENGINE, export(tmp_path / "model.onnx"), library).stdout
+    )

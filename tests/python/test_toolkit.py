@@ -19,7 +19,9 @@ def test_check_passes_them_all(features):
 def test_elements_broadcast_and_float_attributes_are_rounded(features):
     a, b = torch.randn(3, 1, dtype=torch.float64), torch.randn(2, 1, 4, dtype=torch.float64)
     rounded = torch.tensor(0.1).item()
-    torch.testing.assert_close(features.mix(a, b), 0.25 * a + rounded * b * b, rtol=1e-14, atol=1e-14)
+    torch.testing.assert_close(
+        features.mix(a, b), 0.25 * a + rounded * b * b, rtol=1e-14, atol=1e-14
+    )
     with pytest.raises(ValueError, match=r"features::mix: b: expected a shape that broadcasts"):
         features.mix(torch.ones(2), torch.ones(3))
     with pytest.raises(ValueError, match=r"weights: expected 2 numbers, got 1"):
@@ -53,7 +55,10 @@ def test_symbolic_arithmetic(features, tmp_path):
 
 @needs_torchscript
 def test_a_traced_extent_stays_dynamic(features):
-    traced = torch.jit.trace(Call(lambda x, like: features.pool(x, None, like.shape[0])[0]), (torch.ones(9), torch.ones(3)))
+    traced = torch.jit.trace(
+        Call(lambda x, like: features.pool(x, None, like.shape[0])[0]),
+        (torch.ones(9), torch.ones(3)),
+    )
     assert traced(torch.arange(9.0), torch.ones(4)).tolist() == [0, 4, 8]
 
 
@@ -62,7 +67,9 @@ def test_an_input_skipped_by_an_empty_name(features):
     model = node_model("Pool", [x], 2, "features", step=2)
     model.graph.node[0].input.append("")
     assert run_onnx(model, x)[0].tolist() == [0, 2]
-    with pytest.raises(Exception, match="Pool node: features::pool: step: expected an int, got nothing"):
+    with pytest.raises(
+        Exception, match="Pool node: features::pool: step: expected an int, got nothing"
+    ):
         run_onnx(node_model("Pool", [x], 2, "features"), x)
 
 
@@ -90,10 +97,11 @@ def test_a_whole_tensor_kernel_overrides_for_some_inputs(features):
 
 def test_an_exception_in_a_thread_reaches_the_caller(features):
     x = torch.zeros(100)
+    x[77] = torch.nan
     with pytest.raises(RuntimeError, match="features::which: asked to fail"):
-        features.which(x, fail=True)
+        features.which(x)
     with pytest.raises(Exception, match="features::which: asked to fail"):
-        run_onnx(node_model("Which", [x], domain="features", fail=1), x)
+        run_onnx(node_model("Which", [x], domain="features"), x)
 
 
 def test_deterministic_algorithms_are_honoured(features):
@@ -111,7 +119,9 @@ def test_a_missing_gradient_is_never_silent(features):
         lambda: features.which(x).sum().backward(),
         lambda: torch.func.jvp(features.which, (x.detach(),), (x.detach(),)),
         lambda: torch.func.grad(features.total)(x),
-        lambda: torch.autograd.grad(features.total(x) ** 2, x, create_graph=True)[0].sum().backward(),
+        lambda: (
+            torch.autograd.grad(features.total(x) ** 2, x, create_graph=True)[0].sum().backward()
+        ),
     ]
     for attempt in attempts:
         with pytest.raises(NotImplementedError, match=r"features::\w+: .* needs a reference"):
@@ -119,20 +129,26 @@ def test_a_missing_gradient_is_never_silent(features):
 
 
 def test_second_order_through_the_backward_operators_reference(features):
-    assert torch.autograd.gradgradcheck(features.grow, torch.randn(4, dtype=torch.float64, requires_grad=True))
+    assert torch.autograd.gradgradcheck(
+        features.grow, torch.randn(4, dtype=torch.float64, requires_grad=True)
+    )
 
 
 @pytest.mark.parametrize("dynamo", [True, False])
 def test_portable_export_needs_a_reference(features, tmp_path, dynamo):
     with pytest.raises(oneop.OneopError, match="features::total: portable=True needs"):
-        oneop.onnx.export(Call(features.total), torch.ones(3), tmp_path / "m.onnx", portable=True, dynamo=dynamo)
+        oneop.onnx.export(
+            Call(features.total), torch.ones(3), tmp_path / "m.onnx", portable=True, dynamo=dynamo
+        )
     assert not list(tmp_path.iterdir())
 
 
 def test_a_file_names_its_libraries_and_never_loads_one(features, tmp_path):
     path = tmp_path / "m.onnx"
     oneop.onnx.export(Call(lambda x: oneop.ops.ncrelu(features.grow(x), 0)), torch.ones(3), path)
-    assert {it.key: it.value for it in onnx.load(path).metadata_props} == {"oneop.libraries": '{"oneop": 1, "features": 1}'}
+    assert {it.key: it.value for it in onnx.load(path).metadata_props} == {
+        "oneop.libraries": '{"oneop": 1, "features": 1}'
+    }
     source = "import oneop, sys; oneop.onnx.session(sys.argv[1], libraries=sys.argv[2:])"
     python(source, path, features._file.path)
     message = python(source, path, check=False).stderr

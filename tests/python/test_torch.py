@@ -27,14 +27,22 @@ def arguments(name, batch=2, dtype=torch.float64):
         "lltm_cell": ([torch.randn(batch, width, dtype=dtype) for width in (9, 3)], {}),
         "warp_perspective": ([image, matrix], sampling),
         "warp_affine": ([image, matrix[:, :2]], {"border_value": [0.5, 0.25]}),
-        "perspective_transform": ([torch.tensor(QUAD) + noise((batch, 4, 2), dtype) for _ in range(2)], {}),
-        "warp_crops": ([image, matrix, torch.arange(batch).flip(0)], sampling | {"std": [2.0, 3.0]}),
+        "perspective_transform": (
+            [torch.tensor(QUAD) + noise((batch, 4, 2), dtype) for _ in range(2)],
+            {},
+        ),
+        "warp_crops": (
+            [image, matrix, torch.arange(batch).flip(0)],
+            sampling | {"std": [2.0, 3.0]},
+        ),
     }[name]
 
 
 LAYOUTS = {
     "plain": lambda it: it,
-    "channels_last": lambda it: it.contiguous(memory_format=torch.channels_last) if it.dim() == 4 else it,
+    "channels_last": lambda it: (
+        it.contiguous(memory_format=torch.channels_last) if it.dim() == 4 else it
+    ),
     "sliced": lambda it: torch.stack([it, it], -1)[..., 1],
     "expanded": lambda it: it[:1].expand(it.shape),
     "empty": lambda it: it[:0],
@@ -54,7 +62,9 @@ def flat(result):
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_opcheck(name, layout):
     inputs, attributes = arguments(name)
-    results = torch.library.opcheck(getattr(torch.ops.oneop, name).default, leaves(map(LAYOUTS[layout], inputs)), attributes)
+    results = torch.library.opcheck(
+        getattr(torch.ops.oneop, name).default, leaves(map(LAYOUTS[layout], inputs)), attributes
+    )
     assert set(results.values()) == {"SUCCESS"}
 
 
@@ -92,7 +102,9 @@ def test_torch_func_and_forward_mode(name, namespace):
     close(torch.func.jacfwd(function)(first), jacobian)
     close(torch.autograd.functional.jacobian(function, first, vectorize=True), jacobian)
     with torch.no_grad(), forward_ad.dual_level():
-        close(forward_ad.unpack_dual(function(forward_ad.make_dual(first, tangent))).tangent, pushed)
+        close(
+            forward_ad.unpack_dual(function(forward_ad.make_dual(first, tangent))).tangent, pushed
+        )
     batch = torch.stack([first, first * 1.1])
     close(torch.vmap(function)(batch), torch.stack([function(it) for it in batch]))
     close(torch.vmap(torch.func.grad(lambda x: function(x).sum()))(batch)[0], jacobian.sum(0))
@@ -104,7 +116,9 @@ def test_the_fallback_for_a_device_with_no_kernel(name):
     inputs = list(map(LAYOUTS["channels_last"], inputs))
     overload = getattr(torch.ops.oneop, name).default
     table = torch._C._dispatch_dump_table(overload.name())
-    assert any(line.startswith("XPU:") and "default backend kernel" in line for line in table.splitlines())
+    assert any(
+        line.startswith("XPU:") and "default backend kernel" in line for line in table.splitlines()
+    )
     other_device = torch._C.DispatchKeySet(torch._C.DispatchKey.XPU)
     got = overload.redispatch(other_device, *inputs, **attributes)
     torch.testing.assert_close(got, overload(*inputs, **attributes), check_stride=True)
@@ -114,7 +128,9 @@ def test_autocast(device):
     image, matrix = noise((1, 3, 8, 600)), torch.tensor(TILT)
     lltm = oneop.nn.LLTM(4, 5)
     with torch.autocast(device, torch.bfloat16):
-        assert torch.equal(ops.warp_perspective(image, matrix), torch.ops.oneop.warp_perspective(image, matrix))
+        assert torch.equal(
+            ops.warp_perspective(image, matrix), torch.ops.oneop.warp_perspective(image, matrix)
+        )
         inside = ops.warp_perspective(image, matrix.half())
         assert ops.ncrelu(image.bfloat16()).dtype == torch.bfloat16
         hidden, cell = lltm(torch.randn(2, 4), (torch.zeros(2, 5), torch.zeros(2, 5)))
@@ -133,7 +149,9 @@ class Network(torch.nn.Module):
         self.memory = oneop.nn.LLTM(4, 4)
 
     def forward(self, image, like):
-        warped = ops.warp_perspective(image, self.matrix, [like.shape[0], like.shape[1]], border_value=0.5)
+        warped = ops.warp_perspective(
+            image, self.matrix, [like.shape[0], like.shape[1]], border_value=0.5
+        )
         features = self.activation(self.convolution(warped))
         pooled = torch.ops.oneop.ncrelu(features, 2).mean([2, 3])
         return features, self.memory(pooled, (pooled, pooled))[0]
@@ -153,7 +171,12 @@ def test_compile_trains_with_one_graph_for_all_sizes():
         inputs, results = network_inputs(batch, side), []
         for it in (model, compiled):
             outputs = it(*inputs)
-            results.append((outputs, torch.autograd.grad(flat(outputs).square().sum(), list(model.parameters()))))
+            results.append(
+                (
+                    outputs,
+                    torch.autograd.grad(flat(outputs).square().sum(), list(model.parameters())),
+                )
+            )
         torch.testing.assert_close(*results, atol=1e-3, rtol=1e-4)
     assert counter.frame_count == 1
 
@@ -168,7 +191,10 @@ def test_compile_each_operator(name):
     compiled = torch.compile(model, fullgraph=True, dynamic=True, backend=counter)
     for batch in (7, 11):
         inputs = leaves(map(LAYOUTS["channels_last"], arguments(name, batch)[0]))
-        results = [(out := flat(it(*inputs)), torch.autograd.grad(out.sum(), inputs[0])) for it in (model, compiled)]
+        results = [
+            (out := flat(it(*inputs)), torch.autograd.grad(out.sum(), inputs[0]))
+            for it in (model, compiled)
+        ]
         torch.testing.assert_close(*results)
     assert counter.frame_count == 1
 
@@ -177,7 +203,9 @@ def test_export_with_dynamic_sizes():
     model, free = Network(), torch.export.Dim.DYNAMIC
     shapes = {"image": {0: free, 2: free, 3: free}, "like": {0: free, 1: free}}
     saved = io.BytesIO()
-    torch.export.save(torch.export.export(model, network_inputs(5, 9), dynamic_shapes=shapes), saved)
+    torch.export.save(
+        torch.export.export(model, network_inputs(5, 9), dynamic_shapes=shapes), saved
+    )
     program = torch.export.load(io.BytesIO(saved.getvalue()))
     assert "oneop.warp_perspective" in str(program.graph)
     inputs = network_inputs(2, 17)
@@ -195,10 +223,17 @@ def reloaded(module):
 def test_torchscript_saves_loads_and_trains(method):
     model = Network()
     with torch.no_grad():  # a graph made without gradients must still train
-        module = reloaded(torch.jit.script(model) if method == "script" else torch.jit.trace(model, network_inputs(2, 9)))
+        module = reloaded(
+            torch.jit.script(model)
+            if method == "script"
+            else torch.jit.trace(model, network_inputs(2, 9))
+        )
     inputs = network_inputs(3, 12)
     for _ in range(3):  # the executor optimises after two runs
-        results = [(out := flat(it(*inputs)), torch.autograd.grad(out.sum(), it.matrix)) for it in (model, module)]
+        results = [
+            (out := flat(it(*inputs)), torch.autograd.grad(out.sum(), it.matrix))
+            for it in (model, module)
+        ]
         torch.testing.assert_close(*results)
 
 
@@ -208,7 +243,9 @@ def test_trace_each_operator(name):
     inputs, attributes = arguments(name)
     model = Call(getattr(ops, name), **attributes)
     other = arguments(name, 3)[0]
-    torch.testing.assert_close(reloaded(torch.jit.trace(model, tuple(inputs)))(*other), model(*other))
+    torch.testing.assert_close(
+        reloaded(torch.jit.trace(model, tuple(inputs)))(*other), model(*other)
+    )
 
 
 @needs_torchscript
@@ -233,9 +270,13 @@ def test_modules_survive_copying():
 
 def test_numpy_arguments():
     image, matrix = noise((3, 8, 9)), np.array(TILT)
-    expected = ops.warp_perspective(image, torch.tensor(TILT, dtype=torch.float64), (4, 5), border_value=[1, 2, 3])
+    expected = ops.warp_perspective(
+        image, torch.tensor(TILT, dtype=torch.float64), (4, 5), border_value=[1, 2, 3]
+    )
     backwards = matrix[::-1].copy()[::-1]
-    got = ops.warp_perspective(image.numpy(), backwards, np.array([4, 5]), border_value=np.arange(1, 4))
+    got = ops.warp_perspective(
+        image.numpy(), backwards, np.array([4, 5]), border_value=np.arange(1, 4)
+    )
     assert torch.equal(got, expected)
 
 
@@ -256,7 +297,9 @@ def test_data_loader_workers(method):
     images = list(noise((4, 1, 3, 200, 200)))
     warp = functools.partial(ops.warp_perspective, matrix=torch.tensor(TILT))
     expected = [warp(it) for it in images]  # starts the thread pool before the fork
-    loader = torch.utils.data.DataLoader(images, None, num_workers=2, collate_fn=warp, multiprocessing_context=method, timeout=120)
+    loader = torch.utils.data.DataLoader(
+        images, None, num_workers=2, collate_fn=warp, multiprocessing_context=method, timeout=120
+    )
     assert all(torch.equal(a, b) for a, b in zip(loader, expected, strict=True))
 
 
@@ -276,7 +319,9 @@ def test_distributed_data_parallel(tmp_path, monkeypatch):
     model(*network_inputs(4, 8))[1].mean().backward()
     torch.multiprocessing.spawn(train_one_rank, (tmp_path,), 2)
     for rank in range(2):
-        torch.testing.assert_close(torch.load(tmp_path / f"{rank}.pt"), [it.grad for it in model.parameters()])
+        torch.testing.assert_close(
+            torch.load(tmp_path / f"{rank}.pt"), [it.grad for it in model.parameters()]
+        )
 
 
 @pytest.mark.parametrize("imports", ["oneop, torch", "torch, oneop"])
@@ -297,4 +342,6 @@ def test_the_stub_matches_the_library():
         return ast.dump(ast.parse(source))
 
     stub = (oneop._library.PACKAGE / "ops.pyi").read_text()
-    assert normal(stub) == normal(_signatures.stub(oneop._library.open_file(None).forward_operators))
+    assert normal(stub) == normal(
+        _signatures.stub(oneop._library.open_file(None).forward_operators)
+    )

@@ -13,7 +13,10 @@ import oneop
 
 
 def model(body, inputs="float[1,1,4,4] x", opsets='"": 18', ir=8, functions=""):
-    return onnx.parser.parse_model(f"<ir_version: {ir}, opset_import: [{opsets}]> g ({inputs}) => (float[a,b,c,d] y) {{ {body} }} {functions}")
+    return onnx.parser.parse_model(
+        f"<ir_version: {ir}, opset_import: [{opsets}]> g ({inputs}) "
+        f"=> (float[a,b,c,d] y) {{ {body} }} {functions}"
+    )
 
 
 OURS = {"opsets": '"": 18, "oneop": 1'}
@@ -21,37 +24,112 @@ GRID = "float[1,1,4,4] x, float[1,4,4,2] grid"
 FUNCTION = '<domain: "oneop", opset_import: ["": 18]%s> NCReLU (a) => (b) { b = Relu(a) }'
 NODE = "y = oneop.NCReLU(x)"
 TRAPS = [
-    ("onnxruntime", model("y = oneop.NCReLU<dims = 1>(x)", **OURS), "misread: NCReLU ignores the attribute 'dims'"),
-    ("onnxruntime", model("y = oneop.NCReLU<dim = 9>(x)", **OURS), "refused: NCReLU: oneop::ncrelu: dim: expected"),
+    (
+        "onnxruntime",
+        model("y = oneop.NCReLU<dims = 1>(x)", **OURS),
+        "misread: NCReLU ignores the attribute 'dims'",
+    ),
+    (
+        "onnxruntime",
+        model("y = oneop.NCReLU<dim = 9>(x)", **OURS),
+        "refused: NCReLU: oneop::ncrelu: dim: expected",
+    ),
     ("onnxruntime", model(NODE), "refused: the domain 'oneop' is not imported"),
     ("onnxruntime", model("y = oneop.Later(x)", **OURS), "refused: this build of 'oneop' is older"),
-    ("onnxruntime", model(NODE, ir=10, functions=FUNCTION % ', overload: "a"' + FUNCTION % ', overload: "b"', **OURS), "misread: 2 functions NCReLU differ only by overload"),
-    ("onnxruntime", model(NODE, functions=FUNCTION % "", **OURS), "warning: a loaded library's kernel replaces the function"),
-    ("tensorrt", model('y = GridSample<mode = "linear">(x, grid)', GRID, '"": 20'), "misread: GridSample's mode 'linear' would become nearest"),
-    ("tensorrt", model("g = MatMul(grid, m)\ny = GridSample(x, g)", f"{GRID}, float[2,2] m"), "warning: GridSample's positions come from a matrix product"),
-    ("tensorrt", model("y = GridSample(x, grid)", "float[1,1,2,2,2] x, float[1,2,2,2,3] grid", '"": 20'), "refused: GridSample takes only rank 4"),
+    (
+        "onnxruntime",
+        model(
+            NODE,
+            ir=10,
+            functions=FUNCTION % ', overload: "a"' + FUNCTION % ', overload: "b"',
+            **OURS,
+        ),
+        "misread: 2 functions NCReLU differ only by overload",
+    ),
+    (
+        "onnxruntime",
+        model(NODE, functions=FUNCTION % "", **OURS),
+        "warning: a loaded library's kernel replaces the function",
+    ),
+    (
+        "tensorrt",
+        model('y = GridSample<mode = "linear">(x, grid)', GRID, '"": 20'),
+        "misread: GridSample's mode 'linear' would become nearest",
+    ),
+    (
+        "tensorrt",
+        model("g = MatMul(grid, m)\ny = GridSample(x, g)", f"{GRID}, float[2,2] m"),
+        "warning: GridSample's positions come from a matrix product",
+    ),
+    (
+        "tensorrt",
+        model("y = GridSample(x, grid)", "float[1,1,2,2,2] x, float[1,2,2,2,3] grid", '"": 20'),
+        "refused: GridSample takes only rank 4",
+    ),
     ("tensorrt", model("y = Det(x)"), "refused: Det is not supported"),
-    ("tensorrt", model("t = Transpose(x)\ny = Cast<to = 1>(t)", "uint8[1,1,4,4] x"), "refused: Transpose reads uint8"),
-    ("tensorrt", model("t = Clip(x, low)\ny = Cast<to = 1>(t)", "int32[1,1,4,4] x, int32 low"), "refused: Clip is for floating point"),
-    ("tensorrt", model("y = Cast<to = 1>(x)", "double[1,1,4,4] x"), "warning: float64 would be computed as float32"),
+    (
+        "tensorrt",
+        model("t = Transpose(x)\ny = Cast<to = 1>(t)", "uint8[1,1,4,4] x"),
+        "refused: Transpose reads uint8",
+    ),
+    (
+        "tensorrt",
+        model("t = Clip(x, low)\ny = Cast<to = 1>(t)", "int32[1,1,4,4] x, int32 low"),
+        "refused: Clip is for floating point",
+    ),
+    (
+        "tensorrt",
+        model("y = Cast<to = 1>(x)", "double[1,1,4,4] x"),
+        "warning: float64 would be computed as float32",
+    ),
     ("tensorrt", model(NODE, **OURS), "refused: NCReLU has no plugin_namespace"),
-    ("tensorrt", model("y = oneop.WarpAffine(x, m)", "uint8[1,1,4,4] x, float[2,3] m", **OURS), "refused: the plugin WarpAffine has a uint8 tensor"),
-    ("tensorrt", model("y = oneop.NCReLU<dim = 4294967297>(x)", **OURS), "misread: NCReLU's dim would be narrowed"),
-    ("tensorrt", model("y = mine.Relu(x)", opsets='"": 18, "mine": 1'), "misread: the standard Relu would run"),
-    ("tensorrt", model(NODE, functions=FUNCTION % "", **OURS), "misread: the function NCReLU or the plugin would run"),
+    (
+        "tensorrt",
+        model("y = oneop.WarpAffine(x, m)", "uint8[1,1,4,4] x, float[2,3] m", **OURS),
+        "refused: the plugin WarpAffine has a uint8 tensor",
+    ),
+    (
+        "tensorrt",
+        model("y = oneop.NCReLU<dim = 4294967297>(x)", **OURS),
+        "misread: NCReLU's dim would be narrowed",
+    ),
+    (
+        "tensorrt",
+        model("y = mine.Relu(x)", opsets='"": 18, "mine": 1'),
+        "misread: the standard Relu would run",
+    ),
+    (
+        "tensorrt",
+        model(NODE, functions=FUNCTION % "", **OURS),
+        "misread: the function NCReLU or the plugin would run",
+    ),
     ("ascend", model("y = Relu(x)", opsets='"": 20'), "refused: opset 20 is outside 11 to 18"),
     ("ascend", model("y = Relu(x)", ir=10), "warning: IR version 10"),
     ("ascend", model("y = Relu(x)", **OURS), "refused: with several opset imports"),
-    ("ascend", model(NODE, functions=FUNCTION % "", **OURS), "refused: atc does not read model-local functions"),
+    (
+        "ascend",
+        model(NODE, functions=FUNCTION % "", **OURS),
+        "refused: atc does not read model-local functions",
+    ),
     ("ascend", model("y = GridSample(x, grid)", GRID), "misread: GridSample's absent mode"),
-    ("ascend", model("y = GridSample(x, grid)", "float[1,1,4,4] x, float16[1,4,4,2] grid"), "refused: GridSample's image and grid differ"),
+    (
+        "ascend",
+        model("y = GridSample(x, grid)", "float[1,1,4,4] x, float16[1,4,4,2] grid"),
+        "refused: GridSample's image and grid differ",
+    ),
     ("ascend", model("y = Clip(x)"), "refused: Clip has neither bound"),
     ("ascend", model("y = DFT(x)"), "warning: DFT is not known to be registered"),
-    ("ascend", model("y = mine.Op<b = 0.1234567>(x)", opsets='"": 18, "mine": 1'), "misread: Op's b would keep six digits"),
+    (
+        "ascend",
+        model("y = mine.Op<b = 0.1234567>(x)", opsets='"": 18, "mine": 1'),
+        "misread: Op's b would keep six digits",
+    ),
 ]
 
 
-@pytest.mark.parametrize(("target", "proto", "finding"), TRAPS, ids=[f"{it[0]} {it[2]}" for it in TRAPS])
+@pytest.mark.parametrize(
+    ("target", "proto", "finding"), TRAPS, ids=[f"{it[0]} {it[2]}" for it in TRAPS]
+)
 def test_traps(target, proto, finding, tmp_path):
     onnx.save(proto, tmp_path / "bad.onnx")
     report = oneop.onnx.verify(tmp_path / "bad.onnx", target)
@@ -65,16 +143,25 @@ def test_the_command(tmp_path):
     assert cli("verify", stored, "--target", "tensorrt", check=False).returncode == 1
     onnx.save(model("y = Relu(x)", "float[n,3,4,4] x"), tmp_path / "a b.onnx")
     command = cli("verify", "a b.onnx", "--target", "ascend", cwd=tmp_path).stdout.splitlines()[-1]
-    assert command.startswith("atc --framework=5 '--model=a b.onnx' --output=model --input_shape=x:-1,3,4,4 --precision_mode_v2=origin")
+    assert command.startswith(
+        "atc --framework=5 '--model=a b.onnx' --output=model "
+        "--input_shape=x:-1,3,4,4 --precision_mode_v2=origin"
+    )
 
 
 def test_view():
     path = DATA / "stored" / "0.1.0.onnx"
-    with subprocess.Popen([sys.executable, "-m", "oneop", "view", path, "--no-browser"], stdout=subprocess.PIPE, text=True) as server:
+    with subprocess.Popen(
+        [sys.executable, "-m", "oneop", "view", path, "--no-browser"],
+        stdout=subprocess.PIPE,
+        text=True,
+    ) as server:
         try:
             address = next(it for it in server.stdout if "Ctrl-C" in it).split()[0]
             assert address.startswith("http://127.0.0.1:")
             direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-            assert direct.open(f"{address}/data/{path.name}", timeout=30).read() == path.read_bytes()
+            assert (
+                direct.open(f"{address}/data/{path.name}", timeout=30).read() == path.read_bytes()
+            )
         finally:
             server.kill()

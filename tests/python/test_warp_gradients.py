@@ -15,7 +15,9 @@ from oneop.ops import warp_crops, warp_perspective
 def gradients(function, inputs, upstream=None):
     leaves = [it.detach().requires_grad_() for it in inputs]
     result = function(*leaves)
-    return torch.autograd.grad(result, leaves, torch.ones_like(result) if upstream is None else upstream.to(result))
+    return torch.autograd.grad(
+        result, leaves, torch.ones_like(result) if upstream is None else upstream.to(result)
+    )
 
 
 @pytest.mark.parametrize("inverse", [False, True])
@@ -36,18 +38,39 @@ def test_against_finite_differences(device, interpolation, border, inverse):
 def test_vectorised_kernels_against_the_reference(device, interpolation, border):
     rng = np.random.default_rng(BORDERS.index(border))
     size = (150, 270)
-    for dtype, order in ((torch.float32, torch.contiguous_format), (torch.float32, torch.channels_last), (torch.float16, torch.contiguous_format)):
+    for dtype, order in (
+        (torch.float32, torch.contiguous_format),
+        (torch.float32, torch.channels_last),
+        (torch.float16, torch.contiguous_format),
+    ):
         # Tall enough for several strips. Smooth, so that a position's rounding moves little.
         image = torch.nn.functional.interpolate(noise((1, 3, 30, 9)), (400, 90), mode="bicubic")
         image = image.to(dtype, memory_format=order)
-        matrices = torch.tensor(np.stack([oracle.random_matrix(rng, (400, 90), size) for _ in range(2)]))
+        matrices = torch.tensor(
+            np.stack([oracle.random_matrix(rng, (400, 90), size) for _ in range(2)])
+        )
         upstream = torch.randn(2, 3, *size).to(dtype)
         for i, matrix in enumerate(matrices.cpu()):  # leave out pixels where the derivative jumps
-            u, v = (it + 0.5 * (interpolation == "nearest") for it in oracle.positions(matrix, size))
-            upstream[i, :, torch.tensor((abs(u - u.round()) < 1e-3) | (abs(v - v.round()) < 1e-3))] = 0
-        options = {"size": size, "interpolation": interpolation, "border": border, "border_value": [0.5]}
-        got = gradients(lambda *it, o=options: warp_perspective(*it, **o), (image, matrices), upstream)
-        expected = gradients(lambda *it, o=options: reference("warp_perspective", *it, **o), (image.double(), matrices), upstream)
+            u, v = (
+                it + 0.5 * (interpolation == "nearest") for it in oracle.positions(matrix, size)
+            )
+            upstream[
+                i, :, torch.tensor((abs(u - u.round()) < 1e-3) | (abs(v - v.round()) < 1e-3))
+            ] = 0
+        options = {
+            "size": size,
+            "interpolation": interpolation,
+            "border": border,
+            "border_value": [0.5],
+        }
+        got = gradients(
+            lambda *it, o=options: warp_perspective(*it, **o), (image, matrices), upstream
+        )
+        expected = gradients(
+            lambda *it, o=options: reference("warp_perspective", *it, **o),
+            (image.double(), matrices),
+            upstream,
+        )
         assert got[0].is_contiguous(memory_format=order)
         assert (got[0] - expected[0]).abs().max() <= 1e-3 * expected[0].abs().max()
         assert ((got[1] - expected[1]).abs() <= 2e-3 * expected[1].abs().amax(0)).all()
@@ -60,13 +83,17 @@ def test_whole_pixels_take_the_right_hand_derivative(device):
     assert found[:2, 2].tolist() == [9, -1]
 
 
-@pytest.mark.parametrize("function", [warp_perspective, lambda *it, **o: reference("warp_perspective", *it, **o)])
+@pytest.mark.parametrize(
+    "function", [warp_perspective, lambda *it, **o: reference("warp_perspective", *it, **o)]
+)
 @pytest.mark.parametrize("border", BORDERS)
 @pytest.mark.parametrize("inverse", [False, True])
 def test_bad_matrices_have_no_gradient(device, function, border, inverse):
     matrices = torch.tensor(TILT).repeat(4, 1, 1)
     matrices[1, 0, 2], matrices[2, 0, 2], matrices[3, 2] = math.nan, math.inf, 0
-    found = gradients(lambda *it: function(*it, border=border, inverse=inverse), (noise((4, 2, 5, 6)), matrices))
+    found = gradients(
+        lambda *it: function(*it, border=border, inverse=inverse), (noise((4, 2, 5, 6)), matrices)
+    )
     for gradient in found:
         assert gradient[0].isfinite().all()
         assert gradient[0].any()
@@ -74,7 +101,8 @@ def test_bad_matrices_have_no_gradient(device, function, border, inverse):
 
 
 @pytest.mark.parametrize(
-    ("shape", "size"), [((0, 3, 4, 4), None), ((2, 0, 4, 4), None), ((3, 4, 4), (0, 4)), ((1, 0, 4), (2, 2))]
+    ("shape", "size"),
+    [((0, 3, 4, 4), None), ((2, 0, 4, 4), None), ((3, 4, 4), (0, 4)), ((1, 0, 4), (2, 2))],
 )
 def test_empty_tensors(device, shape, size):
     image, matrix = gradients(lambda *it: warp_perspective(*it, size), (noise(shape), torch.eye(3)))
@@ -83,7 +111,11 @@ def test_empty_tensors(device, shape, size):
 
 
 def test_same_bits_on_every_run_and_thread_count(threads):
-    inputs, upstream, runs = (noise((1, 3, 600, 200)), torch.tensor(TILT)), torch.randn(1, 3, 600, 200), []
+    inputs, upstream, runs = (
+        (noise((1, 3, 600, 200)), torch.tensor(TILT)),
+        torch.randn(1, 3, 600, 200),
+        [],
+    )
     for count in (1, 2, 2, 7):
         threads(count)
         runs.append(gradients(lambda *it: warp_perspective(*it, border="wrap"), inputs, upstream))
@@ -92,14 +124,18 @@ def test_same_bits_on_every_run_and_thread_count(threads):
 
 def test_only_the_inputs_are_saved_and_only_wanted_gradients_are_made():
     image, matrix, saved = noise((3, 20, 20)), torch.tensor(TILT, requires_grad=True), []
-    with torch.autograd.graph.saved_tensors_hooks(lambda it: saved.append(it.data_ptr()) or it, lambda it: it):
+    with torch.autograd.graph.saved_tensors_hooks(
+        lambda it: saved.append(it.data_ptr()) or it, lambda it: it
+    ):
         result = warp_perspective(image, matrix)
     assert saved == [image.data_ptr(), matrix.data_ptr()]
     with torch.profiler.profile(record_shapes=True) as profile:
         result.sum().backward()
     (call,) = [it for it in profile.events() if it.name == "oneop::warp_perspective_backward"]
     assert call.concrete_inputs[-1] == 0b10
-    unwanted, wanted = torch.ops.oneop.warp_perspective_backward(torch.ones_like(image), image, matrix, wanted=0b10)
+    unwanted, wanted = torch.ops.oneop.warp_perspective_backward(
+        torch.ones_like(image), image, matrix, wanted=0b10
+    )
     assert unwanted.shape == (0,)
     assert torch.equal(wanted, matrix.grad)
 
@@ -109,5 +145,7 @@ def test_crops_of_bytes_have_a_matrix_gradient(device):
     options = {"size": (9, 20), "layout": "nhwc", "std": [50.0, 60, 70], "reverse_channels": True}
     matrices, upstream = torch.tensor(TILT).repeat(3, 1, 1), torch.randn(3, 3, 9, 20)
     (got,) = gradients(lambda it: warp_crops(frames, it, index, **options), [matrices], upstream)
-    (expected,) = gradients(lambda it: reference("warp_crops", frames, it, index, **options), [matrices], upstream)
+    (expected,) = gradients(
+        lambda it: reference("warp_crops", frames, it, index, **options), [matrices], upstream
+    )
     torch.testing.assert_close(got, expected, rtol=1e-3, atol=1e-3)

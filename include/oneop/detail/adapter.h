@@ -11,20 +11,20 @@ namespace oneop::detail {
 struct Missing {};
 
 // find_NAME<Op, T>(0) gives &Op::NAME<T>, or &Op::NAME, or Missing.
-#define ONEOP_FINDER(NAME)                                                    \
-  template <class Op, class T>                                                \
-  auto find_##NAME(int) -> decltype(&Op::template NAME<T>) {        \
-    return &Op::template NAME<T>;                                             \
-  }                                                                           \
-  template <class Op, class T>                                                \
-  auto find_##NAME(long) -> decltype(&Op::NAME) {                   \
-    return &Op::NAME;                                                         \
-  }                                                                           \
-  template <class Op, class T>                                                \
-  Missing find_##NAME(...) {                                        \
-    return {};                                                                \
-  }                                                                           \
-  template <class Op, class T>                                                \
+#define ONEOP_FINDER(NAME)                                   \
+  template <class Op, class T>                               \
+  auto find_##NAME(int) -> decltype(&Op::template NAME<T>) { \
+    return &Op::template NAME<T>;                            \
+  }                                                          \
+  template <class Op, class T>                               \
+  auto find_##NAME(long) -> decltype(&Op::NAME) {            \
+    return &Op::NAME;                                        \
+  }                                                          \
+  template <class Op, class T>                               \
+  Missing find_##NAME(...) {                                 \
+    return {};                                               \
+  }                                                          \
+  template <class Op, class T>                               \
   constexpr bool has_##NAME = !std::is_same_v<decltype(find_##NAME<Op, T>(0)), Missing>;
 ONEOP_FINDER(check)
 ONEOP_FINDER(shapes)
@@ -57,8 +57,9 @@ Parameter convert(const Tensor& tensor) {
   if constexpr (std::is_same_v<Parameter, Tensor>) {
     return tensor;
   } else {
-    static_assert(std::is_base_of_v<Layout, Parameter>,
-                  "oneop: a kernel takes each tensor as oneop::In<T>, oneop::Out<T> or oneop::Tensor");
+    static_assert(
+        std::is_base_of_v<Layout, Parameter>,
+        "oneop: a kernel takes each tensor as oneop::In<T>, oneop::Out<T> or oneop::Tensor");
     return tensor.as<std::remove_pointer_t<decltype(Parameter::data)>>();
   }
 }
@@ -204,7 +205,8 @@ struct Adapter {
     }
 
     definition.devices = 1U << ONEOP_CPU;
-    if (ONEOP_CUDA_KERNELS && (kShared || has_cuda<Op, Any>)) definition.devices |= 1U << ONEOP_CUDA;
+    if (ONEOP_CUDA_KERNELS && (kShared || has_cuda<Op, Any>))
+      definition.devices |= 1U << ONEOP_CUDA;
 
     definition.check = [](const Definition& self, const OneopValue* values) {
       [[maybe_unused]] const Op op = bound(self, values);

@@ -72,7 +72,8 @@ struct Definition {
   void (*infer)(const Definition&, const OneopValue*, Shape* shapes) = nullptr;
   int64_t (*workspace)(const Definition&, const OneopValue*, const Context&,
                        const Tensor* tensors) = nullptr;
-  void (*run)(const Definition&, const OneopValue*, const Context&, const Tensor* tensors) = nullptr;
+  void (*run)(const Definition&, const OneopValue*, const Context&,
+              const Tensor* tensors) = nullptr;
   void (*fill)(const Context&, const Fill&) = nullptr;
 
   void add_port(bool output, const char* port_name, TypeVariable type);

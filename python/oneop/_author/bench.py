@@ -17,7 +17,9 @@ from oneop._torch.binding import BINDINGS, Binding, as_tuple
 from oneop._torch.compare import MismatchError, compare
 
 
-def side_by_side(contenders: Mapping[str, Callable[[], Any]], seconds: float = 0.5, cuda: bool = False) -> dict[str, float]:
+def side_by_side(
+    contenders: Mapping[str, Callable[[], Any]], seconds: float = 0.5, cuda: bool = False
+) -> dict[str, float]:
     """Median seconds for a call of each. They take turns, so that drift affects all alike."""
 
     def measure(function: Callable[[], Any], repeats: int) -> float:
@@ -31,7 +33,10 @@ def side_by_side(contenders: Mapping[str, Callable[[], Any]], seconds: float = 0
         return (time.perf_counter() - start) / repeats
 
     # Warm up, then make each turn about 2 ms, so that the clock's cost is lost in it.
-    repeats = {name: max(1, int(2e-3 / min(measure(it, 1) for _ in range(2)))) for name, it in contenders.items()}
+    repeats = {
+        name: max(1, int(2e-3 / min(measure(it, 1) for _ in range(2))))
+        for name, it in contenders.items()
+    }
     times: dict[str, list[float]] = {name: [] for name in contenders}
     end = time.perf_counter() + seconds
     rounds = 0
@@ -69,14 +74,25 @@ def _row(binding: Binding, case: cases.Case) -> list[str]:
         except MismatchError as problem:
             raise OneopError(f"{case} is wrong, so it was not timed: {problem}") from None
     times = side_by_side(contenders, cuda=case.inputs[0].is_cuda)
-    beside = ["none", ""] if reference is None else [duration(times["reference"]), f"{times['reference'] / times['kernel']:.1f}x"]
+    beside = (
+        ["none", ""]
+        if reference is None
+        else [duration(times["reference"]), f"{times['reference'] / times['kernel']:.1f}x"]
+    )
     return [str(case), case.inputs[0].device.type, duration(times["kernel"]), *beside]
 
 
 @torch.inference_mode()
 def run(library: Library) -> None:
     torch.manual_seed(0)
-    table = Table("call", "device", "kernel", "reference", "speed-up", caption=f"medians, {torch.get_num_threads()} threads")
+    table = Table(
+        "call",
+        "device",
+        "kernel",
+        "reference",
+        "speed-up",
+        caption=f"medians, {torch.get_num_threads()} threads",
+    )
     for name in dir(library):
         getattr(library, name)  # registers it
         binding = BINDINGS[getattr(getattr(torch.ops, library._file.name), name).default]

@@ -75,13 +75,18 @@ def build(project: Project, cuda: bool = True, tensorrt: Path | None = None) -> 
     if _is_current(library, manifest):
         return library
     entry.mkdir(parents=True, exist_ok=True)
-    with (entry / "lock").open("w") as lock, tempfile.TemporaryDirectory(prefix="oneop-") as scratch:
+    with (
+        (entry / "lock").open("w") as lock,
+        tempfile.TemporaryDirectory(prefix="oneop-") as scratch,
+    ):
         fcntl.flock(lock, fcntl.LOCK_EX)  # the system releases it if this process dies
         if _is_current(library, manifest):
             return library
         compiler = Compiler(project, toolchain, Path(scratch), entry / "build.log")
         built = compiler.build()
-        trial = subprocess.run([sys.executable, "-c", _TRIAL, built], capture_output=True, text=True, check=False)
+        trial = subprocess.run(
+            [sys.executable, "-c", _TRIAL, built], capture_output=True, text=True, check=False
+        )
         if trial.returncode != 0:
             raise BuildError(trial.stderr.strip() or f"{project.file_name} crashes as it loads")
         if _digest(project, toolchain) != digest:

@@ -47,14 +47,20 @@ class Case:
             return f"{dtype_name(tensor.dtype)}{list(tensor.shape)}{strides}"
 
         pairs = zip(self.operator.attributes, self.attributes, strict=True)
-        words = [*map(spell, self.inputs), *(f"{it.name}={v!r}" for it, v in pairs if v != it.default)]
+        words = [
+            *map(spell, self.inputs),
+            *(f"{it.name}={v!r}" for it, v in pairs if v != it.default),
+        ]
         return f"{self.operator.name}({', '.join(words)})"
 
 
 def from_keywords(operator: Operator, given: dict[str, Any]) -> Case:
-    names = [it.name for it in (*operator.inputs, *operator.attributes)]
+    names = [it.name for it in operator.arguments]
     if unknown := given.keys() - set(names):
-        raise OneopError(f"{operator.qualified_name}: an example names {sorted(unknown)}, but the arguments are {names}")
+        raise OneopError(
+            f"{operator.qualified_name}: an example names "
+            f"{sorted(unknown)}, but the arguments are {names}"
+        )
     attributes = []
     for attribute in operator.attributes:
         value = given.get(attribute.name, attribute.default)
@@ -73,7 +79,9 @@ def _values(attribute: Attribute) -> list[Any]:
         Kind.INT: [1, 2, 3, 0, -1],
         Kind.INTS: [list(range(2, 2 + length)), [1] * length],
         Kind.FLOATS: [[0.5] * (attribute.length or 1), [0.25 * (i + 1) for i in range(length)]],
-        Kind.FLOAT: [default / 2, default * 3] if isinstance(default, float) and default else [0.5, 2.0],
+        Kind.FLOAT: [default / 2, default * 3]
+        if isinstance(default, float) and default
+        else [0.5, 2.0],
     }
     return ([] if Flag.REQUIRED in attribute.flags else [default]) + others[attribute.kind]
 
@@ -91,19 +99,25 @@ def _random_tensor(dtype: str, shape: Shape) -> Tensor:
     return torch.randint(0, 2 if dtype == "bool" else 5, shape).to(kind)
 
 
-def _complete(operator: Operator, shape: Shape, dtype: str, rng: random.Random, vary: bool) -> Case | None:
+def _complete(
+    operator: Operator, shape: Shape, dtype: str, rng: random.Random, vary: bool
+) -> Case | None:
     """Searches for other arguments with which the shape rule accepts this first input."""
     first = operator.inputs[0]
     for attempt in range(60):
         plain = attempt == 0 or not vary
-        dtypes = {it.variable: it.dtypes[0] if plain else rng.choice(it.dtypes) for it in operator.inputs}
+        dtypes = {
+            it.variable: it.dtypes[0] if plain else rng.choice(it.dtypes) for it in operator.inputs
+        }
         dtypes[first.variable] = dtype
         inputs: list[Described | None] = [Described(dtype, shape)]
         for port in operator.inputs[1:]:
             other = rng.choice(_related(shape)) if attempt else shape
             omit = vary and Flag.OPTIONAL in port.flags and rng.random() < 0.3
             inputs.append(None if omit else Described(dtypes[port.variable], other))
-        attributes = tuple(rng.choice(_values(it)) if vary else _values(it)[0] for it in operator.attributes)
+        attributes = tuple(
+            rng.choice(_values(it)) if vary else _values(it)[0] for it in operator.attributes
+        )
         try:
             operator.infer(inputs, attributes)
         except ValueError:
@@ -159,4 +173,6 @@ def for_operator(binding: Binding) -> list[Case]:
             f"Give some with {operator.name}_examples() in reference.py"
         )
     strided = (case.map(change) for case in cases for change in changes)
-    return sorted({str(it): it for it in (*strided, *cases)}.values(), key=lambda it: (it.size, len(str(it))))
+    return sorted(
+        {str(it): it for it in (*strided, *cases)}.values(), key=lambda it: (it.size, len(str(it)))
+    )

@@ -42,12 +42,20 @@ class Cell:
 
 def _attempt(file: LibraryFile, pending: list[tuple[str, str]], quick: bool) -> Iterator[Cell]:
     """Works through the cells in one process, until one fails and may have damaged it."""
-    command = [sys.executable, "-m", "oneop._author.worker", str(file.path), "quick" if quick else "full"]
+    command = [
+        sys.executable,
+        "-m",
+        "oneop._author.worker",
+        str(file.path),
+        "quick" if quick else "full",
+    ]
     command += [":".join(cell) for cell in pending]
     environment = os.environ | ({"ONEOP_LIBRARY": str(file.path)} if file.name == "oneop" else {})
     with (
         tempfile.TemporaryFile("w+", errors="replace") as log,
-        subprocess.Popen(command, stdout=subprocess.PIPE, stderr=log, text=True, env=environment) as worker,
+        subprocess.Popen(
+            command, stdout=subprocess.PIPE, stderr=log, text=True, env=environment
+        ) as worker,
     ):
         assert worker.stdout is not None
         try:
@@ -89,7 +97,9 @@ def run(file: LibraryFile, quick: bool) -> list[Cell]:
                 done[cell.operator, cell.runtime] = cell
                 if cell.runtime == "eager" and cell.status == "failed":
                     for column in list(COLUMNS)[1:]:
-                        done[cell.operator, column] = Cell(cell.operator, column, "skipped", reason="eager failed")
+                        done[cell.operator, column] = Cell(
+                            cell.operator, column, "skipped", reason="eager failed"
+                        )
                 words = f"{cell.operator}, {COLUMNS[cell.runtime]}: {cell.status}"
                 progress.update(task, completed=len(done), description=words)
                 if not console.is_terminal:
@@ -99,7 +109,10 @@ def run(file: LibraryFile, quick: bool) -> list[Cell]:
 
 def as_json(file: LibraryFile, cells: list[Cell]) -> str:
     passed = all(it.status != "failed" for it in cells)
-    return json.dumps({"library": file.name, "passed": passed, "cells": list(map(dataclasses.asdict, cells))}, indent=2)
+    return json.dumps(
+        {"library": file.name, "passed": passed, "cells": list(map(dataclasses.asdict, cells))},
+        indent=2,
+    )
 
 
 def show(cells: list[Cell]) -> None:

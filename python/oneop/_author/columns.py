@@ -39,7 +39,9 @@ class _Module(torch.nn.Module):
 
     def forward(self, *tensors: Tensor) -> Any:
         given = iter(tensors)
-        return self.function(*[next(given) if it else None for it in self.present], *self.attributes)
+        return self.function(
+            *[next(given) if it else None for it in self.present], *self.attributes
+        )
 
 
 def _tensors(case: Case) -> tuple[Tensor, ...]:
@@ -48,7 +50,12 @@ def _tensors(case: Case) -> tuple[Tensor, ...]:
 
 class Checks:
     def __init__(
-        self, binding: Binding, function: Callable[..., Any], cases: list[Case], quick: bool, announce: Callable[[Case], None]
+        self,
+        binding: Binding,
+        function: Callable[..., Any],
+        cases: list[Case],
+        quick: bool,
+        announce: Callable[[Case], None],
     ) -> None:
         self.binding, self.function, self.quick, self.announce = binding, function, quick, announce
         self.operator = binding.operator
@@ -62,10 +69,17 @@ class Checks:
 
     def _few(self, count: int, dtypes: Sequence[torch.dtype] = ()) -> Iterator[Case]:
         """For checks that take seconds: some ordinary cases, spread over the sizes."""
-        usable = [it for it in self.cases if not dtypes or it.inputs[0].dtype in dtypes] or self.cases
+        usable = [
+            it for it in self.cases if not dtypes or it.inputs[0].dtype in dtypes
+        ] or self.cases
         usable = [it for it in usable if all(t.numel() > 1 for t in _tensors(it))] or usable
         count = 1 if self.quick else count
-        return self._each([usable[i] for i in sorted({(2 * k + 1) * len(usable) // (2 * count) for k in range(count)})])
+        return self._each(
+            [
+                usable[i]
+                for i in sorted({(2 * k + 1) * len(usable) // (2 * count) for k in range(count)})
+            ]
+        )
 
     def _kernel(self, case: Case) -> tuple[Tensor, ...]:
         return as_tuple(self.binding.overload(*case.inputs, *case.attributes))
@@ -74,7 +88,9 @@ class Checks:
         assert self.binding.reference is not None
         return self.binding.reference(case.inputs, case.attributes)
 
-    def _compare(self, got: Sequence[Tensor], expected: Sequence[Tensor], tolerance: float = 0) -> float:
+    def _compare(
+        self, got: Sequence[Tensor], expected: Sequence[Tensor], tolerance: float = 0
+    ) -> float:
         rows = zip(self.operator.outputs, got, expected, strict=True)
         return max(compare(port.name, a, b, tolerance) for port, a, b in rows)
 
@@ -82,7 +98,9 @@ class Checks:
         """Compares what the typed function gave with the kernel's own outputs."""
         expected = self._kernel(case)
         pairs = zip(_signatures.visible_outputs(self.operator), as_tuple(got), strict=True)
-        return max(compare(self.operator.outputs[i].name, it, expected[i], tolerance) for i, it in pairs)
+        return max(
+            compare(self.operator.outputs[i].name, it, expected[i], tolerance) for i, it in pairs
+        )
 
     def eager(self) -> float:
         worst = 0.0
@@ -100,30 +118,52 @@ class Checks:
     def _gradients(self, run: Callable[[Case], Sequence[Tensor]], case: Case) -> dict[str, Tensor]:
         case = case.map(lambda it: it.detach().requires_grad_(it.is_floating_point()))
         results = run(case)
-        outputs = [results[i] for i in _signatures.visible_outputs(self.operator) if results[i].requires_grad]
+        outputs = [
+            results[i]
+            for i in _signatures.visible_outputs(self.operator)
+            if results[i].requires_grad
+        ]
         if not outputs:
             return {}
         generator = torch.Generator().manual_seed(0)
         upstream = [torch.randn(it.shape, generator=generator).to(it) for it in outputs]
         pairs = zip(self.operator.inputs, case.inputs, strict=True)
-        leaves = {f"grad_{port.name}": it for port, it in pairs if it is not None and it.requires_grad}
-        found = torch.autograd.grad(outputs, list(leaves.values()), upstream, materialize_grads=True)
+        leaves = {
+            f"grad_{port.name}": it for port, it in pairs if it is not None and it.requires_grad
+        }
+        found = torch.autograd.grad(
+            outputs, list(leaves.values()), upstream, materialize_grads=True
+        )
         return dict(zip(leaves, found, strict=True))
 
     def _check_backward_writes(self, backward: Binding, case: Case) -> None:
-        outputs = dict(zip((it.name for it in self.operator.outputs), self._kernel(case), strict=True))
-        values = dict(zip((it.name for it in self.operator.inputs), case.inputs, strict=True)) | outputs
+        outputs = dict(
+            zip((it.name for it in self.operator.outputs), self._kernel(case), strict=True)
+        )
+        values = (
+            dict(zip((it.name for it in self.operator.inputs), case.inputs, strict=True)) | outputs
+        )
         values |= {f"grad_{name}": torch.ones_like(it) for name, it in outputs.items()}
-        values |= dict(zip((it.name for it in self.operator.attributes), case.attributes, strict=True))
+        values |= dict(
+            zip((it.name for it in self.operator.attributes), case.attributes, strict=True)
+        )
         operator = backward.operator
         sources = [values[it.name.removeprefix("grad_")] for it in operator.outputs]
-        values["wanted"] = sum(1 << i for i, it in enumerate(sources) if it is not None and it.is_floating_point())
-        inputs, attributes = (tuple(values[it.name] for it in group) for group in (operator.inputs, operator.attributes))
+        values["wanted"] = sum(
+            1 << i for i, it in enumerate(sources) if it is not None and it.is_floating_point()
+        )
+        inputs, attributes = (
+            tuple(values[it.name] for it in group)
+            for group in (operator.inputs, operator.attributes)
+        )
         guarded.check_writes(Case(operator, inputs, attributes))
 
     def _compare_gradients(self, got: dict[str, Tensor], expected: dict[str, Tensor]) -> float:
         tolerance = max(self.tolerance, 1e-3)
-        return max((compare(name, it, expected.get(name, it * 0), tolerance) for name, it in got.items()), default=0)
+        return max(
+            (compare(name, it, expected.get(name, it * 0), tolerance) for name, it in got.items()),
+            default=0,
+        )
 
     def gradient(self) -> float:
         if self.binding.function is None:
@@ -133,14 +173,24 @@ class Checks:
             raise SkippedError("no backward operator and no reference")
         worst, measured = 0.0, self.binding.reference is not None
         # In half precision the reference's own rounding would be most of the difference.
-        precise = [it for it in self.cases if all(not t.is_floating_point() or t.itemsize > 2 for t in _tensors(it))]
+        precise = [
+            it
+            for it in self.cases
+            if all(not t.is_floating_point() or t.itemsize > 2 for t in _tensors(it))
+        ]
         for case in self._each(precise or self.cases):
             if backward is not None:
                 self._check_backward_writes(backward, case)
             got = self._gradients(self._kernel, case)
             if self.binding.reference is not None:
-                worst = max(worst, self._compare_gradients(got, self._gradients(self._reference, case)))
-            elif got and case.size <= 64 and all(not t.is_floating_point() or t.itemsize == 8 for t in _tensors(case)):
+                worst = max(
+                    worst, self._compare_gradients(got, self._gradients(self._reference, case))
+                )
+            elif (
+                got
+                and case.size <= 64
+                and all(not t.is_floating_point() or t.itemsize == 8 for t in _tensors(case))
+            ):
                 leaves = case.map(lambda it: it.clone().requires_grad_(it.is_floating_point()))
                 torch.autograd.gradcheck(_Module(self.function, case), _tensors(leaves))
                 measured = True
@@ -153,20 +203,29 @@ class Checks:
         for case in self._few(3):
             torch.compiler.reset()
             backend = "aot_eager" if self.quick else "inductor"
-            compiled = torch.compile(_Module(self.function, case), fullgraph=True, dynamic=True, backend=backend)
+            compiled = torch.compile(
+                _Module(self.function, case), fullgraph=True, dynamic=True, backend=backend
+            )
             worst = max(worst, self._compare_visible(compiled(*_tensors(case)), case))
         return worst
 
     def torchscript(self) -> float:
         if not hasattr(torch.jit, "script"):
             raise SkippedError("this PyTorch has no torch.jit.script")
-        names = ", ".join(it.name for it in (*self.operator.inputs, *self.operator.attributes))
-        source = f"{_signatures.header(self.operator, script=True)}\n    return _function({names})\n"
+        names = ", ".join(it.name for it in self.operator.arguments)
+        source = (
+            f"{_signatures.header(self.operator, script=True)}\n    return _function({names})\n"
+        )
         scope = self.function.__globals__ | {"_function": self.function}
         saved = io.BytesIO()
-        torch.jit.save(torch.jit.script(execute(source, "oneop_script_check", scope)[self.operator.name]), saved)
+        torch.jit.save(
+            torch.jit.script(execute(source, "oneop_script_check", scope)[self.operator.name]),
+            saved,
+        )
         scripted = torch.jit.load(io.BytesIO(saved.getvalue()))
-        worst = max(self._compare_visible(scripted(*it.inputs, *it.attributes), it) for it in self._each())
+        worst = max(
+            self._compare_visible(scripted(*it.inputs, *it.attributes), it) for it in self._each()
+        )
         for case in self._few(2):
             traced = torch.jit.trace(_Module(self.function, case), _tensors(case))
             worst = max(worst, self._compare_visible(traced(*_tensors(case)), case))
@@ -180,7 +239,9 @@ class Checks:
             tensors = _tensors(case.map(Tensor.contiguous))
             export(_Module(self.function, case), tensors, path, portable=portable, check=False)
             opened = session(path)
-        got = _run.run(opened, dict(zip((it.name for it in opened.get_inputs()), tensors, strict=True)))
+        got = _run.run(
+            opened, dict(zip((it.name for it in opened.get_inputs()), tensors, strict=True))
+        )
         return self._compare_visible(got, case, self.tolerance if portable else 0)
 
     def _single_node(self, case: Case) -> list[Tensor]:
@@ -190,9 +251,15 @@ class Checks:
         from oneop.onnx import _run, session
 
         operator = self.operator
-        feeds = {port.name: it for port, it in zip(operator.inputs, case.inputs, strict=True) if it is not None}
+        feeds = {
+            port.name: it
+            for port, it in zip(operator.inputs, case.inputs, strict=True)
+            if it is not None
+        }
         inputs = [
-            helper.make_tensor_value_info(name, _abi.DTYPE_NUMBERS[fake.dtype_name(it.dtype)], it.shape)
+            helper.make_tensor_value_info(
+                name, _abi.DTYPE_NUMBERS[fake.dtype_name(it.dtype)], it.shape
+            )
             for name, it in feeds.items()
         ]
         names = [it.name if it.name in feeds else "" for it in operator.inputs]
@@ -200,15 +267,24 @@ class Checks:
         attributes = node_attributes(operator, case.attributes)
         node = helper.make_node(operator.onnx_type, names, outputs, domain=operator.library)
         node.attribute.extend(helper.make_attribute(*it) for it in attributes.items())
-        graph = helper.make_graph([node], "check", inputs, list(map(helper.make_empty_tensor_value_info, outputs)))
-        imports = [helper.make_opsetid("", 18), helper.make_opsetid(operator.library, self.binding.version)]
+        graph = helper.make_graph(
+            [node], "check", inputs, list(map(helper.make_empty_tensor_value_info, outputs))
+        )
+        imports = [
+            helper.make_opsetid("", 18),
+            helper.make_opsetid(operator.library, self.binding.version),
+        ]
         model = helper.make_model(graph, opset_imports=imports, ir_version=8)
-        return _run.run(session(model.SerializeToString(), providers=["CPUExecutionProvider"]), feeds)
+        return _run.run(
+            session(model.SerializeToString(), providers=["CPUExecutionProvider"]), feeds
+        )
 
     def onnxruntime(self) -> float:
         _require("onnxruntime", "onnx", "onnxscript")
         dense = [it for it in self.cases if all(t.is_contiguous() for t in _tensors(it))]
-        worst = max(self._compare(self._single_node(it), self._kernel(it)) for it in self._each(dense))
+        worst = max(
+            self._compare(self._single_node(it), self._kernel(it)) for it in self._each(dense)
+        )
         return max(worst, *(self._exported(it, portable=False) for it in self._few(1)))
 
     def portable(self) -> float:
@@ -225,7 +301,11 @@ class Checks:
         worst = 0.0
         for case in self._each():
             moved = case.map(lambda it: torch.empty_like(it, device="cuda").copy_(it))
-            worst = max(worst, self._compare(self._kernel(moved), self._kernel(case), self.tolerance))
+            worst = max(
+                worst, self._compare(self._kernel(moved), self._kernel(case), self.tolerance)
+            )
             if self.binding.backward is not None:
-                self._compare_gradients(self._gradients(self._kernel, moved), self._gradients(self._kernel, case))
+                self._compare_gradients(
+                    self._gradients(self._kernel, moved), self._gradients(self._kernel, case)
+                )
         return worst

@@ -45,14 +45,24 @@ class Toolchain:
         nvcc = _find_nvcc() if cuda else None
         headers = None
         if tensorrt is not None:
-            headers = next((it for it in (tensorrt / "include", tensorrt) if (it / "NvInferRuntime.h").exists()), None)
+            headers = next(
+                (
+                    it
+                    for it in (tensorrt / "include", tensorrt)
+                    if (it / "NvInferRuntime.h").exists()
+                ),
+                None,
+            )
             if headers is None:
                 raise BuildError(f"{tensorrt}: no NvInferRuntime.h here or in include/")
             if nvcc is None:
                 raise BuildError("--tensorrt needs CUDA kernels, and so nvcc")
         architectures = os.environ.get("ONEOP_CUDA_ARCHITECTURES") or _ARCHITECTURES
         if not re.fullmatch(r"\d+(-real)?(;\d+(-real)?)*", architectures):
-            raise BuildError(f"ONEOP_CUDA_ARCHITECTURES: expected a list like {_ARCHITECTURES}, got {architectures}")
+            raise BuildError(
+                "ONEOP_CUDA_ARCHITECTURES: expected a list like "
+                f"{_ARCHITECTURES}, got {architectures}"
+            )
         return cls((found, *options), nvcc, architectures, headers and headers.resolve())
 
     def cuda_folder(self, pattern: str) -> Path:
@@ -81,13 +91,17 @@ def identity_source(project: Project) -> str:
             raise BuildError(f"{project.folder / path}: {problem}") from None
         literals += '"' + "".join(f"\\x{byte:02x}" for byte in source.encode()) + '", '
     text = (PACKAGE / "cmake" / "identity.cc.in").read_text()
-    for key, value in (("NAME", project.name), ("VERSION", project.version), ("REFERENCES", literals)):
+    for key, value in (
+        ("NAME", project.name),
+        ("VERSION", project.version),
+        ("REFERENCES", literals),
+    ):
         text = text.replace(f"@{key}@", str(value))
     return text
 
 
 class Compiler:
-    """Works in an empty folder, through links with plain names, since nvcc passes paths to a shell."""
+    """Works in an empty folder, through plainly named links: nvcc passes paths to a shell."""
 
     def __init__(self, project: Project, toolchain: Toolchain, scratch: Path, log: Path) -> None:
         self.project, self.toolchain, self.scratch, self.log = project, toolchain, scratch, log
@@ -98,26 +112,45 @@ class Compiler:
     def _add(self, source: str, cuda: bool = False, flags: tuple[str, ...] = ()) -> None:
         stem = f"unit{len(self.commands)}"
         (self.scratch / f"{stem}.cc").write_text(source, "utf-8", "surrogateescape")
-        command = self.toolchain.nvcc_command() if cuda else [*self.toolchain.cxx, *_flags("cxx"), "-fPIC", "-Wno-psabi"]
-        command += ["-std=c++17", "-DNDEBUG", "-Itoolkit/include", "-Iproject", *self.project.compile_flags, *flags]
-        self.commands.append([*command, "-MMD", "-MF", f"{stem}.d", "-c", f"{stem}.cc", "-o", f"{stem}.o"])
+        command = (
+            self.toolchain.nvcc_command()
+            if cuda
+            else [*self.toolchain.cxx, *_flags("cxx"), "-fPIC", "-Wno-psabi"]
+        )
+        command += [
+            "-std=c++17",
+            "-DNDEBUG",
+            "-Itoolkit/include",
+            "-Iproject",
+            *self.project.compile_flags,
+            *flags,
+        ]
+        self.commands.append(
+            [*command, "-MMD", "-MF", f"{stem}.d", "-c", f"{stem}.cc", "-o", f"{stem}.o"]
+        )
 
     def _add_source(self, path: Path) -> None:
         if re.search(r'["\n\\]', str(path)):
-            raise BuildError(f"{self.project.folder / path}: a source's name cannot hold quotes or backslashes")
+            raise BuildError(
+                f"{self.project.folder / path}: a source's name cannot hold quotes or backslashes"
+            )
         include = f'#include "project/{path}"\n'
         cuda = self.toolchain.nvcc is not None
         if path.name.endswith("_simd.cc"):
             for level in range(3 if platform.machine() == "x86_64" else 1):
                 self._add(f"#define ONEOP_SIMD_LEVEL {level}\n{include}")
         elif path.suffix != ".cu":
-            self._add(include, cuda and b"ONEOP_REGISTER" in (self.project.folder / path).read_bytes())
+            self._add(
+                include, cuda and b"ONEOP_REGISTER" in (self.project.folder / path).read_bytes()
+            )
         elif cuda:
             self._add(include, cuda)
 
     def _run(self, command: list[str]) -> None:
         environment = os.environ | {"LC_ALL": "C"}  # so that diagnostics can read the messages
-        done = subprocess.run(command, cwd=self.scratch, env=environment, capture_output=True, check=False)
+        done = subprocess.run(
+            command, cwd=self.scratch, env=environment, capture_output=True, check=False
+        )
         if done.returncode != 0:
             output = (done.stdout + done.stderr).decode(errors="replace")
             self.log.write_text(f"{shlex.join(command)}\n{output}", errors="replace")
@@ -131,14 +164,28 @@ class Compiler:
         toolchain = self.toolchain
         if toolchain.tensorrt is not None:
             folders = (toolchain.tensorrt, toolchain.cuda_folder("cuda_runtime_api.h"))
-            self._add('#include "toolkit/src/hosts/tensorrt/plugin.cc"\n', flags=tuple(f"-isystem{it}" for it in folders))
+            self._add(
+                '#include "toolkit/src/hosts/tensorrt/plugin.cc"\n',
+                flags=tuple(f"-isystem{it}" for it in folders),
+            )
         with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
             list(pool.map(self._run, sorted(self.commands, key=lambda it: it[0] != toolchain.nvcc)))
 
         name = self.project.file_name
-        link = [*toolchain.cxx, "-shared", "-o", name, f"-Wl,-soname,{name}", *(it[-1] for it in self.commands)]
+        link = [
+            *toolchain.cxx,
+            "-shared",
+            "-o",
+            name,
+            f"-Wl,-soname,{name}",
+            *(it[-1] for it in self.commands),
+        ]
         link += ["-Wl,--whole-archive", "toolkit/lib/liboneop_hosts.a", "-Wl,--no-whole-archive"]
-        link += [*_flags("link"), "-Wl,--no-undefined", "-Wl,--version-script=toolkit/cmake/exports.map"]
+        link += [
+            *_flags("link"),
+            "-Wl,--no-undefined",
+            "-Wl,--version-script=toolkit/cmake/exports.map",
+        ]
         if toolchain.nvcc is not None:
             link += [f"-L{toolchain.cuda_folder('libcudart_static.a')}", "-lcudart_static", "-lrt"]
         self._run([*link, *self.project.link_flags, "-ldl", "-pthread"])
@@ -153,4 +200,6 @@ class Compiler:
         }
         paths = {(self.scratch / word).resolve() for word in words}
         inside = (PACKAGE, self.scratch.resolve())
-        return sorted(it for it in paths if it.is_file() and not any(map(it.is_relative_to, inside)))
+        return sorted(
+            it for it in paths if it.is_file() and not any(map(it.is_relative_to, inside))
+        )

@@ -12,8 +12,12 @@ _HINTS = {
         "Add `static void declare(oneop::Signature<YourOperator>& op)`."
     ),
     r"cannot call member function .*declare|nonstatic member reference": "Make declare() static.",
-    r"is private within|is inaccessible": "Write the operator as a struct, so that its members are public.",
-    r"expected constructor, destructor|oneop.{1,3} has not been declared": "Add #include <oneop/oneop.h>.",
+    r"is private within|is inaccessible": (
+        "Write the operator as a struct, so that its members are public."
+    ),
+    (
+        r"expected constructor, destructor|oneop.{1,3} " r"has not been declared"
+    ): "Add #include <oneop/oneop.h>.",
 }
 
 
@@ -25,7 +29,9 @@ def summarize(output: str) -> str:
         places += re.findall(r"at line \d+ of (project/.+)", output)
         return f"{places[0]}: {own[1]}" if places else own[1]
     lines = output.splitlines()
-    first = next((i for i, it in enumerate(lines) if re.search(r"error\b|undefined reference", it)), None)
+    first = next(
+        (i for i, it in enumerate(lines) if re.search(r"error\b|undefined reference", it)), None
+    )
     if first is None:
         return "\n".join(lines[-5:])
     quoted = [it for it in lines[first + 1 : first + 3] if re.match(r"\s*\d*\s\|", it)]

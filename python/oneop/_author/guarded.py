@@ -1,4 +1,4 @@
-"""Runs a CPU kernel straight from the table, in memory that shows what it wrote and what it did not."""
+"""Runs a CPU kernel straight from the table, in memory that shows exactly what it wrote."""
 
 import ctypes
 import math
@@ -30,7 +30,10 @@ class _Fenced:
         self.inside = self.whole[_MARGIN : _MARGIN + size]
 
     def inspect(self) -> None:
-        for side, fence in (("before the start", self.whole[:_MARGIN]), ("past the end", self.whole[-_MARGIN:])):
+        for side, fence in (
+            ("before the start", self.whole[:_MARGIN]),
+            ("past the end", self.whole[-_MARGIN:]),
+        ):
             if (fence != self.filling).any():
                 raise MismatchError(f"the kernel writes {side} of {self.name}")
 
@@ -43,11 +46,16 @@ def _run(case: Case, filling: int) -> list[Tensor]:
         for port, it in zip(operator.inputs, case.inputs, strict=True)
     ]
     fences, outputs = [], []
-    for port, like in zip(operator.outputs, fake.allocate(operator, inputs, case.attributes), strict=True):
+    for port, like in zip(
+        operator.outputs, fake.allocate(operator, inputs, case.attributes), strict=True
+    ):
         fences.append(_Fenced(port.name, like.nbytes, filling))
         outputs.append(_raw(like))
         outputs[-1].data = fences[-1].whole.data_ptr() + _MARGIN
-    tensors = (_abi.Tensor * len(inputs))(*map(_raw, inputs)), (_abi.Tensor * len(outputs))(*outputs)
+    tensors = (
+        (_abi.Tensor * len(inputs))(*map(_raw, inputs)),
+        (_abi.Tensor * len(outputs))(*outputs),
+    )
     context, size = _abi.Context(device_index=-1), ctypes.c_int64()
     operator.call("workspace", case.attributes, *tensors, context, size)
     workspace = _Fenced("the workspace", size.value, filling)
@@ -56,7 +64,10 @@ def _run(case: Case, filling: int) -> list[Tensor]:
     for fence in (*fences, workspace):
         fence.inspect()
     counts = [math.prod(it.shape[: it.rank]) for it in outputs]
-    return [it.inside.view(count, len(it.inside) // max(count, 1)) for it, count in zip(fences, counts, strict=True)]
+    return [
+        it.inside.view(count, len(it.inside) // max(count, 1))
+        for it, count in zip(fences, counts, strict=True)
+    ]
 
 
 def check_writes(case: Case) -> None:
@@ -65,6 +76,8 @@ def check_writes(case: Case) -> None:
     for port, a, b in zip(case.operator.outputs, first, second, strict=True):
         untouched = (a == _FILLINGS[0]).all(1) & (b == _FILLINGS[1]).all(1)
         if untouched.any():
-            raise MismatchError(f"the kernel leaves element {int(untouched.nonzero()[0])} of {port.name} unwritten")
+            raise MismatchError(
+                f"the kernel leaves element {int(untouched.nonzero()[0])} of {port.name} unwritten"
+            )
         if not torch.equal(a, b):
             raise MismatchError(f"{port.name} depends on memory that the kernel never initialised")

@@ -17,7 +17,12 @@ else:
 
 _SOURCES = (".cc", ".cpp", ".cu")
 _HEADERS = (".h", ".hpp", ".cuh", ".inc")
-_SETTINGS: dict[str, type] = {"name": str, "version": int, "compile_flags": list, "link_flags": list}
+_SETTINGS: dict[str, type] = {
+    "name": str,
+    "version": int,
+    "compile_flags": list,
+    "link_flags": list,
+}
 
 
 def check_name(name: str) -> None:
@@ -46,7 +51,9 @@ def _walk(folder: Path) -> list[Path]:
         folders[:] = [
             it
             for it in folders
-            if it not in ("build", "dist") and not it.startswith(".") and not Path(parent, it, "pyvenv.cfg").exists()
+            if it not in ("build", "dist")
+            and not it.startswith(".")
+            and not Path(parent, it, "pyvenv.cfg").exists()
         ]
         found += [Path(parent, it).relative_to(folder) for it in files if not it.startswith(".")]
     return sorted(found)
@@ -75,25 +82,35 @@ class Project:
         document = _read_toml(folder / "pyproject.toml")
         settings = document.get("tool", {}).get("oneop")
         if settings is None and (folder / "CMakeLists.txt").exists():
-            raise OneopError(f"{path}: this is a CMake project. Build it with CMake and pass the .so file")
+            raise OneopError(
+                f"{path}: this is a CMake project. Build it with CMake and pass the .so file"
+            )
         settings = settings or {}
         for key, value in settings.items():
             kind = _SETTINGS.get(key)
-            if type(value) is not kind or (kind is list and not all(isinstance(it, str) for it in value)):
+            if type(value) is not kind or (
+                isinstance(value, list) and not all(isinstance(it, str) for it in value)
+            ):
                 raise OneopError(
-                    f"{folder / 'pyproject.toml'}: cannot use {key} = {value!r}. [tool.oneop] takes "
-                    "name (a string), version (an int), compile_flags and link_flags (lists of strings)"
+                    f"{folder / 'pyproject.toml'}: cannot use "
+                    f"{key} = {value!r}. [tool.oneop] takes "
+                    "name (a string), version (an int), compile_flags "
+                    "and link_flags (lists of strings)"
                 )
         name = "oneop" if path is None else settings.get("name", re.sub(r"[- ]", "_", folder.name))
         check_name(name)
         version = settings.get("version", 1)
         if not 1 <= version <= 999:
-            raise OneopError(f"{folder / 'pyproject.toml'}: version: expected 1 to 999, got {version}")
+            raise OneopError(
+                f"{folder / 'pyproject.toml'}: version: expected 1 to 999, got {version}"
+            )
 
         files = _walk(folder)
         sources = [it for it in files if it.suffix in _SOURCES]
         if not sources:
-            raise OneopError(f"{path}: no .cc, .cpp or .cu files. `oneop new NAME` makes a folder to start from")
+            raise OneopError(
+                f"{path}: no .cc, .cpp or .cu files. `oneop new NAME` makes a folder to start from"
+            )
         return cls(
             folder,
             name,

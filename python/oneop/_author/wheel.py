@@ -52,7 +52,9 @@ def pack(project: Project, library: Path, folder: Path) -> Path:
         f"{project.name}/__init__.pyi": f"{stub}\ndef library_path() -> str: ...\n",
         f"{project.name}/py.typed": "",
         f"{info}/METADATA": "".join(f"{key}: {' '.join(it.split())}\n" for key, it in fields),
-        f"{info}/WHEEL": f"Wheel-Version: 1.0\nGenerator: oneop\nRoot-Is-Purelib: false\nTag: {tag}\n",
+        f"{info}/WHEEL": (
+            f"Wheel-Version: 1.0\nGenerator: oneop\nRoot-Is-Purelib: false\nTag: {tag}\n"
+        ),
     }
     files = {f"{project.name}/{project.file_name}": library.read_bytes()}
     files |= {name: text.encode() for name, text in texts.items()}

@@ -37,14 +37,19 @@ def main() -> None:
             function = getattr(library, name)
             binding = BINDINGS[getattr(getattr(torch.ops, library._file.name), name).default]
             calls = cases.for_operator(binding)
-            checks = Checks(binding, function, calls, mode == "quick", lambda it: report(call=str(it)))
+            checks = Checks(
+                binding, function, calls, mode == "quick", lambda it: report(call=str(it))
+            )
             report(status="passed", error=getattr(checks, column)())
         except SkippedError as reason:
             report(status="skipped", reason=str(reason))
         except Exception as problem:
             plain = isinstance(problem, MismatchError | oneop.OneopError)
             lines = [it.strip() for it in str(problem).splitlines() if it.strip()]
-            report(status="failed", reason=("" if plain else f"{type(problem).__name__}: ") + " ".join(lines[:3])[:500])
+            report(
+                status="failed",
+                reason=("" if plain else f"{type(problem).__name__}: ") + " ".join(lines[:3])[:500],
+            )
 
 
 if __name__ == "__main__":

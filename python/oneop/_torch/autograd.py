@@ -29,7 +29,9 @@ class _Wiring:
         # Each of its inputs, as a position among the saved values followed by the gradients.
         available = [port.name for port in reads] + gradients
         self.arguments = [available.index(port.name) for port in backward.operator.inputs]
-        self.targets = [values.index(it.name.removeprefix("grad_")) for it in backward.operator.outputs]
+        self.targets = [
+            values.index(it.name.removeprefix("grad_")) for it in backward.operator.outputs
+        ]
         self.unserved = [i for i in range(len(inputs)) if i not in self.targets]
         names = [attribute.name for attribute in forward.operator.attributes]
         self.attributes = [names.index(it.name) for it in backward.operator.attributes[:-1]]
@@ -38,7 +40,11 @@ class _Wiring:
         self.reads_outputs = any(i >= len(inputs) and i not in self.shape_only for i in self.saved)
 
     def gradients(
-        self, saved: Sequence[Any], upstream: Sequence[Any], attributes: Sequence[Any], needed: Sequence[bool]
+        self,
+        saved: Sequence[Any],
+        upstream: Sequence[Any],
+        attributes: Sequence[Any],
+        needed: Sequence[bool],
     ) -> list[Tensor | None]:
         available = (*saved, *upstream)
         wanted = 0
@@ -73,7 +79,9 @@ def _differentiate(
     positions = [i for i, wanted in enumerate(needed) if wanted]
     ports = reference.operator.outputs
     flowing = [
-        i for i, it in enumerate(upstream) if it.is_floating_point() and Flag.AUXILIARY not in ports[i].flags
+        i
+        for i, it in enumerate(upstream)
+        if it.is_floating_point() and Flag.AUXILIARY not in ports[i].flags
     ]
 
     def function(*varied: Tensor) -> list[Tensor]:
@@ -89,7 +97,7 @@ def _differentiate(
 def make_function(binding: Binding) -> Any:
     """A torch.autograd.Function whose arguments are the tuple of attributes, then the inputs."""
     operator, overload = binding.operator, binding.overload
-    wiring = binding.backward and _Wiring(binding, binding.backward)
+    wiring = None if binding.backward is None else _Wiring(binding, binding.backward)
     auxiliary = [i for i, port in enumerate(operator.outputs) if Flag.AUXILIARY in port.flags]
     count = len(operator.inputs)
 
@@ -121,7 +129,9 @@ def make_function(binding: Binding) -> Any:
         if wiring and ctx.wired:
             # Under create_graph the gradient must itself be differentiable. If the forward's
             # reference cannot stand in, the backward operator's own will be asked for.
-            recoverable = binding.reference is not None and not (wiring.unread and wiring.reads_outputs)
+            recoverable = binding.reference is not None and not (
+                wiring.unread and wiring.reads_outputs
+            )
             if not (torch.is_grad_enabled() and recoverable):
                 return None, *wiring.gradients(inputs, upstream, ctx.attributes, needed)
             known = dict(zip(wiring.saved, inputs, strict=True)) | getattr(ctx, "unread", {})

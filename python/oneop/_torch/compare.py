@@ -11,7 +11,9 @@ class MismatchError(Exception):
     pass
 
 
-def compare(name: str, got: Tensor, expected: Tensor, tolerance: float = 0, outliers: float = 0) -> float:
+def compare(
+    name: str, got: Tensor, expected: Tensor, tolerance: float = 0, outliers: float = 0
+) -> float:
     """Returns the largest absolute error, or raises MismatchError.
 
     `tolerance` may widen the dtype's own. Integers must be equal unless it is given, and may then
@@ -19,12 +21,15 @@ def compare(name: str, got: Tensor, expected: Tensor, tolerance: float = 0, outl
     """
     if got.dtype != expected.dtype or got.shape != expected.shape:
         raise MismatchError(
-            f"{name} is {got.dtype} {list(got.shape)}, expected {expected.dtype} {list(expected.shape)}"
+            f"{name} is {got.dtype} {list(got.shape)}, expected "
+            f"{expected.dtype} {list(expected.shape)}"
         )
     if got.numel() == 0:
         return 0.0
     a, b = got.detach().cpu().double(), expected.detach().cpu().double()
-    errors = torch.where((a == b) | (a.isnan() & b.isnan()), 0, (a - b).abs()).nan_to_num(torch.inf, torch.inf)
+    errors = torch.where((a == b) | (a.isnan() & b.isnan()), 0, (a - b).abs()).nan_to_num(
+        torch.inf, torch.inf
+    )
     if got.is_floating_point():
         scale = b.nan_to_num(0, 0, 0).abs().max().item() or 1
         limit = max(tolerance, TOLERANCES[got.dtype]) * scale

@@ -50,11 +50,8 @@ def _autograd(binding: Binding, *args: Any) -> Any:
         return binding.overload(*args)
 
 
-def _vmap(binding: Binding, _: Any, in_dims: tuple[Any, ...], *args: Any) -> tuple[Any, Any]:
-    inputs, attributes = binding.operator.complete(args)
-    axes = (*in_dims, *[None] * len(inputs))[: len(inputs)]
-    result = torch.vmap(lambda *items: binding.by_reference(items, attributes, "vmap"), axes)(*inputs)
-    return result, binding.result([0] * len(binding.operator.outputs))
+def _vmap(binding: Binding, *args: Any) -> Any:
+    return binding.by_reference(*binding.operator.complete(args), "vmap")
 
 
 def _autocast(binding: Binding, device: str, key: str, *args: Any) -> Any:
@@ -79,7 +76,7 @@ def _register_operator(handle: torch.library.Library, binding: Binding) -> None:
     # A reference that cannot be exported branches on data, which vmap cannot do either. PyTorch
     # then loops over the kernel.
     if binding.reference is not None and binding.reference.exportable:
-        torch.library.register_vmap(binding.overload, partial(_vmap, binding), lib=handle)
+        handle.impl(operator.name, partial(_vmap, binding), "FuncTorchBatchedDecomposition")
     if any(port.autocast != "keep" for port in operator.inputs):
         for device in ("cpu", "cuda", "mps", "xpu"):
             key = f"Autocast{device.upper()}"

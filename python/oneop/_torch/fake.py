@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from oneop._abi import Flag, Operation
+from oneop._errors import ArgumentError
 from oneop._table import Described, Operator
 
 _ARITHMETIC: dict[Operation, Callable[[Any, Any], Any]] = {
@@ -56,7 +57,7 @@ def infer(operator: Operator, inputs: Sequence[Any], attributes: Sequence[Any]) 
 
     for port, tensor in zip(operator.inputs, inputs, strict=True):
         if tensor is not None and tensor.device != inputs[0].device:
-            raise ValueError(
+            raise ArgumentError(
                 f"{operator.qualified_name}: {port.name}: expected a tensor on {inputs[0].device} "
                 f"like {operator.inputs[0].name}, got {tensor.device}"
             )

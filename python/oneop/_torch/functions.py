@@ -1,5 +1,6 @@
-"""Generates an operator's typed function: one definition that runs, scripts, traces and compiles."""
+"""Generates an operator's typed function, which runs, scripts, traces and compiles."""
 
+import re
 import sys
 import typing
 from collections.abc import Callable, Sequence
@@ -10,6 +11,7 @@ from torch import Tensor
 
 from oneop import _signatures
 from oneop._abi import Flag, Kind
+from oneop._errors import ArgumentError
 from oneop._table import Attribute
 from oneop._torch import private
 from oneop._torch.binding import Binding
@@ -18,20 +20,25 @@ from oneop._torch.symbolic import not_constant
 
 
 def _script_floats(value: Union[int, float, List[int], List[float]]) -> List[float]:  # noqa: UP006, UP007
-    if isinstance(value, int):  # noqa: SIM114 (TorchScript narrows one type at a time)
+    if isinstance(value, int):
         return [float(value)]
     elif isinstance(value, float):
         return [value]
-    elif torch.jit.isinstance(value, List[int]):  # noqa: SIM114, UP006
+    elif torch.jit.isinstance(value, List[int]):  # noqa: UP006
         return [float(item) for item in value]
     else:
         return [float(item) for item in value]
 
 
 def _floats(value: Any) -> Any:
-    if hasattr(value, "tolist"):  # NumPy's and PyTorch's arrays and scalars
-        value = value.tolist()
-    return [float(value)] if isinstance(value, int | float) else value
+    if isinstance(value, (int, float)):
+        return [float(value)]
+    # NumPy's and PyTorch's arrays and scalars have tolist().
+    return (
+        value
+        if isinstance(value, (list, tuple)) or not hasattr(value, "tolist")
+        else _floats(value.tolist())
+    )
 
 
 def _tensor(value: Any, first: Any) -> Any:
@@ -39,14 +46,20 @@ def _tensor(value: Any, first: Any) -> Any:
     numpy = sys.modules.get("numpy")
     if numpy is None or not isinstance(value, numpy.ndarray):
         return value
-    if not torch.compiler.is_compiling() and (not value.flags.writeable or min(value.strides, default=0) < 0):
+    if not torch.compiler.is_compiling() and (
+        not value.flags.writeable or min(value.strides, default=0) < 0
+    ):
         value = value.copy()
     return torch.as_tensor(value, device=first.device if isinstance(first, Tensor) else None)
 
 
 def _attribute_expression(attribute: Attribute, script: bool) -> str:
     name = attribute.name
-    given = f"{'_script_floats' if script else '_floats'}({name})" if attribute.kind == Kind.FLOATS else name
+    given = (
+        f"{'_script_floats' if script else '_floats'}({name})"
+        if attribute.kind == Kind.FLOATS
+        else name
+    )
     if _signatures.defaults_to_none(attribute):
         item = "int" if attribute.kind == Kind.INTS else "float"
         default = f"torch.jit.annotate(List[{item}], {attribute.default})".replace("inf", "1e999")
@@ -95,16 +108,27 @@ def _make_call(binding: Binding) -> Callable[..., Any]:
     overload, function = binding.overload, binding.function
 
     def call(inputs: tuple[Any, ...], attributes: tuple[Any, ...]) -> Any:
-        if torch.compiler.is_compiling() or private.in_torch_func() or private.in_forward_mode():
+        if torch.compiler.is_compiling():
             return overload(*inputs, *attributes)
-        if private.tracing():
-            return _trace(binding, inputs, attributes)
-        if function is not None and torch.is_grad_enabled() and private.any_requires_grad(*inputs):
-            if private.any_autocast():
+        try:
+            if private.in_torch_func() or private.in_forward_mode():
                 return overload(*inputs, *attributes)
-            return function.apply(attributes, *inputs)
-        with private.below_autograd():
-            return overload(*inputs, *attributes)
+            if private.tracing():
+                return _trace(binding, inputs, attributes)
+            if (
+                function is not None
+                and torch.is_grad_enabled()
+                and private.any_requires_grad(*inputs)
+            ):
+                if private.any_autocast():
+                    return overload(*inputs, *attributes)
+                return function.apply(attributes, *inputs)
+            with private.below_autograd():
+                return overload(*inputs, *attributes)
+        except (RuntimeError, ValueError) as problem:
+            if re.match(rf"{binding.operator.qualified_name}: [\w ]+: expected ", str(problem)):
+                raise ArgumentError(str(problem)) from None
+            raise
 
     return call
 
@@ -113,10 +137,16 @@ def generate(binding: Binding) -> Callable[..., Any]:
     operator = binding.operator
     names = [port.name for port in operator.inputs]
     scripted = [*names, *(_attribute_expression(it, script=True) for it in operator.attributes)]
-    inputs = "".join(f"{it} if isinstance({it}, Tensor) else _tensor({it}, {names[0]}), " for it in names)
-    attributes = "".join(f"{_attribute_expression(it, script=False)}, " for it in operator.attributes)
+    inputs = "".join(
+        f"{it} if isinstance({it}, Tensor) else _tensor({it}, {names[0]}), " for it in names
+    )
+    attributes = "".join(
+        f"{_attribute_expression(it, script=False)}, " for it in operator.attributes
+    )
     visible = _signatures.visible_outputs(operator)
-    result = "_result" if len(operator.outputs) == 1 else ", ".join(f"_result[{i}]" for i in visible)
+    result = (
+        "_result" if len(operator.outputs) == 1 else ", ".join(f"_result[{i}]" for i in visible)
+    )
     source = (
         f"{_signatures.header(operator, script=True)}\n"
         "    if torch.jit.is_scripting():\n"
@@ -128,6 +158,8 @@ def generate(binding: Binding) -> Callable[..., Any]:
     scope = {name: getattr(typing, name) for name in ("List", "Optional", "Tuple", "Union")}
     scope |= {"torch": torch, "Tensor": Tensor, "_call": _make_call(binding)}
     scope |= {helper.__name__: helper for helper in (_floats, _script_floats, _tensor)}
-    function = execute(source, f"oneop_function_{operator.library}_{operator.name}", scope)[operator.name]
+    function = execute(source, f"oneop_function_{operator.library}_{operator.name}", scope)[
+        operator.name
+    ]
     function.__doc__ = _signatures.docstring(operator)
     return function

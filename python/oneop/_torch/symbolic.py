@@ -27,7 +27,9 @@ def node_attributes(operator: Operator, values: Sequence[Any]) -> dict[str, Any]
         if value is None or (value == [] and attribute.default == []):
             continue
         item = {Kind.STRING: str, Kind.FLOAT: float, Kind.FLOATS: float}.get(attribute.kind, int)
-        found[attribute.name] = list(map(item, value)) if isinstance(value, list | tuple) else item(value)
+        found[attribute.name] = (
+            list(map(item, value)) if isinstance(value, list | tuple) else item(value)
+        )
     return found
 
 
@@ -72,7 +74,11 @@ def register(binding: Binding) -> None:
             found = operator.infer([_describe(it) for it in inputs], values, lambda *_: None)
         except LookupError:
             traced = (it.type() for it in graph.original_node.outputs())
-            found = [Described(fake.dtype_name(it.dtype()), [None] * it.dim()) for it in traced if it.dtype()]
+            found = [
+                Described(fake.dtype_name(it.dtype()), [None] * it.dim())
+                for it in traced
+                if it.dtype()
+            ]
         outputs = result if isinstance(result, tuple) else (result,)
         for output, described in zip(outputs, found, strict=False):
             tensor = torch.TensorType.get().with_dtype(getattr(torch, described.dtype))

@@ -36,7 +36,7 @@ class _References(TorchFunctionMode):
         if binding is None:
             return func(*args, **kwargs)
         operator = binding.operator
-        names = [it.name for it in (*operator.inputs, *operator.attributes)]
+        names = [it.name for it in operator.arguments]
         pairs = zip(names, sum(operator.complete(args), ()), strict=True)
         return binding.portable(*[kwargs.get(name, value) for name, value in pairs])
 
@@ -44,7 +44,9 @@ class _References(TorchFunctionMode):
 @contextlib.contextmanager
 def _evaluating(model: Any) -> Iterator[None]:
     """Dropout would spoil the comparison, and batch normalisation would learn from the examples."""
-    modes = [(it, it.training) for it in model.modules()] if isinstance(model, torch.nn.Module) else []
+    modes = (
+        [(it, it.training) for it in model.modules()] if isinstance(model, torch.nn.Module) else []
+    )
     for module, _ in modes:
         module.training = False
     try:
@@ -70,11 +72,11 @@ def _write(model: Any, args: Any, path: Path, portable: bool, options: dict[str,
             options["custom_translation_table"] = table
             if portable:
                 stack.enter_context(_decomposing())
-        else:
-            versions = {file.name: file.version for file in _library.loaded_files()}
-            options["custom_opsets"] = versions | (options.get("custom_opsets") or {})
-            if portable:
-                stack.enter_context(_References())
+        elif portable:
+            stack.enter_context(_References())
+            # The argument checks read extents, but put nothing in the graph.
+            stack.enter_context(warnings.catch_warnings())
+            warnings.filterwarnings("ignore", category=torch.jit.TracerWarning, module="oneop")
         try:
             torch.onnx.export(model, args, path, **options)
         except Exception as problem:
@@ -96,7 +98,9 @@ def _finish(model: onnx.ModelProto, target: str, portable: bool) -> None:
     for node in _graph.nodes(model):
         operator = operators.get((node.domain, node.op_type))
         if operator is not None and portable:
-            raise OneopError(f"{operator.qualified_name}: portable=True cannot reach inside a scripted module")
+            raise OneopError(
+                f"{operator.qualified_name}: portable=True cannot reach inside a scripted module"
+            )
         if operator is not None and onnx.defs.has(node.op_type):
             raise OneopError(
                 f"{operator.qualified_name}: {node.op_type} is a standard ONNX operator, which "
@@ -106,17 +110,28 @@ def _finish(model: onnx.ModelProto, target: str, portable: bool) -> None:
 
     domains = {it.domain for it in model.opset_import}
     needed = {file.name: file.version for file in _library.loaded_files() if file.name in domains}
+    for item in model.opset_import:
+        item.version = needed.get(item.domain, item.version)
     if needed:
         model.metadata_props.add(key=METADATA_KEY, value=json.dumps(needed))
     standard = [onnx.helper.make_opsetid("", _graph.standard_opset(model))]
     model.ir_version = max(_IR_VERSION, onnx.helper.find_min_ir_version_for(standard))
     if model.ir_version < 10:  # these fields came with version 10, and hold only source locations
         for graph in _graph.graphs(model.graph):
-            for item in (graph, *graph.node, *graph.input, *graph.output, *graph.value_info, *graph.initializer):
+            for item in (
+                graph,
+                *graph.node,
+                *graph.input,
+                *graph.output,
+                *graph.value_info,
+                *graph.initializer,
+            ):
                 del item.metadata_props[:]
 
 
-def _compare(model: Any, args: Any, kwargs: Any, path: Path, names: list[str] | None, portable: bool) -> None:
+def _compare(
+    model: Any, args: Any, kwargs: Any, path: Path, names: list[str] | None, portable: bool
+) -> None:
     def tensors(tree: Any) -> list[torch.Tensor]:
         return [it for it in pytree.tree_leaves(tree) if isinstance(it, torch.Tensor)]
 
@@ -133,9 +148,13 @@ def _compare(model: Any, args: Any, kwargs: Any, path: Path, names: list[str] | 
             # Where a reference rounds a position, a near tie may fall the other way.
             compare(output.name, a, b, 2e-3, outliers=2e-3 if portable else 0)
     except MismatchError as problem:
-        raise OneopError(f"the exported model differs from PyTorch: {problem}. Pass check=False to keep it") from None
+        raise OneopError(
+            f"the exported model differs from PyTorch: {problem}. Pass check=False to keep it"
+        ) from None
     except Exception as problem:
-        raise OneopError(f"the exported model could not be checked: {problem}. Pass check=False to keep it") from problem
+        raise OneopError(
+            f"the exported model could not be checked: {problem}. Pass check=False to keep it"
+        ) from problem
 
 
 def export(
@@ -162,7 +181,11 @@ def export(
     if path.is_dir() or not path.parent.is_dir():
         raise OneopError(f"{path}: expected a file name in a folder that exists")
     args = (args,) if isinstance(args, torch.Tensor) else tuple(args)
-    options = {"opset_version": _OPSET, "dynamo": True, "external_data": False} | torch_export_options
+    options = {
+        "opset_version": _OPSET,
+        "dynamo": True,
+        "external_data": False,
+    } | torch_export_options
     kwargs = options.get("kwargs") or {}
     names = None
     if not options["dynamo"]:  # that exporter drops unused inputs, so only names can match them up
@@ -170,7 +193,10 @@ def export(
         names = list(options.get("input_names") or [])
         names = options["input_names"] = names + [f"input_{i}" for i in range(len(names), count)]
 
-    with tempfile.TemporaryDirectory(prefix=".oneop-", dir=path.parent) as folder, _evaluating(model):
+    with (
+        tempfile.TemporaryDirectory(prefix=".oneop-", dir=path.parent) as folder,
+        _evaluating(model),
+    ):
         draft = Path(folder, path.name)
         _write(model, args, draft, portable, options)
         proto = _graph.read(draft)

@@ -47,7 +47,9 @@ def attributes(node: onnx.NodeProto) -> dict[str, Any]:
     for attribute in node.attribute:
         if not attribute.ref_attr_name and attribute.type != attribute.UNDEFINED:
             value = onnx.helper.get_attribute_value(attribute)
-            found[attribute.name] = value.decode(errors="replace") if isinstance(value, bytes) else value
+            found[attribute.name] = (
+                value.decode(errors="replace") if isinstance(value, bytes) else value
+            )
     return found
 
 
@@ -63,7 +65,9 @@ def standard_opset(model: onnx.ModelProto) -> int:
 
 def declared_values(model: onnx.ModelProto) -> dict[str, onnx.TypeProto.Tensor]:
     """The type and shape of each value, as far as the file or the standard operators tell."""
-    with contextlib.suppress(onnx.shape_inference.InferenceError, onnx.checker.ValidationError, ValueError):
+    with contextlib.suppress(
+        onnx.shape_inference.InferenceError, onnx.checker.ValidationError, ValueError
+    ):
         model = onnx.shape_inference.infer_shapes(model)
     found = {}
     for graph in graphs(model.graph):
@@ -76,4 +80,8 @@ def declared_values(model: onnx.ModelProto) -> dict[str, onnx.TypeProto.Tensor]:
 
 def known_operators() -> dict[tuple[str, str], Operator]:
     """The loaded libraries' operators, by domain and node type."""
-    return {(it.library, it.onnx_type): it for file in _library.loaded_files() for it in file.forward_operators}
+    return {
+        (it.library, it.onnx_type): it
+        for file in _library.loaded_files()
+        for it in file.forward_operators
+    }

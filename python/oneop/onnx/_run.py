@@ -17,7 +17,9 @@ def _to_value(tensor: Tensor) -> Any:
     number = _abi.DTYPE_NUMBERS[dtype_name(tensor.dtype)]
     if tensor.dtype != torch.bfloat16:
         return onnxruntime.OrtValue.ortvalue_from_numpy(tensor.numpy())
-    return onnxruntime.OrtValue.ortvalue_from_numpy_with_onnx_type(tensor.view(torch.uint16).numpy(), number)
+    return onnxruntime.OrtValue.ortvalue_from_numpy_with_onnx_type(
+        tensor.view(torch.uint16).numpy(), number
+    )
 
 
 def _to_tensor(value: Any) -> Tensor:

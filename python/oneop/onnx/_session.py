@@ -64,7 +64,9 @@ def session(
             advice = f"{files[name].path} lacks it: load a later build"
         else:
             advice = f"pass libraries=['/path/to/lib{name}.so'], or call oneop.load() on it first"
-        raise LibraryError(f"the model needs {node} from the library '{name}': {advice}") from problem
+        raise LibraryError(
+            f"the model needs {node} from the library '{name}': {advice}"
+        ) from problem
 
     for name, version in needed_libraries(opened.get_modelmeta().custom_metadata_map).items():
         if name in files and files[name].version < version:

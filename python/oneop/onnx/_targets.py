@@ -39,7 +39,11 @@ def _lower_doubles(model: onnx.ModelProto) -> None:
         for node in graph.node:
             for attribute in node.attribute:
                 lower(attribute.t)
-                if node.op_type == "Cast" and attribute.name == "to" and attribute.i == TensorProto.DOUBLE:
+                if (
+                    node.op_type == "Cast"
+                    and attribute.name == "to"
+                    and attribute.i == TensorProto.DOUBLE
+                ):
                     attribute.i = TensorProto.FLOAT
 
 
@@ -88,13 +92,17 @@ def _for_ascend(model: onnx.ModelProto) -> None:
     _lower_doubles(model)
     for node in _graph.nodes(model):
         if node.op_type == "GridSample":  # atc turns an absent one into an empty string
-            for name, value in ({"mode": "bilinear", "padding_mode": "zeros"} | _graph.attributes(node)).items():
+            for name, value in (
+                {"mode": "bilinear", "padding_mode": "zeros"} | _graph.attributes(node)
+            ).items():
                 _graph.set_attribute(node, name, value)
     for node in custom:
         # atc hands a float attribute to its plugin with six digits, so send the bits as well.
         for name, value in _graph.attributes(node).items():
             if isinstance(value, float):
-                _graph.set_attribute(node, f"{name}_bits", struct.unpack("<i", struct.pack("<f", value))[0])
+                _graph.set_attribute(
+                    node, f"{name}_bits", struct.unpack("<i", struct.pack("<f", value))[0]
+                )
     if len(model.opset_import) > 1:  # atc then refuses an empty domain
         for item in (*_graph.nodes(model), *model.opset_import):
             item.domain = item.domain or "ai.onnx"

@@ -40,7 +40,9 @@ def _schema(binding: Binding) -> onnx.defs.OpSchema:
         binding.version,
         inputs=[parameter(port) for port in operator.inputs],
         outputs=[parameter(port) for port in operator.outputs],
-        type_constraints=[(f"T_{name}", list(map(spell, it)), "") for name, it in variables.items()],
+        type_constraints=[
+            (f"T_{name}", list(map(spell, it)), "") for name, it in variables.items()
+        ],
         attributes=[
             _Schema.Attribute(it.name, _ATTRIBUTE_TYPES[it.kind], required=False)
             for it in operator.attributes

@@ -9,12 +9,14 @@ namespace oneop::hosts::ascend {
 namespace {
 
 constexpr std::pair<int32_t, DType> kDtypes[] = {
-    {0, DType::float32}, {1, DType::float16}, {2, DType::int8},  {3, DType::int32},    {4, DType::uint8},    {6, DType::int16},
-    {7, DType::uint16},  {9, DType::int64},   {11, DType::float64}, {12, DType::boolean}, {27, DType::bfloat16}};
+    {0, DType::float32},  {1, DType::float16},  {2, DType::int8},     {3, DType::int32},
+    {4, DType::uint8},    {6, DType::int16},    {7, DType::uint16},   {9, DType::int64},
+    {11, DType::float64}, {12, DType::boolean}, {27, DType::bfloat16}};
 
 // Anything computed from an unknown extent is unknown. The kernel checks the requirements.
-constexpr OneopAlgebra kUnknown{[](const OneopAlgebra* self, int32_t /*operation*/, const OneopExtent* /*a*/,
-                                   const OneopExtent* /*b*/, const char* /*violation*/, OneopExtent* result) {
+constexpr OneopAlgebra kUnknown{[](const OneopAlgebra* self, int32_t /*operation*/,
+                                   const OneopExtent* /*a*/, const OneopExtent* /*b*/,
+                                   const char* /*violation*/, OneopExtent* result) {
   *result = {0, self};
   return 0;
 }};
@@ -54,8 +56,10 @@ std::vector<Description> infer(const OneopOperator& op, const Attributes& attrib
     if (!input.present) continue;
     dtypes[i] = to_table(input.dtype);
     ranked = ranked && input.shape != unknown_rank;
-    shapes[i] = shape_of(make_tensor(nullptr, dtypes[i], static_cast<int64_t>(input.shape.size()), input.shape.data()));
-    for (OneopExtent& extent : shapes[i].extents) extent.algebra = extent.value < 0 ? &kUnknown : nullptr;
+    shapes[i] = shape_of(make_tensor(nullptr, dtypes[i], static_cast<int64_t>(input.shape.size()),
+                                     input.shape.data()));
+    for (OneopExtent& extent : shapes[i].extents)
+      extent.algebra = extent.value < 0 ? &kUnknown : nullptr;
   }
   if (ranked) shapes = infer_shapes(op, attributes, shapes);
 
@@ -71,8 +75,9 @@ std::vector<Description> infer(const OneopOperator& op, const Attributes& attrib
   return outputs;
 }
 
-uint32_t run(const char* name, std::vector<Value> attributes, const std::vector<OneopTensor>& inputs,
-             const std::vector<OneopTensor>& outputs, std::string& error) {
+uint32_t run(const char* name, std::vector<Value> attributes,
+             const std::vector<OneopTensor>& inputs, const std::vector<OneopTensor>& outputs,
+             std::string& error) {
   try {
     const OneopOperator& op = find_operator(name);
     attributes.resize(op.attribute_count);

@@ -1,4 +1,5 @@
-// All of the Ascend host that needs none of Huawei's headers. The other headers here only translate.
+// All of the Ascend host that needs none of Huawei's headers. The other headers here only
+// translate.
 #pragma once
 
 #include <vector>
@@ -27,7 +28,8 @@ std::vector<Description> infer(const OneopOperator& op, const Attributes& attrib
 
 // Checks the call and runs the CPU kernel on one core. The AI CPU offers no workspace, so this
 // allocates one. Returns 0, or 1 for a bad argument, or 2 for another failure, as a kernel must.
-uint32_t run(const char* name, std::vector<Value> attributes, const std::vector<OneopTensor>& inputs,
-             const std::vector<OneopTensor>& outputs, std::string& error);
+uint32_t run(const char* name, std::vector<Value> attributes,
+             const std::vector<OneopTensor>& inputs, const std::vector<OneopTensor>& outputs,
+             std::string& error);
 
 }  // namespace oneop::hosts::ascend

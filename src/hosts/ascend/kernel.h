@@ -11,7 +11,8 @@ namespace oneop::hosts::ascend {
 inline OneopTensor view_of(aicpu::Tensor* tensor) {
   if (tensor == nullptr || tensor->GetTensorShape() == nullptr) return absent_tensor();
   const std::vector<int64_t> shape = tensor->GetTensorShape()->GetDimSizes();
-  return make_tensor(tensor->GetData(), to_table(tensor->GetDataType()), static_cast<int64_t>(shape.size()), shape.data());
+  return make_tensor(tensor->GetData(), to_table(tensor->GetDataType()),
+                     static_cast<int64_t>(shape.size()), shape.data());
 }
 
 inline Value value_of(const OneopAttribute& declared, aicpu::AttrValue* given) {
@@ -41,8 +42,10 @@ inline uint32_t compute(const char* name, aicpu::CpuKernelContext& context) {
     for (int i = 0; i < op.attribute_count; ++i) {
       attributes.push_back(value_of(op.attributes[i], context.GetAttr(op.attributes[i].name)));
     }
-    for (uint32_t i = 0; i < context.GetInputsSize(); ++i) inputs.push_back(view_of(context.Input(i)));
-    for (uint32_t i = 0; i < context.GetOutputsSize(); ++i) outputs.push_back(view_of(context.Output(i)));
+    for (uint32_t i = 0; i < context.GetInputsSize(); ++i)
+      inputs.push_back(view_of(context.Input(i)));
+    for (uint32_t i = 0; i < context.GetOutputsSize(); ++i)
+      outputs.push_back(view_of(context.Output(i)));
     status = run(name, std::move(attributes), inputs, outputs, error);
   } catch (const std::exception& problem) {
     error = problem.what();

@@ -18,7 +18,8 @@ inline domi::Status parse_node(const char* name, const ge::Operator& source, ge:
     ge::AscendString words;
     if (source.GetAttr("attribute", words) != ge::GRAPH_SUCCESS) return domi::SUCCESS;
     std::map<std::string, nlohmann::json> given;
-    for (const auto& item : nlohmann::json::parse(words.GetString()).value("attribute", nlohmann::json::array())) {
+    for (const auto& item :
+         nlohmann::json::parse(words.GetString()).value("attribute", nlohmann::json::array())) {
       given[item.at("name").get<std::string>()] = item;
     }
     for (int i = 0; i < op.attribute_count; ++i) {
@@ -34,7 +35,8 @@ inline domi::Status parse_node(const char* name, const ge::Operator& source, ge:
         default:
           // A single float arrives with six digits, so the exporter sends its bits beside it.
           if (given.count(text(key, "_bits")) == 0) {
-            throw std::invalid_argument(text(qualified_name(op), ": ", key, ": export with target=\"ascend\""));
+            throw std::invalid_argument(
+                text(qualified_name(op), ": ", key, ": export with target=\"ascend\""));
           }
           target.SetAttr(key, bit_cast<float>(given[text(key, "_bits")].value("i", int32_t{0})));
       }

@@ -11,7 +11,9 @@ namespace oneop::hosts::ascend {
 
 inline Value value_of(const OneopAttribute& declared, const ge::Operator& node) {
   Value value{static_cast<OneopKind>(declared.kind), {}, {}, {}};
-  const auto read = [&](auto& into) { return node.GetAttr(declared.name, into) == ge::GRAPH_SUCCESS; };
+  const auto read = [&](auto& into) {
+    return node.GetAttr(declared.name, into) == ge::GRAPH_SUCCESS;
+  };
   std::vector<int64_t> ints;
   ge::AscendString letters;
   bool flag = false;
@@ -44,7 +46,8 @@ inline ge::graphStatus infer_node(const char* name, ge::Operator& node) {
       ge::TensorDesc it = node.GetOutputDescByName(op.outputs[i].name);
       it.SetShape(ge::Shape(outputs[i].shape));
       it.SetDataType(static_cast<ge::DataType>(outputs[i].dtype));
-      if (node.UpdateOutputDesc(op.outputs[i].name, it) != ge::GRAPH_SUCCESS) return ge::GRAPH_FAILED;
+      if (node.UpdateOutputDesc(op.outputs[i].name, it) != ge::GRAPH_SUCCESS)
+        return ge::GRAPH_FAILED;
     }
     return ge::GRAPH_SUCCESS;
   } catch (const std::exception& problem) {

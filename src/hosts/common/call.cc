@@ -85,7 +85,8 @@ OneopTensor absent_tensor() { return {nullptr, 0, ONEOP_ABSENT, {}, {}}; }
 
 OneopShape shape_of(const OneopTensor& tensor) {
   OneopShape shape{tensor.dtype, tensor.rank, {}, -1, 0};
-  for (int axis = 0; axis < stored_axes(tensor); ++axis) shape.extents[axis].value = tensor.shape[axis];
+  for (int axis = 0; axis < stored_axes(tensor); ++axis)
+    shape.extents[axis].value = tensor.shape[axis];
   return shape;
 }
 
@@ -109,7 +110,8 @@ int32_t output_dtype(const OneopOperator& op, const OneopPort& output, const Att
     return input >= 0 ? inputs[input] : __builtin_ctz(output.dtypes);
   }
   const OneopValue& given = attributes.raw()[output.typed_by];
-  const OneopValue& value = given.kind == ONEOP_STRING ? given : op.attributes[output.typed_by].fallback;
+  const OneopValue& value =
+      given.kind == ONEOP_STRING ? given : op.attributes[output.typed_by].fallback;
   for (int32_t dtype = 1; dtype < 32 && value.text != nullptr; ++dtype) {
     if (std::strcmp(name_of(static_cast<DType>(dtype)), value.text) == 0) return dtype;
   }
@@ -119,7 +121,8 @@ int32_t output_dtype(const OneopOperator& op, const OneopPort& output, const Att
 int binding_input(const OneopOperator& op, const OneopPort& port) {
   for (int i = 0; i < op.input_count; ++i) {
     const OneopPort& input = op.inputs[i];
-    if (std::strcmp(input.variable, port.variable) == 0 && (input.flags & ONEOP_OPTIONAL) == 0) return i;
+    if (std::strcmp(input.variable, port.variable) == 0 && (input.flags & ONEOP_OPTIONAL) == 0)
+      return i;
   }
   return -1;
 }
@@ -134,14 +137,18 @@ std::vector<OneopShape> infer_shapes(const OneopOperator& op, const Attributes& 
 
 void Call::set_inputs(const std::vector<OneopTensor>& given) {
   if (given.size() > static_cast<size_t>(op.input_count)) {
-    throw std::invalid_argument(text(qualified_name(op), ": expected ", op.input_count, " inputs, got ", given.size()));
+    throw std::invalid_argument(
+        text(qualified_name(op), ": expected ", op.input_count, " inputs, got ", given.size()));
   }
-  std::fill(std::copy(given.begin(), given.end(), inputs), inputs + op.input_count, absent_tensor());
+  std::fill(std::copy(given.begin(), given.end(), inputs), inputs + op.input_count,
+            absent_tensor());
 }
 
-void Call::bind(const std::vector<OneopTensor>& given_inputs, const std::vector<OneopTensor>& given_outputs) {
+void Call::bind(const std::vector<OneopTensor>& given_inputs,
+                const std::vector<OneopTensor>& given_outputs) {
   if (given_outputs.size() != static_cast<size_t>(op.output_count)) {
-    throw std::invalid_argument(text(qualified_name(op), ": expected ", op.output_count, " outputs, got ", given_outputs.size()));
+    throw std::invalid_argument(text(qualified_name(op), ": expected ", op.output_count,
+                                     " outputs, got ", given_outputs.size()));
   }
   set_inputs(given_inputs);
   infer();
@@ -158,7 +165,8 @@ void Call::infer() {
     const OneopShape& shape = out[i];
     OneopTensor& output = outputs[i] = {nullptr, shape.dtype, shape.rank, {}, {}};
     for (int axis = 0; axis < shape.rank; ++axis) output.shape[axis] = shape.extents[axis].value;
-    const bool moves = shape.follows >= 0 && is_innermost(inputs[shape.follows], shape.channel_axis);
+    const bool moves =
+        shape.follows >= 0 && is_innermost(inputs[shape.follows], shape.channel_axis);
     set_strides(output, moves ? shape.channel_axis : -1);
   }
 }
@@ -168,10 +176,12 @@ void Call::adopt(int index, const OneopTensor& given) {
   if (given.dtype != output.dtype || given.rank != output.rank ||
       !std::equal(output.shape, output.shape + output.rank, given.shape)) {
     const auto spell = [&](const OneopTensor& it) {
-      return text(name_of(static_cast<DType>(it.dtype)), " ", Shape(shape_of(it), op.outputs[index].name, -1));
+      return text(name_of(static_cast<DType>(it.dtype)), " ",
+                  Shape(shape_of(it), op.outputs[index].name, -1));
     };
-    throw std::invalid_argument(text(qualified_name(op), ": ", op.outputs[index].name, ": expected ", spell(output),
-                                     ", but the model declares ", spell(given)));
+    throw std::invalid_argument(text(qualified_name(op), ": ", op.outputs[index].name,
+                                     ": expected ", spell(output), ", but the model declares ",
+                                     spell(given)));
   }
   output.data = given.data;
 }
@@ -179,7 +189,8 @@ void Call::adopt(int index, const OneopTensor& given) {
 int64_t Call::workspace(const OneopContext& context) const {
   int64_t bytes = 0;
   OneopError error;
-  check(library().workspace(&op, attributes.raw(), inputs, outputs, &context, &bytes, &error), error);
+  check(library().workspace(&op, attributes.raw(), inputs, outputs, &context, &bytes, &error),
+        error);
   return bytes;
 }
 

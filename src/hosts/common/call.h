@@ -73,7 +73,8 @@ struct Call {
   // Inputs left off the end are absent.
   void set_inputs(const std::vector<OneopTensor>& given);
   // set_inputs(), infer(), and adopt() for each output.
-  void bind(const std::vector<OneopTensor>& given_inputs, const std::vector<OneopTensor>& given_outputs);
+  void bind(const std::vector<OneopTensor>& given_inputs,
+            const std::vector<OneopTensor>& given_outputs);
 
   const OneopOperator& op;
   const Attributes& attributes;

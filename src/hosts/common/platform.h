@@ -12,6 +12,8 @@ namespace oneop::hosts {
 // A library that the process has loaded already, or null. This never loads one.
 inline void* find_loaded(const char* soname) { return dlopen(soname, RTLD_NOW | RTLD_NOLOAD); }
 
+inline void* whole_process() { return RTLD_DEFAULT; }
+
 template <class Function>
 bool find_symbol(void* library, const char* name, Function& function) {
   function = reinterpret_cast<Function>(dlsym(library, name));

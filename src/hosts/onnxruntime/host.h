@@ -22,7 +22,9 @@ struct CustomOp : OrtCustomOp {
   std::vector<int32_t> output_types;
 };
 
-inline const CustomOp& custom(const OrtCustomOp* base) { return *static_cast<const CustomOp*>(base); }
+inline const CustomOp& custom(const OrtCustomOp* base) {
+  return *static_cast<const CustomOp*>(base);
+}
 
 template <class T>
 using Owned = std::unique_ptr<T, void (*)(T*)>;
@@ -51,7 +53,8 @@ OrtStatus* guarded(const OrtApi& api, const Fn& fn) noexcept {
 }
 
 // kernel.cc
-OrtStatus* create_kernel(const OrtCustomOp* base, const OrtApi* api, const OrtKernelInfo* info, void** kernel);
+OrtStatus* create_kernel(const OrtCustomOp* base, const OrtApi* api, const OrtKernelInfo* info,
+                         void** kernel);
 OrtStatus* compute(void* kernel, OrtKernelContext* context);
 void destroy_kernel(void* kernel);
 

@@ -10,7 +10,8 @@ struct Kernel {
 };
 
 template <class T, class Getter>
-bool read_list(const OrtApi& api, Getter get, const OrtKernelInfo* info, const char* name, std::vector<T>& list) {
+bool read_list(const OrtApi& api, Getter get, const OrtKernelInfo* info, const char* name,
+               std::vector<T>& list) {
   size_t size = 0;
   if (!worked(api, get(info, name, nullptr, &size))) return false;
   list.resize(size);
@@ -19,15 +20,18 @@ bool read_list(const OrtApi& api, Getter get, const OrtKernelInfo* info, const c
 
 // Reads the attribute as whatever it is, so that the core can refuse a wrong type. An error from a
 // getter does not tell a wrong type from an absent attribute.
-Value read_attribute(const OrtApi& api, const OrtKernelInfo* info, const OneopAttribute& attribute) {
+Value read_attribute(const OrtApi& api, const OrtKernelInfo* info,
+                     const OneopAttribute& attribute) {
   const char* name = attribute.name;
   Value value;
   int64_t integer = 0;
   float real = 0;
   std::vector<char> letters;
   std::vector<int64_t> integers;
-  if (worked(api, api.KernelInfoGetAttribute_int64(info, name, &integer))) return {ONEOP_INT, {{integer, nullptr}}, {}, {}};
-  if (worked(api, api.KernelInfoGetAttribute_float(info, name, &real))) return {ONEOP_FLOAT, {}, {real}, {}};
+  if (worked(api, api.KernelInfoGetAttribute_int64(info, name, &integer)))
+    return {ONEOP_INT, {{integer, nullptr}}, {}, {}};
+  if (worked(api, api.KernelInfoGetAttribute_float(info, name, &real)))
+    return {ONEOP_FLOAT, {}, {real}, {}};
   if (read_list(api, api.KernelInfoGetAttribute_string, info, name, letters)) {
     return {ONEOP_STRING, {}, {}, std::string(letters.data(), letters.size() - 1)};  // less the NUL
   }
@@ -73,8 +77,9 @@ class Scratch {
     succeed(api, api.KernelContext_GetAllocator(context, memory, &allocator));
     allocator_.reset(allocator);
     // GetScratchBuffer ties the memory to the kernel's stream. On the CPU it crashes 1.20.
-    succeed(api, device == ONEOP_CUDA ? api.KernelContext_GetScratchBuffer(context, memory, bytes, &data_)
-                                      : api.AllocatorAlloc(allocator, bytes, &data_));
+    succeed(api, device == ONEOP_CUDA
+                     ? api.KernelContext_GetScratchBuffer(context, memory, bytes, &data_)
+                     : api.AllocatorAlloc(allocator, bytes, &data_));
     if (data_ == nullptr) throw std::bad_alloc();
   }
   Scratch(const Scratch&) = delete;
@@ -104,15 +109,21 @@ int32_t parallel_for(void* pool, int64_t count, void (*task)(void*, int64_t), vo
     static_cast<Task*>(it)->run(static_cast<Task*>(it)->data, static_cast<int64_t>(i));
   };
   const auto& [api, context] = *static_cast<Pool*>(pool);
-  return worked(api, api.KernelContext_ParallelFor(context, run, static_cast<size_t>(count), 0, &shared)) ? 0 : 1;
+  return worked(api,
+                api.KernelContext_ParallelFor(context, run, static_cast<size_t>(count), 0, &shared))
+             ? 0
+             : 1;
 }
 
 void allocate(const OrtApi& api, OrtKernelContext* context, Call& call, int index) {
   const OneopTensor& view = call.outputs[index];
-  const auto subject = [&] { return text(qualified_name(call.op), ": ", call.op.outputs[index].name); };
+  const auto subject = [&] {
+    return text(qualified_name(call.op), ": ", call.op.outputs[index].name);
+  };
   OrtValue* value = nullptr;
   if (!worked(api, api.KernelContext_GetOutput(context, index, view.shape, view.rank, &value))) {
-    throw std::runtime_error(text(subject(), ": out of memory for ", byte_count(view), " bytes, or the model declares another shape"));
+    throw std::runtime_error(text(subject(), ": out of memory for ", byte_count(view),
+                                  " bytes, or the model declares another shape"));
   }
   if (value == nullptr) throw std::invalid_argument(subject() + ": the node lacks this output");
   call.adopt(index, view_of(api, value));
@@ -127,7 +138,8 @@ void run(const Kernel& kernel, OrtKernelContext* ort_context) {
   Call call(op, kernel.attributes);
   for (int i = 0; i < op.input_count; ++i) {
     const OrtValue* value = nullptr;
-    if (static_cast<size_t>(i) < given) succeed(api, api.KernelContext_GetInput(ort_context, i, &value));
+    if (static_cast<size_t>(i) < given)
+      succeed(api, api.KernelContext_GetInput(ort_context, i, &value));
     call.inputs[i] = value == nullptr ? absent_tensor() : view_of(api, value);
   }
   call.infer();
@@ -135,7 +147,8 @@ void run(const Kernel& kernel, OrtKernelContext* ort_context) {
 
   Pool pool{api, ort_context};
   OneopContext context{device, -1, 0, nullptr, nullptr, &pool, parallel_for};
-  if (device == ONEOP_CUDA) succeed(api, api.KernelContext_GetGPUComputeStream(ort_context, &context.stream));
+  if (device == ONEOP_CUDA)
+    succeed(api, api.KernelContext_GetGPUComputeStream(ort_context, &context.stream));
   const Scratch scratch(api, ort_context, device, static_cast<size_t>(call.workspace(context)));
   context.workspace = scratch.data();
   call.run(context);
@@ -143,12 +156,14 @@ void run(const Kernel& kernel, OrtKernelContext* ort_context) {
 
 }  // namespace
 
-OrtStatus* create_kernel(const OrtCustomOp* base, const OrtApi* api, const OrtKernelInfo* info, void** kernel) {
+OrtStatus* create_kernel(const OrtCustomOp* base, const OrtApi* api, const OrtKernelInfo* info,
+                         void** kernel) {
   return guarded(*api, [&] {
     const OneopOperator& op = *custom(base).op;
     std::vector<Value> values;
     values.reserve(static_cast<size_t>(op.attribute_count));
-    for (int i = 0; i < op.attribute_count; ++i) values.push_back(read_attribute(*api, info, op.attributes[i]));
+    for (int i = 0; i < op.attribute_count; ++i)
+      values.push_back(read_attribute(*api, info, op.attributes[i]));
     Attributes attributes(std::move(values));
     try {
       attributes.validate(op);

@@ -28,7 +28,8 @@ OrtCustomOp callbacks(const OneopOperator& op) {
     return static_cast<ONNXTensorElementDataType>(custom(self).output_types[i]);
   };
   it.GetInputCharacteristic = [](const OrtCustomOp* self, size_t i) {
-    return (custom(self).op->inputs[i].flags & ONEOP_OPTIONAL) != 0 ? INPUT_OUTPUT_OPTIONAL : INPUT_OUTPUT_REQUIRED;
+    return (custom(self).op->inputs[i].flags & ONEOP_OPTIONAL) != 0 ? INPUT_OUTPUT_OPTIONAL
+                                                                    : INPUT_OUTPUT_REQUIRED;
   };
   it.GetOutputCharacteristic = [](const OrtCustomOp*, size_t) { return INPUT_OUTPUT_REQUIRED; };
   it.GetInputMemoryType = [](const OrtCustomOp*, size_t) { return OrtMemTypeDefault; };
@@ -37,8 +38,9 @@ OrtCustomOp callbacks(const OneopOperator& op) {
   it.KernelDestroy = destroy_kernel;
   // Before it calls a shape function, ONNX Runtime reads the type of every input, even of one that
   // the node skips with an empty name. So do without where we can; exported files carry the shapes.
-  const bool skips = std::any_of(op.inputs, op.inputs + op.input_count,
-                                 [](const OneopPort& port) { return (port.flags & ONEOP_OPTIONAL) != 0; });
+  const bool skips = std::any_of(op.inputs, op.inputs + op.input_count, [](const OneopPort& port) {
+    return (port.flags & ONEOP_OPTIONAL) != 0;
+  });
   if (!skips || has_chosen_dtype(op)) it.InferOutputShapeFn = infer_outputs;
   return it;
 }
@@ -55,7 +57,8 @@ void add_variants(CustomOp variant, int output, std::deque<CustomOp>& variants) 
   uint32_t dtypes = port.dtypes;
   if (input >= 0 && variant.input_types[input] != 0) {
     dtypes = 1U << variant.input_types[input];
-  } else if (input >= 0 && std::count(variant.input_types.begin(), variant.input_types.end(), 0) == op.input_count) {
+  } else if (input >= 0 && std::count(variant.input_types.begin(), variant.input_types.end(), 0) ==
+                               op.input_count) {
     dtypes = kEveryDtype;
   }
   for (int32_t dtype = 1; dtype < 32; ++dtype) {
@@ -76,7 +79,8 @@ struct Domain {
       for (const OneopDevice device : {ONEOP_CPU, ONEOP_CUDA}) {
         if ((op->devices >> device & 1U) == 0) continue;
         add_variants({callbacks(*op), &api, op, device, std::vector<int32_t>(op->input_count),
-                      std::vector<int32_t>(op->output_count)}, 0, variants);
+                      std::vector<int32_t>(op->output_count)},
+                     0, variants);
       }
     }
     succeed(api, api.CreateCustomOpDomain(library().name, &handle));
@@ -95,13 +99,14 @@ OrtCustomOpDomain* domain_for(const OrtApi& api) {
 }  // namespace oneop::hosts::onnxruntime
 
 // NOLINTNEXTLINE(readability-identifier-naming): ONNX Runtime looks for this name.
-extern "C" ONEOP_EXPORT OrtStatus* RegisterCustomOps(OrtSessionOptions* options, const OrtApiBase* base) {
+extern "C" ONEOP_EXPORT OrtStatus* RegisterCustomOps(OrtSessionOptions* options,
+                                                     const OrtApiBase* base) {
   using namespace oneop::hosts::onnxruntime;
   const OrtApi* api = base->GetApi(kApiVersion);
   return guarded(*base->GetApi(1), [&] {
     if (api == nullptr) {
-      throw std::runtime_error(oneop::text("oneop needs ONNX Runtime 1.", kApiVersion, " or later, got ",
-                                           base->GetVersionString()));
+      throw std::runtime_error(oneop::text("oneop needs ONNX Runtime 1.", kApiVersion,
+                                           " or later, got ", base->GetVersionString()));
     }
     succeed(*api, api->AddCustomOpDomain(options, domain_for(*api)));
   });

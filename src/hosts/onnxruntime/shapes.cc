@@ -10,8 +10,8 @@
 namespace oneop::hosts::onnxruntime {
 namespace {
 
-// A symbolic extent is a name. ONNX Runtime takes equal names for equal extents, so an expression is
-// named by its own text, and an anonymous extent gets a name never used before.
+// A symbolic extent is a name. ONNX Runtime takes equal names for equal extents, so an expression
+// is named by its own text, and an anonymous extent gets a name never used before.
 class Names : OneopAlgebra {
  public:
   Names() : OneopAlgebra{combine} {}
@@ -28,13 +28,17 @@ class Names : OneopAlgebra {
   }
 
  private:
-  static int32_t combine(const OneopAlgebra* base, int32_t operation, const OneopExtent* a, const OneopExtent* b,
-                         const char* /*violation*/, OneopExtent* result) {
-    static constexpr const char* kFunctions[] = {"add", "sub", "mul", "floordiv", "ceildiv", "min", "max", "broadcast"};
+  static int32_t combine(const OneopAlgebra* base, int32_t operation, const OneopExtent* a,
+                         const OneopExtent* b, const char* /*violation*/, OneopExtent* result) {
+    static constexpr const char* kFunctions[] = {"add",     "sub", "mul", "floordiv",
+                                                 "ceildiv", "min", "max", "broadcast"};
     if (operation > ONEOP_BROADCAST) return 0;  // the kernel checks requirements
     const auto& self = *static_cast<const Names*>(base);
-    const auto spell = [&](const OneopExtent* it) { return it->algebra == nullptr ? text(it->value) : self.name(*it); };
-    if (operation == ONEOP_BROADCAST && (a->algebra == nullptr || b->algebra == nullptr || spell(a) == spell(b))) {
+    const auto spell = [&](const OneopExtent* it) {
+      return it->algebra == nullptr ? text(it->value) : self.name(*it);
+    };
+    if (operation == ONEOP_BROADCAST &&
+        (a->algebra == nullptr || b->algebra == nullptr || spell(a) == spell(b))) {
       *result = a->algebra == nullptr ? *a : *b;
     } else {
       *result = self.named(text(kFunctions[operation], "(", spell(a), ",", spell(b), ")"));
@@ -56,24 +60,29 @@ std::vector<T> read_items(const OrtApi& api, const OrtOpAttr* attribute, OrtOpAt
   return items;
 }
 
-Value read_attribute(const OrtApi& api, const OrtShapeInferContext* context, const OneopAttribute& declared) {
+Value read_attribute(const OrtApi& api, const OrtShapeInferContext* context,
+                     const OneopAttribute& declared) {
   Value value;
   const OrtOpAttr* attribute = nullptr;
-  if (!worked(api, api.ShapeInferContext_GetAttribute(context, declared.name, &attribute))) return value;
+  if (!worked(api, api.ShapeInferContext_GetAttribute(context, declared.name, &attribute)))
+    return value;
   value.kind = static_cast<OneopKind>(declared.kind);
   if (value.kind == ONEOP_STRING) {
     const std::vector<char> letters = read_items<char>(api, attribute, ORT_OP_ATTR_STRING);
     value.text.assign(letters.begin(), std::find(letters.begin(), letters.end(), '\0'));
   } else if (value.kind == ONEOP_FLOAT || value.kind == ONEOP_FLOATS) {
-    value.floats = read_items<float>(api, attribute, value.kind == ONEOP_FLOAT ? ORT_OP_ATTR_FLOAT : ORT_OP_ATTR_FLOATS);
+    value.floats = read_items<float>(
+        api, attribute, value.kind == ONEOP_FLOAT ? ORT_OP_ATTR_FLOAT : ORT_OP_ATTR_FLOATS);
   } else {
     const OrtOpAttrType type = value.kind == ONEOP_INTS ? ORT_OP_ATTR_INTS : ORT_OP_ATTR_INT;
-    for (const int64_t item : read_items<int64_t>(api, attribute, type)) value.ints.push_back({item, nullptr});
+    for (const int64_t item : read_items<int64_t>(api, attribute, type))
+      value.ints.push_back({item, nullptr});
   }
   return value;
 }
 
-OneopShape read_input(const OrtApi& api, const OrtShapeInferContext* context, size_t index, const Names& names) {
+OneopShape read_input(const OrtApi& api, const OrtShapeInferContext* context, size_t index,
+                      const Names& names) {
   OrtTensorTypeAndShapeInfo* info = nullptr;  // the context owns it
   succeed(api, api.ShapeInferContext_GetInputTypeShape(context, index, &info));
   ONNXTensorElementDataType dtype{};
@@ -87,14 +96,15 @@ OneopShape read_input(const OrtApi& api, const OrtShapeInferContext* context, si
   succeed(api, api.GetSymbolicDimensions(info, labels, rank));
   OneopShape shape{dtype, static_cast<int32_t>(rank), {}, -1, 0};
   for (size_t axis = 0; axis < rank; ++axis) {
-    shape.extents[axis] = extents[axis] >= 0 ? OneopExtent{extents[axis], nullptr}
-                                             : names.named(labels[axis] == nullptr ? "" : labels[axis]);
+    shape.extents[axis] = extents[axis] >= 0
+                              ? OneopExtent{extents[axis], nullptr}
+                              : names.named(labels[axis] == nullptr ? "" : labels[axis]);
   }
   return shape;
 }
 
-void write_output(const OrtApi& api, const OrtShapeInferContext* context, size_t index, const OneopShape& shape,
-                  const Names& names) {
+void write_output(const OrtApi& api, const OrtShapeInferContext* context, size_t index,
+                  const OneopShape& shape, const Names& names) {
   OrtTensorTypeAndShapeInfo* info = nullptr;
   succeed(api, api.CreateTensorTypeAndShapeInfo(&info));
   const Owned<OrtTensorTypeAndShapeInfo> owned(info, api.ReleaseTensorTypeAndShapeInfo);
@@ -111,51 +121,59 @@ void write_output(const OrtApi& api, const OrtShapeInferContext* context, size_t
 }
 
 // An input of unknown rank is reported with rank 0, and an output's dtype cannot be set without a
-// shape. So try every rank for those inputs, and keep the outputs' ranks if all tries agree on them.
-std::vector<OneopShape> search_ranks(const OneopOperator& op, const Attributes& attributes, const Names& names, std::vector<OneopShape> inputs) {
-    std::vector<OneopShape*> unknown;
-    int tries = 1;
-    for (OneopShape& input : inputs) {
-      if (input.rank != 0) continue;
-      if (unknown.size() == 4) return {};
-      unknown.push_back(&input);
-      tries *= ONEOP_MAX_RANK + 1;
-      for (OneopExtent& extent : input.extents) extent = names.named("");
+// shape. So try every rank for those inputs, and keep the outputs' ranks if all tries agree on
+// them.
+std::vector<OneopShape> search_ranks(const OneopOperator& op, const Attributes& attributes,
+                                     const Names& names, std::vector<OneopShape> inputs) {
+  std::vector<OneopShape*> unknown;
+  int tries = 1;
+  for (OneopShape& input : inputs) {
+    if (input.rank != 0) continue;
+    if (unknown.size() == 4) return {};
+    unknown.push_back(&input);
+    tries *= ONEOP_MAX_RANK + 1;
+    for (OneopExtent& extent : input.extents) extent = names.named("");
+  }
+  std::vector<OneopShape> agreed;
+  std::vector<OneopShape> outputs(op.output_count);
+  for (int attempt = 0; attempt < tries; ++attempt) {
+    int digits = attempt;
+    for (OneopShape* input : unknown) {
+      input->rank = digits % (ONEOP_MAX_RANK + 1);
+      digits /= ONEOP_MAX_RANK + 1;
     }
-    std::vector<OneopShape> agreed;
-    std::vector<OneopShape> outputs(op.output_count);
-    for (int attempt = 0; attempt < tries; ++attempt) {
-      int digits = attempt;
-      for (OneopShape* input : unknown) {
-        input->rank = digits % (ONEOP_MAX_RANK + 1);
-        digits /= ONEOP_MAX_RANK + 1;
-      }
-      OneopError error;
-      if (library().infer(&op, attributes.raw(), inputs.data(), outputs.data(), &error) != ONEOP_OK) continue;
-      const auto same_rank = [](const OneopShape& a, const OneopShape& b) { return a.rank == b.rank; };
-      if (!std::equal(agreed.begin(), agreed.end(), outputs.begin(), same_rank)) return {};
-      agreed = outputs;
-    }
-    for (OneopShape& output : agreed) {
-      for (OneopExtent& extent : output.extents) extent = names.named("");
-    }
-    return agreed;
+    OneopError error;
+    if (library().infer(&op, attributes.raw(), inputs.data(), outputs.data(), &error) != ONEOP_OK)
+      continue;
+    const auto same_rank = [](const OneopShape& a, const OneopShape& b) {
+      return a.rank == b.rank;
+    };
+    if (!std::equal(agreed.begin(), agreed.end(), outputs.begin(), same_rank)) return {};
+    agreed = outputs;
+  }
+  for (OneopShape& output : agreed) {
+    for (OneopExtent& extent : output.extents) extent = names.named("");
+  }
+  return agreed;
 }
 
 void infer(const OrtApi& api, const OneopOperator& op, const OrtShapeInferContext* context) {
   std::vector<Value> values;
   values.reserve(static_cast<size_t>(op.attribute_count));
-  for (int i = 0; i < op.attribute_count; ++i) values.push_back(read_attribute(api, context, op.attributes[i]));
+  for (int i = 0; i < op.attribute_count; ++i)
+    values.push_back(read_attribute(api, context, op.attributes[i]));
   const Attributes attributes(std::move(values));
 
   const Names names;
   size_t given = 0;
   succeed(api, api.ShapeInferContext_GetInputCount(context, &given));
   std::vector<OneopShape> inputs(op.input_count, shape_of(absent_tensor()));
-  for (size_t i = 0; i < std::min(given, inputs.size()); ++i) inputs[i] = read_input(api, context, i, names);
+  for (size_t i = 0; i < std::min(given, inputs.size()); ++i)
+    inputs[i] = read_input(api, context, i, names);
 
   std::vector<OneopShape> outputs;
-  if (std::all_of(inputs.begin(), inputs.end(), [](const OneopShape& it) { return it.rank != 0; })) {
+  if (std::all_of(inputs.begin(), inputs.end(),
+                  [](const OneopShape& it) { return it.rank != 0; })) {
     outputs = infer_shapes(op, attributes, inputs);
   } else if (has_chosen_dtype(op)) {
     outputs = search_ranks(op, attributes, names, inputs);
@@ -166,12 +184,14 @@ void infer(const OrtApi& api, const OneopOperator& op, const OrtShapeInferContex
 }  // namespace
 
 bool has_chosen_dtype(const OneopOperator& op) {
-  return std::any_of(op.outputs, op.outputs + op.output_count, [](const OneopPort& it) { return it.typed_by >= 0; });
+  return std::any_of(op.outputs, op.outputs + op.output_count,
+                     [](const OneopPort& it) { return it.typed_by >= 0; });
 }
 
 OrtStatus* infer_outputs(const OrtCustomOp* base, OrtShapeInferContext* context) {
   const CustomOp& it = custom(base);
-  worked(*it.api, guarded(*it.api, [&] { infer(*it.api, *it.op, context); }));  // nobody else frees it
+  worked(*it.api,
+         guarded(*it.api, [&] { infer(*it.api, *it.op, context); }));  // nobody else frees it
   return nullptr;
 }
 

@@ -60,7 +60,8 @@ std::vector<Value> deserialize(const OneopOperator& op, std::string_view bytes) 
     const auto kind = reader.read<uint32_t>();
     const auto count = reader.read<uint32_t>();
     const bool scalar = kind < ONEOP_STRING;
-    if (kind == ONEOP_NONE || kind >= ONEOP_OTHER || (scalar && count != 1)) reader.fail("is damaged");
+    if (kind == ONEOP_NONE || kind >= ONEOP_OTHER || (scalar && count != 1))
+      reader.fail("is damaged");
     Value& value = values[position] = {static_cast<OneopKind>(kind), {}, {}, {}};
     if (kind == ONEOP_STRING) value.text = reader.take(count);
     for (uint32_t i = 0; i < count && kind != ONEOP_STRING; ++i) {
@@ -76,20 +77,27 @@ std::vector<Value> deserialize(const OneopOperator& op, std::string_view bytes) 
 
 // A field does not tell a scalar from a list of one, so the declaration decides.
 Value from_field(const OneopAttribute& attribute, const Field& field) {
-  const bool list = attribute.kind == ONEOP_INTS || attribute.kind == ONEOP_FLOATS || field.count != 1;
-  if (field.count < 0 || (field.count > 0 && field.data == nullptr)) return {ONEOP_OTHER, {}, {}, {}};
+  const bool list =
+      attribute.kind == ONEOP_INTS || attribute.kind == ONEOP_FLOATS || field.count != 1;
+  if (field.count < 0 || (field.count > 0 && field.data == nullptr))
+    return {ONEOP_OTHER, {}, {}, {}};
   Value value{list ? ONEOP_INTS : ONEOP_INT, {}, {}, {}};
   if (field.type == Field::Type::text) {
     const auto* letters = static_cast<const char*>(field.data);
-    return {ONEOP_STRING, {}, {}, std::string(letters, std::find(letters, letters + field.count, '\0'))};
+    return {ONEOP_STRING,
+            {},
+            {},
+            std::string(letters, std::find(letters, letters + field.count, '\0'))};
   }
   if (field.type == Field::Type::float32) {
     const auto* floats = static_cast<const float*>(field.data);
     return {list ? ONEOP_FLOATS : ONEOP_FLOAT, {}, {floats, floats + field.count}, {}};
   }
-  if (field.type != Field::Type::int32 && field.type != Field::Type::int64) return {ONEOP_OTHER, {}, {}, {}};
+  if (field.type != Field::Type::int32 && field.type != Field::Type::int64)
+    return {ONEOP_OTHER, {}, {}, {}};
   const DType dtype = field.type == Field::Type::int32 ? DType::int32 : DType::int64;
-  for (int64_t i = 0; i < field.count; ++i) value.ints.push_back({load<int64_t>(field.data, dtype, i), nullptr});
+  for (int64_t i = 0; i < field.count; ++i)
+    value.ints.push_back({load<int64_t>(field.data, dtype, i), nullptr});
   return value;
 }
 
@@ -99,7 +107,8 @@ std::vector<Value> from_fields(const OneopOperator& op, const std::vector<Field>
     if (field.name == nullptr) continue;
     if (std::strcmp(field.name, kStateField) == 0) {
       const bool whole = field.data != nullptr && field.count > 0;
-      return deserialize(op, {static_cast<const char*>(field.data), whole ? static_cast<size_t>(field.count) : 0});
+      return deserialize(
+          op, {static_cast<const char*>(field.data), whole ? static_cast<size_t>(field.count) : 0});
     }
     const int position = position_of(op, field.name);
     if (position >= 0) values[position] = from_field(op.attributes[position], field);
@@ -107,15 +116,19 @@ std::vector<Value> from_fields(const OneopOperator& op, const std::vector<Field>
   return values;
 }
 
-OneopContext on_stream(void* workspace, void* stream) { return {ONEOP_CUDA, -1, 0, stream, workspace, nullptr, nullptr}; }
+OneopContext on_stream(void* workspace, void* stream) {
+  return {ONEOP_CUDA, -1, 0, stream, workspace, nullptr, nullptr};
+}
 
 }  // namespace
 
 bool is_plugin_dtype(int32_t dtype) {
-  return Types<float, Half, BFloat16, int32_t, int64_t>::visit(static_cast<DType>(dtype), [](auto /*zero*/) {});
+  return Types<float, Half, BFloat16, int32_t, int64_t>::visit(static_cast<DType>(dtype),
+                                                               [](auto /*zero*/) {});
 }
 
-Node::Node(const OneopOperator& op, const std::vector<Field>& fields) : op_(op), attributes_(from_fields(op, fields)) {
+Node::Node(const OneopOperator& op, const std::vector<Field>& fields)
+    : op_(op), attributes_(from_fields(op, fields)) {
   attributes_.validate(op);
 }
 
@@ -143,7 +156,8 @@ std::vector<int32_t> Node::output_dtypes(std::vector<int32_t> inputs) const {
   for (int i = 0; i < op_.output_count; ++i) {
     outputs[i] = output_dtype(op_, op_.outputs[i], attributes_, inputs.data());
     if (!is_plugin_dtype(outputs[i])) {
-      throw std::invalid_argument(text(qualified_name(op_), ": ", op_.outputs[i].name, ": a TensorRT plugin cannot give ",
+      throw std::invalid_argument(text(qualified_name(op_), ": ", op_.outputs[i].name,
+                                       ": a TensorRT plugin cannot give ",
                                        name_of(static_cast<DType>(outputs[i]))));
     }
   }
@@ -155,11 +169,13 @@ bool Node::supports(const std::vector<int32_t>& dtypes, int input_count) const {
   const int32_t dtype = dtypes.back();
   if (!is_plugin_dtype(dtype) || input_count > op_.input_count) return false;
   if (position >= input_count) {
-    return dtype == output_dtypes({dtypes.begin(), dtypes.begin() + input_count}).at(position - input_count);
+    return dtype ==
+           output_dtypes({dtypes.begin(), dtypes.begin() + input_count}).at(position - input_count);
   }
   const OneopPort& port = op_.inputs[position];
   for (int earlier = 0; earlier < position; ++earlier) {
-    if (std::strcmp(op_.inputs[earlier].variable, port.variable) == 0) return dtype == dtypes[earlier];
+    if (std::strcmp(op_.inputs[earlier].variable, port.variable) == 0)
+      return dtype == dtypes[earlier];
   }
   return (port.dtypes >> dtype & 1U) != 0;
 }
@@ -170,19 +186,21 @@ std::vector<OneopShape> Node::output_shapes(std::vector<OneopShape> inputs) cons
   return infer_shapes(op_, attributes_, inputs);
 }
 
-void Node::check(const std::vector<OneopTensor>& inputs, const std::vector<OneopTensor>& outputs) const {
+void Node::check(const std::vector<OneopTensor>& inputs,
+                 const std::vector<OneopTensor>& outputs) const {
   Call(op_, attributes_).bind(inputs, outputs);
 }
 
-int64_t Node::workspace(const std::vector<OneopTensor>& inputs, const std::vector<OneopTensor>& outputs) const {
+int64_t Node::workspace(const std::vector<OneopTensor>& inputs,
+                        const std::vector<OneopTensor>& outputs) const {
   Call call(op_, attributes_);
   call.set_inputs(inputs);
   for (int i = 0; i < op_.output_count; ++i) call.outputs[i] = outputs.at(i);
   return call.workspace(on_stream(nullptr, nullptr));
 }
 
-void Node::enqueue(const std::vector<OneopTensor>& inputs, const std::vector<OneopTensor>& outputs, void* workspace,
-                   void* stream) const {
+void Node::enqueue(const std::vector<OneopTensor>& inputs, const std::vector<OneopTensor>& outputs,
+                   void* workspace, void* stream) const {
   Call call(op_, attributes_);
   call.bind(inputs, outputs);
   call.run(on_stream(workspace, stream));

@@ -47,9 +47,10 @@ class Node {
 
   void check(const std::vector<OneopTensor>& inputs, const std::vector<OneopTensor>& outputs) const;
   // For the largest extents of a profile, which need not make a valid call together.
-  int64_t workspace(const std::vector<OneopTensor>& inputs, const std::vector<OneopTensor>& outputs) const;
-  void enqueue(const std::vector<OneopTensor>& inputs, const std::vector<OneopTensor>& outputs, void* workspace,
-               void* stream) const;
+  int64_t workspace(const std::vector<OneopTensor>& inputs,
+                    const std::vector<OneopTensor>& outputs) const;
+  void enqueue(const std::vector<OneopTensor>& inputs, const std::vector<OneopTensor>& outputs,
+               void* workspace, void* stream) const;
 
  private:
   const OneopOperator& op_;

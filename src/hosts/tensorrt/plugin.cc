@@ -1,7 +1,7 @@
 // The IPluginV3 host: translates between NVIDIA's interfaces and Node.
 //
-// It calls nothing in libnvinfer, and ignores the logger finder, whose virtual table differs between
-// TensorRT 10 and 11. So errors go to standard error.
+// It calls nothing in libnvinfer, and ignores the logger finder, whose virtual table differs
+// between TensorRT 10 and 11. So errors go to standard error.
 #include <NvInferRuntime.h>
 
 #include <algorithm>
@@ -15,8 +15,9 @@ namespace {
 namespace nv = nvinfer1;
 
 constexpr std::pair<nv::DataType, DType> kDtypes[] = {
-    {nv::DataType::kFLOAT, DType::float32}, {nv::DataType::kHALF, DType::float16}, {nv::DataType::kBF16, DType::bfloat16},
-    {nv::DataType::kINT32, DType::int32},   {nv::DataType::kINT64, DType::int64},  {nv::DataType::kINT8, DType::int8},
+    {nv::DataType::kFLOAT, DType::float32}, {nv::DataType::kHALF, DType::float16},
+    {nv::DataType::kBF16, DType::bfloat16}, {nv::DataType::kINT32, DType::int32},
+    {nv::DataType::kINT64, DType::int64},   {nv::DataType::kINT8, DType::int8},
     {nv::DataType::kUINT8, DType::uint8},   {nv::DataType::kBOOL, DType::boolean}};
 
 int32_t to_table(nv::DataType type) {
@@ -28,7 +29,8 @@ int32_t to_table(nv::DataType type) {
 
 nv::DataType from_table(int32_t dtype) {
   const auto matches = [&](const auto& pair) { return static_cast<int32_t>(pair.second) == dtype; };
-  return std::find_if(std::begin(kDtypes), std::end(kDtypes), matches)->first;  // Node vouches for it
+  return std::find_if(std::begin(kDtypes), std::end(kDtypes), matches)
+      ->first;  // Node vouches for it
 }
 
 Field::Type field_type(nv::PluginFieldType type) {
@@ -54,11 +56,13 @@ int32_t guarded(const Fn& fn) noexcept {
   }
 }
 
-std::vector<OneopTensor> views(const nv::PluginTensorDesc* descriptors, int count, const void* const* data = nullptr) {
+std::vector<OneopTensor> views(const nv::PluginTensorDesc* descriptors, int count,
+                               const void* const* data = nullptr) {
   std::vector<OneopTensor> tensors(count);
   for (int i = 0; i < count; ++i) {
     const nv::PluginTensorDesc& it = descriptors[i];
-    tensors[i] = make_tensor(data == nullptr ? nullptr : data[i], to_table(it.type), it.dims.nbDims, it.dims.d);
+    tensors[i] = make_tensor(data == nullptr ? nullptr : data[i], to_table(it.type), it.dims.nbDims,
+                             it.dims.d);
   }
   return tensors;
 }
@@ -83,22 +87,28 @@ class Expressions : OneopAlgebra {
   }
 
   const nv::IDimensionExpr* unwrap(const OneopExtent& extent) const {
-    return extent.algebra == nullptr ? builder_.constant(extent.value) : bit_cast<const nv::IDimensionExpr*>(extent.value);
+    return extent.algebra == nullptr ? builder_.constant(extent.value)
+                                     : bit_cast<const nv::IDimensionExpr*>(extent.value);
   }
 
  private:
   static int32_t combine(const OneopAlgebra* base, int32_t operation, const OneopExtent* first,
-                         const OneopExtent* second, const char* /*violation*/, OneopExtent* result) {
+                         const OneopExtent* second, const char* /*violation*/,
+                         OneopExtent* result) {
     using Op = nv::DimensionOperation;
-    static constexpr Op kOperations[] = {Op::kSUM, Op::kSUB, Op::kPROD, Op::kFLOOR_DIV, Op::kCEIL_DIV, Op::kMIN, Op::kMAX};
+    static constexpr Op kOperations[] = {Op::kSUM,      Op::kSUB, Op::kPROD, Op::kFLOOR_DIV,
+                                         Op::kCEIL_DIV, Op::kMIN, Op::kMAX};
     if (operation > ONEOP_BROADCAST) return 0;
     const auto& self = *static_cast<const Expressions*>(base);
-    const auto apply = [&](Op op, const auto* x, const auto* y) { return self.builder_.operation(op, *x, *y); };
+    const auto apply = [&](Op op, const auto* x, const auto* y) {
+      return self.builder_.operation(op, *x, *y);
+    };
     const nv::IDimensionExpr* a = self.unwrap(*first);
     const nv::IDimensionExpr* b = self.unwrap(*second);
     if (operation == ONEOP_BROADCAST) {  // a + (a == 1) * (b - 1), which max() is not when b is 0
       const nv::IDimensionExpr* one = self.builder_.constant(1);
-      *result = self.wrap(apply(Op::kSUM, a, apply(Op::kPROD, apply(Op::kEQUAL, a, one), apply(Op::kSUB, b, one))));
+      *result = self.wrap(
+          apply(Op::kSUM, a, apply(Op::kPROD, apply(Op::kEQUAL, a, one), apply(Op::kSUB, b, one))));
     } else {
       *result = self.wrap(apply(kOperations[operation], a, b));
     }
@@ -108,18 +118,23 @@ class Expressions : OneopAlgebra {
   nv::IExprBuilder& builder_;
 };
 
-class Plugin : public nv::IPluginV3, public nv::IPluginV3OneCore, public nv::IPluginV3OneBuild, public nv::IPluginV3OneRuntime {
+class Plugin : public nv::IPluginV3,
+               public nv::IPluginV3OneCore,
+               public nv::IPluginV3OneBuild,
+               public nv::IPluginV3OneRuntime {
  public:
   Plugin(const Node& node, int input_count)
       : node_(node),
         input_count_(input_count),
         state_(node.serialize()),
-        field_(kStateField, state_.data(), nv::PluginFieldType::kUNKNOWN, static_cast<int32_t>(state_.size())),
+        field_(kStateField, state_.data(), nv::PluginFieldType::kUNKNOWN,
+               static_cast<int32_t>(state_.size())),
         fields_{1, &field_} {}
 
   nv::IPluginCapability* getCapabilityInterface(nv::PluginCapabilityType type) noexcept override {
     if (type == nv::PluginCapabilityType::kBUILD) return static_cast<nv::IPluginV3OneBuild*>(this);
-    if (type == nv::PluginCapabilityType::kRUNTIME) return static_cast<nv::IPluginV3OneRuntime*>(this);
+    if (type == nv::PluginCapabilityType::kRUNTIME)
+      return static_cast<nv::IPluginV3OneRuntime*>(this);
     return static_cast<nv::IPluginV3OneCore*>(this);
   }
 
@@ -135,12 +150,14 @@ class Plugin : public nv::IPluginV3, public nv::IPluginV3OneCore, public nv::IPl
   int32_t getNbOutputs() const noexcept override { return node_.op().output_count; }
 
   int32_t configurePlugin(const nv::DynamicPluginTensorDesc* /*in*/, int32_t inputs,
-                          const nv::DynamicPluginTensorDesc* /*out*/, int32_t /*outputs*/) noexcept override {
+                          const nv::DynamicPluginTensorDesc* /*out*/,
+                          int32_t /*outputs*/) noexcept override {
     input_count_ = inputs;
     return 0;
   }
 
-  int32_t getOutputDataTypes(nv::DataType* out, int32_t outputs, const nv::DataType* in, int32_t inputs) const noexcept override {
+  int32_t getOutputDataTypes(nv::DataType* out, int32_t outputs, const nv::DataType* in,
+                             int32_t inputs) const noexcept override {
     return guarded([&] {
       std::vector<int32_t> dtypes(inputs);
       std::transform(in, in + inputs, dtypes.begin(), to_table);
@@ -149,54 +166,65 @@ class Plugin : public nv::IPluginV3, public nv::IPluginV3OneCore, public nv::IPl
     });
   }
 
-  int32_t getOutputShapes(const nv::DimsExprs* in, int32_t inputs, const nv::DimsExprs* /*shape_inputs*/,
-                          int32_t /*shape_input_count*/, nv::DimsExprs* out, int32_t outputs,
+  int32_t getOutputShapes(const nv::DimsExprs* in, int32_t inputs,
+                          const nv::DimsExprs* /*shape_inputs*/, int32_t /*shape_input_count*/,
+                          nv::DimsExprs* out, int32_t outputs,
                           nv::IExprBuilder& builder) noexcept override {
     return guarded([&] {
       const Expressions algebra(builder);
       std::vector<OneopShape> shapes(inputs);
       for (int i = 0; i < inputs; ++i) {
         shapes[i].rank = in[i].nbDims;
-        for (int axis = 0; axis < in[i].nbDims; ++axis) shapes[i].extents[axis] = algebra.wrap(in[i].d[axis]);
+        for (int axis = 0; axis < in[i].nbDims; ++axis)
+          shapes[i].extents[axis] = algebra.wrap(in[i].d[axis]);
       }
       shapes = node_.output_shapes(shapes);
       for (int i = 0; i < outputs; ++i) {
         out[i].nbDims = shapes.at(i).rank;
-        for (int axis = 0; axis < out[i].nbDims; ++axis) out[i].d[axis] = algebra.unwrap(shapes[i].extents[axis]);
+        for (int axis = 0; axis < out[i].nbDims; ++axis)
+          out[i].d[axis] = algebra.unwrap(shapes[i].extents[axis]);
       }
     });
   }
 
-  bool supportsFormatCombination(int32_t position, const nv::DynamicPluginTensorDesc* all, int32_t inputs,
-                                 int32_t /*outputs*/) noexcept override {
+  bool supportsFormatCombination(int32_t position, const nv::DynamicPluginTensorDesc* all,
+                                 int32_t inputs, int32_t /*outputs*/) noexcept override {
     bool supported = false;
     guarded([&] {
       std::vector<int32_t> dtypes(position + 1);
       for (int i = 0; i <= position; ++i) dtypes[i] = to_table(all[i].desc.type);
-      supported = all[position].desc.format == nv::TensorFormat::kLINEAR && node_.supports(dtypes, inputs);
+      supported =
+          all[position].desc.format == nv::TensorFormat::kLINEAR && node_.supports(dtypes, inputs);
     });
     return supported;
   }
 
-  size_t getWorkspaceSize(const nv::DynamicPluginTensorDesc* in, int32_t inputs, const nv::DynamicPluginTensorDesc* out,
+  size_t getWorkspaceSize(const nv::DynamicPluginTensorDesc* in, int32_t inputs,
+                          const nv::DynamicPluginTensorDesc* out,
                           int32_t outputs) const noexcept override {
     int64_t bytes = 0;
     guarded([&] { bytes = node_.workspace(largest(in, inputs), largest(out, outputs)); });
     return static_cast<size_t>(bytes);
   }
 
-  int32_t onShapeChange(const nv::PluginTensorDesc* in, int32_t inputs, const nv::PluginTensorDesc* out,
-                        int32_t outputs) noexcept override {
+  int32_t onShapeChange(const nv::PluginTensorDesc* in, int32_t inputs,
+                        const nv::PluginTensorDesc* out, int32_t outputs) noexcept override {
     input_count_ = inputs;
     return guarded([&] { node_.check(views(in, inputs), views(out, outputs)); });
   }
 
-  int32_t enqueue(const nv::PluginTensorDesc* in, const nv::PluginTensorDesc* out, const void* const* inputs,
-                  void* const* outputs, void* workspace, cudaStream_t stream) noexcept override {
-    return guarded([&] { node_.enqueue(views(in, input_count_, inputs), views(out, getNbOutputs(), outputs), workspace, stream); });
+  int32_t enqueue(const nv::PluginTensorDesc* in, const nv::PluginTensorDesc* out,
+                  const void* const* inputs, void* const* outputs, void* workspace,
+                  cudaStream_t stream) noexcept override {
+    return guarded([&] {
+      node_.enqueue(views(in, input_count_, inputs), views(out, getNbOutputs(), outputs), workspace,
+                    stream);
+    });
   }
 
-  nv::IPluginV3* attachToContext(nv::IPluginResourceContext* /*context*/) noexcept override { return clone(); }
+  nv::IPluginV3* attachToContext(nv::IPluginResourceContext* /*context*/) noexcept override {
+    return clone();
+  }
   const nv::PluginFieldCollection* getFieldsToSerialize() noexcept override { return &fields_; }
 
  private:

@@ -1,8 +1,8 @@
 // PyTorch's stable C interface, found in the running process so that nothing links to it.
 #include "api.h"
 
-#include <oneop/error.h>
 #include <oneop/dtype.h>
+#include <oneop/error.h>
 
 #include "../common/platform.h"
 
@@ -11,7 +11,8 @@ namespace {
 
 void* open(const char* soname) {
   void* handle = find_loaded(soname);
-  if (handle == nullptr) throw std::runtime_error(text("oneop: ", soname, " is not loaded: import torch first"));
+  if (handle == nullptr)
+    throw std::runtime_error(text("oneop: ", soname, " is not loaded: import torch first"));
   return handle;
 }
 
@@ -80,7 +81,8 @@ const CudaApi& cuda_api() {
 }
 
 void succeed(AOTITorchError status, const char* action) {
-  if (status != AOTI_TORCH_SUCCESS) throw std::runtime_error(text("oneop: PyTorch failed to ", action));
+  if (status != AOTI_TORCH_SUCCESS)
+    throw std::runtime_error(text("oneop: PyTorch failed to ", action));
 }
 
 }  // namespace oneop::hosts::torch

@@ -9,32 +9,32 @@
 #include <utility>
 #include <vector>
 
-#define ONEOP_TORCH_FUNCTIONS(X)     \
-  X(aoti_torch_copy_)                \
+#define ONEOP_TORCH_FUNCTIONS(X)      \
+  X(aoti_torch_copy_)                 \
   X(aoti_torch_delete_library_object) \
-  X(aoti_torch_delete_tensor_object) \
-  X(aoti_torch_device_type_cpu)      \
-  X(aoti_torch_device_type_cuda)     \
-  X(aoti_torch_empty_strided)        \
-  X(aoti_torch_get_device_index)     \
-  X(aoti_torch_get_device_type)      \
-  X(aoti_torch_get_dim)              \
-  X(aoti_torch_get_dtype)            \
-  X(aoti_torch_get_sizes)            \
-  X(aoti_torch_get_strides)          \
-  X(aoti_torch_is_defined)           \
-  X(aoti_torch_library_def)          \
-  X(aoti_torch_library_init_def)     \
-  X(aoti_torch_library_init_impl)    \
-  X(torch_delete_list)               \
-  X(torch_delete_string)             \
-  X(torch_get_const_data_ptr)        \
-  X(torch_get_num_threads)           \
-  X(torch_library_impl)              \
-  X(torch_list_get_item)             \
-  X(torch_list_size)                 \
-  X(torch_parallel_for)              \
-  X(torch_string_c_str)              \
+  X(aoti_torch_delete_tensor_object)  \
+  X(aoti_torch_device_type_cpu)       \
+  X(aoti_torch_device_type_cuda)      \
+  X(aoti_torch_empty_strided)         \
+  X(aoti_torch_get_device_index)      \
+  X(aoti_torch_get_device_type)       \
+  X(aoti_torch_get_dim)               \
+  X(aoti_torch_get_dtype)             \
+  X(aoti_torch_get_sizes)             \
+  X(aoti_torch_get_strides)           \
+  X(aoti_torch_is_defined)            \
+  X(aoti_torch_library_def)           \
+  X(aoti_torch_library_init_def)      \
+  X(aoti_torch_library_init_impl)     \
+  X(torch_delete_list)                \
+  X(torch_delete_string)              \
+  X(torch_get_const_data_ptr)         \
+  X(torch_get_num_threads)            \
+  X(torch_library_impl)               \
+  X(torch_list_get_item)              \
+  X(torch_list_size)                  \
+  X(torch_parallel_for)               \
+  X(torch_string_c_str)               \
   X(torch_string_length)
 
 #define ONEOP_TORCH_CUDA_FUNCTIONS(X) \

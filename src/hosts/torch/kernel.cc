@@ -78,8 +78,12 @@ struct Device {
 
   bool is_cpu() const { return type == api().aoti_torch_device_type_cpu(); }
   bool is_cuda() const { return type == api().aoti_torch_device_type_cuda(); }
-  bool same(const Device& other) const { return type == other.type && (is_cpu() || index == other.index); }
-  std::string name() const { return is_cpu() ? "cpu" : is_cuda() ? text("cuda:", index) : "another device"; }
+  bool same(const Device& other) const {
+    return type == other.type && (is_cpu() || index == other.index);
+  }
+  std::string name() const {
+    return is_cpu() ? "cpu" : is_cuda() ? text("cuda:", index) : "another device";
+  }
 };
 
 void* data_of(AtenTensorHandle tensor) {
@@ -94,17 +98,21 @@ OneopTensor view_of(AtenTensorHandle tensor) {
   int64_t* shape = nullptr;
   int64_t* strides = nullptr;
   succeed(api().aoti_torch_get_dtype(tensor, &dtype) | api().aoti_torch_get_dim(tensor, &rank) |
-              api().aoti_torch_get_sizes(tensor, &shape) | api().aoti_torch_get_strides(tensor, &strides),
+              api().aoti_torch_get_sizes(tensor, &shape) |
+              api().aoti_torch_get_strides(tensor, &strides),
           "describe a tensor");
   return make_tensor(data_of(tensor), api().to_table(dtype), rank, shape, strides);
 }
 
 // Gives `view` its data.
-OwnedTensor allocate(const OneopOperator& op, const char* name, OneopTensor& view, const Device& device) {
+OwnedTensor allocate(const OneopOperator& op, const char* name, OneopTensor& view,
+                     const Device& device) {
   AtenTensorHandle handle = nullptr;
-  if (api().aoti_torch_empty_strided(view.rank, view.shape, view.strides, api().from_table(view.dtype),
-                                     device.type, device.index, &handle) != AOTI_TORCH_SUCCESS) {
-    throw std::runtime_error(text(qualified_name(op), ": ", name, ": out of memory for ", byte_count(view), " bytes"));
+  if (api().aoti_torch_empty_strided(view.rank, view.shape, view.strides,
+                                     api().from_table(view.dtype), device.type, device.index,
+                                     &handle) != AOTI_TORCH_SUCCESS) {
+    throw std::runtime_error(
+        text(qualified_name(op), ": ", name, ": out of memory for ", byte_count(view), " bytes"));
   }
   OwnedTensor tensor(handle);
   view.data = data_of(handle);
@@ -137,7 +145,8 @@ void view_inputs(Call& call, OwnedTensor* inputs, const Device& device) {
     if (defined && !Device(inputs[i].get()).same(device)) {
       throw std::invalid_argument(text(qualified_name(call.op), ": ", call.op.inputs[i].name,
                                        ": expected a tensor on ", device.name(), " like ",
-                                       call.op.inputs[0].name, ", got ", Device(inputs[i].get()).name()));
+                                       call.op.inputs[0].name, ", got ",
+                                       Device(inputs[i].get()).name()));
     }
     call.inputs[i] = defined ? view_of(inputs[i].get()) : absent_tensor();
   }
@@ -180,14 +189,16 @@ void run_boxed(const OneopOperator& op, StableIValue* stack) {
   const Device device(inputs[0].get());
   uint32_t threads = 1;
   succeed(api().torch_get_num_threads(&threads), "count its threads");
-  OneopContext context{ONEOP_CPU, -1, api().deterministic() ? 1 : 0,
-                       nullptr, nullptr, &threads, threads > 1 ? parallel_for : nullptr};
+  OneopContext context{ONEOP_CPU, -1,       api().deterministic() ? 1 : 0,       nullptr,
+                       nullptr,   &threads, threads > 1 ? parallel_for : nullptr};
   Owned<CUDAGuardHandle> guard;
   if (device.is_cuda()) {
     CUDAGuardHandle handle = nullptr;
-    succeed(cuda_api().aoti_torch_create_cuda_guard(device.index, &handle), "select the CUDA device");
+    succeed(cuda_api().aoti_torch_create_cuda_guard(device.index, &handle),
+            "select the CUDA device");
     guard.reset(handle);
-    succeed(cuda_api().aoti_torch_get_current_cuda_stream(device.index, &context.stream), "find the CUDA stream");
+    succeed(cuda_api().aoti_torch_get_current_cuda_stream(device.index, &context.stream),
+            "find the CUDA stream");
     context.device = ONEOP_CUDA;
     context.device_index = device.index;
   }
@@ -197,7 +208,8 @@ void run_boxed(const OneopOperator& op, StableIValue* stack) {
   call.infer();
   make_contiguous(call, inputs, device);
   OwnedTensor outputs[ONEOP_MAX_TENSORS];
-  for (int i = 0; i < op.output_count; ++i) outputs[i] = allocate(op, op.outputs[i].name, call.outputs[i], device);
+  for (int i = 0; i < op.output_count; ++i)
+    outputs[i] = allocate(op, op.outputs[i].name, call.outputs[i], device);
   OwnedTensor workspace;  // PyTorch's CUDA allocator keeps it until the stream has passed this call
   if (const int64_t bytes = call.workspace(context)) {
     OneopTensor view = make_tensor(nullptr, static_cast<int32_t>(DType::uint8), 1, &bytes);

@@ -2,8 +2,10 @@
 #include <array>
 #include <cmath>
 #include <cstdio>
+#include <cstring>
 
 #include "../common/call.h"
+#include "../common/platform.h"
 #include "kernel.h"
 
 namespace oneop::hosts::torch {
@@ -36,7 +38,8 @@ std::string literal(const OneopValue& value) {
   const bool floats = value.kind == ONEOP_FLOAT || value.kind == ONEOP_FLOATS;
   std::string items;
   for (int64_t i = 0; i < value.count; ++i) {
-    items += text(i == 0 ? "" : ", ", floats ? float_literal(value.floats[i]) : text(value.ints[i].value));
+    items += text(i == 0 ? "" : ", ",
+                  floats ? float_literal(value.floats[i]) : text(value.ints[i].value));
   }
   return value.kind == ONEOP_INTS || value.kind == ONEOP_FLOATS ? "[" + items + "]" : items;
 }
@@ -45,8 +48,8 @@ std::string parameter(const OneopAttribute& attribute) {
   const std::string integer = (attribute.flags & ONEOP_SYMBOLIC) != 0 ? "SymInt" : "int";
   const std::string types[] = {"", integer, "float", "bool", "str", integer + "[]", "float[]"};
   const bool required = (attribute.flags & ONEOP_REQUIRED) != 0;
-  return text(types[attribute.kind], (attribute.flags & ONEOP_OPTIONAL) != 0 ? "? " : " ", attribute.name,
-              required ? "" : "=" + literal(attribute.fallback));
+  return text(types[attribute.kind], (attribute.flags & ONEOP_OPTIONAL) != 0 ? "? " : " ",
+              attribute.name, required ? "" : "=" + literal(attribute.fallback));
 }
 
 std::string schema(const OneopOperator& op) {
@@ -57,7 +60,8 @@ std::string schema(const OneopOperator& op) {
   }
   std::string words = text(op.name, "(");
   for (int i = 0; i < op.input_count; ++i) {
-    words += text(i == 0 ? "" : ", ", (op.inputs[i].flags & ONEOP_OPTIONAL) != 0 ? "Tensor? " : "Tensor ",
+    words += text(i == 0 ? "" : ", ",
+                  (op.inputs[i].flags & ONEOP_OPTIONAL) != 0 ? "Tensor? " : "Tensor ",
                   op.inputs[i].name, i < required ? "" : "=None");
   }
   for (int i = 0; i < op.attribute_count; ++i) words += ", " + parameter(op.attributes[i]);
@@ -71,11 +75,13 @@ void register_operators() {
   static constexpr auto kKernels = make_kernels(std::make_index_sequence<kMaxOperators>{});
   const OneopLibrary& table = library();
   if (static_cast<size_t>(table.operator_count) > kMaxOperators) {
-    throw std::runtime_error(text(table.name, ": a library holds at most ", kMaxOperators, " operators"));
+    throw std::runtime_error(
+        text(table.name, ": a library holds at most ", kMaxOperators, " operators"));
   }
-  const std::string taken = text("oneop: the name '", table.name,
-                                 "' is taken in PyTorch by another library. Rename this one, or start a "
-                                 "new process to load a rebuilt file");
+  const std::string taken =
+      text("oneop: the name '", table.name,
+           "' is taken in PyTorch by another library. Rename this one, or start a "
+           "new process to load a rebuilt file");
   TorchLibraryHandle handle = nullptr;
   if (api().aoti_torch_library_init_def(table.name, "oneop", 0, &handle) != AOTI_TORCH_SUCCESS) {
     throw std::runtime_error(taken);
@@ -84,24 +90,46 @@ void register_operators() {
     const std::string words = schema(*table.operators[i]);
     if (api().aoti_torch_library_def(handle, words.c_str()) != AOTI_TORCH_SUCCESS) {
       api().aoti_torch_delete_library_object(handle);
-      throw std::runtime_error(text("oneop: PyTorch refused to define ", table.name, "::", words, ". Is that name taken?"));
+      throw std::runtime_error(text("oneop: PyTorch refused to define ", table.name, "::", words,
+                                    ". Is that name taken?"));
     }
   }
   for (const OneopDevice device : {ONEOP_CPU, ONEOP_CUDA}) {
-    succeed(api().aoti_torch_library_init_impl(table.name, device == ONEOP_CPU ? "CPU" : "CUDA", "oneop", 0, &handle),
+    succeed(api().aoti_torch_library_init_impl(table.name, device == ONEOP_CPU ? "CPU" : "CUDA",
+                                               "oneop", 0, &handle),
             "open the dispatcher");
     for (int i = 0; i < table.operator_count; ++i) {
       if ((table.operators[i]->devices >> device & 1U) == 0) continue;
-      succeed(api().torch_library_impl(handle, table.operators[i]->name, kKernels[i], TORCH_TARGET_VERSION),
+      succeed(api().torch_library_impl(handle, table.operators[i]->name, kKernels[i],
+                                       TORCH_TARGET_VERSION),
               "register a kernel");
     }
   }
 }
 
+// If another runtime loads this file before PyTorch is imported, torch.ops.load_library finds it
+// open already, and no constructor runs. But Python announces that call to its audit hooks.
+void watch_python() {
+  using Hook = int (*)(const char* event, void* arguments, void* data);
+  int (*initialized)() = nullptr;
+  int (*holds_lock)() = nullptr;
+  int (*add_hook)(Hook, void*) = nullptr;
+  if (!find_symbol(whole_process(), "Py_IsInitialized", initialized) || initialized() == 0 ||
+      !find_symbol(whole_process(), "PyGILState_Check", holds_lock) || holds_lock() == 0 ||
+      !find_symbol(whole_process(), "PySys_AddAuditHook", add_hook)) {
+    return;
+  }
+  const Hook hook = [](const char* event, void* /*arguments*/, void* /*data*/) {
+    if (std::strcmp(event, "ctypes.dlopen") == 0) oneop_register_torch();
+    return 0;
+  };
+  add_hook(hook, nullptr);
+}
+
 // The hosts are linked last, so the operators have all been registered when this runs. A load
 // cannot fail with a message, so the reason goes to standard error.
 __attribute__((constructor)) void register_on_load() {
-  if (!is_loaded()) return;
+  if (!is_loaded()) return watch_python();
   if (const char* problem = oneop_register_torch()) std::fprintf(stderr, "%s\n", problem);
 }
 

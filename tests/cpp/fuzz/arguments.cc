@@ -7,15 +7,19 @@ namespace oneop::test {
 namespace {
 
 int64_t extent(FuzzedDataProvider& data) {
-  return data.ConsumeIntegralInRange(0, 7) == 0 ? data.ConsumeIntegral<int64_t>() : data.ConsumeIntegralInRange(0, 6);
+  return data.ConsumeIntegralInRange(0, 7) == 0 ? data.ConsumeIntegral<int64_t>()
+                                                : data.ConsumeIntegralInRange(0, 6);
 }
 
 Value value_for(const OneopAttribute& attribute, FuzzedDataProvider& data) {
-  const int kinds[] = {ONEOP_NONE, attribute.kind, attribute.kind, data.ConsumeIntegralInRange<int>(0, ONEOP_OTHER)};
+  const int kinds[] = {ONEOP_NONE, attribute.kind, attribute.kind,
+                       data.ConsumeIntegralInRange<int>(0, ONEOP_OTHER)};
   Value value{static_cast<OneopKind>(data.PickValueInArray(kinds)), {}, {}, {}};
   if (value.kind == ONEOP_STRING) value.text = data.ConsumeRandomLengthString(80);
-  if (value.kind == ONEOP_NONE || value.kind == ONEOP_STRING || value.kind == ONEOP_OTHER) return value;
-  for (int count = value.kind > ONEOP_STRING ? data.ConsumeIntegralInRange(0, 4) : 1; count > 0; --count) {
+  if (value.kind == ONEOP_NONE || value.kind == ONEOP_STRING || value.kind == ONEOP_OTHER)
+    return value;
+  for (int count = value.kind > ONEOP_STRING ? data.ConsumeIntegralInRange(0, 4) : 1; count > 0;
+       --count) {
     if (value.kind == ONEOP_FLOAT || value.kind == ONEOP_FLOATS) {
       value.floats.push_back(bit_cast<float>(data.ConsumeIntegral<uint32_t>()));
     } else {
@@ -27,7 +31,8 @@ Value value_for(const OneopAttribute& attribute, FuzzedDataProvider& data) {
 
 void fuzz(FuzzedDataProvider data) {
   const OneopLibrary& table = hosts::library();
-  const OneopOperator& op = *table.operators[data.ConsumeIntegralInRange(0, table.operator_count - 1)];
+  const OneopOperator& op =
+      *table.operators[data.ConsumeIntegralInRange(0, table.operator_count - 1)];
   std::vector<Value> values(op.attribute_count);
   for (int i = 0; i < op.attribute_count; ++i) values[i] = value_for(op.attributes[i], data);
   const hosts::Attributes attributes(values);
@@ -36,7 +41,9 @@ void fuzz(FuzzedDataProvider data) {
     int64_t shape[10];
     const int rank = data.ConsumeIntegralInRange(-1, 10);
     for (int axis = 0; axis < rank; ++axis) shape[axis] = extent(data);
-    call.inputs[i] = rank < 0 ? hosts::absent_tensor() : hosts::make_tensor(nullptr, data.ConsumeIntegralInRange(-1, 33), rank, shape);
+    call.inputs[i] =
+        rank < 0 ? hosts::absent_tensor()
+                 : hosts::make_tensor(nullptr, data.ConsumeIntegralInRange(-1, 33), rank, shape);
   }
   try {
     call.infer();

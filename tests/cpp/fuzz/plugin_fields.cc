@@ -8,7 +8,8 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   if (size == 0) return 0;
   static const auto operators = forward_operators();
   const auto restore = [&](const void* bytes, size_t count) {
-    const tensorrt::Field field{tensorrt::kStateField, tensorrt::Field::Type::bytes, bytes, static_cast<int64_t>(count)};
+    const tensorrt::Field field{tensorrt::kStateField, tensorrt::Field::Type::bytes, bytes,
+                                static_cast<int64_t>(count)};
     return tensorrt::Node(*operators[data[0] % operators.size()], {field}).serialize();
   };
   std::string state;

@@ -1,7 +1,7 @@
 // Runs one operator through the vendor-free part of an Ascend project: driver NAME < call > outputs
 //
-// The call is text: each attribute as its kind, count and items, then each input as its Ascend dtype,
-// rank, extents and bytes. Each output is printed as a line of bytes.
+// The call is text: each attribute as its kind, count and items, then each input as its Ascend
+// dtype, rank, extents and bytes. Each output is printed as a line of bytes.
 #include <deque>
 #include <iostream>
 
@@ -34,7 +34,9 @@ int main(int /*argc*/, char** argv) try {
 
   std::deque<std::vector<uint8_t>> memory;
   const auto allocate = [&](const ascend::Description& it) {
-    OneopTensor tensor = oneop::hosts::make_tensor(nullptr, ascend::to_table(it.dtype), static_cast<int64_t>(it.shape.size()), it.shape.data());
+    OneopTensor tensor =
+        oneop::hosts::make_tensor(nullptr, ascend::to_table(it.dtype),
+                                  static_cast<int64_t>(it.shape.size()), it.shape.data());
     tensor.data = memory.emplace_back(oneop::hosts::byte_count(tensor)).data();
     return tensor;
   };
@@ -47,7 +49,8 @@ int main(int /*argc*/, char** argv) try {
     for (uint8_t& byte : memory.back()) byte = static_cast<uint8_t>(next<int>());
   }
   std::vector<OneopTensor> outputs;
-  for (const auto& it : ascend::infer(op, oneop::hosts::Attributes(values), descriptions)) outputs.push_back(allocate(it));
+  for (const auto& it : ascend::infer(op, oneop::hosts::Attributes(values), descriptions))
+    outputs.push_back(allocate(it));
 
   std::string error;
   if (ascend::run(argv[1], values, inputs, outputs, error) != 0) throw std::runtime_error(error);

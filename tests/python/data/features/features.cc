@@ -38,7 +38,8 @@ struct Pool {
     marks = {max(min(floor_div(x[0] + 3, 2) - 1, 5), 1)};
   }
   template <class T>
-  ONEOP_FN void at(const oneop::Index& i, In<T> x, In<T> shift, Out<T> y, Out<int32_t> /*marks*/) const {
+  ONEOP_FN void at(const oneop::Index& i, In<T> x, In<T> shift, Out<T> y,
+                   Out<int32_t> /*marks*/) const {
     using C = oneop::Compute<T>;
     y(i) = C(x(i[0] * step.value())) * scale.value_or(1) + (shift.present() ? C(shift(0)) : 0);
   }
@@ -76,15 +77,14 @@ ONEOP_REGISTER("total_backward", TotalBackward);
 // A whole-tensor kernel that takes some inputs and leaves the rest, and has no gradient at all.
 struct Which {
   using Types = oneop::Types<float>;
-  bool fail = false;
 
   static void declare(Signature<Which>& op) {
-    op.input("x").output("y").attribute("fail", &Which::fail).nondeterministic(ONEOP_CPU);
+    op.input("x").output("y").nondeterministic(ONEOP_CPU);
   }
   bool cpu(const Context& context, In<float> x, Out<float> y) const {
     if (x.rank != 1) return false;
     context.parallel_for(x.count(), 1, [&](int64_t i, int64_t /*end*/) {
-      if (fail) throw std::runtime_error("asked to fail");
+      if (std::isnan(x(i))) throw std::runtime_error("asked to fail");
       y(i) = 2;
     });
     return true;
