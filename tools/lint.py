@@ -49,6 +49,8 @@ def tidy(path: str) -> bool:
     if path.startswith("examples/libtorch"):
         system.insert(0, Path(torch.__file__).with_name("include"))
         flags.append("-std=c++20")
+    if path.startswith("tests/cpp/fuzz"):  # for libFuzzer's header
+        flags += [f"-idirafter{it}" for it in Path("/usr/lib").glob("llvm-*/lib/clang/*/include")]
     if path in NEEDS_TENSORRT:
         if "TENSORRT_ROOT" not in os.environ:
             print(f"clang-tidy skips {path}: needs TENSORRT_ROOT")

@@ -30,11 +30,11 @@ struct RmsNorm {
                    Out<float> scale) const {
     const int64_t length = x.size(-1);
     const T* in = x.data + x.offset(row);
-    float squares = 0;
+    double squares = 0;  // a float would drift over a long row
     for (int64_t i = 0; i < length; ++i)
       squares += float(in[i * x.stride(-1)]) * float(in[i * x.stride(-1)]);
     const float factor = scale(row) =
-        1 / oneop::sqrt(squares / float(oneop::max<int64_t>(length, 1)) + eps);
+        1 / oneop::sqrt(float(squares / double(oneop::max<int64_t>(length, 1))) + eps);
     T* out = y.data + y.offset(row);
     for (int64_t i = 0; i < length; ++i)
       out[i * y.stride(-1)] = float(in[i * x.stride(-1)]) * factor * weight(i);
@@ -76,9 +76,9 @@ struct RmsNormBackward {
         const auto upstream = of(grad_y, row);
         const auto in = of(x, row);
         const float factor = scale(row);
-        float dot = 0;
+        double dot = 0;
         for (int64_t i = 0; i < length; ++i) dot += upstream(i) * weight(i) * in(i);
-        const float pull = dot * factor * factor / float(length);
+        const float pull = float(dot) * factor * factor / float(length);
         for (int64_t i = 0; i < length; ++i)
           of(grad_x, row)(i) = factor * (upstream(i) * weight(i) - in(i) * pull);
       }

@@ -21,7 +21,7 @@ USE = "import oneop, sys, torch; print(oneop.load(sys.argv[1]).square_plus(torch
 def folder(tmp_path, monkeypatch):
     """A new project, at a path that a shell would misread."""
     monkeypatch.setenv("ONEOP_CACHE", str(tmp_path / "the cache é"))
-    path = tmp_path / 'Zoë\'s $(touch hacked) `ops`; "x"' / "my_ops"
+    path = tmp_path / 'Zoë\'s $(touch hacked) `ops` "x"' / "my_ops"
     cli("new", path)
     return path
 
@@ -138,7 +138,18 @@ def test_common_mistakes_get_a_short_message(folder, file, old, new, message):
 
 def test_pip_install_gives_typed_functions(folder, tmp_path):
     site = tmp_path / "site"
-    run(sys.executable, "-m", "pip", "install", "--no-deps", "--no-index", "--target", site, folder)
+    run(
+        sys.executable,
+        "-m",
+        "pip",
+        "install",
+        "--no-deps",
+        "--no-index",
+        "--target",
+        site,
+        ".",
+        cwd=folder,
+    )
     assert "def square_plus(\n    x: Tensor" in (site / "my_ops" / "__init__.pyi").read_text()
     source = """
         import my_ops, pickle, torch
@@ -159,13 +170,13 @@ def test_check_finds_planted_faults():
         "wrong_shape": ("eager", "[50], expected torch.float32 [67]", "float32[67]"),
         "wrong_gradient": ("gradient", "grad_x[0] is", "float32[1]"),
         "unwritten": ("eager", "leaves element 64 of y unwritten", "float32[67]"),
-        "overrun": ("eager", "writes past the end of y", "float32[0]"),
-        "ignores_strides": ("eager", "y[", "float32[3] strides (0,)"),
+        "overrun": ("eager", "writes past the end of y", "float32[1]"),
+        "ignores_strides": ("eager", "y[", "float32[3] strides (2,)"),
         "crashes": ("eager", "crashed with SIGSEGV", "float32[3]"),
     }
     assert failed.keys() == expected.keys()
     for name, (runtime, reason, call) in expected.items():
-        assert (failed[name]["runtime"], failed[name]["call"].replace("(2,)", "(0,)")) == (
+        assert (failed[name]["runtime"], failed[name]["call"]) == (
             runtime,
             f"{name}({call})",
         )

@@ -174,8 +174,8 @@ EVERYWHERE = {"eager", "compile", "torchscript", "onnxruntime"}
 @needs_torchscript
 @pytest.mark.xdist_group("libtorch")
 @pytest.mark.skipif(
-    not list(Path("/usr/include").glob("opencv*/opencv2/imgproc.hpp")),
-    reason="needs libopencv-imgproc-dev",
+    not list(Path("/usr/lib").glob("*/cmake/opencv*")),
+    reason="needs libopencv-dev",
 )
 def test_opencv_warp(run_model, tmp_path):
     library = cmake(EXAMPLES / "opencv_warp", tmp_path / "build") / "libwarp_perspective.so"

@@ -189,6 +189,7 @@ def test_compile_each_operator(name):
     counter = CompileCounterWithBackend("aot_eager")
     model = Call(getattr(ops, name), **arguments(name)[1])
     compiled = torch.compile(model, fullgraph=True, dynamic=True, backend=counter)
+    counts = []
     for batch in (7, 11):
         inputs = leaves(map(LAYOUTS["channels_last"], arguments(name, batch)[0]))
         results = [
@@ -196,7 +197,9 @@ def test_compile_each_operator(name):
             for it in (model, compiled)
         ]
         torch.testing.assert_close(*results)
-    assert counter.frame_count == 1
+        counts.append(counter.frame_count)
+    # The first call may compile twice, as PyTorch decides to treat a float attribute as constant.
+    assert counts[0] == counts[1] > 0
 
 
 def test_export_with_dynamic_sizes():

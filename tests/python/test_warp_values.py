@@ -255,8 +255,8 @@ def test_sweep_against_opencv(interpolation, border):
             for plane, value in zip(image, options["border_value"], strict=True)
         ]
         got = warp_perspective(image, matrix, size, **options)
-        if interpolation == "cubic" and border.startswith("reflect"):
-            # OpenCV's cubic reflects only once. The model's sweep covers greater distances.
+        if interpolation == "cubic" and border not in ("constant", "replicate"):
+            # OpenCV's cubic folds only once. The model's sweep covers greater distances.
             u, v = oracle.positions(matrix, size)
             height, width = image.shape[1:]
             near = (abs(u - width / 2) < 1.5 * width - 4) & (abs(v - height / 2) < 1.5 * height - 4)

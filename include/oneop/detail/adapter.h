@@ -11,6 +11,7 @@ namespace oneop::detail {
 struct Missing {};
 
 // find_NAME<Op, T>(0) gives &Op::NAME<T>, or &Op::NAME, or Missing.
+// NOLINTBEGIN(bugprone-macro-parentheses)
 #define ONEOP_FINDER(NAME)                                   \
   template <class Op, class T>                               \
   auto find_##NAME(int) -> decltype(&Op::template NAME<T>) { \
@@ -35,6 +36,7 @@ ONEOP_FINDER(run)
 ONEOP_FINDER(cpu)
 ONEOP_FINDER(cuda)
 #undef ONEOP_FINDER
+// NOLINTEND(bugprone-macro-parentheses)
 
 template <class Op, class = void>
 constexpr int inner_rank = 0;

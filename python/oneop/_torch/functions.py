@@ -42,7 +42,7 @@ def _floats(value: Any) -> Any:
 
 
 def _tensor(value: Any, first: Any) -> Any:
-    """Turns a NumPy array into a tensor beside `first`, and leaves the rest for PyTorch to judge."""
+    """Turns a NumPy array into a tensor beside `first`, and leaves the rest to PyTorch."""
     numpy = sys.modules.get("numpy")
     if numpy is None or not isinstance(value, numpy.ndarray):
         return value

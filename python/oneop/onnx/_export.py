@@ -181,11 +181,8 @@ def export(
     if path.is_dir() or not path.parent.is_dir():
         raise OneopError(f"{path}: expected a file name in a folder that exists")
     args = (args,) if isinstance(args, torch.Tensor) else tuple(args)
-    options = {
-        "opset_version": _OPSET,
-        "dynamo": True,
-        "external_data": False,
-    } | torch_export_options
+    options: dict[str, Any] = {"opset_version": _OPSET, "dynamo": True, "external_data": False}
+    options |= torch_export_options
     kwargs = options.get("kwargs") or {}
     names = None
     if not options["dynamo"]:  # that exporter drops unused inputs, so only names can match them up
