@@ -10,6 +10,9 @@ FUZZ_SECONDS ?= 600
 # Passed through the environment, so that a path stays text.
 export IMAGE CORNERS ONLY
 
+# Otherwise PyTorch's idle threads spin for milliseconds on the cores where a peer is being timed.
+demo bench: export GOMP_SPINCOUNT := 10000
+
 .PHONY: demo test test-cpp test-python test-sanitizers test-processors test-large test-install \
         test-compat test-gpu headers fuzz lint format bench install
 

@@ -10,9 +10,10 @@ import cv2
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from rows import Row, duration, side_by_side
+from rows import Row
 
 from oneop import ops
+from oneop._torch.timing import duration, side_by_side
 
 INTERPOLATIONS = {
     "linear": cv2.INTER_LINEAR,

@@ -48,7 +48,7 @@ TEST(Plugin, StateHasAFixedFormat) {
 }
 
 TEST(Plugin, DamagedStateIsRefused) {
-  for (const size_t length : {0, 3, 8, 20, 50, 85}) {
+  for (const size_t length : {0, 3, 8, 20, 50, 83}) {
     EXPECT_THROW(restored(version_1().substr(0, length)), std::invalid_argument) << length;
   }
   EXPECT_THROW(restored(version_1().replace(4, 1, "\2")), std::invalid_argument);

@@ -254,6 +254,13 @@ def test_one_file_for_any_number_of_crops(path, portable):
         torch.testing.assert_close(frames, expected[1], atol=int(portable), rtol=0)
 
 
+@pytest.mark.parametrize("portable", [False, True])
+def test_an_exported_program(path, portable):
+    x = torch.randn(2, 3)
+    oneop.onnx.export(torch.export.export(oneop.nn.NCReLU(), (x,)), (), path, portable=portable)
+    assert torch.equal(run_onnx(path, x)[0], ops.ncrelu(x))
+
+
 def test_a_failed_comparison_keeps_the_old_file(path):
     model = Call(lambda x: x + 1 if torch.onnx.is_in_onnx_export() else x)
     path.write_text("precious")

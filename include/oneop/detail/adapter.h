@@ -43,16 +43,17 @@ constexpr int inner_rank = 0;
 template <class Op>
 inline constexpr int inner_rank<Op, std::void_t<decltype(Op::kInnerRank)>> = Op::kInnerRank;
 
-template <class Op, class Result, class... Parameters>
-constexpr size_t arity(Result (Op::*)(Parameters...) const) {
-  return sizeof...(Parameters);
-}
-template <class Other>
-constexpr size_t arity(Other) {
-  static_assert(sizeof(Other) == 0,
+template <class Member>
+struct Arity {
+  static_assert(sizeof(Member) == 0,
                 "oneop: an operator keeps no state, so mark its member functions const");
-  return 0;
-}
+};
+template <class Op, class Result, class... Parameters>
+struct Arity<Result (Op::*)(Parameters...) const>
+    : std::integral_constant<size_t, sizeof...(Parameters)> {};
+template <class Op, class Result, class... Parameters>
+struct Arity<Result (Op::*)(Parameters...) const noexcept>
+    : std::integral_constant<size_t, sizeof...(Parameters)> {};
 
 template <class Parameter>
 Parameter convert(const Tensor& tensor) {
@@ -74,7 +75,7 @@ Result call(const Op& op, Result (Owner::*member)(const Context&, Parameters...)
 
 template <class Op, class Member>
 auto call(const Op& op, Member member, const Context& context, const Tensor* tensors) {
-  return call(op, member, context, tensors, std::make_index_sequence<arity(Member{}) - 1>{});
+  return call(op, member, context, tensors, std::make_index_sequence<Arity<Member>::value - 1>{});
 }
 
 // Runs a whole-tensor kernel. One that returns false has left these inputs to the next in line.
@@ -160,9 +161,25 @@ struct Adapter {
     return op;
   }
 
+  // The entry points are functions, since GCC 7, which Ascend uses, crashes on them as lambdas.
+  static void check(const Definition& self, const OneopValue* values) {
+    [[maybe_unused]] const Op op = bound(self, values);
+    if constexpr (has_check<Op, Any>) op.check();
+  }
+
   template <size_t... I>
-  static void infer(const Op& op, Shape* shapes, std::index_sequence<I...>) {
+  static void apply_rule(const Op& op, Shape* shapes, std::index_sequence<I...>) {
     op.shapes(shapes[I]...);
+  }
+
+  static void infer(const Definition& self, const OneopValue* values, Shape* shapes) {
+    constexpr size_t kCount = Arity<decltype(find_shapes<Op, Any>(0))>::value;
+    apply_rule(bound(self, values), shapes, std::make_index_sequence<kCount>{});
+  }
+
+  static int64_t workspace(const Definition& self, const OneopValue* values, const Context& context,
+                           const Tensor* tensors) {
+    return call(bound(self, values), find_workspace<Op, Any>(0), context, tensors);
   }
 
   template <class T>
@@ -174,19 +191,29 @@ struct Adapter {
     if (!context.on_cuda() && attempt(op, find_cpu<Op, T>(0), context, tensors)) return;
     if (attempt(op, find_run<Op, T>(0), context, tensors)) return;
     if constexpr (has_element<Op, Compute<T>>) {
-      constexpr size_t kInputs = arity(decltype(find_element<Op, Compute<T>>(0)){});
+      constexpr size_t kInputs = Arity<decltype(find_element<Op, Compute<T>>(0))>::value;
       run_per_element<T>(op, context, tensors, std::make_index_sequence<kInputs>{});
     } else if constexpr (has_at<Op, T>) {
-      run_per_index(op, decltype(find_at<Op, T>(0)){}, context, tensors, first_output);
+      run_per_index(op, find_at<Op, T>(0), context, tensors, first_output);
     } else {
       throw std::logic_error("the kernel returned false, and there is none to fall back on");
     }
   }
 
+  static void dispatch(const Definition& self, const OneopValue* values, const Context& context,
+                       const Tensor* tensors) {
+    const Op op = bound(self, values);
+    const DType dtype = self.dispatched < 0 ? dtype_of<Any> : tensors[self.dispatched].dtype;
+    const Tensor& first_output = tensors[self.inputs.size()];
+    Set::visit(dtype, [&](auto zero) {
+      Adapter::template run<decltype(zero)>(op, context, tensors, first_output);
+    });
+  }
+
   template <class Member>
   static void expect(const Definition& definition, const char* function, size_t leading) {
     if constexpr (!std::is_same_v<Member, Missing>) {
-      definition.expect_parameters(function, arity(Member{}) - leading, true);
+      definition.expect_parameters(function, Arity<Member>::value - leading, true);
     }
   }
 
@@ -202,38 +229,18 @@ struct Adapter {
     expect<decltype(find_cuda<Op, Any>(0))>(definition, "cuda", 1);
     if constexpr (has_element<Op, Compute<Any>>) {
       definition.elementwise = true;
-      definition.expect_parameters("element", arity(decltype(find_element<Op, Compute<Any>>(0)){}),
-                                   false);
+      definition.expect_parameters(
+          "element", Arity<decltype(find_element<Op, Compute<Any>>(0))>::value, false);
     }
 
     definition.devices = 1U << ONEOP_CPU;
     if (ONEOP_CUDA_KERNELS && (kShared || has_cuda<Op, Any>))
       definition.devices |= 1U << ONEOP_CUDA;
 
-    definition.check = [](const Definition& self, const OneopValue* values) {
-      [[maybe_unused]] const Op op = bound(self, values);
-      if constexpr (has_check<Op, Any>) op.check();
-    };
-    if constexpr (has_shapes<Op, Any>) {
-      definition.infer = [](const Definition& self, const OneopValue* values, Shape* shapes) {
-        constexpr size_t kCount = arity(decltype(find_shapes<Op, Any>(0)){});
-        infer(bound(self, values), shapes, std::make_index_sequence<kCount>{});
-      };
-    }
-    if constexpr (has_workspace<Op, Any>) {
-      definition.workspace = [](const Definition& self, const OneopValue* values,
-                                const Context& context, const Tensor* tensors) -> int64_t {
-        return call(bound(self, values), find_workspace<Op, Any>(0), context, tensors);
-      };
-    }
-    definition.run = [](const Definition& self, const OneopValue* values, const Context& context,
-                        const Tensor* tensors) {
-      const Op op = bound(self, values);
-      const DType dtype = self.dispatched < 0 ? dtype_of<Any> : tensors[self.dispatched].dtype;
-      Set::visit(dtype, [&](auto zero) {
-        run<decltype(zero)>(op, context, tensors, tensors[self.inputs.size()]);
-      });
-    };
+    definition.check = check;
+    if constexpr (has_shapes<Op, Any>) definition.infer = infer;
+    if constexpr (has_workspace<Op, Any>) definition.workspace = workspace;
+    definition.run = dispatch;
     definition.fill = [](const Context& context, const Fill& fill) {
       for_each(context, fill.count, 65536, fill);
     };

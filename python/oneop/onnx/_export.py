@@ -135,11 +135,15 @@ def _compare(
     def tensors(tree: Any) -> list[torch.Tensor]:
         return [it for it in pytree.tree_leaves(tree) if isinstance(it, torch.Tensor)]
 
+    if isinstance(model, torch.export.ExportedProgram):
+        model, (args, kwargs) = (
+            model.module(),
+            (args, kwargs) if args or kwargs else model.example_inputs,
+        )
     inputs = tensors((args, kwargs))
-    runnable = model.module() if isinstance(model, torch.export.ExportedProgram) else model
     copies = pytree.tree_map_only(torch.Tensor, torch.clone, (args, kwargs))
     with torch.no_grad():
-        expected = tensors(runnable(*copies[0], **copies[1]))
+        expected = tensors(model(*copies[0], **copies[1]))
     try:
         opened = session(path, providers=["CPUExecutionProvider"])
         names = names or [it.name for it in opened.get_inputs()]
