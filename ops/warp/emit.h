@@ -69,10 +69,12 @@ HWY_INLINE VW pack_pixels(const VF (&samples)[C]) {
   for (int c = 0; c < C; ++c) {
     const VF value =
         kSaturate ? hn::Min(hn::Max(samples[c], hn::Zero(df)), hn::Set(df, 255)) : samples[c];
-    // Adding 2^23 leaves the rounded value in the lowest byte, under two bytes of zeros.
+    // Adding 2^23 leaves the rounded value in the lowest byte, under two bytes of zeros. The
+    // exponent above them is shifted out, or lands in the byte that three channels leave unused.
     const VW word = hn::BitCast(d, hn::Add(value, hn::Set(df, 0x1p23F)));
-    pixels =
-        hn::Or(pixels, c == 0 ? hn::And(word, hn::Set(d, 0xFF)) : hn::ShiftLeftSame(word, 8 * c));
+    pixels = hn::Or(pixels, c > 0    ? hn::ShiftLeftSame(word, 8 * c)
+                            : C == 4 ? hn::And(word, hn::Set(d, 0xFF))
+                                     : word);
   }
   return pixels;
 }

@@ -25,6 +25,16 @@ constexpr int kRoom = kTileWidth + 2 * kLanes;
 
 using Vectorizable = Types<uint8_t, uint16_t, Half, BFloat16, float>;
 
+// A constant that the compiler must load. Left to itself, it rebuilds integer constants inside busy
+// loops, on the very ports that limit them.
+template <int32_t kValue>
+HWY_INLINE VI splat() {
+  static constexpr int32_t kStored = kValue;
+  const int32_t* hidden = &kStored;
+  asm("" : "+r"(hidden));
+  return hn::Set(Ints{}, *hidden);
+}
+
 // Rounds to even. Highway's NearestInt spends instructions on values out of range, which no lane
 // that matters has. Adding 1.5 * 2^23 leaves the rounded value in the low bits.
 HWY_INLINE VI nearest_int(VF value) {

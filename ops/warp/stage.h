@@ -46,7 +46,8 @@ HWY_INLINE VF element(VW word, int byte) {
       const auto halves = hn::TruncateTo(hn::Rebind<uint16_t, Words>{}, bits);
       return hn::PromoteTo(df, hn::BitCast(hn::Rebind<hwy::float16_t, Words>{}, halves));
     }
-    if (byte + sizeof(T) < 4) bits = hn::And(bits, hn::Set(d, sizeof(T) == 1 ? 0xFF : 0xFFFF));
+    if (byte + sizeof(T) < 4)
+      bits = hn::And(bits, hn::BitCast(d, splat<sizeof(T) == 1 ? 0xFF : 0xFFFF>()));
 #if HWY_TARGET != HWY_SSE2
     if (sizeof(T) == 1 && (byte == 1 || byte == 2)) {  // one shuffle; a top bit gives zero
       const VW first = hn::ShiftLeft<2>(hn::And(hn::Iota(d, 0), hn::Set(d, 3)));

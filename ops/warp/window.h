@@ -199,26 +199,29 @@ class BlockSampler {
  private:
   using Source = Window<T, C>;
 
+  // Adding this to a whole number leaves its first tap in the lowest bits of the float.
+  static constexpr float kToIndex = 0x1.8p23F - kLead<K>;
+
   // What the planes of one block share. Rows count even ones first in each pair.
   struct Lookup {
     VI index[2];
     VF wx[K], wy[K];
     VF x, y;  // the pixel at or before each position
 
-    HWY_INLINE Lookup(VF u, VF v, float left, float top) : x(hn::Floor(u)), y(hn::Floor(v)) {
+    // `across` and `down` are kToIndex less the window's first column and row.
+    HWY_INLINE Lookup(VF u, VF v, float across, float down) : x(hn::Floor(u)), y(hn::Floor(v)) {
       const Floats d;
       const Ints di;
-      // Adding 1.5 * 2^23 leaves the first tap's place in the window in the lowest bits.
-      const VI column = hn::BitCast(di, hn::Add(x, hn::Set(d, 0x1.8p23F - kLead<K> - left)));
-      const VI row = hn::BitCast(di, hn::Add(y, hn::Set(d, 0x1.8p23F - kLead<K> - top)));
-      const auto odd = hn::TestBit(row, hn::Set(di, 1));
-      index[1] = hn::BitwiseIfThenElse(hn::Set(di, 24), hn::ShiftLeft<2>(row), column);
-      index[0] = hn::MaskedAddOr(index[1], odd, index[1], hn::Set(di, kWindow));
-      VF down[K];
+      const VI column = hn::BitCast(di, hn::Add(x, hn::Set(d, across)));
+      const VI row = hn::BitCast(di, hn::Add(y, hn::Set(d, down)));
+      const auto odd = hn::TestBit(row, splat<1>());
+      index[1] = hn::BitwiseIfThenElse(splat<24>(), hn::ShiftLeft<2>(row), column);
+      index[0] = hn::MaskedAddOr(index[1], odd, index[1], splat<kWindow>());
+      VF rows[K];
       weigh_lanes(hn::Sub(u, x), wx);
-      weigh_lanes(hn::Sub(v, y), down);
+      weigh_lanes(hn::Sub(v, y), rows);
       for (int k = 0; k < K; ++k)
-        wy[k] = hn::IfThenElse(hn::RebindMask(d, odd), down[k ^ 1], down[k]);
+        wy[k] = hn::IfThenElse(hn::RebindMask(d, odd), rows[k ^ 1], rows[k]);
     }
   };
 
@@ -274,6 +277,8 @@ class BlockSampler {
 
     // Where each window starts, and a bit for each one that lies wholly inside, or touches at all.
     alignas(64) int32_t offsets[kBlocksAcross];
+    alignas(64) float across[kBlocksAcross];
+    alignas(64) float down[kBlocksAcross];
     uint64_t inside = 0;
     uint64_t touching = job.border == Border::constant ? 0 : ~uint64_t{0};
     const Box inner =
@@ -284,6 +289,8 @@ class BlockSampler {
       const Ints di;
       const VI x = hn::ConvertInRangeTo(di, hn::Load(d, lefts + block));
       const VI y = hn::ConvertInRangeTo(di, hn::Load(d, tops + block));
+      hn::Store(hn::Sub(hn::Set(d, kToIndex), hn::Load(d, lefts + block)), d, across + block);
+      hn::Store(hn::Sub(hn::Set(d, kToIndex), hn::Load(d, tops + block)), d, down + block);
       inside |= hn::BitsFromMask(di, inner.holds(x, y)) << block;
       touching |= hn::BitsFromMask(di, near.holds(x, y)) << block;
       hn::Store(hn::Add(hn::Mul(y, hn::Set(di, static_cast<int>(y_step))),
@@ -326,7 +333,7 @@ class BlockSampler {
         ONEOP_UNROLL
         for (int i = 0; i < kBlock; ++i) {
           const int block = group + i;
-          const Lookup lookup(u[i], v[i], lefts[block], tops[block]);
+          const Lookup lookup(u[i], v[i], across[block], down[block]);
           position(u[i], v[i]);
           const uint8_t* first = origin + (to_frame + offsets[block]);
           ONEOP_UNROLL
@@ -364,7 +371,7 @@ class BlockSampler {
     const Job& job = tile_.job;
     const Images& source = job.source;
     const Frame& frame = tile_.frame;
-    const Lookup lookup(u, v, left, top);
+    const Lookup lookup(u, v, kToIndex - left, kToIndex - top);
     const int64_t x = frame.origin_x + static_cast<int>(left);
     const int64_t y = frame.origin_y + static_cast<int>(top);
     // A pixel with no tap inside is exactly the border value.
