@@ -1,5 +1,6 @@
 # Each target sets up what it needs. CONTRIBUTING.md describes them.
 
+SHELL := /bin/bash
 PYTHON ?= python3
 VENV := $(CURDIR)/.venv
 export PATH := $(VENV)/bin:$(PATH)

@@ -15,9 +15,11 @@ from oneop import ops
 
 
 def _grid(matrix: Tensor, height: int, width: int) -> Tensor:
-    y, x = torch.meshgrid(torch.arange(height), torch.arange(width), indexing="ij")
-    points = torch.stack([x, y, torch.ones_like(x)], -1).to(matrix) @ matrix.inverse().mT[:, None]
-    return points[..., :2] / points[..., 2:] * (2 / matrix.new_tensor([width - 1, height - 1])) - 1
+    axes = (torch.arange(it, dtype=matrix.dtype, device=matrix.device) for it in (height, width))
+    y, x = torch.meshgrid(*axes, indexing="ij")
+    inverse = torch.linalg.inv_ex(matrix)[0]  # inverse() would synchronise
+    u, v, w = (torch.stack([x, y, torch.ones_like(x)], -1) @ inverse.mT[:, None]).unbind(-1)
+    return torch.stack([u * (2 / (width - 1)), v * (2 / (height - 1))], -1) / w[..., None] - 1
 
 
 def _by_grid_sample(image: Tensor, matrix: Tensor, size: tuple[int, int]) -> Tensor:

@@ -25,6 +25,10 @@ class Port:
     flags: Flag
     autocast: str
 
+    @property
+    def floating(self) -> bool:
+        return any("float" in dtype for dtype in self.dtypes)
+
 
 @dataclass(frozen=True)
 class Attribute:

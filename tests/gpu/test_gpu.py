@@ -59,9 +59,11 @@ class Kernels(unittest.TestCase):
 
     def test_a_side_stream(self):
         image, matrix = inputs("cuda")
-        late = torch.zeros_like(image)
+        late, stream = torch.zeros_like(image), torch.cuda.Stream()
+        with torch.cuda.stream(stream):
+            Model()(late, matrix)  # a first launch loads code, which may outlast the sleep
         torch.cuda.synchronize()
-        with torch.cuda.stream(torch.cuda.Stream()):
+        with torch.cuda.stream(stream):
             torch.cuda._sleep(200_000_000)  # a kernel on any other stream would read zeros
             result = Model()(late.copy_(image), matrix)
         torch.cuda.synchronize()

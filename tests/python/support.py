@@ -111,7 +111,9 @@ def same_bits(a, b):
 
 
 def bytes_of(tensor):
-    flat = torch.empty(tensor.numel(), dtype=tensor.dtype).copy_(tensor.detach().flatten())
+    flat = torch.empty(tensor.numel(), dtype=tensor.dtype, device="cpu").copy_(
+        tensor.detach().flatten()
+    )
     return flat.view(torch.uint8).numpy().tobytes()
 
 

@@ -119,6 +119,7 @@ def test_a_missing_gradient_is_never_silent(features):
         lambda: features.which(x).sum().backward(),
         lambda: torch.func.jvp(features.which, (x.detach(),), (x.detach(),)),
         lambda: torch.func.grad(features.total)(x),
+        lambda: torch.autograd.grad(features.square(x).sum(), x, create_graph=True),
         lambda: (
             torch.autograd.grad(features.total(x) ** 2, x, create_graph=True)[0].sum().backward()
         ),

@@ -140,6 +140,14 @@ def test_only_the_inputs_are_saved_and_only_wanted_gradients_are_made():
     assert torch.equal(wanted, matrix.grad)
 
 
+def test_a_list_may_change_between_forward_and_backward():
+    image, std = torch.ones(1, 1, 2, 2, requires_grad=True), [2.0]
+    crops = warp_crops(image, torch.eye(3)[None], torch.tensor([0]), [2, 2], std=std)
+    std[0] = 100.0
+    crops.sum().backward()
+    assert (image.grad == 0.5).all()
+
+
 def test_crops_of_bytes_have_a_matrix_gradient(device):
     frames, index = noise((2, 30, 40, 3), torch.uint8), torch.tensor([1, -1, 0])
     options = {"size": (9, 20), "layout": "nhwc", "std": [50.0, 60, 70], "reverse_channels": True}

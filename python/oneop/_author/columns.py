@@ -48,6 +48,12 @@ def _tensors(case: Case) -> tuple[Tensor, ...]:
     return tuple(it for it in case.inputs if it is not None)
 
 
+def _on_cuda(tensor: Tensor) -> Tensor:
+    """With the same strides and offset, which .cuda() would not keep."""
+    memory = tensor.new_empty(0).set_(tensor.untyped_storage()).cuda()
+    return memory.as_strided(tensor.shape, tensor.stride(), tensor.storage_offset())
+
+
 class Checks:
     def __init__(
         self,
@@ -300,7 +306,7 @@ class Checks:
             raise SkippedError("no GPU")
         worst = 0.0
         for case in self._each():
-            moved = case.map(lambda it: torch.empty_like(it, device="cuda").copy_(it))
+            moved = case.map(_on_cuda)
             worst = max(
                 worst, self._compare(self._kernel(moved), self._kernel(case), self.tolerance)
             )

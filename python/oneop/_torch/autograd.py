@@ -38,6 +38,8 @@ class _Wiring:
         # If it reads no output, the gradient cannot depend on the inputs that it leaves unread.
         self.unread = [i for i in range(len(inputs)) if i not in self.saved or i in self.shape_only]
         self.reads_outputs = any(i >= len(inputs) and i not in self.shape_only for i in self.saved)
+        auxiliary = {it.name for it in outputs if Flag.AUXILIARY in it.flags and it.floating}
+        self.reads_auxiliary = any(port.name in auxiliary for port in reads)
 
     def gradients(
         self,
@@ -46,6 +48,12 @@ class _Wiring:
         attributes: Sequence[Any],
         needed: Sequence[bool],
     ) -> list[Tensor | None]:
+        if self.reads_auxiliary and torch.is_grad_enabled():
+            # An auxiliary output has no gradient, so every term through it would be dropped.
+            raise NotImplementedError(
+                f"{self.backward.operator.qualified_name}: it reads an auxiliary output, so a "
+                "second derivative needs a reference for the forward, and all of its inputs saved"
+            )
         available = (*saved, *upstream)
         wanted = 0
         for bit, target in enumerate(self.targets):
@@ -104,7 +112,8 @@ def make_function(binding: Binding) -> Any:
     def forward(ctx: Any, attributes: tuple[Any, ...], *inputs: Any) -> Any:
         with private.below_autograd():
             result = overload(*inputs, *attributes)
-        ctx.attributes = attributes
+        # The caller may reuse a list before the backward pass.
+        ctx.attributes = [it.copy() if isinstance(it, list) else it for it in attributes]
         ctx.wired = (
             wiring is not None
             and wiring.backward.has_kernel(inputs[0])

@@ -14,7 +14,6 @@ from oneop._torch.binding import BINDINGS, PORTABLE, Binding
 if TYPE_CHECKING:
     from oneop._library import LibraryFile
 
-_FLOATING = {"float16", "bfloat16", "float32", "float64"}
 _handles: list[torch.library.Library] = []  # a registration ends when its handle is collected
 
 
@@ -68,7 +67,7 @@ def _autocast(binding: Binding, device: str, key: str, *args: Any) -> Any:
 
 def _register_operator(handle: torch.library.Library, binding: Binding) -> None:
     operator = binding.operator
-    if any(_FLOATING.intersection(port.dtypes) for port in operator.outputs):
+    if any(port.floating for port in operator.outputs):
         binding.function = autograd.make_function(binding)
     torch.library.register_fake(binding.overload, lambda *args: _fake(binding, *args), lib=handle)
     handle.impl(operator.name, partial(_fallback, binding), "CompositeExplicitAutograd")

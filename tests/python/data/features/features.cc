@@ -113,3 +113,25 @@ struct GrowBackward {
   }
 };
 ONEOP_REGISTER("grow_backward", GrowBackward);
+
+// Its backward reads an auxiliary output and not the input, which rules out a second derivative.
+struct Square {
+  using Types = oneop::Types<float, double>;
+
+  static void declare(Signature<Square>& op) {
+    op.input("x").output("y").output("slope").auxiliary();
+  }
+  template <class T>
+  ONEOP_FN void at(const oneop::Index& i, In<T> x, Out<T> y, Out<T> slope) const {
+    y(i) = x(i) * x(i);
+    slope(i) = 2 * x(i);
+  }
+};
+ONEOP_REGISTER("square", Square);
+
+struct SquareBackward : GrowBackward {
+  static void declare(Signature<SquareBackward>& op) {
+    op.backward_of("square").input("grad_y").input("slope").output("grad_x");
+  }
+};
+ONEOP_REGISTER("square_backward", SquareBackward);

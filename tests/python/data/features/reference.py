@@ -17,3 +17,11 @@ def grow(x):
 
 def grow_backward(grad_y, y, wanted):
     return grad_y * y
+
+
+def square(x):
+    return x * x, 2 * x
+
+
+def square_backward(grad_y, slope, wanted):
+    return grad_y * slope
