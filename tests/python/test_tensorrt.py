@@ -23,8 +23,6 @@ BUILD_ENGINE = """
     import sys, tensorrt_rtx as trt
     logger = trt.Logger(trt.Logger.ERROR)
     builder = trt.Builder(logger)
-    for library in sys.argv[2:]:
-        assert trt.get_plugin_registry().load_library(library)
     network, config = builder.create_network(), builder.create_builder_config()
     parser = trt.OnnxParser(network, logger)
     assert parser.parse_from_file(sys.argv[1]), parser.get_error(0)
@@ -114,8 +112,19 @@ def test_life_cycle_through_nvidias_interfaces(library, nvcc, tmp_path):
 
 @needs_rtx
 @needs_headers
-def test_tensorrt_rtx_builds_an_engine_with_the_plugins(library, tmp_path):
-    assert (
-        "[(-1, 3, 5, 9), (-1, 2)]"
-        in python(BUILD_ENGINE, export(tmp_path / "model.onnx"), library).stdout
-    )
+def test_tensorrt_rtx_loads_the_file_and_creates_a_plugin(library):
+    """That product's networks take no plugin layers, so this is as far as it can go."""
+    source = """
+        import sys, numpy, tensorrt_rtx as trt
+        registry = trt.get_plugin_registry()
+        assert registry.load_library(sys.argv[1])
+        creator = registry.get_creator("WarpPerspective", "1", "oneop")
+        print(creator.field_names[0].name)
+        for size in (numpy.int32([5, 7]), numpy.int32([5])):
+            field = trt.PluginField("size", size, trt.PluginFieldType.INT32)
+            fields = trt.PluginFieldCollection([field])
+            print(creator.create_plugin("node", fields, trt.TensorRTPhase.BUILD) is not None)
+    """
+    done = python(source, library)
+    assert done.stdout.split() == ["size", "True", "False"]
+    assert "oneop::warp_perspective: size: expected 2 numbers, got 1" in done.stderr
