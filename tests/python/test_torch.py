@@ -153,7 +153,7 @@ class Network(torch.nn.Module):
             image, self.matrix, [like.shape[0], like.shape[1]], border_value=0.5
         )
         features = self.activation(self.convolution(warped))
-        pooled = torch.ops.oneop.ncrelu(features, 2).mean([2, 3])
+        pooled = torch.ops.oneop.ncrelu(features, 2)[:, :, 2, 3]
         return features, self.memory(pooled, (pooled, pooled))[0]
 
 

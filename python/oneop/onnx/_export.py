@@ -28,7 +28,7 @@ _IR_VERSION = 8
 
 
 class _References(TorchFunctionMode):
-    """Replaces each oneop operator with its reference, while the older exporter traces."""
+    """Replaces each oneop operator with its reference, while an exporter traces."""
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
@@ -70,10 +70,10 @@ def _write(model: Any, args: Any, path: Path, portable: bool, options: dict[str,
             options.setdefault("verbose", False)
             table = translation_table() | (options.get("custom_translation_table") or {})
             options["custom_translation_table"] = table
-            if portable:
-                stack.enter_context(_decomposing())
-        elif portable:
+        if portable:
             stack.enter_context(_References())
+            if options["dynamo"]:
+                stack.enter_context(_decomposing())
             # The argument checks read extents, but put nothing in the graph.
             stack.enter_context(warnings.catch_warnings())
             warnings.filterwarnings("ignore", category=torch.jit.TracerWarning, module="oneop")
@@ -85,7 +85,7 @@ def _write(model: Any, args: Any, path: Path, portable: bool, options: dict[str,
 
 @contextlib.contextmanager
 def _decomposing() -> Iterator[None]:
-    """Has the default exporter, which retraces through autograd's kernels, meet the references."""
+    """Reaches the operators of a program that is exported already, as it is retraced."""
     token = PORTABLE.set(True)
     try:
         yield
