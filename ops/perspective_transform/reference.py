@@ -10,6 +10,11 @@ from torch import Tensor
 _OTHERS = ((1, 2), (2, 0), (0, 1))
 
 
+def _sum(x: Tensor, *axes: int) -> Tensor:
+    """ONNX Runtime 1.20 misreads a negative axis of an empty tensor."""
+    return x.sum([x.dim() + axis for axis in axes], keepdim=True)
+
+
 def _coordinates(points: Tensor) -> tuple[list[Tensor], list[Tensor]]:
     """The four x and the four y, each [..., 1, 1]."""
     x, y = ([points[..., i : i + 1, axis : axis + 1] for i in range(4)] for axis in range(2))
@@ -25,14 +30,14 @@ def _prepare(points: Tensor) -> tuple[Tensor, Tensor, list[Tensor], Tensor]:
     """The points about their mean, that mean, the three areas, and whether the quad is usable."""
     points = points.to(torch.float64 if points.device.type in ("cpu", "cuda") else torch.float32)
     triples = [(3, j, k) for j, k in _OTHERS]
-    usable = points.abs().sum((-2, -1), keepdim=True) < math.inf
+    usable = _sum(points.abs(), -2, -1) < math.inf
     for triple in [(0, 1, 2), *triples]:
         left, right = _area_terms(points, *triple)
         usable = usable & ((left - right).abs() * 2.0**48 > left.abs() + right.abs())
     # A stand-in keeps a degenerate quad's NaN out of the gradient.
     points = torch.where(usable, points, points.new_tensor([[0, 0], [1, 0], [1, 1], [0, 1]]))
     areas = [left - right for left, right in (_area_terms(points, *triple) for triple in triples)]
-    mean = points.sum(-2, keepdim=True) / 4
+    mean = _sum(points, -2) / 4
     return points - mean, mean, areas, usable
 
 
@@ -52,12 +57,10 @@ def perspective_transform(source: Tensor, destination: Tensor) -> Tensor:
     )
     terms = (lines[0].abs() + lines[1].abs() + lines[2].abs())[..., 2:]
     # Far from the origin, the centred points' own mean is not quite 0.
-    at_mean = w[..., 2:] + (w[..., :2] * start.sum(-2, keepdim=True)).sum(-1, keepdim=True) / 4
-    scale = torch.where(
-        at_mean.abs() * 2.0**44 > terms, at_mean, w[..., :2].abs().sum(-1, keepdim=True)
-    )
+    at_mean = w[..., 2:] + _sum(w[..., :2] * _sum(start, -2), -1) / 4
+    scale = torch.where(at_mean.abs() * 2.0**44 > terms, at_mean, _sum(w[..., :2].abs(), -1))
     h = torch.cat([top, middle, w], -2) / scale
-    shift = h[..., 2:] - (h[..., :2] * start_mean).sum(-1, keepdim=True)
+    shift = h[..., 2:] - _sum(h[..., :2] * start_mean, -1)
     h = torch.cat([h[..., :2], shift], -1)
     return torch.where(start_usable & end_usable, h, 0.0).to(source.dtype)
 
