@@ -1,12 +1,12 @@
 """The library is one file that each runtime loads with its own ordinary call."""
 
-import os
 import re
 import shutil
 
+import onnxruntime
 import pytest
 import torch
-from support import ROOT, node_model, python, run
+from support import DATA, ROOT, node_model, python, run, run_onnx
 
 import oneop
 
@@ -89,35 +89,14 @@ def test_no_host_or_generic_module_names_an_operator():
     assert naming == {"nn.py", "ops.pyi"}
 
 
-@pytest.mark.parametrize("runtime", ["torch", "onnxruntime"])
-def test_each_host_lends_its_own_threads(runtime, tmp_path):
-    """With one thread no other works, and with two another does."""
-    if len(os.sched_getaffinity(0)) < 2:
-        pytest.skip("needs two processors")
-    model = tmp_path / "model.onnx"
-    inputs = [(torch.float32, None)] * 2
-    model.write_bytes(
-        node_model("WarpPerspective", inputs, interpolation="cubic").SerializeToString()
-    )
-    source = """
-        import sys, time, numpy, onnxruntime, oneop, torch
-        image, matrix = numpy.ones((3, 1000, 1000), "f"), numpy.eye(3, dtype="f")
-        for count in (1, 2):
-            torch.set_num_threads(count)
-            options = onnxruntime.SessionOptions()
-            options.intra_op_num_threads = count
-            options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-            session = oneop.onnx.session(sys.argv[2], options)
-            process, own = time.process_time(), time.thread_time()
-            for _ in range(20):
-                if sys.argv[1] == "torch":
-                    oneop.ops.warp_perspective(image, matrix, interpolation="cubic")
-                else:
-                    session.run(None, {"in0": image, "in1": matrix})
-            print(1 - (time.thread_time() - own) / (time.process_time() - process))
-    """
-    output = python(
-        source, runtime, model, env={"OMP_WAIT_POLICY": "passive", "OPENBLAS_NUM_THREADS": 1}
-    ).stdout
-    alone, shared = map(float, output.split())
-    assert alone < 0.05 < shared
+@pytest.mark.parametrize("count", [1, 2])
+def test_each_host_lends_its_own_threads(count, threads):
+    library, x = oneop.load(DATA / "pools"), torch.zeros(1)
+    threads(count)
+    assert library.count_threads(x, count).item() == count
+
+    threads(3 - count)  # ONNX Runtime's setting must be the one that counts
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = count
+    model = node_model("CountThreads", [x], domain="pools", expected=count)
+    assert run_onnx(oneop.onnx.session(model.SerializeToString(), options), x)[0].item() == count

@@ -165,9 +165,13 @@ class Checks:
         guarded.check_writes(Case(operator, inputs, attributes))
 
     def _compare_gradients(self, got: dict[str, Tensor], expected: dict[str, Tensor]) -> float:
+        """The upstream gradients are about 1 in size."""
         tolerance = max(self.tolerance, 1e-3)
         return max(
-            (compare(name, it, expected.get(name, it * 0), tolerance) for name, it in got.items()),
+            (
+                compare(name, it, expected.get(name, it * 0), tolerance, terms=1)
+                for name, it in got.items()
+            ),
             default=0,
         )
 

@@ -12,12 +12,18 @@ class MismatchError(Exception):
 
 
 def compare(
-    name: str, got: Tensor, expected: Tensor, tolerance: float = 0, outliers: float = 0
+    name: str,
+    got: Tensor,
+    expected: Tensor,
+    tolerance: float = 0,
+    outliers: float = 0,
+    terms: float = 0,
 ) -> float:
     """Returns the largest absolute error, or raises MismatchError.
 
     `tolerance` may widen the dtype's own. Integers must be equal unless it is given, and may then
-    differ by one. `outliers` is the fraction of elements that may differ by more.
+    differ by one. `outliers` is the fraction of elements that may differ by more. `terms` is the
+    size of the numbers that were added to make the result, whose rounding survives if they cancel.
     """
     if got.dtype != expected.dtype or got.shape != expected.shape:
         raise MismatchError(
@@ -32,7 +38,7 @@ def compare(
     )
     if got.is_floating_point():
         scale = b.nan_to_num(0, 0, 0).abs().max().item() or 1
-        limit = max(tolerance, TOLERANCES[got.dtype]) * scale
+        limit = max(tolerance * scale, TOLERANCES[got.dtype] * max(scale, terms))
     else:
         limit = 1 if tolerance else 0
     if (errors > limit).sum().item() > outliers * errors.numel():
