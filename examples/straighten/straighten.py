@@ -20,6 +20,7 @@ from oneop._torch.timing import duration, side_by_side
 
 # A rectangle of the page in scikit-image's `text`.
 TEXT_CORNERS = "155,15 360,95 260,130 65,40"
+SMALLEST_SIDE = 1280  # a smaller piece of the photo is enlarged to this
 
 
 class Straightener(torch.nn.Module):
@@ -106,7 +107,9 @@ def main() -> None:
         sys.exit(f"straighten: {problem}")
 
     top, right, bottom, left = np.linalg.norm(np.roll(corners, -1, 0) - corners, axis=1)
-    height, width = round(max(left, right)) + 2, round(max(top, bottom)) + 2
+    sides = np.array([max(left, right), max(top, bottom)])
+    sides *= max(1, SMALLEST_SIDE / sides.max())
+    height, width = (max(round(it), 2) for it in sides)
     rectangle = np.array([[0, 0], [1, 0], [1, 1], [0, 1]], float) * (width - 1, height - 1)
     matrix = oneop.ops.perspective_transform(corners, rectangle).float()
     image = torch.from_numpy(pixels).permute(2, 0, 1)[None].contiguous()
