@@ -77,8 +77,9 @@ def measure(case: Case, seconds: float) -> Row:
     count, height, width = SIZES[case.size]
     matrix, size = geometry(case.motion, height, width)
     interleaved = random_images(dtype, (count, height, width, channels))
-    arrays = [it.numpy().copy() for it in interleaved]
-    images = interleaved if layout == "nhwc" else interleaved.permute(0, 3, 1, 2).contiguous()
+    # NumPy asks for huge pages and PyTorch does not, so NumPy holds the images of both sides.
+    arrays = interleaved.numpy().copy()
+    images = torch.from_numpy(arrays if layout == "nhwc" else arrays.transpose(0, 3, 1, 2).copy())
     tensor, flag = torch.from_numpy(matrix), INTERPOLATIONS[case.interpolation]
 
     def ours() -> torch.Tensor:

@@ -4,6 +4,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <array>
 #include <random>
 
 #include "ops/warp/tile.h"
@@ -69,20 +70,28 @@ class TileTest : public testing::TestWithParam<std::tuple<Format, Interpolation>
     const Format format = std::get<0>(GetParam());
     const Channels channels{{{7, 100, 0.5F}}};
     // Angle and scale. Positions are multiples of 1/64 off any tie, so both paths pick the same
-    // taps.
-    const double motions[][2] = {{1, 0}, {0.875, 0.5}, {0, -1}, {-2.5, 0.25}, {0.25, 0.0625}};
-    for (int width = 1; width <= 37; ++width) {
+    // taps. The last two shrink so much that a block's source does not fit in a patch.
+    const double motions[][2] = {{1, 0},         {0.875, 0.5}, {0, -1},  {-2.5, 0.25},
+                                 {0.25, 0.0625}, {5, -1.5},    {-20, 21}};
+    // Every short width, then tiles of several blocks on sources that hold whole blocks. The rows
+    // of the widest source fall in the same few cache sets.
+    std::vector<std::array<int, 4>> sizes;
+    for (int width = 1; width <= 37; ++width)
+      sizes.push_back({9, width, 1 + width * 7 % 23, 1 + width * 11 % 41});
+    sizes.insert(sizes.end(), {{32, 131, 90, 170}, {19, 66, 150, 256}, {2, 16, 400, 70}});
+    for (const std::array<int, 4>& size : sizes) {
+      const int width = size[1];
       const bool at_end = width % 2 == 0;
-      const Guarded source(format.dtype, format.channels, 1 + width * 7 % 23, 1 + width * 11 % 41,
-                           format.interleaved, at_end);
+      const Guarded source(format.dtype, format.channels, size[2], size[3], format.interleaved,
+                           at_end);
       source.randomize(engine);
       for (const auto& [a, b] : motions) {
-        const int64_t height = 9;
+        const int64_t height = size[0];
         const Images& in = source.images;
         // The centre of the output reads near the source's last or first pixel, or its middle.
         const double reach = engine() % 3 / 2.0;
-        const double x = floor(reach * double(in.width) - a * width / 2 + b * 4) + 0x1p-6;
-        const double y = floor(reach * double(in.height) - b * width / 2 - a * 4) + 0x1p-6;
+        const double x = floor(reach * double(in.width) - a * width / 2 + b * height / 2) + 0x1p-6;
+        const double y = floor(reach * double(in.height) - b * width / 2 - a * height / 2) + 0x1p-6;
         Nine m = {a, -b, x, b, a, y, 0, 0, 1};
         Job job{in,
                 {},
@@ -100,7 +109,10 @@ class TileTest : public testing::TestWithParam<std::tuple<Format, Interpolation>
           return Guarded(dtype, format.channels, h, w, format.interleaved, at_end);
         };
         SCOPED_TRACE(testing::Message() << "width " << width << ", motion " << a << " " << b);
-        fn(job, Tile{job, channels, homography, 0, 0, rect, Frame::over(homography, rect)}, make);
+        const Frame frame = Frame::over(homography, rect);
+        // No vectorised path takes a tile that covers so much of the source.
+        ASSERT_TRUE(frame.valid || (abs(a) + abs(b)) * width > Frame::kReach);
+        if (frame.valid) fn(job, Tile{job, channels, homography, 0, 0, rect, frame}, make);
         if (HasFatalFailure()) return;
       }
     }
@@ -135,6 +147,33 @@ TEST_P(TileTest, Forward) {
   });
 }
 
+// Each layout has its own kernel, and these add in the same order.
+TEST_P(TileTest, LayoutsGiveTheSameBits) {
+  for_each_case([](Job& job, const Tile& tile, const auto& make) {
+    const Images source = job.source;
+    const int size = size_of(source.dtype);
+    const Guarded expected = make(source.dtype, tile.rect.y1, tile.rect.x1);
+    job.target = expected.images;
+    ASSERT_TRUE(ONEOP_CHOOSE_SIMD(forward)(tile));
+
+    // The last channel alone, with a gap after each pixel.
+    const int64_t last = source.channels - 1;
+    const Guarded spread(source.dtype, 2, source.height, source.width, true, true);
+    const auto at = [&](const Images& images, int64_t channel, int64_t i) {
+      return static_cast<char*>(images.data) + images.offset(0, channel, 0, i) * size;
+    };
+    for (int64_t i = 0; i < source.height * source.width; ++i)
+      memcpy(at(spread.images, 0, i), at(source, last, i), size);
+    const Guarded got(source.dtype, 1, tile.rect.y1, tile.rect.x1, false, true);
+    job.source = spread.images;
+    job.source.channels = 1;
+    job.target = got.images;
+    ASSERT_TRUE(ONEOP_CHOOSE_SIMD(forward)(tile));
+    for (int64_t i = 0; i < got.images.elements(); ++i)
+      ASSERT_EQ(memcmp(at(got.images, 0, i), at(expected.images, last, i), size), 0) << i;
+  });
+}
+
 TEST_P(TileTest, Backward) {
   for_each_case([&](Job& job, const Tile& tile, const auto& make) {
     const Guarded upstream = make(DType::float32, tile.rect.y1, tile.rect.x1);
@@ -156,7 +195,8 @@ TEST_P(TileTest, Backward) {
     ASSERT_TRUE(
         ONEOP_CHOOSE_SIMD(add_source_gradient)(tile, {got.images, middle, job.source.height}));
     scalar::add_source_gradient(tile, {expected.images, 0, job.source.height});
-    expect_near(got, expected, 0.05);
+    // A border can fold the whole tile onto one pixel, so the rounding grows with the tile.
+    expect_near(got, expected, 0.05 * max(1.0, double(tile.rect.x1 * tile.rect.y1) / (9 * 37)));
   });
 }
 
@@ -165,7 +205,8 @@ constexpr Format kFormats[] = {
     {DType::uint8, 3, true},    {DType::uint8, 4, true},     {DType::uint16, 2, false},
     {DType::float16, 1, false}, {DType::bfloat16, 1, false}, {DType::float16, 3, true},
     {DType::float32, 4, false}, {DType::float32, 2, true},   {DType::float32, 3, true},
-    {DType::float32, 4, true},  {DType::float32, 5, true},   {DType::float32, 19, true}};
+    {DType::float32, 4, true},  {DType::float32, 5, true},   {DType::float32, 19, true},
+    {DType::float32, 3, false}};
 
 INSTANTIATE_TEST_SUITE_P(Tile, TileTest,
                          testing::Combine(testing::ValuesIn(kFormats),

@@ -7,16 +7,13 @@
 
 #include "emit.h"
 #include "lookahead.h"
-#include "stage.h"
-
-#if HWY_MAX_BYTES == 64
-#define ONEOP_WARP_WINDOWS 1
 
 HWY_BEFORE_NAMESPACE();
 namespace oneop::ops::warp::ONEOP_SIMD {
 
 constexpr int kBlock = 4;
 constexpr int kWindow = 8;
+constexpr int kRoom = kTileWidth + 2 * kLanes;  // in a row of a strip
 constexpr int kBlocksAcross = kTileWidth / kBlock;
 
 // The windows of all the blocks of a tile. A "strip" is one row of blocks.
@@ -218,7 +215,7 @@ class BlockSampler {
       index[1] = hn::BitwiseIfThenElse(splat<24>(), hn::ShiftLeft<2>(row), column);
       index[0] = hn::MaskedAddOr(index[1], odd, index[1], splat<kWindow>());
       VF rows[K];
-      weigh_lanes(hn::Sub(u, x), wx);
+      weigh_across<T>(hn::Sub(u, x), wx);
       weigh_lanes(hn::Sub(v, y), rows);
       for (int k = 0; k < K; ++k)
         wy[k] = hn::IfThenElse(hn::RebindMask(d, odd), rows[k ^ 1], rows[k]);
@@ -403,10 +400,9 @@ class BlockSampler {
   alignas(64) float strip_[P * C][kBlock][kRoom];  // padded, so that rows use different cache sets
 };
 
-// The source's rows must be runs of C interleaved channels. Returns false if the windows do not
-// fit.
+// The source's rows must be runs of C interleaved channels.
 template <class T, int K, int C>
-bool by_window(const Tile& tile) {
+bool try_windows(const Tile& tile) {
   Windows windows;
   if (!windows.place<K>(tile)) return false;
   const int64_t channels = tile.job.source.channels;
@@ -418,7 +414,28 @@ bool by_window(const Tile& tile) {
   return true;
 }
 
+// Returns false, having done nothing, if the tile has no windows or is quicker without them.
+template <class T, int K>
+bool by_window(const Tile& tile) {
+  const Images& source = tile.job.source;
+  const Frame& frame = tile.frame;
+  const Box near = Box::from(frame, -K, source.width + K, -K, source.height + K);
+  if (tile.job.border == Border::constant &&
+      (frame.high_x < near.low_x || frame.low_x > near.high_x || frame.high_y < near.low_y ||
+       frame.low_y > near.high_y)) {
+    return false;
+  }
+  // Offsets within a tile must fit in 32 bits.
+  if (abs(source.y_stride) * sizeof(T) >= 1 << 20) return false;
+  if constexpr (K > 1) {
+    if (source.x_stride == 1) return try_windows<T, K, 1>(tile);
+    if constexpr (sizeof(T) == 1) {
+      if (source.interleaved() && source.channels == 3) return try_windows<T, K, 3>(tile);
+      if (source.interleaved() && source.channels == 4) return try_windows<T, K, 4>(tile);
+    }
+  }
+  return false;
+}
+
 }  // namespace oneop::ops::warp::ONEOP_SIMD
 HWY_AFTER_NAMESPACE();
-
-#endif

@@ -1,21 +1,14 @@
-// Prefetching for the vectorised forward kernel.
+// Prefetching for the windows, which walk a whole tile's width at a time.
 //
 // A turned tile reads short pieces of many source rows, which the processor cannot foresee. So
 // while a tile is computed, the source of the next one is requested a little at a time, in memory
 // order.
 #pragma once
 
-#include "span.h"
+#include "lanes.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace oneop::ops::warp::ONEOP_SIMD {
-
-// Asks for the line at `bytes` from `base`, which may lie outside any array.
-HWY_INLINE void prefetch(const void* base, ptrdiff_t bytes) {
-  // NOLINTNEXTLINE(performance-no-int-to-ptr)
-  __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(base) + bytes), 0,
-                     2);
-}
 
 class Lookahead {
  public:

@@ -1,7 +1,7 @@
 // The last stage of the vectorised forward kernel: rounds or normalises samples and stores them.
 #pragma once
 
-#include "span.h"
+#include "lanes.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace oneop::ops::warp::ONEOP_SIMD {
@@ -79,11 +79,11 @@ HWY_INLINE VW pack_pixels(const VF (&samples)[C]) {
   return pixels;
 }
 
-// Stores up to kLanes such pixels. `count` pixels of the row remain.
+// Stores the first `count` of such pixels, or all if there are that many.
 template <int C>
 HWY_INLINE void store_pixels(VW pixels, uint8_t* to, int count) {
   const Words d;
-  const hn::Repartition<uint8_t, Words> bytes;
+  const Bytes bytes;
   if constexpr (C == 3) {
     const auto squeeze =
         hn::Dup128VecFromValues(bytes, 0, 1, 2, 4, 5, 6, 8, 9, 10, 12, 13, 14, 0, 0, 0, 0);
@@ -95,34 +95,43 @@ HWY_INLINE void store_pixels(VW pixels, uint8_t* to, int count) {
       pixels = hn::TableLookupLanes(pixels, hn::SetTableIndices(d, kJoin));
     }
   }
+  const auto packed = hn::BitCast(bytes, pixels);
+  if (C == 3 && kLanes < 16 && HWY_LIKELY(count >= kLanes)) {  // AVX2's masked stores are slow
+    const hn::Half<Bytes> half;
+    const hn::Half<decltype(half)> quarter;
+    hn::StoreU(hn::LowerHalf(half, packed), half, to);
+    return hn::StoreU(hn::LowerHalf(quarter, hn::UpperHalf(half, packed)), quarter,
+                      to + 2 * kLanes);
+  }
   // With three channels a whole vector runs into later pixels of the row, which are stored next.
-  store_some(hn::BitCast(bytes, pixels), bytes, to, count * C);
+  store_some(packed, bytes, to, count * C);
 }
 
-// Writes the border value to `count` pixels of a row, in all channels.
-inline void emit_border(const Tile& tile, int64_t y, int64_t x, int64_t count) {
-  if (count <= 0) return;
+// Writes the border value to a rectangle of the tile, in channels [begin, end).
+inline void emit_border(const Tile& tile, const Rect& rect, int64_t begin, int64_t end) {
   const Job& job = tile.job;
-  const Images& target = job.target;
-  const bool one_run = target.interleaved() && tile.channels.uniform();
+  const Images target = job.target;
+  const bool one_run =
+      target.interleaved() && tile.channels.uniform() && end - begin == target.channels;
+  const int64_t length = (rect.x1 - rect.x0) * (one_run ? target.channels : 1);
   Vectorizable::visit(target.dtype, [&](auto zero) HWY_ATTR {
     using T = decltype(zero);
     using Bits = hwy::UnsignedFromSize<sizeof(T)>;
     const hn::ScalableTag<Bits> d;
-    for (int64_t c = 0; c < (one_run ? 1 : target.channels); ++c) {
+    const auto step = static_cast<int64_t>(hn::Lanes(d));
+    for (int64_t c = begin; c < (one_run ? 1 : end); ++c) {
       const Channel& channel = tile.channels[c];
-      const T value =
-          T(job.normalize ? (channel.border - channel.mean) * channel.scale : channel.border);
-      T* to = static_cast<T*>(target.data) + target.offset(tile.item, c, y, x);
-      if (one_run || target.x_stride == 1) {
-        const int64_t length = one_run ? count * target.channels : count;
-        const auto step = static_cast<int64_t>(hn::Lanes(d));
-        for (int64_t i = 0; i < length; i += step) {
-          store_some(hn::Set(d, bit_cast<Bits>(value)), d, to + i,
-                     static_cast<int>(min(length - i, step)));
+      const auto bits = bit_cast<Bits>(
+          T(job.normalize ? (channel.border - channel.mean) * channel.scale : channel.border));
+      for (int64_t y = rect.y0; y < rect.y1; ++y) {
+        Bits* to = static_cast<Bits*>(target.data) + target.offset(tile.item, c, y, rect.x0);
+        const int64_t stride = one_run ? 1 : target.x_stride;
+        if (stride == 1 && length >= step) {
+          for (int64_t i = 0; i < length; i += step)
+            hn::StoreU(hn::Set(d, bits), d, to + min(i, length - step));
+        } else {
+          for (int64_t i = 0; i < length; ++i) to[i * stride] = bits;
         }
-      } else {
-        for (int64_t i = 0; i < count; ++i) to[i * target.x_stride] = value;
       }
     }
   });

@@ -1,0 +1,208 @@
+// The sampler's arithmetic on vectors: positions, weights and sums. A "lane" is one output pixel.
+//
+// Compiled once for each instruction set.
+#pragma once
+
+#include "../tile.h"
+// Last, as it asks.
+#include <oneop/simd.h>
+
+HWY_BEFORE_NAMESPACE();
+namespace oneop::ops::warp::ONEOP_SIMD {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+using Floats = hn::ScalableTag<float>;
+using Ints = hn::RebindToSigned<Floats>;
+using Words = hn::RebindToUnsigned<Floats>;
+using Bytes = hn::Repartition<uint8_t, Floats>;
+using VF = hn::Vec<Floats>;
+using VI = hn::Vec<Ints>;
+using VW = hn::Vec<Words>;
+
+constexpr int kLanes = static_cast<int>(hn::MaxLanes(Floats{}));
+
+using Vectorizable = Types<uint8_t, uint16_t, Half, BFloat16, float>;
+
+// A constant that the compiler must load. Left to itself, it rebuilds integer constants inside busy
+// loops, on the very ports that limit them.
+template <int32_t kValue>
+HWY_INLINE VI splat() {
+  static constexpr int32_t kStored = kValue;
+  const int32_t* hidden = &kStored;
+  asm("" : "+r"(hidden));
+  return hn::Set(Ints{}, *hidden);
+}
+
+// Rounds to even. Highway's NearestInt spends instructions on values out of range, which no lane
+// that matters has. Adding 1.5 * 2^23 leaves the rounded value in the low bits.
+HWY_INLINE VI nearest_int(VF value) {
+  const VF rounder = hn::Set(Floats{}, 0x1.8p23F);
+  return hn::Sub(hn::BitCast(Ints{}, hn::Add(value, rounder)), hn::BitCast(Ints{}, rounder));
+}
+
+// Asks for the line at `bytes` from `base`, which may lie outside any array.
+HWY_INLINE void prefetch(const void* base, ptrdiff_t bytes) {
+  // NOLINTNEXTLINE(performance-no-int-to-ptr)
+  __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(base) + bytes), 0,
+                     2);
+}
+
+// Inclusive bounds on a first tap, measured from the frame's origin.
+struct Box {
+  int low_x, high_x, low_y, high_y;
+
+  static Box from(const Frame& frame, int64_t low_x, int64_t high_x, int64_t low_y,
+                  int64_t high_y) {
+    const auto near = [](int64_t distance) {
+      return static_cast<int>(clamp<int64_t>(distance, -4096, 4096));
+    };
+    return {near(low_x - frame.origin_x), near(high_x - frame.origin_x),
+            near(low_y - frame.origin_y), near(high_y - frame.origin_y)};
+  }
+
+  HWY_INLINE auto holds(VI x, VI y) const {
+    const Ints d;
+    return hn::And(hn::And(hn::Gt(x, hn::Set(d, low_x - 1)), hn::Lt(x, hn::Set(d, high_x + 1))),
+                   hn::And(hn::Gt(y, hn::Set(d, low_y - 1)), hn::Lt(y, hn::Set(d, high_y + 1))));
+  }
+};
+
+// Positions from the frame's origin, and the reciprocals of their divisors, for lanes whose rows
+// are `dy` from its centre.
+struct Line {
+  VF u0, u1, v0, v1, d0, d1;
+
+  HWY_INLINE Line(const Frame& frame, VF dy) {
+    const Floats d;
+    u0 = hn::Set(d, frame.u[0]),
+    u1 = hn::MulAdd(hn::Set(d, frame.u[1]), dy, hn::Set(d, frame.u[2]));
+    v0 = hn::Set(d, frame.v[0]),
+    v1 = hn::MulAdd(hn::Set(d, frame.v[1]), dy, hn::Set(d, frame.v[2]));
+    d0 = hn::Set(d, frame.d[0]), d1 = hn::MulAdd(hn::Set(d, frame.d[1]), dy, hn::Set(d, 1));
+  }
+  HWY_INLINE Line(const Frame& frame, int64_t row)
+      : Line(frame, hn::Set(Floats{}, static_cast<float>(row - frame.centre_y))) {}
+
+  HWY_INLINE VF reciprocal(VF dx) const {
+    return hn::Div(hn::Set(Floats{}, 1), hn::MulAdd(d0, dx, d1));
+  }
+  HWY_INLINE VF u(VF dx) const { return hn::MulAdd(u0, dx, u1); }
+  HWY_INLINE VF v(VF dx) const { return hn::MulAdd(v0, dx, v1); }
+};
+
+// The sampler's weigh() or slope() for each lane. The compiler vectorises the loop.
+template <int K, void (*kFunction)(float, float (&)[K]) = weigh<K, float>>
+HWY_INLINE void weigh_lanes(VF fractions, VF (&weights)[K]) {
+  const Floats d;
+  if constexpr (K == 2 && kFunction == weigh<K, float>) {
+    weights[0] = hn::Sub(hn::Set(d, 1), fractions);
+    weights[1] = fractions;
+  } else {
+    alignas(64) float in[kLanes];
+    alignas(64) float out[K][kLanes];
+    hn::Store(fractions, d, in);
+    _Pragma("GCC unroll 1") for (int i = 0; i < kLanes; ++i) {
+      float values[K];
+      kFunction(in[i], values);
+      for (int k = 0; k < K; ++k) out[k][i] = values[k];
+    }
+    for (int k = 0; k < K; ++k) weights[k] = hn::Load(d, out[k]);
+  }
+}
+
+// The sum of line(row) * down[row]. Every vectorised path adds in this order, so the bits do not
+// depend on the layout. Exchanging the even rows with the odd ones changes nothing.
+template <int K, class V, class Line>
+HWY_INLINE V combine(const V (&down)[K], const Line& line) {
+  V sums[2];
+  ONEOP_UNROLL
+  for (int row = 0; row < K; ++row) {
+    sums[row % 2] =
+        row < 2 ? hn::Mul(line(row), down[row]) : hn::MulAdd(line(row), down[row], sums[row % 2]);
+  }
+  return hn::Add(sums[0], sums[1]);
+}
+
+// The sum of tap(row, k) * across[k] * down[row].
+template <int K, class V, class Tap>
+HWY_INLINE V combine(const V (&across)[K], const V (&down)[K], const Tap& tap) {
+  if constexpr (K == 1) {
+    return tap(0, 0);
+  } else {
+    return combine(down, [&](int row) HWY_ATTR {
+      V line = hn::Mul(tap(row, 0), across[0]);
+      ONEOP_UNROLL
+      for (int k = 1; k < K; ++k) line = hn::MulAdd(tap(row, k), across[k], line);
+      return line;
+    });
+  }
+}
+
+// A linear warp of bytes rounds positions along a row to steps of 2^-14 pixel. A row's sum is then
+// exact, so it is the same whether a kernel finds it in floats or in integers.
+template <class T, int K>
+constexpr bool kStepped = sizeof(T) == 1 && K == 2;
+constexpr float kStep = 0x1p-14F;
+constexpr float kToSteps = 0x1.8p23F * kStep;  // adding it leaves the steps in the low 16 bits
+
+// The weights along a row for pixels of type T.
+template <class T, int K>
+HWY_INLINE void weigh_across(VF fractions, VF (&weights)[K]) {
+  const VF rounder = hn::Set(Floats{}, kToSteps);
+  weigh_lanes(kStepped<T, K> ? hn::Sub(hn::Add(fractions, rounder), rounder) : fractions, weights);
+}
+
+// The same if kStepped, in steps, as the halves of each word.
+HWY_INLINE auto weigh_in_steps(VF fractions) {
+  const hn::Repartition<int16_t, Ints> halves;
+  const VI second = hn::BitCast(Ints{}, hn::Add(fractions, hn::Set(Floats{}, kToSteps)));
+  return hn::OddEven(hn::BitCast(halves, hn::ShiftLeft<16>(second)),
+                     hn::BitCast(halves, hn::Sub(hn::Set(Ints{}, 1 << 14), second)));
+}
+
+// Exchanges the rows and columns of each 128-bit block of four vectors.
+template <class V>
+HWY_INLINE void transpose(const V* in, V* out) {
+  const hn::DFromV<V> d;
+  const hn::Repartition<uint64_t, decltype(d)> pairs;
+  const auto low01 = hn::BitCast(pairs, hn::InterleaveLower(d, in[0], in[1]));
+  const auto low23 = hn::BitCast(pairs, hn::InterleaveLower(d, in[2], in[3]));
+  const auto high01 = hn::BitCast(pairs, hn::InterleaveUpper(d, in[0], in[1]));
+  const auto high23 = hn::BitCast(pairs, hn::InterleaveUpper(d, in[2], in[3]));
+  out[0] = hn::BitCast(d, hn::InterleaveLower(pairs, low01, low23));
+  out[1] = hn::BitCast(d, hn::InterleaveUpper(pairs, low01, low23));
+  out[2] = hn::BitCast(d, hn::InterleaveLower(pairs, high01, high23));
+  out[3] = hn::BitCast(d, hn::InterleaveUpper(pairs, high01, high23));
+}
+
+// The element of type T that starts at `byte` of each word.
+template <class T>
+HWY_INLINE VF element(VW word, int byte) {
+  const Floats df;
+  const Words d;
+  if constexpr (std::is_same_v<T, float>) {
+    return hn::BitCast(df, word);
+  } else if constexpr (std::is_same_v<T, BFloat16>) {
+    return hn::BitCast(df,
+                       byte == 0 ? hn::ShiftLeft<16>(word) : hn::And(word, hn::Set(d, 0xFFFF0000)));
+  } else {
+    VW bits = byte == 0 ? word : hn::ShiftRightSame(word, 8 * byte);
+    if constexpr (std::is_same_v<T, Half>) {
+      const auto halves = hn::TruncateTo(hn::Rebind<uint16_t, Words>{}, bits);
+      return hn::PromoteTo(df, hn::BitCast(hn::Rebind<hwy::float16_t, Words>{}, halves));
+    }
+    if (byte + sizeof(T) < 4)
+      bits = hn::And(bits, hn::BitCast(d, splat<sizeof(T) == 1 ? 0xFF : 0xFFFF>()));
+#if HWY_TARGET != HWY_SSE2
+    if (sizeof(T) == 1 && (byte == 1 || byte == 2)) {  // one shuffle; a top bit gives zero
+      const VW first = hn::ShiftLeft<2>(hn::And(hn::Iota(d, 0), hn::Set(d, 3)));
+      bits = hn::TableLookupBytesOr0(word, hn::Add(first, hn::Set(d, 0x80808000U + byte)));
+    }
+#endif
+    return hn::ConvertTo(df, hn::BitCast(Ints{}, bits));
+  }
+}
+
+}  // namespace oneop::ops::warp::ONEOP_SIMD
+HWY_AFTER_NAMESPACE();

@@ -1,0 +1,172 @@
+// A tile's share of the matrix's gradient.
+#pragma once
+
+#include "fetch.h"
+#include "next_block.h"
+#include "patch.h"
+#include "upstream.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace oneop::ops::warp::ONEOP_SIMD {
+
+// Adds up the gradients of a frame's positions, times (dx, dy, 1).
+class FrameGradient {
+ public:
+  HWY_INLINE explicit FrameGradient(const Frame& frame) : frame_(frame) {
+    for (auto& row : sums_) row[0] = row[1] = row[2] = hn::Zero(Floats{});
+  }
+
+  // For `count` lanes of row y, in whole vectors.
+  HWY_INLINE void add(int64_t y, const float* dx, const float* du, const float* dv, int count) {
+    const Floats d;
+    const Line line(frame_, y);
+    VF plain[3] = {hn::Zero(d), hn::Zero(d), hn::Zero(d)};
+    VF along[3] = {sums_[0][0], sums_[1][0], sums_[2][0]};
+    for (int i = 0; i < count; i += kLanes) {
+      const VF x = hn::Load(d, dx + i);
+      const VF reciprocal = line.reciprocal(x);
+      const VF a = hn::Mul(hn::Load(d, du + i), reciprocal);
+      const VF b = hn::Mul(hn::Load(d, dv + i), reciprocal);
+      const VF terms[3] = {a, b,
+                           hn::Mul(hn::MulAdd(a, line.u(x), hn::Mul(b, line.v(x))), reciprocal)};
+      for (int row = 0; row < 3; ++row) {
+        along[row] = hn::MulAdd(terms[row], x, along[row]);
+        plain[row] = hn::Add(terms[row], plain[row]);
+      }
+    }
+    const VF dy = hn::Set(d, static_cast<float>(y - frame_.centre_y));
+    for (int row = 0; row < 3; ++row) {
+      sums_[row][0] = along[row];
+      sums_[row][1] = hn::MulAdd(plain[row], dy, sums_[row][1]);
+      sums_[row][2] = hn::Add(plain[row], sums_[row][2]);
+    }
+  }
+
+  // Turns the sums into the gradient for the homography itself.
+  HWY_INLINE void add_to(Nine& sum) const {
+    double rows[3][3];
+    for (int j = 0; j < 3; ++j) {
+      for (int i = 0; i < 3; ++i) rows[i][j] = hn::ReduceSum(Floats{}, sums_[i][j]);
+      rows[2][j] = -(rows[2][j] + double(frame_.origin_x) * rows[0][j] +
+                     double(frame_.origin_y) * rows[1][j]);
+    }
+    for (int i = 0; i < 3; ++i) {
+      sum[3 * i] += (rows[i][0] + double(frame_.centre_x) * rows[i][2]) / frame_.w;
+      sum[3 * i + 1] += (rows[i][1] + double(frame_.centre_y) * rows[i][2]) / frame_.w;
+      sum[3 * i + 2] += rows[i][2] / frame_.w;
+    }
+  }
+
+ private:
+  const Frame& frame_;
+  VF sums_[3][3];
+};
+
+// The derivatives of the samples of a vector's lanes along both axes. They are built from
+// differences, so are exactly zero where the border makes all the taps of an axis one pixel. A
+// rounding error there would grow with a distant position.
+template <int K>
+class Slopes {
+ public:
+  HWY_INLINE Slopes(VF fx, VF fy) {
+    weigh_lanes(fx, wx_);
+    weigh_lanes(fy, wy_);
+    if constexpr (K > 2) {
+      weigh_lanes<K, slope<K, float>>(fx, sx_);
+      weigh_lanes<K, slope<K, float>>(fy, sy_);
+    }
+  }
+
+  template <class Tap>
+  HWY_INLINE VF across(const Tap& tap) const {
+    return combine(wy_, [&](int row) HWY_ATTR {
+      return rise(sx_, [&](int k) HWY_ATTR { return tap(row, k); });
+    });
+  }
+
+  template <class Tap>
+  HWY_INLINE VF down(const Tap& tap) const {
+    return combine(wx_, [&](int k) HWY_ATTR {
+      return rise(sy_, [&](int row) HWY_ATTR { return tap(row, k); });
+    });
+  }
+
+ private:
+  // Slopes add up to zero, so the first tap can be taken from all.
+  template <class Tap>
+  static HWY_INLINE VF rise(const VF (&slopes)[K], const Tap& tap) {
+    VF sum = hn::Sub(tap(1), tap(0));
+    if constexpr (K > 2) {
+      sum = hn::Mul(sum, slopes[1]);
+      ONEOP_UNROLL
+      for (int k = 2; k < K; ++k) sum = hn::MulAdd(hn::Sub(tap(k), tap(0)), slopes[k], sum);
+    }
+    return sum;
+  }
+
+  VF wx_[K], wy_[K], sx_[K], sy_[K];
+};
+
+// For channels [begin, end), read in the form F.
+template <class F, int K>
+void matrix_gradient(const Tile& tile, int64_t begin, int64_t end, Nine& sum) {
+  using Source = Runs<K, F::kPixel>;
+  using Ahead = Lines<F::kJoined ? F::kGroup : F::kPlanes>;
+  const Floats d;
+  const Images& target = tile.job.target;
+  Reader<F> reader(tile);
+  Block<K> block(tile, tile.job.source, reader.access(Source::kSlack));
+  FrameGradient gradient(tile.frame);
+  alignas(64) float upstream[F::kGroup][kBlockWidth];
+  alignas(64) float du[kBlockWidth];
+  alignas(64) float dv[kBlockWidth];
+
+  const auto run_row = [&](const uint8_t* pixels, Ahead& reads) HWY_ATTR {
+    const ptrdiff_t plane_step = reader.plane_step(block.place);
+    const ptrdiff_t y_step = block.y_step;
+    const bool partial = block.partial;
+    for (ptrdiff_t i = 0, lanes = block.pitch; i < lanes; i += kLanes) {
+      reads.each_vector();
+      const Offsets offsets(block.offsets + i);
+      const Slopes<K> slopes(hn::Load(d, block.fx + i), hn::Load(d, block.fy + i));
+      VF u = hn::Zero(d);
+      VF v = hn::Zero(d);
+      ONEOP_UNROLL
+      for (int p = 0; p < F::kPlanes; ++p) {
+        const Source runs(pixels + p * plane_step, y_step, offsets);
+        ONEOP_UNROLL
+        for (int c = 0; c < F::kChannels; ++c) {
+          const auto tap = [&](int row, int k)
+                               HWY_ATTR { return runs.template tap<typename F::Type>(row, k, c); };
+          u = hn::MulAdd(hn::Load(d, upstream[p + c] + i), slopes.across(tap), u);
+          v = hn::MulAdd(hn::Load(d, upstream[p + c] + i), slopes.down(tap), v);
+        }
+      }
+      hn::Store(partial ? hn::IfThenElseZero(block.live(i), u) : u, d, du + i);
+      hn::Store(partial ? hn::IfThenElseZero(block.live(i), v) : v, d, dv + i);
+    }
+  };
+
+  block.cover([&]() HWY_ATTR {
+    const Rect& rect = block.rect;
+    for (int64_t first = begin; first < end && block.place != Place::nowhere; first += F::kGroup) {
+      const uint8_t* pixels = reader.read(block, first);
+      const NextBlock next(tile, rect);
+      Ahead reads(tile.job.source, next.image, first, next.source, block.height,
+                  block.height * block.pitch / kLanes);
+      Ahead gradients(target, next.item, first, next.target, block.height);
+      for (int row = 0; row < block.height; ++row) {
+        reads.each_row();
+        block.partial ? block.template locate<true>(row) : block.locate(row);
+        gradients.each_row();
+        load_upstream(tile, rect, row, first, upstream);
+        run_row(pixels, reads);
+        gradient.add(rect.y0 + row, block.dx, du, dv, block.pitch);
+      }
+    }
+  });
+  gradient.add_to(sum);
+}
+
+}  // namespace oneop::ops::warp::ONEOP_SIMD
+HWY_AFTER_NAMESPACE();
