@@ -112,7 +112,7 @@ class Block {
   static void halve(Rect& first, Rect& second) {
     first = second;
     const int64_t vectors = ceil_div(first.x1 - first.x0, kLanes);
-    if (vectors > 1 && vectors * kLanes > 2 * (first.y1 - first.y0)) {
+    if (vectors > 1 && vectors * kLanes >= 2 * (first.y1 - first.y0)) {
       second.x0 = first.x1 = first.x0 + vectors / 2 * kLanes;
     } else {
       second.y0 = first.y1 = (first.y0 + first.y1) / 2;

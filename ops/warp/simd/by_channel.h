@@ -76,7 +76,7 @@ class ByChannel {
     // Weighing taps that are all the border value may round it.
     bool restore = false;
     for (int c = 0; c < F::kGroup && block_.partial && K > 1; ++c)
-      restore = restore || tile_.channels[first + c].border != 0;
+      restore = restore || bit_cast<uint32_t>(tile_.channels[first + c].border) != 0;
 
     // Locals, since the compiler must assume that any store may change the members.
     const ptrdiff_t plane = target.channel_stride;
@@ -153,6 +153,11 @@ class ByChannel {
       }
     };
     ptrdiff_t i = 0;
+    if constexpr (sizeof(T) == 1 && kStride == 1) {
+      for (; i + 4 * kLanes <= width; i += 4 * kLanes) {
+        for (int c = 0; c < F::kGroup; ++c) store_bytes(samples_[c] + i, to + i + c * plane);
+      }
+    }
     for (; i + kLanes <= width; i += kLanes) store_lanes(i, kLanes);
     if (i < width) store_lanes(i, width - i);
   }

@@ -59,6 +59,16 @@ inline void emit_plane(const Job& job, const Channel& channel, const float* samp
   });
 }
 
+// Rounds four vectors of samples into one of bytes.
+HWY_INLINE void store_bytes(const float* samples, uint8_t* to) {
+  const hn::Repartition<int16_t, Ints> halves;
+  VI whole[4];
+  for (int i = 0; i < 4; ++i) whole[i] = nearest_int(hn::Load(Floats{}, samples + i * kLanes));
+  hn::StoreU(hn::OrderedDemote2To(Bytes{}, hn::OrderedDemote2To(halves, whole[0], whole[1]),
+                                  hn::OrderedDemote2To(halves, whole[2], whole[3])),
+             Bytes{}, to);
+}
+
 // Rounds C channels into the bytes of a word. Only a cubic sample can leave the range of a byte.
 template <int C, bool kSaturate>
 HWY_INLINE VW pack_pixels(const VF (&samples)[C]) {
@@ -127,6 +137,8 @@ inline void emit_border(const Tile& tile, const Rect& rect, int64_t begin, int64
         Bits* to = static_cast<Bits*>(target.data) + target.offset(tile.item, c, y, rect.x0);
         const int64_t stride = one_run ? 1 : target.x_stride;
         if (stride == 1 && length >= step) {
+          for (int64_t i = 0; i < length; i += 64 / sizeof(T))
+            prefetch(to, (length + i) * sizeof(T));
           for (int64_t i = 0; i < length; i += step)
             hn::StoreU(hn::Set(d, bits), d, to + min(i, length - step));
         } else {

@@ -29,14 +29,15 @@ HWY_INLINE void for_each_form(const Tile& tile, const Fn& fn) {
     if (source.interleaved() && channels == 3) return fn(Form<T, 3>{}, 0, 3);
     if (source.interleaved() && channels == 4) return fn(Form<T, 4>{}, 0, 4);
   }
-  int64_t threes = channels / 3 * 3;
-  if constexpr (sizeof(T) == 1) {
+  int64_t threes = 0;  // planes that share the work of their positions
+  if constexpr (std::is_same_v<T, float>) {
+    threes = channels / 3 * 3;
+    if (threes > 0) fn(Form<T, 1, 3>{}, 0, threes);
+  } else if constexpr (std::is_same_v<T, uint8_t>) {
     // Joining costs for each source pixel, so it does not pay where the image shrinks much.
     const Frame& frame = tile.frame;
-    if (abs(frame.u[0] * frame.v[1] - frame.u[1] * frame.v[0]) > 9) threes = 0;
+    if (abs(frame.u[0] * frame.v[1] - frame.u[1] * frame.v[0]) < 9) threes = channels / 3 * 3;
     if (threes > 0) fn(Form<T, 3, 1, 4>{}, 0, threes);
-  } else {
-    if (threes > 0) fn(Form<T, 1, 3>{}, 0, threes);
   }
   if (threes < channels) fn(Form<T, 1>{}, threes, channels);
 }
@@ -75,7 +76,7 @@ class Reader {
  public:
   explicit Reader(const Tile& tile)
       : tile_(tile),
-        direct_(tile.job.source.x_stride * sizeof(T) == kPixel &&
+        direct_(!F::kJoined && tile.job.source.x_stride * sizeof(T) == kPixel &&
                 (C == 1 || tile.job.source.channel_stride == 1)) {}
 
   // For a kernel whose loads touch `slack` pixels after the taps.

@@ -12,11 +12,11 @@ void fuzz(FuzzedDataProvider data) {
                                              DType::bfloat16, DType::float32, DType::float64});
   const auto upto = [&](int64_t most) { return data.ConsumeIntegralInRange<int64_t>(0, most); };
   const bool planar = data.ConsumeBool();
-  const int64_t channels = upto(5);
-  const int64_t height = upto(20);
+  const int64_t channels = upto(7) == 0 ? upto(17) : upto(5);
+  const int64_t height = upto(3) == 0 ? upto(120) : upto(20);
   const int64_t width = data.ConsumeBool() ? upto(30) : upto(300);
   const Settings settings = {
-      {"size", pair(upto(9), data.ConsumeBool() ? upto(30) : upto(270))},
+      {"size", pair(upto(3) == 0 ? upto(40) : upto(9), data.ConsumeBool() ? upto(30) : upto(270))},
       {"interpolation", word(data.PickValueInArray({"nearest", "linear", "cubic"}))},
       {"border",
        word(data.PickValueInArray({"constant", "replicate", "reflect", "reflect101", "wrap"}))},
