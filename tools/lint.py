@@ -44,7 +44,6 @@ def tidy(path: str) -> bool:
         "-Iinclude",
         "-DONEOP_EMULATE_CUDA",
         '-DONEOP_VERSION="0"',
-        "-DONEOP_SIMD_LEVEL=2",
     ]
     if path.startswith("examples/libtorch"):
         system.insert(0, Path(torch.__file__).with_name("include"))
@@ -59,7 +58,12 @@ def tidy(path: str) -> bool:
             Path(os.environ["TENSORRT_ROOT"], "include"),
             Path(os.environ.get("CUDA_HOME", "/usr/local/cuda"), "include"),
         ]
-    return run("clang-tidy", "--quiet", path, "--", *flags, *(f"-isystem{it}" for it in system))
+    flags += [f"-isystem{it}" for it in system]
+    levels = (1, 2) if path.endswith("_simd.cc") else (2,)  # AVX2 and AVX-512 take different code
+    return all(
+        run("clang-tidy", "--quiet", path, "--", *flags, f"-DONEOP_SIMD_LEVEL={it}")
+        for it in levels
+    )
 
 
 def main() -> int:

@@ -64,9 +64,10 @@ struct Format {
 
 class TileTest : public testing::TestWithParam<std::tuple<Format, Interpolation>> {
  protected:
-  // Calls fn(tile, source, make), where make(dtype, like) gives another guarded image.
+  // Calls fn(tile, source, make), where make(dtype, like) gives another guarded image. A
+  // `tilt` adds perspective, after which positions are no longer round.
   template <class Fn>
-  void for_each_case(const Fn& fn) {
+  void for_each_case(const Fn& fn, double tilt = 0) {
     const Format format = std::get<0>(GetParam());
     const Channels channels{{{7, 100, 0.5F}}};
     // Angle and scale. Positions are multiples of 1/64 off any tie, so both paths pick the same
@@ -92,7 +93,7 @@ class TileTest : public testing::TestWithParam<std::tuple<Format, Interpolation>
         const double reach = engine() % 3 / 2.0;
         const double x = floor(reach * double(in.width) - a * width / 2 + b * height / 2) + 0x1p-6;
         const double y = floor(reach * double(in.height) - b * width / 2 - a * height / 2) + 0x1p-6;
-        Nine m = {a, -b, x, b, a, y, 0, 0, 1};
+        Nine m = {a, -b, x, b, a, y, tilt, -tilt, 1};
         Job job{in,
                 {},
                 {m, DType::float64, 3, 1, {0, 3, 1}},
@@ -149,29 +150,31 @@ TEST_P(TileTest, Forward) {
 
 // Each layout has its own kernel, and these add in the same order.
 TEST_P(TileTest, LayoutsGiveTheSameBits) {
-  for_each_case([](Job& job, const Tile& tile, const auto& make) {
-    const Images source = job.source;
-    const int size = size_of(source.dtype);
-    const Guarded expected = make(source.dtype, tile.rect.y1, tile.rect.x1);
-    job.target = expected.images;
-    ASSERT_TRUE(ONEOP_CHOOSE_SIMD(forward)(tile));
+  for_each_case(
+      [](Job& job, const Tile& tile, const auto& make) {
+        const Images source = job.source;
+        const int size = size_of(source.dtype);
+        const Guarded expected = make(source.dtype, tile.rect.y1, tile.rect.x1);
+        job.target = expected.images;
+        ASSERT_TRUE(ONEOP_CHOOSE_SIMD(forward)(tile));
 
-    // The last channel alone, with a gap after each pixel.
-    const int64_t last = source.channels - 1;
-    const Guarded spread(source.dtype, 2, source.height, source.width, true, true);
-    const auto at = [&](const Images& images, int64_t channel, int64_t i) {
-      return static_cast<char*>(images.data) + images.offset(0, channel, 0, i) * size;
-    };
-    for (int64_t i = 0; i < source.height * source.width; ++i)
-      memcpy(at(spread.images, 0, i), at(source, last, i), size);
-    const Guarded got(source.dtype, 1, tile.rect.y1, tile.rect.x1, false, true);
-    job.source = spread.images;
-    job.source.channels = 1;
-    job.target = got.images;
-    ASSERT_TRUE(ONEOP_CHOOSE_SIMD(forward)(tile));
-    for (int64_t i = 0; i < got.images.elements(); ++i)
-      ASSERT_EQ(memcmp(at(got.images, 0, i), at(expected.images, last, i), size), 0) << i;
-  });
+        // The last channel alone, with a gap after each pixel.
+        const int64_t last = source.channels - 1;
+        const Guarded spread(source.dtype, 2, source.height, source.width, true, true);
+        const auto at = [&](const Images& images, int64_t channel, int64_t i) {
+          return static_cast<char*>(images.data) + images.offset(0, channel, 0, i) * size;
+        };
+        for (int64_t i = 0; i < source.height * source.width; ++i)
+          memcpy(at(spread.images, 0, i), at(source, last, i), size);
+        const Guarded got(source.dtype, 1, tile.rect.y1, tile.rect.x1, false, true);
+        job.source = spread.images;
+        job.source.channels = 1;
+        job.target = got.images;
+        ASSERT_TRUE(ONEOP_CHOOSE_SIMD(forward)(tile));
+        for (int64_t i = 0; i < got.images.elements(); ++i)
+          ASSERT_EQ(memcmp(at(got.images, 0, i), at(expected.images, last, i), size), 0) << i;
+      },
+      1e-4);
 }
 
 TEST_P(TileTest, Backward) {

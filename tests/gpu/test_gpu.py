@@ -14,7 +14,7 @@ import oneop
 from oneop import ops
 from oneop._author import cases
 from oneop._author.columns import Checks
-from oneop._torch.binding import BINDINGS
+from oneop._torch.binding import binding_of
 
 TILT = [[0.93, 0.11, 0.37], [-0.08, 1.04, 0.61], [0.0002, -0.0003, 1]]
 
@@ -35,7 +35,7 @@ def inputs(device):
 
 def check_library(library, prefix):
     for name in dir(library):
-        binding = BINDINGS[getattr(getattr(torch.ops, prefix), name).default]
+        binding = binding_of(prefix, name)
         assert "cuda" in binding.operator.devices, "this build has no CUDA kernels"
         Checks(
             binding, getattr(library, name), cases.for_operator(binding), True, lambda _: None

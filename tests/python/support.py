@@ -59,10 +59,10 @@ class Call(torch.nn.Module):
 
 def reference(name, *inputs, **attributes):
     """An operator's embedded reference, with the operator's defaults."""
-    from oneop._torch.binding import BINDINGS
+    from oneop._torch.binding import binding_of
 
     library, _, name = name.rpartition("::")
-    binding = BINDINGS[getattr(getattr(torch.ops, library or "oneop"), name).default]
+    binding = binding_of(library or "oneop", name)
     values = [attributes.get(it.name, it.default) for it in binding.operator.attributes]
     return binding.by_reference(inputs, values, "a test")
 

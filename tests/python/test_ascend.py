@@ -12,7 +12,7 @@ from support import DATA, Call, bytes_of, cli, run, run_onnx
 
 import oneop
 from oneop._author import cases
-from oneop._torch.binding import BINDINGS, as_tuple
+from oneop._torch.binding import as_tuple, binding_of
 from oneop._torch.compare import compare
 
 ASCEND_DTYPES = {
@@ -108,7 +108,7 @@ def test_the_vendor_free_part_on_aarch64(project):
         cwd=project,
     )
     for name in oneop.ops.__all__:
-        binding = BINDINGS[getattr(torch.ops.oneop, name).default]
+        binding = binding_of("oneop", name)
         for case in [it for it in cases.for_operator(binding) if 0 < it.size < 5000][::5]:
             lines = run(
                 "qemu-aarch64", project / "driver", name, input=as_text(case)

@@ -8,7 +8,7 @@ from rich.text import Text
 from oneop._author import cases
 from oneop._errors import OneopError
 from oneop._library import Library
-from oneop._torch.binding import BINDINGS, Binding, as_tuple
+from oneop._torch.binding import Binding, as_tuple, binding_of
 from oneop._torch.compare import MismatchError, compare
 from oneop._torch.timing import duration, side_by_side
 
@@ -57,7 +57,7 @@ def run(library: Library) -> None:
     )
     for name in dir(library):
         getattr(library, name)  # registers it
-        binding = BINDINGS[getattr(getattr(torch.ops, library._file.name), name).default]
+        binding = binding_of(library._file.name, name)
         case = _case(binding)
         table.add_row(*map(Text, _row(binding, case)))
         if torch.cuda.is_available() and "cuda" in binding.operator.devices:

@@ -11,12 +11,10 @@ import sys
 import warnings
 from typing import Any
 
-import torch
-
 import oneop
 from oneop._author import cases
 from oneop._author.columns import Checks, SkippedError
-from oneop._torch.binding import BINDINGS
+from oneop._torch.binding import binding_of
 from oneop._torch.compare import MismatchError
 
 
@@ -35,7 +33,7 @@ def main() -> None:
         try:
             library = oneop.load(path)
             function = getattr(library, name)
-            binding = BINDINGS[getattr(getattr(torch.ops, library._file.name), name).default]
+            binding = binding_of(library._file.name, name)
             calls = cases.for_operator(binding)
             checks = Checks(
                 binding, function, calls, mode == "quick", lambda it: report(call=str(it))

@@ -5,6 +5,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
 
+import torch
 from torch import Tensor
 
 from oneop._errors import OneopError
@@ -61,3 +62,7 @@ def as_tuple(result: Any) -> tuple[Any, ...]:
 BINDINGS: dict[Any, Binding] = {}
 # Set while a model is exported with references in place of operators.
 PORTABLE = ContextVar("portable", default=False)
+
+
+def binding_of(library: str, name: str) -> Binding:
+    return BINDINGS[getattr(getattr(torch.ops, library), name).default]
