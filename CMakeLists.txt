@@ -28,8 +28,8 @@ add_library(oneop::headers ALIAS oneop_headers)
 target_include_directories(oneop_headers INTERFACE include)
 target_include_directories(oneop_headers SYSTEM INTERFACE "${ONEOP_HIGHWAY_INCLUDE}")
 
-# The core and the hosts, which authors get prebuilt. The two files that include a vendor's own
-# headers are compiled on the author's machine.
+# The core and the hosts, which authors get prebuilt. TensorRT's plugin.cc needs NVIDIA's headers,
+# so is compiled on the author's machine.
 file(GLOB host_sources CONFIGURE_DEPENDS src/core/*.cc src/hosts/*/*.cc)
 list(FILTER host_sources EXCLUDE REGEX "/tensorrt/plugin\\.cc$")
 if(NOT ONEOP_LIBRARY)

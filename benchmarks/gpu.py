@@ -81,6 +81,7 @@ def main() -> None:
     if not torch.cuda.is_available():
         sys.exit("PyTorch sees no GPU")
     print(f"{torch.cuda.get_device_name()}; torch {torch.__version__}\n\n{HEADER}")
+    torch.manual_seed(0)
     for group in (ncrelu, warp):
         for row in group():
             print(row, flush=True)

@@ -37,9 +37,8 @@ def _in_onnxruntime(
     options.add_session_config_entry("session.force_spinning_stop", "1")
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "model.onnx")
-        oneop.onnx.export(
-            _Call(function), inputs, path, portable=portable
-        )  # this checks the result
+        # This checks the result.
+        oneop.onnx.export(_Call(function), inputs, path, portable=portable)
         session = oneop.onnx.session(path, options)
     feeds = {port.name: it.numpy() for port, it in zip(session.get_inputs(), inputs, strict=True)}
     return functools.partial(session.run, None, feeds)

@@ -52,11 +52,12 @@ def race(
     seconds: float = 2,
     note: str = "",
     cuda: bool = False,
+    beside: dict[str, Callable[[], Any]] | None = None,
 ) -> Row:
-    """Times oneop beside its peers, and reports the fastest of them."""
-    times = side_by_side({"oneop": ours, **peers}, seconds, cuda)
+    """Times oneop and its peers, and reports the fastest of them. `beside` only goes in the note."""
+    times = side_by_side({"oneop": ours, **peers, **(beside or {})}, seconds, cuda)
     best = min(peers, key=lambda name: times[name])
-    others = [f"{name} {duration(times[name])}" for name in peers if name != best]
+    others = [f"{name} {duration(times[name])}" for name in times if name not in ("oneop", best)]
     return Row(
         work,
         torch.get_num_threads(),

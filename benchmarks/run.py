@@ -120,8 +120,8 @@ def main() -> None:
     print(f"\n{report}")
     args.out.mkdir(parents=True, exist_ok=True)
     (args.out / "summary.md").write_text(f"{machine()}\n\n{report}\n")
-    (args.out / "warp-cases.md").write_text("\n".join([HEADER, *map(str, warps.values()), ""]))
     if warps:
+        (args.out / "warp-cases.md").write_text("\n".join([HEADER, *map(str, warps.values()), ""]))
         chart(warps, args.out / "warp.png")
 
 

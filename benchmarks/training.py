@@ -1,7 +1,7 @@
 """Forward plus backward: the warp beside kornia, and the LLTM beside the plain PyTorch cell."""
 
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import kornia
@@ -10,15 +10,6 @@ from rows import Row, gradients, peak_memory, race, tilts
 from torch import Tensor
 
 import oneop
-
-
-def _race_with_memory(
-    work: str, ours: Callable[[], Any], peers: dict[str, Callable[[], Any]]
-) -> Row:
-    peaks = ", ".join(
-        f"{name} {peak_memory(it):.1f}" for name, it in {"oneop": ours, **peers}.items()
-    )
-    return race(work, ours, peers, 3, f"peak MB: {peaks}")
 
 
 def warp() -> Iterator[Row]:
@@ -44,9 +35,9 @@ def warp() -> Iterator[Row]:
         }
         for got, expected in zip(steps["oneop"](), steps["kornia"](), strict=True):
             assert (got - expected).norm() < 0.05 * expected.norm()  # kornia's positions are floats
-        yield _race_with_memory(
-            f"warp forward + backward, {'x'.join(map(str, shape))}", steps.pop("oneop"), dict(steps)
-        )
+        peaks = ", ".join(f"{name} {peak_memory(it):.1f}" for name, it in steps.items())
+        work = f"warp forward + backward, {'x'.join(map(str, shape))}"
+        yield race(work, steps.pop("oneop"), dict(steps), 3, f"peak MB: {peaks}")
 
 
 def plain_lltm(
@@ -77,7 +68,15 @@ def lltm() -> Iterator[Row]:
     steps = {name: functools.partial(gradients, it, leaves, upstream) for name, it in calls.items()}
     torch.testing.assert_close(calls["oneop"](), calls["plain"]())
     torch.testing.assert_close(steps["oneop"](), steps["plain"](), atol=1e-4, rtol=1e-4)
+
+    def gates() -> Tensor:  # which both sides leave to PyTorch
+        return torch.nn.functional.linear(torch.cat([hidden, x], 1), ours.weights, ours.bias)
+
     with torch.no_grad():
-        row = race("LLTM forward", calls.pop("oneop"), dict(calls))
+        row = race("LLTM forward", calls.pop("oneop"), dict(calls), beside={"gates alone": gates})
     yield row
-    yield _race_with_memory("LLTM forward + backward", steps.pop("oneop"), dict(steps))
+    shared = [x, hidden, *ours.parameters()]
+    alone = functools.partial(gradients, gates, shared, torch.randn(16, 384))
+    yield race(
+        "LLTM forward + backward", steps.pop("oneop"), dict(steps), 3, beside={"gates alone": alone}
+    )

@@ -17,5 +17,8 @@ foreach(headers HIGHWAY TORCH ONNXRUNTIME)
   string(REGEX REPLACE "/include(/.*)?$" "" prefix "${ONEOP_${headers}_INCLUDE}")
   if(EXISTS "${prefix}/licenses/${name}")
     install(DIRECTORY "${prefix}/licenses/${name}" DESTINATION licenses)
+  else()
+    message(WARNING "The headers of ${name} in ${prefix} came with no licence file. Before you "
+                    "distribute this build, add that licence, or build with fetched headers.")
   endif()
 endforeach()

@@ -7,7 +7,11 @@
 #
 # The includer defines the targets oneop::headers and oneop::hosts, and ONEOP_SOURCE_DIR.
 
-set(ONEOP_CUDA_ARCHITECTURES "75-real;80-real;90" CACHE STRING "GPUs that oneop libraries serve")
+set(_oneop_gpus "$ENV{ONEOP_CUDA_ARCHITECTURES}")
+if(NOT _oneop_gpus)
+  file(STRINGS "${CMAKE_CURRENT_LIST_DIR}/architectures.flags" _oneop_gpus)
+endif()
+set(ONEOP_CUDA_ARCHITECTURES "${_oneop_gpus}" CACHE STRING "GPUs that oneop libraries serve")
 
 # Gives a target the flags in the .flags files beside this one.
 function(oneop_compile_like_a_library target)

@@ -6,8 +6,12 @@ cd "$(dirname "$0")/.."
 python=${PYTHON:-python3}
 site=$PWD/build/gpu/site
 
-architecture=$($python -c "import torch; print('%d%d-real' % torch.cuda.get_device_capability())" 2>/dev/null) ||
-  { echo "test-gpu: PyTorch sees no GPU" >&2; exit 1; }
+command -v nvcc >/dev/null || { echo "test-gpu: nvcc is not on the PATH" >&2; exit 1; }
+architecture=$($python -c "
+import sys, torch
+if not torch.cuda.is_available():
+    sys.exit('test-gpu: PyTorch sees no GPU')
+print('%d%d-real' % torch.cuda.get_device_capability())")
 cmake -S . -B build/gpu -DCMAKE_BUILD_TYPE=Release -DONEOP_HEADERS="${HEADERS:-$PWD/build/headers}" \
   -DONEOP_CUDA_ARCHITECTURES="$architecture" --log-level=WARNING
 cmake --build build/gpu --parallel "$(nproc)"

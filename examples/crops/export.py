@@ -31,6 +31,8 @@ class Recogniser(torch.nn.Module):
 
 
 def main() -> None:
+    if len(sys.argv) != 2:
+        sys.exit("usage: export.py MODEL.onnx")
     model, free = Recogniser(), torch.export.Dim.DYNAMIC
     frames = torch.randint(256, (2, 90, 200, 3), dtype=torch.uint8)
     example = frames, model.box + 9 * torch.rand(5, 4, 2), torch.tensor([0, 1, 1, 0, -1])

@@ -51,8 +51,8 @@ struct RotatedNms {
     op.output("keep", oneop::int64).filled(-1).output("count", oneop::int64);
     op.attribute("iou_threshold", &RotatedNms::iou_threshold);
     op.doc(
-        "Boxes are (x, y, width, height, radians). Returns the survivors, best first, and their "
-        "count.");
+        "Boxes are (x, y, width, height, radians). "
+        "Returns the survivors, best first, and their count.");
   }
 
   void shapes(const Shape& boxes, const Shape& scores, Shape& keep, Shape& count) const {

@@ -46,15 +46,12 @@ def load(args: argparse.Namespace) -> tuple[NDArray[np.float32], NDArray[np.floa
     if args.corners:
         corners = photo.parse_corners(args.corners)
         if np.abs(corners).max() > 2 * max(pixels.shape):
-            raise ValueError(
-                "the corners lie far outside the photo, which "
-                f"is {pixels.shape[1]}x{pixels.shape[0]}"
-            )
+            height, width = pixels.shape[:2]
+            raise ValueError(f"the corners lie far outside the photo, which is {width}x{height}")
         return pixels, corners
     print('No corners were given, so these are a guess. Set CORNERS="x,y x,y x,y x,y".')
-    return pixels, np.array([[0.15, 0.1], [0.85, 0.1], [0.95, 0.9], [0.05, 0.9]]) * pixels.shape[
-        1::-1
-    ]
+    guess = np.array([[0.15, 0.1], [0.85, 0.1], [0.95, 0.9], [0.05, 0.9]])
+    return pixels, guess * pixels.shape[1::-1]
 
 
 def time_warps(image: Tensor, matrix: Tensor, size: tuple[int, int]) -> None:
@@ -128,8 +125,8 @@ def main() -> None:
         np.abs(a.numpy() - b).max() for a, b in zip(model(image, matrix), outputs, strict=True)
     )
     print(
-        f"Largest difference between them: {warp:.1e} after "
-        f"the warp, {whole:.1e} after the whole model"
+        f"Largest difference between them: {warp:.1e} after the warp, "
+        f"{whole:.1e} after the whole model"
     )
     time_warps(image, matrix, model.size)
     draw(pixels, corners, outputs, picture)

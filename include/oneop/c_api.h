@@ -60,8 +60,7 @@ typedef struct OneopAlgebra {
                    const OneopExtent* b, const char* violation, OneopExtent* result);
 } OneopAlgebra;
 
-/* ---- Arguments. A dtype is ONNX's TensorProto.DataType number, or 0 for one that it lacks. ----
- */
+/* ---- Arguments. A dtype is ONNX's TensorProto.DataType number, or 0 if it has none. ---- */
 
 typedef struct {
   int32_t dtype;

@@ -48,7 +48,8 @@ void vectorized(const Fn& fn) {
 
 // For hand-vectorised code. A source named *_simd.cc is compiled once for each instruction set,
 // with ONEOP_SIMD naming a namespace for it (see simd.h). ONEOP_DECLARE_SIMD declares a function in
-// all those namespaces, and ONEOP_CHOOSE_SIMD picks the one for this processor.
+// all those namespaces, and ONEOP_CHOOSE_SIMD picks the one for this processor. Some parts of an
+// Ascend project leave those sources out and define ONEOP_NO_SIMD: test it and use plain code.
 #ifdef __x86_64__
 #define ONEOP_DECLARE_SIMD(...) \
   namespace baseline {          \

@@ -21,8 +21,7 @@ constexpr int64_t kMaxGrid = 65535;
 struct Block {
   int64_t index;
 
-  // Calls fn(thread) in every thread. Nothing waits, so no later step may read what this one
-  // writes.
+  // Calls fn(thread) in every thread. Nothing waits, so no later step may read its results.
   template <class Fn>
   ONEOP_FN void each(const Fn& fn) const {
 #ifdef __CUDA_ARCH__
@@ -109,8 +108,7 @@ struct PerThread {
 #if ONEOP_CUDA_KERNELS
 
 // Queues body(block) for each of `pieces` blocks on the host's stream, or body(block, shared) if
-// the body declares a type Shared. Never synchronises, allocates or copies, so graphs can capture
-// it.
+// the body declares a type Shared. Graphs can capture it: it never waits, allocates or copies.
 template <class Body>
 void launch([[maybe_unused]] const Context& context, int64_t pieces, const Body& body) {
   static_assert(std::is_trivially_copyable_v<Body>,

@@ -154,8 +154,7 @@ struct Map {
 }  // namespace detail
 
 // One pass over several tensors. fn takes Values<T, kIn>, an element of each input, and returns
-// Values<T, kOut>. The outputs have one shape, to which the inputs broadcast. Absent ones are
-// skipped.
+// Values<T, kOut>. The inputs broadcast to the outputs' one shape. Absent outputs are skipped.
 template <class T, int kOut, int kIn, class Fn>
 void map(const Context& context, const Out<T> (&outputs)[kOut], const In<T> (&inputs)[kIn],
          const Fn& fn) {

@@ -208,8 +208,8 @@ struct LargestGradient {
         const double size = abs(load<double>(it.data, it.dtype, offset) * channels[c].scale);
         if (is_finite(size)) best = max(best, size);
       }
-      found[thread] =
-          bit_cast<int64_t>(best);  // doubles that are not negative order like their bits
+      // Doubles that are not negative order like their bits.
+      found[thread] = bit_cast<int64_t>(best);
     });
     block.each([&](int thread) {
       if (thread != 0) return;

@@ -106,6 +106,9 @@ struct Frame {
   // For the pixel (dx, dy) from the centre, the position from the origin is
   // (u[0] dx + u[1] dy + u[2]) / (d[0] dx + d[1] dy + 1), and likewise with v.
   float u[3], v[3], d[2];
+  // More than a position's rounding error. One that falls this little short of a whole number
+  // counts as that number, or it would take the pixel before as a tap, which may be the border.
+  float snap;
   // Every position, rounded either way, lies within these bounds from the origin.
   int low_x, high_x, low_y, high_y;
 
@@ -142,6 +145,8 @@ struct Frame {
     frame.w = centre.w;
     frame.low_x = int(floor(low[0])) - 1, frame.high_x = int(floor(high[0])) + 2;
     frame.low_y = int(floor(low[1])) - 1, frame.high_y = int(floor(high[1])) + 2;
+    frame.snap =
+        float(max(max(-frame.low_x, frame.high_x), max(-frame.low_y, frame.high_y))) * 0x1p-21F;
     frame.affine = h.m[6] == 0 && h.m[7] == 0;
     frame.valid = true;
     return frame;

@@ -122,9 +122,10 @@ struct Site {
     const float r = 1 / (frame.d[0] * dx + (frame.d[1] * dy + 1));
     const float u = (frame.u[0] * dx + (frame.u[1] * dy + frame.u[2])) * r;
     const float v = (frame.v[0] * dx + (frame.v[1] * dy + frame.v[2])) * r;
-    const float x = K == 1 ? ::rintf(u) : floor(u);
-    const float y = K == 1 ? ::rintf(v) : floor(v);
-    return at(job, frame.origin_x + int(x), frame.origin_y + int(y), u - x, v - y);
+    const float x = K == 1 ? ::rintf(u) : floor(u + frame.snap);
+    const float y = K == 1 ? ::rintf(v) : floor(v + frame.snap);
+    return at(job, frame.origin_x + int(x), frame.origin_y + int(y), max(u - x, 0.0F),
+              max(v - y, 0.0F));
   }
 
   static ONEOP_FN Site at(const Job& job, int64_t x, int64_t y, C fx, C fy) {

@@ -58,7 +58,7 @@ void subdivide(Tile tile, const Fn& fn) {
 }
 
 // Calls fn for tiles that cover one band of an item's rows. The tiles depend on the matrix and the
-// output's size alone, so results do not depend on the layout or the thread count.
+// output's size alone, so positions do not depend on the layout or the thread count.
 template <class Fn>
 void for_each_tile(const Job& job, const Channels& channels, const Homography& homography,
                    int64_t item, int64_t band, const Fn& fn) {

@@ -156,9 +156,9 @@ struct Warp : Sampling {
     op.attribute("size", &Warp::size);
     declare_sampling(op);
     op.doc(kRows == 3
-               ? "Warps `image` by a [3, 3] or [N, 3, 3] `matrix` that maps source (x, y, 1) to "
-                 "destination,\n"
-                 "or the other way if `inverse`. `size` is (height, width), by default the image's."
+               ? "Warps `image` by a [3, 3] or [N, 3, 3] `matrix` that maps source (x, y, 1) to\n"
+                 "destination, or the other way if `inverse`. `size` is (height, width), by\n"
+                 "default the image's."
                : "Like warp_perspective, with a [2, 3] or [N, 2, 3] `matrix`.");
   }
 
@@ -251,11 +251,10 @@ struct Crops : Sampling {
     declare_attributes(op);
     op.choice("dtype", &Crops::dtype, {"float32", "float16", "bfloat16"});
     op.doc(
-        "Cuts K perspective crops of `size` (height, width) from `images`, as [K, C, height, "
-        "width].\n"
-        "Crop k warps image `image_index[k]` by `matrices[k]`. Its channels are reversed if asked, "
-        "and\n"
-        "each value becomes (value - mean) / std. An index outside the batch gives border value.");
+        "Cuts K perspective crops of `size` (height, width) from `images`, as\n"
+        "[K, C, height, width]. Crop k warps image `image_index[k]` by `matrices[k]`. Its\n"
+        "channels are reversed if asked, and each value becomes (value - mean) / std. An index\n"
+        "outside the batch gives border value.");
   }
 
   void check() const {

@@ -163,7 +163,8 @@ def follow_torch() -> None:
         _torch_is_ready = True
         # A failure must not break `import torch`. The first use of an operator raises it again.
         with contextlib.suppress(LibraryError):
-            _open(Path(library_path()))
+            if "oneop" not in _loaded:  # or the user's own build of the built-ins has the name
+                _open(Path(library_path()))
         for library in list(_loaded.values()):
             with contextlib.suppress(LibraryError):
                 library._register_with_torch()

@@ -73,6 +73,8 @@ def _check(args: argparse.Namespace) -> int:
 
 
 def _bench(args: argparse.Namespace) -> int:
+    if args.no_cuda:
+        os.environ["CUDA_VISIBLE_DEVICES"] = ""
     library = _library.load(_locate(args.folder, not args.no_cuda))
     from oneop._author import bench
 

@@ -27,7 +27,7 @@ int64_t workspace(const Definition& definition, const OneopValue* values, const 
 void run(const Definition& definition, const OneopValue* values, const OneopTensor* inputs,
          const OneopTensor* outputs, const OneopContext& context);
 
-// The dtype in `mask` with this name, or unknown.
+// dtype.cc: the dtype in `mask` with this name, or unknown.
 DType dtype_named(const std::string& name, uint32_t mask);
 
 }  // namespace oneop::core

@@ -1,6 +1,7 @@
 // Checks what an author declared, so that a mistake gets a message and not a puzzle in some host.
 #include <algorithm>
 #include <cctype>
+#include <cmath>
 #include <cstring>
 #include <set>
 
@@ -55,7 +56,12 @@ void check_order(const Definition& definition) {
     const bool required = (attribute.flags & ONEOP_REQUIRED) != 0;
     insist(!required || defaulted == nullptr, "declare the required attribute '", attribute.name,
            "' before those with defaults");
-    if (!required) defaulted = attribute.name;
+    if (required) continue;
+    defaulted = attribute.name;
+    for (const float number : attribute.fallback.floats) {
+      insist(!std::isnan(number), attribute.name,
+             ": no schema can spell a default of NaN. Use std::optional");
+    }
   }
 }
 
@@ -85,14 +91,6 @@ void resolve_output_type(Definition& definition, size_t index) {
 }
 
 }  // namespace
-
-DType dtype_named(const std::string& name, uint32_t mask) {
-  for (int number = 0; number < 32; ++number) {
-    const auto dtype = static_cast<DType>(number);
-    if ((mask >> number & 1U) != 0 && name == name_of(dtype)) return dtype;
-  }
-  return DType::unknown;
-}
 
 void check_name(const char* what, const std::string& name) {
   const auto allowed = [](char c) { return c == '_' || (c > 0 && std::isalnum(c) != 0); };

@@ -1,6 +1,8 @@
 // The names of element types.
 #include <oneop/dtype.h>
 
+#include "core.h"
+
 namespace oneop {
 
 const char* name_of(DType dtype) {
@@ -12,6 +14,14 @@ const char* name_of(DType dtype) {
   const auto number = static_cast<int>(dtype);
   return number > 0 && number <= static_cast<int>(DType::bfloat16) ? kNames[number]
                                                                    : "another dtype";
+}
+
+DType core::dtype_named(const std::string& name, uint32_t mask) {
+  for (int number = 0; number < 32; ++number) {
+    const auto dtype = static_cast<DType>(number);
+    if ((mask >> number & 1U) != 0 && name == name_of(dtype)) return dtype;
+  }
+  return DType::unknown;
 }
 
 }  // namespace oneop

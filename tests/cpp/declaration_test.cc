@@ -2,6 +2,7 @@
 #include <gtest/gtest.h>
 #include <oneop/signature.h>
 
+#include <cmath>
 #include <functional>
 
 #include "src/core/core.h"
@@ -13,6 +14,7 @@ struct Example {
   enum class Mode { a, b } mode = Mode::a;
   int first = 0;
   int second = 0;
+  float missing = NAN;
 };
 
 using Declare = std::function<void(Signature<Example>&)>;
@@ -54,6 +56,8 @@ TEST(Declaration, Mistakes) {
   expect_message("'a' is not the name of a dtype", [](Op op) {
     op.input("x").output("y").typed_by("mode").choice("mode", &Example::mode, {"a", "b"});
   });
+  expect_message("missing: no schema can spell a default of NaN",
+                 [](Op op) { op.input("x").output("y").attribute("missing", &Example::missing); });
   expect_message("required attribute 'second' before", [](Op op) {
     op.input("x")
         .output("y")

@@ -48,6 +48,8 @@ def nvcc():
 @pytest.fixture(scope="session")
 def cuobjdump(nvcc):
     """From NVIDIA's wheel, since a slim toolkit lacks it."""
+    if "-DONEOP_CUDA=OFF" in os.environ.get("CMAKE_ARGS", ""):
+        pytest.skip("needs a build with CUDA")
     return next(
         it.locate()
         for it in importlib.metadata.files("nvidia-cuda-cuobjdump")

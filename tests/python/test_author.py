@@ -136,6 +136,12 @@ def test_common_mistakes_get_a_short_message(folder, file, old, new, message):
     assert len(done.stderr.splitlines()) <= 6
 
 
+def test_a_mistyped_cuda_compiler_is_an_error(folder, monkeypatch):
+    monkeypatch.delenv("ONEOP_NO_CUDA", raising=False)
+    monkeypatch.setenv("CUDACXX", "nvvc")
+    assert "CUDACXX: nvvc was not found" in cli("build", folder, check=False).stderr
+
+
 def test_pip_install_gives_typed_functions(folder, tmp_path):
     site = tmp_path / "site"
     run(

@@ -33,7 +33,8 @@ def environment(folder, requirement):
 
 @pytest.mark.parametrize("source", ["wheel", "sdist", "git"])
 def test_the_readme_and_the_authors_workflow(source, dist, tmp_path):
-    url = f"git+file://{ROOT}" if source == "git" else dist[source].as_uri()
+    # pip 23 takes extras only with a URL that names a host.
+    url = f"git+file://localhost{ROOT}" if source == "git" else dist[source].as_uri()
     programs = environment(tmp_path, f"oneop[onnx] @ {url}")
     for command in (["new"], ["build"], ["check", "--quick"]):
         run(programs / "oneop", *command, "my_ops", cwd=tmp_path)

@@ -75,6 +75,11 @@ def test_a_taken_name_is_a_clear_error(tmp_path):
     assert "the name 'oneop' is taken" in python(source, LIBRARY, copy).stderr
 
 
+def test_a_copy_loaded_before_pytorch_keeps_the_name(tmp_path):
+    source = "import sys, oneop; oneop.load(sys.argv[1]); import torch; torch.ops.oneop.ncrelu"
+    assert "taken" not in python(source, shutil.copy(LIBRARY, tmp_path)).stderr
+
+
 def test_no_host_or_generic_module_names_an_operator():
     pattern = re.compile(
         r"ncrelu|lltm|warp_?(persp|affine|crops)|perspective_?transform", re.IGNORECASE

@@ -42,6 +42,22 @@ def test_far_columns_are_exact(warp, dtype):
     )
 
 
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+def test_every_half_is_read_as_it_is(dtype, device):
+    image = torch.arange(-(2**15), 2**15).to(torch.int16).view(dtype).view(1, 1, 256, 256)
+    index = torch.zeros(1, dtype=torch.int64)
+    crop = oneop.ops.warp_crops(image, torch.eye(3)[None], index, (256, 256), "nearest")
+    torch.testing.assert_close(crop, image.float(), rtol=0, atol=0, equal_nan=True)
+
+
+@pytest.mark.parametrize("scale", [3, 5, 7, 11, 13])
+def test_a_position_on_the_first_pixel_never_touches_the_border(scale, device):
+    matrix = torch.diag(torch.tensor([scale, scale, 1.0]))
+    for size in itertools.product((32, 45, 100), (37, 100, 300)):
+        result = warp_perspective(torch.ones(128, 128), matrix, size, border_value=math.nan)
+        assert not result.isnan().any(), size
+
+
 def test_sizes_of_one(warp):
     assert warp(torch.arange(16.0).view(4, 4), torch.eye(3), (1, 4)).tolist() == [[0, 1, 2, 3]]
     assert warp(row([5]), torch.eye(3), (2, 2)).tolist() == [[5, 0], [0, 0]]

@@ -50,7 +50,8 @@ class Block {
   HWY_INLINE void cover(const Fn& fn) {
     const Rect& whole = tile_.rect;
     for (int64_t x = whole.x0; x < whole.x1; x += kBlockWidth) {
-      Rect pending[8];  // each is half of the one before, at most
+      Rect pending[16];  // one more for each halving, which ends before a block is one vector
+      static_assert(kBlockWidth * kBandHeight <= kLanes << 12);
       pending[0] = {x, whole.y0, min(x + kBlockWidth, whole.x1), whole.y1};
       for (int count = 1; count > 0;) {
         if (set(pending[count - 1])) {
@@ -223,6 +224,7 @@ class Block {
     const VF down = hn::Set(d, down_);
     const VF start = hn::Set(d, start_);
     const VF top = hn::Set(d, top_);
+    const VF snap = hn::Set(d, tile_.frame.snap);
     const Box touching = touching_;
     for (ptrdiff_t i = 0; i < lanes; i += kLanes) {
       const VF column = hn::Load(d, dx + i);
@@ -233,11 +235,11 @@ class Block {
         u = hn::Mul(u, reciprocal);
         v = hn::Mul(v, reciprocal);
       }
-      const VF x = K == 1 ? hn::Round(u) : hn::Floor(u);
-      const VF y = K == 1 ? hn::Round(v) : hn::Floor(v);
+      const VF x = K == 1 ? hn::Round(u) : pixel_before(u, snap);
+      const VF y = K == 1 ? hn::Round(v) : pixel_before(v, snap);
       if constexpr (K > 1) {
-        hn::Store(hn::Sub(u, x), d, fx + i);
-        hn::Store(hn::Sub(v, y), d, fy + i);
+        hn::Store(fraction(u, x), d, fx + i);
+        hn::Store(fraction(v, y), d, fy + i);
       }
       const VF bytes = hn::MulAdd(hn::Sub(y, top), down, hn::MulAdd(x, across, start));
       hn::Store(hn::ConvertInRangeTo(di, bytes), di, offsets + i);

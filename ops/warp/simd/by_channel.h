@@ -1,14 +1,14 @@
 // The forward kernel in which a vector holds one channel of neighbouring pixels.
 #pragma once
 
-#include "emit.h"
-#include "fetch.h"
 #include "next_block.h"
-#include "patch.h"
+#include "writer.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace oneop::ops::warp::ONEOP_SIMD {
 
+// Reads the source in the form F. Each row is located, sampled and stored in separate loops, since
+// the processor overlaps the rounds of a short loop better than those of a long one.
 template <class F, int K>
 class ByChannel {
   using T = typename F::Type;
@@ -30,7 +30,7 @@ class ByChannel {
   }
 
  private:
-  static constexpr int kStride = F::kJoined ? 1 : C;  // elements from one target pixel to the next
+  static constexpr int kStride = Writer<F, K>::kStride;
   static constexpr bool kHeavy = F::kGroup * sizeof(T) > 4;  // so that memory may be the limit
   using Ahead = Lines<F::kGroup / kStride>;
 
@@ -70,9 +70,7 @@ class ByChannel {
   HWY_NOINLINE void run_group(int64_t first) {
     const Job& job = tile_.job;
     const Images& target = job.target;
-    // Whether the target has the source's dtype and form.
-    const bool alike = !job.normalize && target.x_stride == kStride &&
-                       (kStride == 1 || target.channel_stride == 1);
+    const bool alike = Writer<F, K>::suits(job);
     // Weighing taps that are all the border value may round it.
     bool restore = false;
     for (int c = 0; c < F::kGroup && block_.partial && K > 1; ++c)
@@ -100,14 +98,15 @@ class ByChannel {
           const Offsets offsets(block_.offsets + i);
           ONEOP_UNROLL
           for (int p = 0; p < F::kPlanes; ++p)
-            copy(pixels + p * plane_step, offsets, to + i * kStride + p * plane, plane, width - i);
+            Writer<F, K>::copy(pixels + p * plane_step, offsets, to + i * kStride + p * plane,
+                               plane, width - i);
         }
         if (alike) continue;
       }
       sample(pixels, plane_step, reads);
       if (restore) restore_border(first);
       if (alike) {
-        store_row(to, plane, width);
+        Writer<F, K>::store_row(samples_, to, plane, width);
         continue;
       }
       for (int c = 0; c < F::kGroup; ++c)
@@ -139,87 +138,6 @@ class ByChannel {
         float* lanes = samples_[c] + i;
         hn::Store(hn::IfThenElse(block_.live(i), hn::Load(d, lanes), border), d, lanes);
       }
-    }
-  }
-
-  // A loop of its own, since the processor overlaps short loops' rounds better than a long one's.
-  HWY_INLINE void store_row(T* to, ptrdiff_t plane, int width) const {
-    const auto store_lanes = [&](ptrdiff_t i, int count) HWY_ATTR {
-      ONEOP_UNROLL
-      for (int p = 0; p < F::kPlanes; ++p) {
-        VF values[C];
-        for (int c = 0; c < C; ++c) values[c] = hn::Load(Floats{}, samples_[p + c] + i);
-        store(values, to + i * kStride + p * plane, plane, count);
-      }
-    };
-    ptrdiff_t i = 0;
-    if constexpr (sizeof(T) == 1 && kStride == 1) {
-      for (; i + 4 * kLanes <= width; i += 4 * kLanes) {
-        for (int c = 0; c < F::kGroup; ++c) store_bytes(samples_[c] + i, to + i + c * plane);
-      }
-    }
-    for (; i + kLanes <= width; i += kLanes) store_lanes(i, kLanes);
-    if (i < width) store_lanes(i, width - i);
-  }
-
-  static HWY_INLINE void store(const VF (&values)[C], T* to, ptrdiff_t plane, int count) {
-    const Floats d;
-    if constexpr (sizeof(T) == 1) {
-      store_words(pack_pixels<C, K == 4>(values), to, plane, count);
-    } else if constexpr (C == 1) {
-      store_as(values[0], to, count);
-    } else {
-      float spare[C * kLanes];
-      float* whole = HWY_LIKELY(count >= kLanes) ? to : spare;
-      if constexpr (C == 3) hn::StoreInterleaved3(values[0], values[1], values[2], d, whole);
-      if constexpr (C == 4)
-        hn::StoreInterleaved4(values[0], values[1], values[2], values[3], d, whole);
-      if (count < kLanes) memcpy(to, spare, count * kPixel);
-    }
-  }
-
-  // Nearest needs no arithmetic.
-  static HWY_INLINE void copy(const uint8_t* pixels, const Offsets& offsets, T* to, ptrdiff_t plane,
-                              int count) {
-    if constexpr (kPixel <= 4) {
-      store_words(Source(pixels, 0, offsets).first_word(), to, plane, count);
-    } else if (HWY_LIKELY(count >= kLanes)) {
-      ONEOP_UNROLL
-      for (int i = 0; i < kLanes; ++i) {  // a wide store runs into the next pixel
-        memcpy(to + i * C, pixels + offsets[i], i + 1 < kLanes ? 16 : kPixel);
-      }
-    } else {
-      ONEOP_UNROLL
-      for (int i = 0; i < kLanes; ++i) {
-        if (i < count) memcpy(to + i * C, pixels + offsets[i], kPixel);
-      }
-    }
-  }
-
-  // Each word starts with a pixel.
-  static HWY_INLINE void store_words(VW words, T* to, ptrdiff_t plane, int count) {
-    if constexpr (F::kJoined) {
-      const hn::Rebind<uint8_t, Words> d;
-      const auto gather =
-          hn::Dup128VecFromValues(Bytes{}, 0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15);
-      words = hn::BitCast(Words{}, hn::TableLookupBytes(hn::BitCast(Bytes{}, words), gather));
-      if constexpr (kLanes == 8) {
-        static constexpr int32_t kJoin[8] = {0, 4, 1, 5, 2, 6, 3, 7};
-        words = hn::TableLookupLanes(words, hn::SetTableIndices(Words{}, kJoin));
-      }
-      const hn::Half<Bytes> half;
-      const auto low = hn::LowerHalf(half, hn::BitCast(Bytes{}, words));
-      store_some(hn::LowerHalf(d, low), d, to, count);
-      store_some(hn::UpperHalf(d, low), d, to + plane, count);
-      store_some(hn::LowerHalf(d, hn::UpperHalf(half, hn::BitCast(Bytes{}, words))), d,
-                 to + 2 * plane, count);
-    } else if constexpr (C > 1) {
-      store_pixels<C>(words, to, count);
-    } else if constexpr (kPixel == 4) {
-      store_some(words, Words{}, to, count);
-    } else {
-      const hn::Rebind<hwy::UnsignedFromSize<kPixel>, Words> d;
-      store_some(hn::TruncateTo(d, words), d, to, count);
     }
   }
 

@@ -25,7 +25,7 @@ void by_pixel(const Tile& tile) {
     for (int i = 0, width = block.width; i < width; ++i, to += channels) {
       V wx[K];
       V wy[K];
-      for (int k = 0; k < K; ++k)
+      for (int k = 0; k < K && K > 1; ++k)
         wx[k] = hn::Set(d, weights[0][k][i]), wy[k] = hn::Set(d, weights[1][k][i]);
       const uint8_t* first = pixels + block.offsets[i];
       for (size_t c = 0; c < C; c += hn::MaxLanes(d)) {

@@ -113,7 +113,7 @@ HWY_INLINE void store_pixels(VW pixels, uint8_t* to, int count) {
     return hn::StoreU(hn::LowerHalf(quarter, hn::UpperHalf(half, packed)), quarter,
                       to + 2 * kLanes);
   }
-  // With three channels a whole vector runs into later pixels of the row, which are stored next.
+  // Sixteen lanes of three channels run into later pixels of the row, which are stored next.
   store_some(packed, bytes, to, count * C);
 }
 

@@ -91,6 +91,12 @@ struct Line {
   HWY_INLINE VF v(VF dx) const { return hn::MulAdd(v0, dx, v1); }
 };
 
+// The pixel at or before each position, as Site::near finds it, and the distance past that pixel.
+HWY_INLINE VF pixel_before(VF position, VF snap) { return hn::Floor(hn::Add(position, snap)); }
+HWY_INLINE VF fraction(VF position, VF pixel) {
+  return hn::Max(hn::Sub(position, pixel), hn::Zero(Floats{}));
+}
+
 // The sampler's weigh() or slope() for each lane. The compiler vectorises the loop.
 template <int K, void (*kFunction)(float, float (&)[K]) = weigh<K, float>>
 HWY_INLINE void weigh_lanes(VF fractions, VF (&weights)[K]) {
@@ -190,7 +196,12 @@ HWY_INLINE VF element(VW word, int byte) {
     VW bits = byte == 0 ? word : hn::ShiftRightSame(word, 8 * byte);
     if constexpr (std::is_same_v<T, Half>) {
       const auto halves = hn::TruncateTo(hn::Rebind<uint16_t, Words>{}, bits);
-      return hn::PromoteTo(df, hn::BitCast(hn::Rebind<hwy::float16_t, Words>{}, halves));
+      const VF value = hn::PromoteTo(df, hn::BitCast(hn::Rebind<hwy::float16_t, Words>{}, halves));
+      if constexpr (HWY_TARGET != HWY_SSE2) return value;
+      // Highway's stand-in for the instruction makes infinity and NaN finite.
+      const VW exponent = hn::Set(d, 0x7C00);
+      const VW special = hn::VecFromMask(d, hn::Eq(hn::And(bits, exponent), exponent));
+      return hn::Or(value, hn::BitCast(df, hn::And(special, hn::Set(d, 0x7F800000))));
     }
     if (byte + sizeof(T) < 4)
       bits = hn::And(bits, hn::BitCast(d, splat<sizeof(T) == 1 ? 0xFF : 0xFFFF>()));

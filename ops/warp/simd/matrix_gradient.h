@@ -63,8 +63,8 @@ class FrameGradient {
 };
 
 // The derivatives of the samples of a vector's lanes along both axes. They are built from
-// differences, so are exactly zero where the border makes all the taps of an axis one pixel. A
-// rounding error there would grow with a distant position.
+// differences, so are exactly zero where the border makes all the taps of an axis one finite pixel.
+// A rounding error there would grow with a distant position.
 template <int K>
 class Slopes {
  public:

@@ -28,6 +28,7 @@ class SourceGradient {
  private:
   static constexpr int kFloats = C == 1 ? 1 : 4;  // in a pixel of the patch
   static constexpr int kPixel = kFloats * sizeof(float);
+  static constexpr int kAlong = C == 1 ? K : 4;
   using Quad = hn::Full128<float>;
 
   // Whether any of `count` rows from `y` may fall in the strip.
@@ -81,15 +82,16 @@ class SourceGradient {
       weigh_lanes(K == 1 ? hn::Zero(d) : hn::Load(d, block_.fy + i), wy);
       if constexpr (C == 1) {
         for (int k = 0; k < K; ++k) wy[k] = hn::Mul(wy[k], hn::Load(d, upstream[0] + i));
-        if constexpr (K == 1) hn::Store(wx[0], d, along_[i]);
-        if constexpr (K == 2) hn::StoreInterleaved2(wx[0], wx[1], d, along_[i]);
-        if constexpr (K == 4) hn::StoreInterleaved4(wx[0], wx[1], wx[2], wx[3], d, along_[i]);
+        if constexpr (K == 1) hn::Store(wx[0], d, along_ + i * kAlong);
+        if constexpr (K == 2) hn::StoreInterleaved2(wx[0], wx[1], d, along_ + i * kAlong);
+        if constexpr (K == 4)
+          hn::StoreInterleaved4(wx[0], wx[1], wx[2], wx[3], d, along_ + i * kAlong);
       } else {
         VF planes[4];
         VF pixels[4];
         for (int c = 0; c < 4; ++c) planes[c] = hn::Load(d, upstream[min(c, C - 1)] + i);
         transpose(planes, pixels);
-        for (int k = 0; k < 4; ++k) hn::Store(pixels[k], d, along_[i] + k * kLanes);
+        for (int k = 0; k < 4; ++k) hn::Store(pixels[k], d, along_ + i * kAlong + k * kLanes);
         for (int k = 0; k < K; ++k) hn::Store(wx[k], d, across_[k] + i);
       }
       for (int k = 0; k < K; ++k) hn::Store(wy[k], d, down_[k] + i);
@@ -113,13 +115,13 @@ class SourceGradient {
           ONEOP_UNROLL
           for (int k = 0; k < K; k += kTaps) {
             if constexpr (C == 1) {
-              shares[0] = hn::Load(d, along_[lane]);
+              shares[0] = hn::Load(d, along_ + lane * kAlong);
             } else {
               auto weight = hn::Set(d, across_[k][lane]);
               if constexpr (kTaps == 2)
                 weight = hn::ConcatUpperLower(d, hn::Set(d, across_[k + 1][lane]), weight);
               // Where transpose() left it.
-              const float* gradient = along_[base + pass * (kLanes / 4) + part];
+              const float* gradient = along_ + (base + pass * (kLanes / 4) + part) * kAlong;
               shares[k / kTaps] = hn::Mul(hn::LoadDup128(d, gradient), weight);
             }
           }
@@ -213,7 +215,7 @@ class SourceGradient {
   Block<K> block_;
   // A tap's share is the product of these. With one channel, `along_` holds the weights across and
   // `down_` includes the gradient. With more, it holds the channels' gradients.
-  alignas(64) float along_[kBlockWidth][C == 1 ? K : 4];
+  alignas(64) float along_[kBlockWidth * kAlong];
   alignas(64) float across_[K][kBlockWidth], down_[K][kBlockWidth];
   alignas(64) uint8_t patch_[kPatchBytes];
 };

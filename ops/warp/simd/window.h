@@ -206,7 +206,8 @@ class BlockSampler {
     VF x, y;  // the pixel at or before each position
 
     // `across` and `down` are kToIndex less the window's first column and row.
-    HWY_INLINE Lookup(VF u, VF v, float across, float down) : x(hn::Floor(u)), y(hn::Floor(v)) {
+    HWY_INLINE Lookup(VF u, VF v, VF snap, float across, float down)
+        : x(pixel_before(u, snap)), y(pixel_before(v, snap)) {
       const Floats d;
       const Ints di;
       const VI column = hn::BitCast(di, hn::Add(x, hn::Set(d, across)));
@@ -215,8 +216,8 @@ class BlockSampler {
       index[1] = hn::BitwiseIfThenElse(splat<24>(), hn::ShiftLeft<2>(row), column);
       index[0] = hn::MaskedAddOr(index[1], odd, index[1], splat<kWindow>());
       VF rows[K];
-      weigh_across<T>(hn::Sub(u, x), wx);
-      weigh_lanes(hn::Sub(v, y), rows);
+      weigh_across<T>(fraction(u, x), wx);
+      weigh_lanes(fraction(v, y), rows);
       for (int k = 0; k < K; ++k)
         wy[k] = hn::IfThenElse(hn::RebindMask(d, odd), rows[k ^ 1], rows[k]);
     }
@@ -270,6 +271,7 @@ class BlockSampler {
     const ptrdiff_t plane_step = source.channel_stride * sizeof(T);
     const bool packed = packed_;
     const bool affine = frame.affine;
+    const VF snap = hn::Set(d, frame.snap);
     const auto blocks = static_cast<int>(ceil_div(tile_.rect.x1 - tile_.rect.x0, kBlock));
 
     // Where each window starts, and a bit for each one that lies wholly inside, or touches at all.
@@ -330,7 +332,7 @@ class BlockSampler {
         ONEOP_UNROLL
         for (int i = 0; i < kBlock; ++i) {
           const int block = group + i;
-          const Lookup lookup(u[i], v[i], across[block], down[block]);
+          const Lookup lookup(u[i], v[i], snap, across[block], down[block]);
           position(u[i], v[i]);
           const uint8_t* first = origin + (to_frame + offsets[block]);
           ONEOP_UNROLL
@@ -368,7 +370,7 @@ class BlockSampler {
     const Job& job = tile_.job;
     const Images& source = job.source;
     const Frame& frame = tile_.frame;
-    const Lookup lookup(u, v, kToIndex - left, kToIndex - top);
+    const Lookup lookup(u, v, hn::Set(Floats{}, frame.snap), kToIndex - left, kToIndex - top);
     const int64_t x = frame.origin_x + static_cast<int>(left);
     const int64_t y = frame.origin_y + static_cast<int>(top);
     // A pixel with no tap inside is exactly the border value.

@@ -46,6 +46,11 @@ def _digest(project: Project, toolchain: Toolchain) -> str:
     own = [project.folder / it for it in (*project.sources, *project.headers, *project.references)]
     toolkit = [PACKAGE / "lib" / "liboneop_hosts.a", *(PACKAGE / "cmake").iterdir()]
     toolkit += (PACKAGE / "include" / "oneop").rglob("*.h")
+    toolkit.append(PACKAGE / "include" / "hwy" / "base.h")  # which holds Highway's version
+    if toolchain.tensorrt is not None:  # that host is compiled with the project
+        toolkit += toolchain.tensorrt.glob("NvInfer*.h")
+        for host in ("common", "tensorrt"):
+            toolkit += (PACKAGE / "src" / "hosts" / host).iterdir()
     compilers = [Path(it).stat().st_mtime_ns for it in (toolchain.cxx[0], toolchain.nvcc) if it]
     facts = (project, toolchain, compilers, [_stamp(it) for it in (*own, *sorted(toolkit))])
     return hashlib.sha256(ascii(facts).encode()).hexdigest()[:20]

@@ -15,18 +15,18 @@ from oneop._author.project import Project
 from oneop._errors import BuildError
 from oneop._library import PACKAGE
 
-_ARCHITECTURES = "75-real;80-real;90"
-
 
 def _flags(name: str) -> list[str]:
     return (PACKAGE / "cmake" / f"{name}.flags").read_text().split()
 
 
 def _find_nvcc() -> str | None:
+    if named := os.environ.get("CUDACXX"):
+        if found := shutil.which(named):
+            return found
+        raise BuildError(f"CUDACXX: {named} was not found. Correct it, or pass --no-cuda")
     home = os.environ.get("CUDA_HOME")
-    return shutil.which(os.environ.get("CUDACXX") or "nvcc") or (
-        shutil.which(Path(home, "bin", "nvcc")) if home else None
-    )
+    return shutil.which("nvcc") or (shutil.which(Path(home, "bin", "nvcc")) if home else None)
 
 
 @dataclass(frozen=True)
@@ -57,11 +57,11 @@ class Toolchain:
                 raise BuildError(f"{tensorrt}: no NvInferRuntime.h here or in include/")
             if nvcc is None:
                 raise BuildError("--tensorrt needs CUDA kernels, and so nvcc")
-        architectures = os.environ.get("ONEOP_CUDA_ARCHITECTURES") or _ARCHITECTURES
+        usual = ";".join(_flags("architectures"))
+        architectures = os.environ.get("ONEOP_CUDA_ARCHITECTURES") or usual
         if not re.fullmatch(r"\d+(-real)?(;\d+(-real)?)*", architectures):
             raise BuildError(
-                "ONEOP_CUDA_ARCHITECTURES: expected a list like "
-                f"{_ARCHITECTURES}, got {architectures}"
+                f"ONEOP_CUDA_ARCHITECTURES: expected a list like {usual}, got {architectures}"
             )
         return cls((found, *options), nvcc, architectures, headers and headers.resolve())
 

@@ -15,9 +15,9 @@ _HINTS = {
     r"is private within|is inaccessible": (
         "Write the operator as a struct, so that its members are public."
     ),
-    (
-        r"expected constructor, destructor|oneop.{1,3} " r"has not been declared"
-    ): "Add #include <oneop/oneop.h>.",
+    r"expected constructor, destructor|oneop.{1,3} has not been declared": (
+        "Add #include <oneop/oneop.h>."
+    ),
 }
 
 

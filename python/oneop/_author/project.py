@@ -92,10 +92,9 @@ class Project:
                 isinstance(value, list) and not all(isinstance(it, str) for it in value)
             ):
                 raise OneopError(
-                    f"{folder / 'pyproject.toml'}: cannot use "
-                    f"{key} = {value!r}. [tool.oneop] takes "
-                    "name (a string), version (an int), compile_flags "
-                    "and link_flags (lists of strings)"
+                    f"{folder / 'pyproject.toml'}: cannot use {key} = {value!r}. "
+                    "[tool.oneop] takes name (a string), version (an int), "
+                    "compile_flags and link_flags (lists of strings)"
                 )
         name = "oneop" if path is None else settings.get("name", re.sub(r"[- ]", "_", folder.name))
         check_name(name)

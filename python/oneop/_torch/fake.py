@@ -10,6 +10,7 @@ from torch import Tensor
 from oneop._abi import Flag, Operation
 from oneop._errors import ArgumentError
 from oneop._table import Described, Operator
+from oneop._torch import private
 
 _ARITHMETIC: dict[Operation, Callable[[Any, Any], Any]] = {
     Operation.ADD: arithmetic.add,
@@ -52,7 +53,7 @@ def infer(operator: Operator, inputs: Sequence[Any], attributes: Sequence[Any]) 
         if operation == Operation.BROADCAST and (_holds(a == 1) or _holds(b == 1)):
             return b if _holds(a == 1) else a
         condition = a <= b if operation == Operation.AT_MOST else a == b
-        torch._check_value(condition, lambda: f"{operator.qualified_name}: {violation}")
+        private.check_value(condition, lambda: f"{operator.qualified_name}: {violation}")
         return a
 
     for port, tensor in zip(operator.inputs, inputs, strict=True):

@@ -158,8 +158,7 @@ def generate(binding: Binding) -> Callable[..., Any]:
     scope = {name: getattr(typing, name) for name in ("List", "Optional", "Tuple", "Union")}
     scope |= {"torch": torch, "Tensor": Tensor, "_call": _make_call(binding)}
     scope |= {helper.__name__: helper for helper in (_floats, _script_floats, _tensor)}
-    function = execute(source, f"oneop_function_{operator.library}_{operator.name}", scope)[
-        operator.name
-    ]
+    module = f"oneop_function_{operator.library}_{operator.name}"
+    function = execute(source, module, scope)[operator.name]
     function.__doc__ = _signatures.docstring(operator)
     return function

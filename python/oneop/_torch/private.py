@@ -5,6 +5,7 @@ PyTorch's own `torch.library` needs the same ones to register a gradient.
 
 import torch
 from torch.autograd import forward_ad
+from torch.utils import _pytree
 
 from oneop._errors import LibraryError
 
@@ -14,6 +15,8 @@ try:
     in_torch_func = torch._C._are_functorch_transforms_active
     any_autocast = torch._C._is_any_autocast_enabled
     tracing = torch._C._is_tracing
+    check_value = torch._check_value
+    tree_leaves, tree_map_only = _pytree.tree_leaves, _pytree.tree_map_only
     _exclude = torch._C._ExcludeDispatchKeyGuard
     _ = forward_ad._current_level
 except AttributeError as missing:

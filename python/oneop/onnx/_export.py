@@ -12,10 +12,10 @@ from typing import Any
 import onnx
 import torch
 from torch.overrides import TorchFunctionMode
-from torch.utils import _pytree as pytree
 
 from oneop import _library
 from oneop._errors import OneopError
+from oneop._torch import private
 from oneop._torch.binding import BINDINGS, PORTABLE
 from oneop._torch.compare import MismatchError, compare
 from oneop.onnx import _graph, _run, _targets
@@ -133,7 +133,7 @@ def _compare(
     model: Any, args: Any, kwargs: Any, path: Path, names: list[str] | None, portable: bool
 ) -> None:
     def tensors(tree: Any) -> list[torch.Tensor]:
-        return [it for it in pytree.tree_leaves(tree) if isinstance(it, torch.Tensor)]
+        return [it for it in private.tree_leaves(tree) if isinstance(it, torch.Tensor)]
 
     if isinstance(model, torch.export.ExportedProgram):
         model, (args, kwargs) = (
@@ -141,7 +141,7 @@ def _compare(
             (args, kwargs) if args or kwargs else model.example_inputs,
         )
     inputs = tensors((args, kwargs))
-    copies = pytree.tree_map_only(torch.Tensor, torch.clone, (args, kwargs))
+    copies = private.tree_map_only(torch.Tensor, torch.clone, (args, kwargs))
     with torch.no_grad():
         expected = tensors(model(*copies[0], **copies[1]))
     try:
@@ -190,7 +190,7 @@ def export(
     kwargs = options.get("kwargs") or {}
     names = None
     if not options["dynamo"]:  # that exporter drops unused inputs, so only names can match them up
-        count = sum(isinstance(it, torch.Tensor) for it in pytree.tree_leaves((args, kwargs)))
+        count = sum(isinstance(it, torch.Tensor) for it in private.tree_leaves((args, kwargs)))
         names = list(options.get("input_names") or [])
         names = options["input_names"] = names + [f"input_{i}" for i in range(len(names), count)]
 

@@ -12,6 +12,7 @@ from oneop._errors import OneopError
 from oneop._table import Operator
 from oneop.onnx import _graph
 
+# These two have twins in src/hosts/tensorrt/node.h.
 PLUGIN_DTYPES = ("float32", "float16", "bfloat16", "int32", "int64")
 # TensorRT looks a plugin up by this. It counts the layout of the plugin's fields, not the library's
 # version, so that an older file still finds its plugin in a later library.

@@ -1,5 +1,4 @@
-// All of the Ascend host that needs none of Huawei's headers. The other headers here only
-// translate.
+// All of the Ascend host that needs none of Huawei's headers. The other files only translate.
 #pragma once
 
 #include <vector>

@@ -121,8 +121,7 @@ void write_output(const OrtApi& api, const OrtShapeInferContext* context, size_t
 }
 
 // An input of unknown rank is reported with rank 0, and an output's dtype cannot be set without a
-// shape. So try every rank for those inputs, and keep the outputs' ranks if all tries agree on
-// them.
+// shape. So try every rank for those inputs, and keep the outputs' ranks if all tries agree.
 std::vector<OneopShape> search_ranks(const OneopOperator& op, const Attributes& attributes,
                                      const Names& names, std::vector<OneopShape> inputs) {
   std::vector<OneopShape*> unknown;
@@ -190,8 +189,8 @@ bool has_chosen_dtype(const OneopOperator& op) {
 
 OrtStatus* infer_outputs(const OrtCustomOp* base, OrtShapeInferContext* context) {
   const CustomOp& it = custom(base);
-  worked(*it.api,
-         guarded(*it.api, [&] { infer(*it.api, *it.op, context); }));  // nobody else frees it
+  // Nobody else would free the status.
+  worked(*it.api, guarded(*it.api, [&] { infer(*it.api, *it.op, context); }));
   return nullptr;
 }
 

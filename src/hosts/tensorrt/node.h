@@ -8,7 +8,8 @@
 
 namespace oneop::hosts::tensorrt {
 
-// Files name this as plugin_version. It changes only if a field's meaning does.
+// Files name this as plugin_version. It changes only if a field's meaning does. This and
+// is_plugin_dtype() have twins in python/oneop/onnx/_targets.py.
 constexpr const char* kPluginVersion = "1";
 // The one field that an engine stores.
 constexpr const char* kStateField = "oneop_state";
@@ -32,7 +33,6 @@ class Node {
   Node(const OneopOperator& op, const std::vector<Field>& fields);
 
   const OneopOperator& op() const { return op_; }
-  const Attributes& attributes() const { return attributes_; }
 
   // Little-endian: the uint32s 0x706F3121 and 1 (the version), then for each attribute that has a
   // value its name and its items, each after a uint32 length, with a uint32 OneopKind between them.

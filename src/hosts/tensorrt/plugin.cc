@@ -29,8 +29,8 @@ int32_t to_table(nv::DataType type) {
 
 nv::DataType from_table(int32_t dtype) {
   const auto matches = [&](const auto& pair) { return static_cast<int32_t>(pair.second) == dtype; };
-  return std::find_if(std::begin(kDtypes), std::end(kDtypes), matches)
-      ->first;  // Node vouches for it
+  // Node vouches that there is one.
+  return std::find_if(std::begin(kDtypes), std::end(kDtypes), matches)->first;
 }
 
 Field::Type field_type(nv::PluginFieldType type) {
