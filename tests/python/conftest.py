@@ -13,6 +13,8 @@ import oneop
 # What the tests build is kept between runs, and out of the user's own cache.
 os.environ.setdefault("ONEOP_CACHE", str(ROOT / "build" / "test-cache"))
 os.environ.setdefault("ONEOP_NO_CUDA", "1")
+# ONNX Runtime queues a report of each failed call, which would look like a leak.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 
 @pytest.fixture(autouse=True)
