@@ -43,11 +43,11 @@ def warp_perspective(
     image: Tensor | ndarray,
     matrix: Tensor | ndarray,
     size: Sequence[int] | None = None,
-    interpolation: Literal['nearest', 'linear', 'cubic'] = 'linear',
-    border: Literal['constant', 'replicate', 'reflect', 'reflect101', 'wrap'] = 'constant',
+    interpolation: Literal["nearest", "linear", "cubic"] = "linear",
+    border: Literal["constant", "replicate", "reflect", "reflect101", "wrap"] = "constant",
     border_value: float | Sequence[float] = 0.0,
     inverse: bool = False,
-    layout: Literal['nchw', 'nhwc'] = 'nchw',
+    layout: Literal["nchw", "nhwc"] = "nchw",
 ) -> Tensor:
     """Warps `image` by a [3, 3] or [N, 3, 3] `matrix` that maps source (x, y, 1) to
     destination, or the other way if `inverse`. `size` is (height, width), by
@@ -62,11 +62,11 @@ def warp_affine(
     image: Tensor | ndarray,
     matrix: Tensor | ndarray,
     size: Sequence[int] | None = None,
-    interpolation: Literal['nearest', 'linear', 'cubic'] = 'linear',
-    border: Literal['constant', 'replicate', 'reflect', 'reflect101', 'wrap'] = 'constant',
+    interpolation: Literal["nearest", "linear", "cubic"] = "linear",
+    border: Literal["constant", "replicate", "reflect", "reflect101", "wrap"] = "constant",
     border_value: float | Sequence[float] = 0.0,
     inverse: bool = False,
-    layout: Literal['nchw', 'nhwc'] = 'nchw',
+    layout: Literal["nchw", "nhwc"] = "nchw",
 ) -> Tensor:
     """Like warp_perspective, with a [2, 3] or [N, 2, 3] `matrix`.
 
@@ -80,15 +80,15 @@ def warp_crops(
     matrices: Tensor | ndarray,
     image_index: Tensor | ndarray,
     size: Sequence[int],
-    interpolation: Literal['nearest', 'linear', 'cubic'] = 'linear',
-    border: Literal['constant', 'replicate', 'reflect', 'reflect101', 'wrap'] = 'constant',
+    interpolation: Literal["nearest", "linear", "cubic"] = "linear",
+    border: Literal["constant", "replicate", "reflect", "reflect101", "wrap"] = "constant",
     border_value: float | Sequence[float] = 0.0,
     inverse: bool = False,
-    layout: Literal['nchw', 'nhwc'] = 'nchw',
+    layout: Literal["nchw", "nhwc"] = "nchw",
     mean: float | Sequence[float] = 0.0,
     std: float | Sequence[float] = 1.0,
     reverse_channels: bool = False,
-    dtype: Literal['float32', 'float16', 'bfloat16'] = 'float32',
+    dtype: Literal["float32", "float16", "bfloat16"] = "float32",
 ) -> Tensor:
     """Cuts K perspective crops of `size` (height, width) from `images`, as
     [K, C, height, width]. Crop k warps image `image_index[k]` by `matrices[k]`. Its

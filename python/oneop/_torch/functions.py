@@ -106,6 +106,7 @@ def _make_call(binding: Binding) -> Callable[..., Any]:
     """Calls the operator. In plain eager code it goes round the Python autograd kernel, which costs
     more than a small operator does."""
     overload, function = binding.overload, binding.function
+    dispatch = private.unwrapped(overload)
 
     def call(inputs: tuple[Any, ...], attributes: tuple[Any, ...]) -> Any:
         if torch.compiler.is_compiling():
@@ -124,7 +125,7 @@ def _make_call(binding: Binding) -> Callable[..., Any]:
                     return overload(*inputs, *attributes)
                 return function.apply(attributes, *inputs)
             with private.below_autograd():
-                return overload(*inputs, *attributes)
+                return dispatch(*inputs, *attributes)
         except (RuntimeError, ValueError) as problem:
             if re.match(rf"{binding.operator.qualified_name}: [\w ]+: expected ", str(problem)):
                 raise ArgumentError(str(problem)) from None

@@ -3,6 +3,8 @@
 PyTorch's own `torch.library` needs the same ones to register a gradient.
 """
 
+from typing import Any
+
 import torch
 from torch.autograd import forward_ad
 from torch.utils import _pytree
@@ -21,6 +23,11 @@ try:
     _ = forward_ad._current_level
 except AttributeError as missing:
     raise LibraryError(f"this oneop cannot use PyTorch {torch.__version__}: {missing}") from None
+
+
+def unwrapped(overload: Any) -> Any:
+    """What calling an operator calls, without the Python frame between."""
+    return getattr(overload, "_op", overload)
 
 
 def in_forward_mode() -> bool:
