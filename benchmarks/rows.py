@@ -54,7 +54,7 @@ def race(
     cuda: bool = False,
     beside: dict[str, Callable[[], Any]] | None = None,
 ) -> Row:
-    """Times oneop and its peers, and reports the fastest of them. `beside` only goes in the note."""
+    """Times oneop and its peers, and reports the fastest peer. `beside` only goes in the note."""
     times = side_by_side({"oneop": ours, **peers, **(beside or {})}, seconds, cuda)
     best = min(peers, key=lambda name: times[name])
     others = [f"{name} {duration(times[name])}" for name in times if name not in ("oneop", best)]
