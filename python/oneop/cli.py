@@ -20,7 +20,7 @@ _EXTRAS = {
 }
 
 
-def _locate(path: Path | None, cuda: bool = True) -> Path:
+def _locate(path: Path | None, cuda: bool) -> Path:
     """The library file for an argument that may be a file, a source folder or absent."""
     if path is None:
         return Path(_library.library_path())
@@ -95,7 +95,7 @@ def _info(args: argparse.Namespace) -> int:
     if args.cmake:
         print(_library.PACKAGE / "cmake")
         return 0
-    file = _library.LibraryFile(_locate(args.library))
+    file = _library.LibraryFile(_locate(args.library, not args.no_cuda))
     cuda = any("cuda" in it.devices for it in file.operators.values())
     hosts = ["PyTorch", "ONNX Runtime", *["TensorRT"] * hasattr(file.handle, "getCreators")]
     facts = {
@@ -203,17 +203,16 @@ def _parser() -> argparse.ArgumentParser:
     check.add_argument("--quick", action="store_true", help="fewer exports, and no Inductor")
     check.add_argument("--json", action="store_true", help="print JSON instead of a table")
     bench = add(_bench, "time every operator beside its reference", "a source folder or a library")
-    for command in (build, check, bench):
-        default = bool(os.environ.get("ONEOP_NO_CUDA"))
-        command.add_argument(
-            "--no-cuda", action="store_true", default=default, help="leave out CUDA"
-        )
-
     info = add(_info, "list a library's operators, and the runtimes found")
     info.add_argument("library", nargs="?", type=Path, metavar="LIBRARY")
     info.add_argument(
         "--cmake", action="store_true", help="print only the folder for find_package(oneop)"
     )
+    for command in (build, check, bench, info):
+        default = bool(os.environ.get("ONEOP_NO_CUDA"))
+        command.add_argument(
+            "--no-cuda", action="store_true", default=default, help="leave out CUDA"
+        )
 
     verify = add(_verify, "say what an ONNX file needs, and what a vendor would refuse or misread")
     verify.add_argument("model", type=Path, metavar="MODEL")

@@ -44,6 +44,7 @@ def test_new_build_check_bench_info(folder):
     info = cli("info", library).stdout
     assert "CPU only" in info
     assert "b: float = 4.0" in info
+    assert "CPU only" in cli("info", folder).stdout  # as ONEOP_NO_CUDA asks
 
 
 def test_an_element_function_becomes_a_cuda_kernel(folder, cuobjdump):
