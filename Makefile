@@ -15,17 +15,21 @@ export ORT_DISABLE_TELEMETRY := 1
 # Otherwise PyTorch's idle threads spin for milliseconds on the cores where a peer is being timed.
 demo bench: export GOMP_SPINCOUNT := 10000
 
-.PHONY: demo test test-cpp test-python test-sanitizers test-processors test-large test-install \
-        test-compat test-gpu headers fuzz lint format bench install
+.PHONY: demo test test-cpp test-python test-sanitizers test-processors test-no-avx test-aarch64 \
+        test-large test-install test-compat test-gpu headers fuzz lint format bench install
 
 demo: install
 	python examples/straighten/straighten.py $${IMAGE:+--image="$$IMAGE"} $${CORNERS:+--corners="$$CORNERS"}
 
 install: .venv/installed
 
-.venv/requirements: requirements-dev.txt
+.venv/build-tools: requirements-build.txt
 	test -d .venv || $(PYTHON) -m venv .venv
-	.venv/bin/pip install --quiet -r requirements-dev.txt
+	.venv/bin/pip install --quiet -r $<
+	touch $@
+
+.venv/requirements: requirements-dev.txt .venv/build-tools
+	.venv/bin/pip install --quiet -r $<
 	touch $@
 
 .venv/installed: .venv/requirements $(INPUTS)
@@ -43,7 +47,7 @@ test-python: install
 	pytest --quiet --numprocesses auto --dist loadgroup
 
 # These two builds also run the CUDA kernels' bodies on the CPU.
-test-sanitizers: .venv/requirements
+test-sanitizers: .venv/build-tools
 	$(TESTS) -B build/asan -DONEOP_TEST_OPTIMIZATION=-O1 \
 	  -DCMAKE_CXX_COMPILER=clang++ -DCMAKE_CXX_FLAGS="-fsanitize=address,undefined -fno-sanitize-recover=all"
 	cmake --build build/asan
@@ -53,9 +57,13 @@ test-sanitizers: .venv/requirements
 	cmake --build build/tsan
 	ONEOP_ISA=baseline setarch -R build/tsan/tests/cpp/oneop_tests --gtest_filter='Threads.*'
 
-test-processors: install
+test-processors: test-no-avx test-aarch64
+
+test-no-avx: install
 	cmake --build build/wheel
 	qemu-x86_64 -cpu qemu64 build/wheel/tests/cpp/oneop_tests --gtest_brief=1
+
+test-aarch64: .venv/build-tools
 	$(TESTS) -B build/aarch64 -DONEOP_TEST_OPTIMIZATION=-O1 -DONEOP_GTEST_SOURCE=/usr/src/googletest/googletest \
 	  -DCMAKE_SYSTEM_NAME=Linux -DCMAKE_SYSTEM_PROCESSOR=aarch64 -DCMAKE_CXX_COMPILER=aarch64-linux-gnu-g++
 	cmake --build build/aarch64
@@ -70,13 +78,13 @@ test-install: install
 test-compat: install
 	python tools/test_compat.py
 
-headers: .venv/requirements
+headers: .venv/build-tools
 	python tools/fetch_headers.py "$(HEADERS)" highway onnxruntime torch
 
 test-gpu:
 	tools/test_gpu.sh
 
-fuzz: .venv/requirements
+fuzz: .venv/build-tools
 	$(TESTS) -B build/fuzz -DONEOP_FUZZ=ON -DONEOP_TEST_OPTIMIZATION=-O1 -DCMAKE_CXX_COMPILER=clang++ \
 	  -DCMAKE_CXX_FLAGS="-fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all"
 	cmake --build build/fuzz
