@@ -11,6 +11,8 @@ FUZZ_SECONDS ?= 600
 # Passed through the environment, so that a path stays text.
 export IMAGE CORNERS ONLY
 export ORT_DISABLE_TELEMETRY := 1
+# Ninja chooses its own number of jobs.
+unexport MAKEFLAGS
 
 # Otherwise PyTorch's idle threads spin for milliseconds on the cores where a peer is being timed.
 demo bench: export GOMP_SPINCOUNT := 10000
