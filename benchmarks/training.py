@@ -1,7 +1,7 @@
 """Forward plus backward: the warp beside kornia, and the LLTM beside the plain PyTorch cell."""
 
 import functools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import kornia
@@ -10,6 +10,10 @@ from rows import Row, gradients, peak_memory, race, tilts
 from torch import Tensor
 
 import oneop
+
+
+def _peaks(steps: Mapping[str, Callable[[], Any]]) -> str:
+    return "peak MB: " + ", ".join(f"{name} {peak_memory(it):.1f}" for name, it in steps.items())
 
 
 def warp() -> Iterator[Row]:
@@ -35,9 +39,9 @@ def warp() -> Iterator[Row]:
         }
         for got, expected in zip(steps["oneop"](), steps["kornia"](), strict=True):
             assert (got - expected).norm() < 0.05 * expected.norm()  # kornia's positions are floats
-        peaks = ", ".join(f"{name} {peak_memory(it):.1f}" for name, it in steps.items())
+        peaks = _peaks(steps)
         work = f"warp forward + backward, {'x'.join(map(str, shape))}"
-        yield race(work, steps.pop("oneop"), dict(steps), 3, f"peak MB: {peaks}")
+        yield race(work, steps.pop("oneop"), dict(steps), 3, peaks)
 
 
 def plain_lltm(
@@ -77,6 +81,5 @@ def lltm() -> Iterator[Row]:
     yield row
     shared = [x, hidden, *ours.parameters()]
     alone = functools.partial(gradients, gates, shared, torch.randn(16, 384))
-    yield race(
-        "LLTM forward + backward", steps.pop("oneop"), dict(steps), 3, beside={"gates alone": alone}
-    )
+    work, peaks = "LLTM forward + backward", _peaks(steps)
+    yield race(work, steps.pop("oneop"), dict(steps), 3, peaks, beside={"gates alone": alone})
