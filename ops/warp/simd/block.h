@@ -65,10 +65,9 @@ class Block {
     }
   }
 
-  // Fills `offsets`, `fx` and `fy` for one row. With kLive, also what live() returns.
-  template <bool kLive = false>
-  HWY_INLINE void locate(int row) {
-    find<kLive>(row);
+  // Fills `offsets`, `fx` and `fy` for one row. If asked, also what live() returns.
+  HWY_INLINE void locate(int row, bool with_live = false) {
+    with_live ? find<true>(row) : find<false>(row);
     if (HWY_LIKELY(place != Place::cells)) return;
     for (int i = 0; i < pitch; ++i) offsets[i] = (row * pitch + i) * K * y_step;
   }

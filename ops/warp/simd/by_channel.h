@@ -30,9 +30,8 @@ class ByChannel {
   }
 
  private:
-  static constexpr int kStride = Writer<F, K>::kStride;
   static constexpr bool kHeavy = F::kGroup * sizeof(T) > 4;  // so that memory may be the limit
-  using Ahead = Lines<F::kGroup / kStride>;
+  using Ahead = Lines<F::kImagePlanes>;
 
   class Weights {
    public:
@@ -89,7 +88,7 @@ class ByChannel {
     int64_t start = target.offset(tile_.item, first, block_.rect.y0, block_.rect.x0);
     for (int row = 0; row < block_.height; ++row, start += y_stride) {
       reads.each_row();
-      restore ? block_.template locate<true>(row) : block_.locate(row);
+      block_.locate(row, restore);
       writes.each_row();
       T* to = alike ? static_cast<T*>(target.data) + start : nullptr;
       if constexpr (K == 1) {
@@ -98,7 +97,7 @@ class ByChannel {
           const Offsets offsets(block_.offsets + i);
           ONEOP_UNROLL
           for (int p = 0; p < F::kPlanes; ++p)
-            Writer<F, K>::copy(pixels + p * plane_step, offsets, to + i * kStride + p * plane,
+            Writer<F, K>::copy(pixels + p * plane_step, offsets, to + i * F::kStride + p * plane,
                                plane, width - i);
         }
         if (alike) continue;

@@ -46,7 +46,7 @@ void by_pixel(const Tile& tile) {
       const uint8_t* pixels = reader.read(block, first);
       for (int c = 0; c < C; ++c) border[c] = tile.channels[first + c].border;
       for (int row = 0; row < block.height; ++row) {
-        block.template locate<true>(row);
+        block.locate(row, block.partial);
         uint64_t dead = 0;
         for (int i = 0; i < block.pitch; i += kLanes) {
           if (block.partial) dead |= hn::BitsFromMask(Floats{}, hn::Not(block.live(i))) << i;

@@ -111,7 +111,7 @@ class Slopes {
 template <class F, int K>
 void matrix_gradient(const Tile& tile, int64_t begin, int64_t end, Nine& sum) {
   using Source = Runs<K, F::kPixel>;
-  using Ahead = Lines<F::kJoined ? F::kGroup : F::kPlanes>;
+  using Ahead = Lines<F::kImagePlanes>;
   const Floats d;
   const Images& target = tile.job.target;
   Reader<F> reader(tile);
@@ -148,16 +148,17 @@ void matrix_gradient(const Tile& tile, int64_t begin, int64_t end, Nine& sum) {
   };
 
   block.cover([&]() HWY_ATTR {
+    if (block.place == Place::nowhere) return;
     const Rect& rect = block.rect;
-    for (int64_t first = begin; first < end && block.place != Place::nowhere; first += F::kGroup) {
+    const NextBlock next(tile, rect);
+    for (int64_t first = begin; first < end; first += F::kGroup) {
       const uint8_t* pixels = reader.read(block, first);
-      const NextBlock next(tile, rect);
       Ahead reads(tile.job.source, next.image, first, next.source, block.height,
                   block.height * block.pitch / kLanes);
       Ahead gradients(target, next.item, first, next.target, block.height);
       for (int row = 0; row < block.height; ++row) {
         reads.each_row();
-        block.partial ? block.template locate<true>(row) : block.locate(row);
+        block.locate(row, block.partial);
         gradients.each_row();
         load_upstream(tile, rect, row, first, upstream);
         run_row(pixels, reads);

@@ -18,6 +18,9 @@ struct Form {
   static constexpr int kGroup = C * P;
   // Whether the channels are planes in the image, and come together only in a patch.
   static constexpr bool kJoined = kBytes != C * sizeof(T);
+  // In an image of that layout: the elements from one pixel to the next, and a group's planes.
+  static constexpr int kStride = kJoined ? 1 : C;
+  static constexpr int kImagePlanes = kGroup / kStride;
 };
 
 // Calls fn(form, begin, end) for ranges of the source's channels, in whole groups of that form.

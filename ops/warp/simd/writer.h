@@ -14,10 +14,9 @@ class Writer {
   using T = typename F::Type;
   static constexpr int C = F::kChannels;  // NOLINT(readability-identifier-naming)
   static constexpr int kPixel = F::kPixel;
+  static constexpr int kStride = F::kStride;
 
  public:
-  static constexpr int kStride = F::kJoined ? 1 : C;  // elements from one pixel to the next
-
   static bool suits(const Job& job) {
     return !job.normalize && job.target.x_stride == kStride &&
            (kStride == 1 || job.target.channel_stride == 1);
