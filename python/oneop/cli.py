@@ -56,14 +56,19 @@ def _build(args: argparse.Namespace) -> int:
     return 0
 
 
+def _locate_to_run(args: argparse.Namespace) -> Path:
+    """The library whose operators a command will run. --no-cuda also hides the GPUs."""
+    if args.no_cuda:
+        os.environ["CUDA_VISIBLE_DEVICES"] = ""
+    return _locate(args.folder, not args.no_cuda)
+
+
 def _check(args: argparse.Namespace) -> int:
     from oneop._author import check
 
     if importlib.util.find_spec("torch") is None:
         raise ModuleNotFoundError(name="torch")
-    file = _library.LibraryFile(_locate(args.folder, not args.no_cuda))
-    if args.no_cuda:
-        os.environ["CUDA_VISIBLE_DEVICES"] = ""
+    file = _library.LibraryFile(_locate_to_run(args))
     cells = check.run(file, args.quick)
     if args.json:
         print(check.as_json(file, cells))
@@ -73,9 +78,7 @@ def _check(args: argparse.Namespace) -> int:
 
 
 def _bench(args: argparse.Namespace) -> int:
-    if args.no_cuda:
-        os.environ["CUDA_VISIBLE_DEVICES"] = ""
-    library = _library.load(_locate(args.folder, not args.no_cuda))
+    library = _library.load(_locate_to_run(args))
     from oneop._author import bench
 
     bench.run(library)
