@@ -42,6 +42,7 @@ void choose(const Tile& tile) {
 bool forward(const Tile& tile) {
   return tile.frame.valid && dispatch<Vectorizable>(tile.job, [&](auto zero, auto taps) HWY_ATTR {
            choose<decltype(zero), decltype(taps)::value>(tile);
+           if (tile.job.target.dtype == DType::float32) hwy::FlushStream();
          });
 }
 

@@ -9,6 +9,7 @@ namespace oneop::ops::warp {
 
 constexpr int kTileWidth = 256;  // at most
 constexpr int kBandHeight = 32;  // the output rows of one task, and so of a tile at most
+constexpr int kLine = 64;        // the bytes of a cache line
 
 struct Tile {
   const Job& job;
@@ -25,6 +26,20 @@ struct Strip {
   Images sums;
   int64_t top, bottom;
 };
+
+// Whether to write `rect` past the caches, which spares reading each line first. That pays for
+// floats, in an output too large to stay in the caches, if the rows of `rect` are whole lines.
+inline bool streams(const Job& job, const Rect& rect) {
+  constexpr int64_t kLarge = int64_t{4} << 20;  // elements
+  const Images& target = job.target;
+  if (target.dtype != DType::float32 || target.elements() < kLarge) return false;
+  const bool planar = target.x_stride == 1;
+  const int64_t steps = target.image_stride | target.y_stride |
+                        (planar ? target.channel_stride : 0) | rect.x0 * target.x_stride |
+                        rect.x1 * target.x_stride;
+  return (planar || target.interleaved()) &&
+         (reinterpret_cast<uintptr_t>(target.data) | steps * sizeof(float)) % kLine == 0;
+}
 
 // The vectorised kernels. Each returns false, having done nothing, for a tile that it cannot take.
 ONEOP_DECLARE_SIMD(bool forward(const Tile& tile))

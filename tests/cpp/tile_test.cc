@@ -69,7 +69,6 @@ class TileTest : public testing::TestWithParam<std::tuple<Format, Interpolation>
   template <class Fn>
   void for_each_case(const Fn& fn, double tilt = 0) {
     const Format format = std::get<0>(GetParam());
-    const Channels channels{{{7, 100, 0.5F}}};
     // Angle and scale. Positions are multiples of 1/64 off any tie, so both paths pick the same
     // taps. The last two shrink so much that a block's source does not fit in a patch.
     const double motions[][2] = {{1, 0},         {0.875, 0.5}, {0, -1},  {-2.5, 0.25},
@@ -79,7 +78,8 @@ class TileTest : public testing::TestWithParam<std::tuple<Format, Interpolation>
     std::vector<std::array<int, 4>> sizes;
     for (int width = 1; width <= 37; ++width)
       sizes.push_back({9, width, 1 + width * 7 % 23, 1 + width * 11 % 41});
-    sizes.insert(sizes.end(), {{32, 131, 90, 170}, {19, 66, 150, 256}, {2, 16, 400, 70}});
+    sizes.insert(sizes.end(),
+                 {{32, 131, 90, 170}, {19, 66, 150, 256}, {2, 16, 400, 70}, {32, 144, 50, 100}});
     for (const std::array<int, 4>& size : sizes) {
       const int width = size[1];
       const bool at_end = width % 2 == 0;
@@ -104,6 +104,8 @@ class TileTest : public testing::TestWithParam<std::tuple<Format, Interpolation>
                 static_cast<Border>(engine() % 8 % 5),
                 true,
                 false};
+        // A border value of zero takes a shorter way.
+        const Channels channels{{{engine() % 2 == 0 ? 7.0F : 0.0F, 100, 0.5F}}};
         const Homography homography = job.homography(0);
         const Rect rect{0, 0, width, height};
         const auto make = [&](DType dtype, int64_t h, int64_t w) {
@@ -177,6 +179,24 @@ TEST_P(TileTest, LayoutsGiveTheSameBits) {
       1e-4);
 }
 
+TEST_P(TileTest, StreamingGivesTheSameBits) {
+  int streamed = 0;
+  for_each_case([&](Job& job, const Tile& tile, const auto& make) {
+    job.normalize = job.source.dtype != DType::float32;
+    const Guarded got = make(DType::float32, tile.rect.y1, tile.rect.x1);
+    const Guarded expected = make(DType::float32, tile.rect.y1, tile.rect.x1);
+    job.target = expected.images;
+    ASSERT_FALSE(streams(job, tile.rect));
+    ASSERT_TRUE(ONEOP_CHOOSE_SIMD(forward)(tile));
+    job.target = got.images;
+    job.target.count = 1 << 24;  // as the first of a large batch
+    streamed += streams(job, tile.rect) ? 1 : 0;
+    ASSERT_TRUE(ONEOP_CHOOSE_SIMD(forward)(tile));
+    expect_near(got, expected, 0);
+  });
+  EXPECT_GE(streamed, 20);
+}
+
 TEST_P(TileTest, Backward) {
   for_each_case([&](Job& job, const Tile& tile, const auto& make) {
     const Guarded upstream = make(DType::float32, tile.rect.y1, tile.rect.x1);
@@ -192,11 +212,12 @@ TEST_P(TileTest, Backward) {
 
     if (job.source.dtype != DType::float32) return;
     const Guarded got = make(DType::float32, job.source.height, job.source.width);
-    const Guarded expected = make(DType::float32, job.source.height, job.source.width);
+    const Guarded expected = make(DType::float64, job.source.height, job.source.width);
     const int64_t middle = job.source.height / 2;
     ASSERT_TRUE(ONEOP_CHOOSE_SIMD(add_source_gradient)(tile, {got.images, 0, middle}));
     ASSERT_TRUE(
         ONEOP_CHOOSE_SIMD(add_source_gradient)(tile, {got.images, middle, job.source.height}));
+    job.source.dtype = DType::float64;  // which sets the type of the sums; no pixel is read
     scalar::add_source_gradient(tile, {expected.images, 0, job.source.height});
     // A border can fold the whole tile onto one pixel, so the rounding grows with the tile.
     expect_near(got, expected, 0.05 * max(1.0, double(tile.rect.x1 * tile.rect.y1) / (9 * 37)));

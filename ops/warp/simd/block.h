@@ -4,7 +4,7 @@
 // works on a patch instead: a small copy of the source with the border applied (see patch.h).
 #pragma once
 
-#include "lanes.h"
+#include "steps.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace oneop::ops::warp::ONEOP_SIMD {
@@ -30,12 +30,13 @@ enum class Place {
 struct Access {
   int pixel;        // bytes from one to the next in a patch
   int planes;       // in a patch
-  int slack;        // pixels after the taps that it may touch
+  int slack;        // bytes after the taps that it may touch
   bool direct;      // whether it can use the image itself
   int columns = 1;  // a patch's width is a multiple of this power of two
 };
 
-template <int K>
+// With kInSteps it finds `weights` (see steps.h) in place of `fx` and `fy`.
+template <int K, bool kInSteps = false>
 class Block {
  public:
   Block(const Tile& tile, const Images& images, const Access& access)
@@ -102,6 +103,7 @@ class Block {
   alignas(64) float dx[kBlockWidth];  // each column, from the frame's centre
   alignas(64) int32_t offsets[kBlockWidth];
   alignas(64) float fx[kBlockWidth], fy[kBlockWidth];
+  alignas(64) int16_t weights[2][2 * kBlockWidth];
 
  private:
   static constexpr int kMaxCells = 32;
@@ -125,35 +127,44 @@ class Block {
     width = static_cast<int>(rect.x1 - rect.x0);
     height = static_cast<int>(rect.y1 - rect.y0);
     pitch = static_cast<int>(ceil_div(width, kLanes) * kLanes);
-    bound();
+    area = bound(rect);
 
-    const int64_t right = area.x + area.width;
-    const int64_t bottom = area.y + area.height;
-    const bool inside =
-        area.x >= 0 && area.y >= 0 && right <= images_.width && bottom <= images_.height;
+    const bool inside = area.x >= 0 && area.y >= 0 && area.x + area.width <= images_.width &&
+                        area.y + area.height <= images_.height;
     partial = !inside && tile_.job.border == Border::constant;
-    if (partial &&
-        (right <= 0 || bottom <= 0 || area.x >= images_.width || area.y >= images_.height)) {
+    if (partial && misses(area)) {
       place = Place::nowhere;
       return true;
+    }
+    if (partial && width * height >= kBlockWidth * kBandHeight / 2) {  // perhaps half of it misses
+      Rect halves[2] = {{}, rect};
+      halve(halves[0], halves[1]);
+      if (misses(bound(halves[0])) || misses(bound(halves[1]))) return false;
     }
     const Floats d;
     const auto left = static_cast<int>(rect.x0 - tile_.frame.centre_x);
     for (int i = 0; i < pitch; i += kLanes) {
       hn::Store(hn::Min(hn::Iota(d, left + i), hn::Set(d, float(left + width - 1))), d, dx + i);
     }
-    return (inside && right + access_.slack <= images_.width && use_image()) || use_patch();
+    return (inside && use_image()) || use_patch();
   }
 
-  // The block's image is convex, so its corners bound it.
-  HWY_INLINE void bound() {
+  bool misses(const Area& taps) const {
+    return taps.x + taps.width <= 0 || taps.y + taps.height <= 0 || taps.x >= images_.width ||
+           taps.y >= images_.height;
+  }
+
+  // The area that holds the taps of `part`. Its image is convex, so its corners bound it.
+  HWY_INLINE Area bound(const Rect& part) const {
     const Frame& frame = tile_.frame;
     const Floats d;
-    const auto corners = [&](VF far, int64_t first, int count) HWY_ATTR {
+    const auto corners = [&](VF far, int64_t first, int64_t count) HWY_ATTR {
       return hn::MulAdd(far, hn::Set(d, float(count - 1)), hn::Set(d, float(first)));
     };
-    const VF x = corners(hn::Dup128VecFromValues(d, 0, 1, 0, 1), rect.x0 - frame.centre_x, width);
-    const VF y = corners(hn::Dup128VecFromValues(d, 0, 0, 1, 1), rect.y0 - frame.centre_y, height);
+    const VF x = corners(hn::Dup128VecFromValues(d, 0, 1, 0, 1), part.x0 - frame.centre_x,
+                         part.x1 - part.x0);
+    const VF y = corners(hn::Dup128VecFromValues(d, 0, 0, 1, 1), part.y0 - frame.centre_y,
+                         part.y1 - part.y0);
     const Line line(frame, y);
     const auto span = [&](VF at, int64_t origin, int64_t& first, int& count) HWY_ATTR {
       constexpr float kMargin = 0x1p-7F;  // more than any position's rounding error
@@ -162,8 +173,10 @@ class Block {
       first = origin + low - kLead<K>;
       count = static_cast<int>(floor(hn::ReduceMax(d, at) + kMargin)) - low + K;
     };
-    span(line.u(x), frame.origin_x, area.x, area.width);
-    span(line.v(x), frame.origin_y, area.y, area.height);
+    Area taps{};
+    span(line.u(x), frame.origin_x, taps.x, taps.width);
+    span(line.v(x), frame.origin_y, taps.y, taps.height);
+    return taps;
   }
 
   bool use_image() {
@@ -172,6 +185,10 @@ class Block {
     // Offsets are found in floats, and must be exact.
     if (!access_.direct || down < 0 || down >= (1 << 23) / area.height || across * kFar > 1 << 23)
       return false;
+    if (kInSteps && max(across, down) > INT16_MAX) return false;
+    const int64_t after = (images_.height - area.y - area.height) * down +
+                          (images_.width - area.x - area.width) * across;
+    if (after < access_.slack) return false;
     // A turned row of lanes crosses many source rows. If their stride puts those in a few of the
     // first-level cache's sets, they evict each other.
     const auto crossed = static_cast<int64_t>(abs(tile_.frame.v[0]) * float(width));
@@ -205,35 +222,61 @@ class Block {
   // Makes find() count `across` for each column from the area's first, and `down` for each row.
   void measure(int across, int down) {
     const Frame& frame = tile_.frame;
-    across_ = float(across), down_ = float(down);
-    start_ = float(int(frame.origin_x - area.x - kLead<K>) * across);
-    top_ = float(int(area.y - frame.origin_y + kLead<K>));
+    const auto left = static_cast<int>(area.x - frame.origin_x + kLead<K>);
+    const auto top = static_cast<int>(area.y - frame.origin_y + kLead<K>);
+    if constexpr (kInSteps) {
+      steps_ = across | down << 16;
+      corner_ = (left + Steps::kOrigin) | (top + Steps::kOrigin) << 16;
+    } else {
+      across_ = float(across), down_ = float(down);
+      start_ = float(-left * across), top_ = float(top);
+    }
     dy_ = float(rect.y0 - frame.centre_y);
+  }
+
+  // Calls fn(lane, position) for each vector of a row.
+  template <class Fn>
+  HWY_INLINE void for_each_position(int row, const Fn& fn) const {
+    const Floats d;
+    const Line line(tile_.frame, hn::Set(d, dy_ + float(row)));
+    const bool affine = tile_.frame.affine;
+    for (ptrdiff_t i = 0, lanes = pitch; i < lanes; i += kLanes)
+      fn(i, line.at(hn::Load(d, dx + i), affine));
   }
 
   template <bool kLive>
   HWY_INLINE void find(int row) {
+    kInSteps ? find_steps(row) : find_fractions<kLive>(row);
+  }
+
+  HWY_INLINE void find_steps(int row) {
+    const Shorts d;
+    const VS steps = hn::BitCast(d, hn::Set(Ints{}, steps_));
+    const VS corner = hn::BitCast(d, hn::Set(Ints{}, corner_));
+    for_each_position(row, [&](ptrdiff_t i, const Position& position) HWY_ATTR {
+      const Steps at(position);
+      hn::Store(hn::WidenMulPairwiseAdd(Ints{}, hn::Sub(at.pixels(), corner), steps), Ints{},
+                offsets + i);
+      VS pairs[2];
+      at.weigh(pairs);
+      for (int k = 0; k < 2; ++k) hn::Store(pairs[k], d, weights[k] + 2 * i);
+    });
+  }
+
+  template <bool kLive>
+  HWY_INLINE void find_fractions(int row) {
     const Floats d;
     const Ints di;
-    const Line line(tile_.frame, hn::Set(d, dy_ + float(row)));
     // Locals, since the compiler must assume that any store may change the members.
-    const bool affine = tile_.frame.affine;
-    const ptrdiff_t lanes = pitch;
     const VF across = hn::Set(d, across_);
     const VF down = hn::Set(d, down_);
     const VF start = hn::Set(d, start_);
     const VF top = hn::Set(d, top_);
     const VF snap = hn::Set(d, tile_.frame.snap);
     const Box touching = touching_;
-    for (ptrdiff_t i = 0; i < lanes; i += kLanes) {
-      const VF column = hn::Load(d, dx + i);
-      VF u = line.u(column);
-      VF v = line.v(column);
-      if (!affine) {
-        const VF reciprocal = line.reciprocal(column);
-        u = hn::Mul(u, reciprocal);
-        v = hn::Mul(v, reciprocal);
-      }
+    for_each_position(row, [&](ptrdiff_t i, const Position& position) HWY_ATTR {
+      const VF u = hn::Mul(position.u, position.reciprocal);
+      const VF v = hn::Mul(position.v, position.reciprocal);
       const VF x = K == 1 ? hn::Round(u) : pixel_before(u, snap);
       const VF y = K == 1 ? hn::Round(v) : pixel_before(v, snap);
       if constexpr (K > 1) {
@@ -246,7 +289,7 @@ class Block {
         const auto mask = touching.holds(hn::ConvertInRangeTo(di, x), hn::ConvertInRangeTo(di, y));
         hn::Store(hn::BitCast(d, hn::VecFromMask(di, mask)), d, live_ + i);
       }
-    }
+    });
   }
 
   const Tile& tile_;
@@ -254,7 +297,8 @@ class Block {
   Access access_;
   Box touching_;  // the pixels at or before positions that have a tap inside
   float across_ = 0, down_ = 0, start_ = 0, top_ = 0, dy_ = 0;
-  int32_t cells_[kMaxCells];  // each lane's first tap in the area, as row * kFar + column
+  int32_t steps_ = 0, corner_ = 0;  // the same as pairs of halves
+  int32_t cells_[kMaxCells];        // each lane's first tap in the area, as row * kFar + column
   alignas(64) float live_[kBlockWidth];
 };
 

@@ -14,6 +14,18 @@ HWY_INLINE void store_some(hn::Vec<D> values, D d, void* to, int count) {
   hn::StoreN(values, d, lanes, static_cast<size_t>(count));
 }
 
+// Copies whole lines past the caches. Call hwy::FlushStream() before they are read.
+HWY_INLINE void stream(const void* from, void* to, size_t bytes) {
+  const Bytes d;
+  for (size_t line = 0; line < bytes; line += kLine) {
+    ONEOP_UNROLL
+    for (size_t i = 0; i < kLine; i += hn::MaxLanes(d)) {
+      hn::Stream(hn::Load(d, static_cast<const uint8_t*>(from) + line + i), d,
+                 static_cast<uint8_t*>(to) + line + i);
+    }
+  }
+}
+
 template <class T>
 HWY_INLINE void store_as(VF samples, T* to, int count) {
   if constexpr (std::is_same_v<T, float>) {
@@ -59,19 +71,9 @@ inline void emit_plane(const Job& job, const Channel& channel, const float* samp
   });
 }
 
-// Rounds four vectors of samples into one of bytes.
-HWY_INLINE void store_bytes(const float* samples, uint8_t* to) {
-  const hn::Repartition<int16_t, Ints> halves;
-  VI whole[4];
-  for (int i = 0; i < 4; ++i) whole[i] = nearest_int(hn::Load(Floats{}, samples + i * kLanes));
-  hn::StoreU(hn::OrderedDemote2To(Bytes{}, hn::OrderedDemote2To(halves, whole[0], whole[1]),
-                                  hn::OrderedDemote2To(halves, whole[2], whole[3])),
-             Bytes{}, to);
-}
-
 // Rounds C channels into the bytes of a word. Only a cubic sample can leave the range of a byte.
 template <int C, bool kSaturate>
-HWY_INLINE VW pack_pixels(const VF (&samples)[C]) {
+HWY_INLINE VW pack_pixels(const VF (&samples)[C], float unit = 1) {
   const Floats df;
   const Words d;
   VW pixels = hn::Zero(d);
@@ -81,7 +83,7 @@ HWY_INLINE VW pack_pixels(const VF (&samples)[C]) {
         kSaturate ? hn::Min(hn::Max(samples[c], hn::Zero(df)), hn::Set(df, 255)) : samples[c];
     // Adding 2^23 leaves the rounded value in the lowest byte, under two bytes of zeros. The
     // exponent above them is shifted out, or lands in the byte that three channels leave unused.
-    const VW word = hn::BitCast(d, hn::Add(value, hn::Set(df, 0x1p23F)));
+    const VW word = hn::BitCast(d, hn::MulAdd(value, hn::Set(df, unit), hn::Set(df, 0x1p23F)));
     pixels = hn::Or(pixels, c > 0    ? hn::ShiftLeftSame(word, 8 * c)
                             : C == 4 ? hn::And(word, hn::Set(d, 0xFF))
                                      : word);
@@ -124,6 +126,7 @@ inline void emit_border(const Tile& tile, const Rect& rect, int64_t begin, int64
   const bool one_run =
       target.interleaved() && tile.channels.uniform() && end - begin == target.channels;
   const int64_t length = (rect.x1 - rect.x0) * (one_run ? target.channels : 1);
+  const bool streamed = (one_run || target.x_stride == 1) && streams(job, rect);
   Vectorizable::visit(target.dtype, [&](auto zero) HWY_ATTR {
     using T = decltype(zero);
     using Bits = hwy::UnsignedFromSize<sizeof(T)>;
@@ -136,8 +139,10 @@ inline void emit_border(const Tile& tile, const Rect& rect, int64_t begin, int64
       for (int64_t y = rect.y0; y < rect.y1; ++y) {
         Bits* to = static_cast<Bits*>(target.data) + target.offset(tile.item, c, y, rect.x0);
         const int64_t stride = one_run ? 1 : target.x_stride;
-        if (stride == 1 && length >= step) {
-          for (int64_t i = 0; i < length; i += 64 / sizeof(T))
+        if (streamed) {
+          for (int64_t i = 0; i < length; i += step) hn::Stream(hn::Set(d, bits), d, to + i);
+        } else if (stride == 1 && length >= step) {
+          for (int64_t i = 0; i < length; i += kLine / sizeof(T))
             prefetch(to, (length + i) * sizeof(T));
           for (int64_t i = 0; i < length; i += step)
             hn::StoreU(hn::Set(d, bits), d, to + min(i, length - step));

@@ -35,16 +35,19 @@ class Runs {
   static constexpr int kWords = kNeeded % 4 == 3 ? kNeeded + 1 : kNeeded;
 
  public:
-  // The pixels after a run that its loads touch.
-  static constexpr int kSlack = (kWords * 4 + kPixel - 1) / kPixel - K;
+  // The bytes after a run that its loads touch.
+  static constexpr int kSlack = kWords * 4 - K * kPixel;
 
   // Each lane's first tap is its offset from `first`, in bytes.
   HWY_INLINE Runs(const uint8_t* first, ptrdiff_t y_step, const Offsets& offsets) {
     ONEOP_UNROLL
     for (int row = 0; row < K; ++row) {
+      const uint8_t* line = first + row * y_step;
+      // Or the compiler adds up each lane's address beforehand, and runs out of registers.
+      asm volatile("" : "+r"(line));
       ONEOP_UNROLL
       for (int word = 0; word < kWords; word += 4) {
-        const uint8_t* from = first + row * y_step + word * 4;
+        const uint8_t* from = line + word * 4;
         if constexpr (kWords == 1) {
           words_[row][0] = fetch_one(from, offsets);
         } else if (word + 2 == kWords) {
@@ -143,9 +146,8 @@ class Runs {
     VW lanes[4];
     ONEOP_UNROLL
     for (int first = 0; first < 4; ++first) {
-      lanes[first] = join([&](int i) HWY_ATTR {
-        return hn::BitCast(Words{}, hn::LoadDup128(Bytes{}, from + at[first + i]));
-      });
+      lanes[first] = hn::BitCast(
+          Words{}, load_blocks(Bytes{}, from + at[first], from + at[kLanes - 4 + first]));
     }
     transpose(lanes, words);
   }

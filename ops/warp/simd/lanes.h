@@ -68,6 +68,11 @@ struct Box {
   }
 };
 
+// (u, v) * reciprocal, from the frame's origin.
+struct Position {
+  VF u, v, reciprocal;
+};
+
 // Positions from the frame's origin, and the reciprocals of their divisors, for lanes whose rows
 // are `dy` from its centre.
 struct Line {
@@ -89,6 +94,9 @@ struct Line {
   }
   HWY_INLINE VF u(VF dx) const { return hn::MulAdd(u0, dx, u1); }
   HWY_INLINE VF v(VF dx) const { return hn::MulAdd(v0, dx, v1); }
+  HWY_INLINE Position at(VF dx, bool affine) const {
+    return {u(dx), v(dx), affine ? hn::Set(Floats{}, 1) : reciprocal(dx)};
+  }
 };
 
 // The pixel at or before each position, as Site::near finds it, and the distance past that pixel.
@@ -145,26 +153,14 @@ HWY_INLINE V combine(const V (&across)[K], const V (&down)[K], const Tap& tap) {
   }
 }
 
-// A linear warp of bytes rounds positions along a row to steps of 2^-14 pixel. A row's sum is then
-// exact, so it is the same whether a kernel finds it in floats or in integers.
-template <class T, int K>
-constexpr bool kStepped = sizeof(T) == 1 && K == 2;
-constexpr float kStep = 0x1p-14F;
-constexpr float kToSteps = 0x1.8p23F * kStep;  // adding it leaves the steps in the low 16 bits
-
-// The weights along a row for pixels of type T.
-template <class T, int K>
-HWY_INLINE void weigh_across(VF fractions, VF (&weights)[K]) {
-  const VF rounder = hn::Set(Floats{}, kToSteps);
-  weigh_lanes(kStepped<T, K> ? hn::Sub(hn::Add(fractions, rounder), rounder) : fractions, weights);
-}
-
-// The same if kStepped, in steps, as the halves of each word.
-HWY_INLINE auto weigh_in_steps(VF fractions) {
-  const hn::Repartition<int16_t, Ints> halves;
-  const VI second = hn::BitCast(Ints{}, hn::Add(fractions, hn::Set(Floats{}, kToSteps)));
-  return hn::OddEven(hn::BitCast(halves, hn::ShiftLeft<16>(second)),
-                     hn::BitCast(halves, hn::Sub(hn::Set(Ints{}, 1 << 14), second)));
+// A vector whose first 128-bit block comes from `low`, and whose second, if any, from `high`.
+template <class D>
+HWY_INLINE hn::Vec<D> load_blocks(D d, const hn::TFromD<D>* low, const hn::TFromD<D>* high) {
+  if constexpr (D{}.MaxBytes() == 16) {
+    return hn::LoadU(d, low);
+  } else {
+    return hn::Combine(d, hn::LoadU(hn::Half<D>{}, high), hn::LoadU(hn::Half<D>{}, low));
+  }
 }
 
 // Exchanges the rows and columns of each 128-bit block of four vectors.

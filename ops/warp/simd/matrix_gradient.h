@@ -126,7 +126,7 @@ void matrix_gradient(const Tile& tile, int64_t begin, int64_t end, Nine& sum) {
     const ptrdiff_t y_step = block.y_step;
     const bool partial = block.partial;
     for (ptrdiff_t i = 0, lanes = block.pitch; i < lanes; i += kLanes) {
-      reads.each_vector();
+      reads.step();
       const Offsets offsets(block.offsets + i);
       const Slopes<K> slopes(hn::Load(d, block.fx + i), hn::Load(d, block.fy + i));
       VF u = hn::Zero(d);
@@ -153,13 +153,12 @@ void matrix_gradient(const Tile& tile, int64_t begin, int64_t end, Nine& sum) {
     const NextBlock next(tile, rect);
     for (int64_t first = begin; first < end; first += F::kGroup) {
       const uint8_t* pixels = reader.read(block, first);
-      Ahead reads(tile.job.source, next.image, first, next.source, block.height,
+      Ahead reads(tile.job.source, next.image, first, next.source,
                   block.height * block.pitch / kLanes);
       Ahead gradients(target, next.item, first, next.target, block.height);
       for (int row = 0; row < block.height; ++row) {
-        reads.each_row();
         block.locate(row, block.partial);
-        gradients.each_row();
+        gradients.step();
         load_upstream(tile, rect, row, first, upstream);
         run_row(pixels, reads);
         gradient.add(rect.y0 + row, block.dx, du, dv, block.pitch);

@@ -13,56 +13,43 @@ namespace oneop::ops::warp::ONEOP_SIMD {
 template <int kPlanes>
 class Lines {
  public:
-  // They will be requested in `rows` calls of each_row(), and any `vectors` calls of each_vector().
-  Lines(const Images& images, int64_t image, int64_t channel, const Rect& rect, int rows,
-        int vectors = 0)
+  // They will be requested in `steps` calls of step(). The processor drops requests that come in
+  // large bursts, so heavy kernels step with each vector.
+  Lines(const Images& images, int64_t image, int64_t channel, const Rect& rect, int steps)
       : base_(images.data) {
     const int size = size_of(images.dtype);
     const int64_t bytes = (rect.x1 - rect.x0) * images.x_stride * size;
-    // A block that reads more than this needs only a few of those lines.
-    if (bytes <= 0 || bytes > 2048 || rect.y1 <= rect.y0 || rect.y1 - rect.y0 > 5 * kBandHeight)
-      return;
-    // The first line of each row is as a rule the last of the block before.
-    row_ = images.offset(image, channel, rect.y0, rect.x0) * size + 63;
+    const int64_t rows = rect.y1 - rect.y0;
+    // A block that spans more than this needs only a few of those lines.
+    if (bytes <= 0 || rows <= 0 || rows > 5 * kBandHeight || bytes * rows > kMostBytes) return;
+    next_ = images.offset(image, channel, rect.y0, rect.x0) * size;
     y_step_ = images.y_stride * size;
     plane_step_ = images.channel_stride * size;
-    across_ = static_cast<int>(ceil_div(bytes, 64));
-    left_ = across_ * static_cast<int>(rect.y1 - rect.y0);
-    // The processor drops requests that come in large bursts, but small steps cost more.
-    if (vectors > 0 && left_ * kPlanes > kBurst * rows) {
-      per_vector_ = static_cast<int>(ceil_div(left_, vectors));
-    } else {
-      per_row_ = static_cast<int>(ceil_div(left_, rows));
-    }
+    const auto skew =
+        y_step_ % kLine != 0 ? kLine - 1 : (bit_cast<intptr_t>(base_) + next_) % kLine;
+    span_ = ceil_div(bytes + skew, kLine) * kLine;
+    row_end_ = next_ + span_;
+    rows_ = static_cast<int>(rows);
+    quota_ = static_cast<int>(ceil_div(span_ / kLine * rows, steps));
   }
 
-  HWY_INLINE void each_row() {
-    for (const int stop = max(left_ - per_row_, 0); left_ > stop;
-         left_ -= across_, row_ += y_step_) {
-      for (ptrdiff_t line = 0; line < across_; ++line) request(line);
-    }
-  }
-
-  HWY_INLINE void each_vector() {
-    if (HWY_LIKELY(per_vector_ == 0)) return;
-    for (const int stop = max(left_ - per_vector_, 0); left_ > stop; --left_) {
-      request(line_);
-      const bool ends = ++line_ == across_;
-      row_ += ends ? y_step_ : 0;
-      line_ = ends ? 0 : line_;
+  HWY_INLINE void step() {
+    for (int i = quota_; i > 0; --i) {
+      for (int p = 0; p < kPlanes; ++p) prefetch(base_, next_ + p * plane_step_);
+      next_ += kLine;
+      if (HWY_LIKELY(next_ != row_end_)) continue;
+      row_end_ += y_step_;
+      next_ = row_end_ - span_;
+      if (--rows_ == 0) i = quota_ = 0;
     }
   }
 
  private:
-  static constexpr int kBurst = 32;
-
-  HWY_INLINE void request(ptrdiff_t line) const {
-    for (int p = 0; p < kPlanes; ++p) prefetch(base_, row_ + line * 64 + p * plane_step_);
-  }
+  static constexpr int kMostBytes = 160 * 1024;
 
   const void* base_;
-  ptrdiff_t row_ = 0, line_ = 0, y_step_ = 0, plane_step_ = 0;
-  int across_ = 0, left_ = 0, per_row_ = 0, per_vector_ = 0;
+  ptrdiff_t next_ = 0, row_end_ = 0, span_ = 0, y_step_ = 0, plane_step_ = 0;  // in bytes
+  int rows_ = 0, quota_ = 0;
 };
 
 // The output pixels that most likely come after `rect`, and the source pixels that they read.
@@ -71,35 +58,75 @@ struct NextBlock {
   Rect target, source;
 
   NextBlock(const Tile& tile, const Rect& rect) : item(tile.item), image(tile.image), target(rect) {
-    const Job& job = tile.job;
-    const auto move = [&](int64_t x, int64_t y) {
-      target = {target.x0 + x, target.y0 + y, target.x1 + x, target.y1 + y};
-    };
-    move(kBlockWidth, 0);
-    if (target.x0 >= job.target.width) {
-      move(-target.x0 / kBlockWidth * kBlockWidth, kBandHeight);
-      if (rect.x1 == job.target.width) target.x1 = kBlockWidth;
+    const Images& output = tile.job.target;
+    const Frame& frame = tile.frame;
+    // Memory is quicker in long runs, so the blocks of a narrow, level band share out the next one.
+    if (output.width <= 2 * kTileWidth &&
+        abs(frame.v[0]) * float(output.width) < abs(frame.v[1]) * 2 * kBandHeight) {
+      share_band(tile, rect);
+      return;
     }
-    // The next item's matrix is often much like this one's.
+    move(kBlockWidth, 0);
+    if (target.x0 >= output.width) {
+      move(-target.x0 / kBlockWidth * kBlockWidth, 0);
+      if (rect.x1 == output.width) target.x1 = kBlockWidth;
+      descend(tile.job);
+    }
+    target.x1 = min(target.x1, output.width);
+    source = read_by(tile, target);
+  }
+
+ private:
+  void move(int64_t x, int64_t y) {
+    target = {target.x0 + x, target.y0 + y, target.x1 + x, target.y1 + y};
+  }
+
+  // To the next band. The next item's matrix is often much like this one's.
+  void descend(const Job& job) {
+    move(0, kBandHeight);
     if (target.y0 >= job.target.height && item + 1 < job.target.count) {
       move(0, -target.y0 / kBandHeight * kBandHeight);
       image = max<int64_t>(job.image_of(++item), 0);
     }
-    target.x1 = min(target.x1, job.target.width);
     target.y1 = min(target.y1, job.target.height);
+  }
 
-    const double size[2] = {double(job.source.width), double(job.source.height)};
+  void share_band(const Tile& tile, const Rect& rect) {
+    const int64_t width = tile.job.target.width;
+    const int64_t top = rect.y0 / kBandHeight * kBandHeight;
+    target = {0, top, width, top + kBandHeight};
+    const Rect present = read_by(tile, target);
+    descend(tile.job);
+    source = read_by(tile, target);
+    if (item == tile.item) {
+      if (source.y1 > present.y1)
+        source.y0 = max(source.y0, present.y1);
+      else
+        source.y1 = min(source.y1, present.y0);
+    }
+    // Where this block's pixels start and end among the band's, counted down the columns.
+    const int64_t first = rect.x0 * kBandHeight + (rect.y0 - top) * (rect.x1 - rect.x0);
+    const int64_t last = first + (rect.y1 - rect.y0) * (rect.x1 - rect.x0);
+    for (Rect* whole : {&target, &source}) {
+      const int64_t rows = whole->y1 - whole->y0;
+      whole->y1 = whole->y0 + rows * last / (width * kBandHeight);
+      whole->y0 += rows * first / (width * kBandHeight);
+    }
+  }
+
+  static Rect read_by(const Tile& tile, const Rect& rect) {
+    const double size[2] = {double(tile.job.source.width), double(tile.job.source.height)};
     double low[2] = {size[0], size[1]};
     double high[2] = {0, 0};
     for (int corner = 0; corner < 4; ++corner) {
-      const Point p = tile.homography.apply(double(corner % 2 == 0 ? target.x0 : target.x1),
-                                            double(corner / 2 == 0 ? target.y0 : target.y1));
+      const Point p = tile.homography.apply(double(corner % 2 == 0 ? rect.x0 : rect.x1),
+                                            double(corner / 2 == 0 ? rect.y0 : rect.y1));
       if (!p.finite()) continue;
       low[0] = min(low[0], p.x), high[0] = max(high[0], p.x + 2);
       low[1] = min(low[1], p.y), high[1] = max(high[1], p.y + 2);
     }
-    source = {int64_t(max(low[0], 0.0)), int64_t(max(low[1], 0.0)), int64_t(min(high[0], size[0])),
-              int64_t(min(high[1], size[1]))};
+    return {int64_t(max(low[0], 0.0)), int64_t(max(low[1], 0.0)), int64_t(min(high[0], size[0])),
+            int64_t(min(high[1], size[1]))};
   }
 };
 

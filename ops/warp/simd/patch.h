@@ -82,7 +82,7 @@ class Reader {
         direct_(!F::kJoined && tile.job.source.x_stride * sizeof(T) == kPixel &&
                 (C == 1 || tile.job.source.channel_stride == 1)) {}
 
-  // For a kernel whose loads touch `slack` pixels after the taps.
+  // For a kernel whose loads touch `slack` bytes after the taps.
   Access access(int slack) const { return {kPixel, F::kPlanes, slack, direct_}; }
 
   // The bytes from one plane to the next.
@@ -91,8 +91,8 @@ class Reader {
   }
 
   // The address from which the block's offsets count, for the channels from `first`.
-  template <int K>
-  HWY_INLINE const uint8_t* read(const Block<K>& block, int64_t first) {
+  template <class Block>
+  HWY_INLINE const uint8_t* read(const Block& block, int64_t first) {
     const Images& source = tile_.job.source;
     if (block.place == Place::image) {
       return reinterpret_cast<const uint8_t*>(
@@ -104,8 +104,8 @@ class Reader {
   }
 
  private:
-  template <int K>
-  HWY_NOINLINE void copy(const Block<K>& block, int64_t first, uint8_t* patch) const {
+  template <class Block>
+  HWY_NOINLINE void copy(const Block& block, int64_t first, uint8_t* patch) const {
     const Images source = tile_.job.source;
     const T* plane = static_cast<const T*>(source.data) + source.offset(tile_.image, first);
     const ptrdiff_t y_step = block.y_step;

@@ -60,9 +60,9 @@ class SourceGradient {
     Lines<C> reads(target, next.item, first, next.target, block_.height);
     memset(patch_, 0, block_.patch_bytes());
     for (int row = 0; row < block_.height; ++row) {
-      writes.each_row();
+      writes.step();
       block_.locate(row);
-      reads.each_row();
+      reads.step();
       if (straddles && !row_reaches()) continue;
       prepare(first, row);
       scatter();

@@ -7,6 +7,7 @@
 
 #include "emit.h"
 #include "lookahead.h"
+#include "steps.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace oneop::ops::warp::ONEOP_SIMD {
@@ -203,23 +204,45 @@ class BlockSampler {
   struct Lookup {
     VI index[2];
     VF wx[K], wy[K];
-    VF x, y;  // the pixel at or before each position
+    VS pairs[2];  // in place of those, if kStepped
+    VF x, y;      // the pixel at or before each position
 
     // `across` and `down` are kToIndex less the window's first column and row.
-    HWY_INLINE Lookup(VF u, VF v, VF snap, float across, float down)
-        : x(pixel_before(u, snap)), y(pixel_before(v, snap)) {
+    HWY_INLINE Lookup(const Position& at, VF snap, float across, float down) {
       const Floats d;
       const Ints di;
+      VF rows[K];
+      if constexpr (kStepped<T, K>) {
+        const Steps steps(at);
+        x = steps.column(), y = steps.row();
+        steps.weigh(pairs);
+      } else {
+        const VF u = hn::Mul(at.u, at.reciprocal);
+        const VF v = hn::Mul(at.v, at.reciprocal);
+        x = pixel_before(u, snap), y = pixel_before(v, snap);
+        weigh_lanes(fraction(u, x), wx);
+        weigh_lanes(fraction(v, y), rows);
+      }
       const VI column = hn::BitCast(di, hn::Add(x, hn::Set(d, across)));
       const VI row = hn::BitCast(di, hn::Add(y, hn::Set(d, down)));
       const auto odd = hn::TestBit(row, splat<1>());
       index[1] = hn::BitwiseIfThenElse(splat<24>(), hn::ShiftLeft<2>(row), column);
       index[0] = hn::MaskedAddOr(index[1], odd, index[1], splat<kWindow>());
-      VF rows[K];
-      weigh_across<T>(fraction(u, x), wx);
-      weigh_lanes(fraction(v, y), rows);
-      for (int k = 0; k < K; ++k)
-        wy[k] = hn::IfThenElse(hn::RebindMask(d, odd), rows[k ^ 1], rows[k]);
+      if constexpr (kStepped<T, K>) {
+        exchange(odd, pairs);
+      } else {
+        for (int k = 0; k < K; ++k)
+          wy[k] = hn::IfThenElse(hn::RebindMask(d, odd), rows[k ^ 1], rows[k]);
+      }
+    }
+
+    template <class Tap>
+    HWY_INLINE VF sample(const Tap& tap) const {
+      if constexpr (kStepped<T, K>) {
+        return hn::Mul(combine_steps(pairs, tap), hn::Set(Floats{}, kWeightStep));
+      } else {
+        return combine(wx, wy, tap);
+      }
     }
   };
 
@@ -236,12 +259,10 @@ class BlockSampler {
     VF values[C];
     ONEOP_UNROLL
     for (int c = 0; c < C; ++c) {
-      values[c] = finish(combine(lookup.wx, lookup.wy,
-                                 [&](int row, int k) HWY_ATTR {
-                                   return C == 1 ? hn::BitCast(Floats{}, taps[row][k])
-                                                 : element<uint8_t>(taps[row][k], c);
-                                 }),
-                         plane + c);
+      const auto tap = [&](int row, int k) HWY_ATTR {
+        return C == 1 ? hn::BitCast(Floats{}, taps[row][k]) : element<uint8_t>(taps[row][k], c);
+      };
+      values[c] = finish(lookup.sample(tap), plane + c);
     }
     put(values, plane, column, packed);
   }
@@ -306,20 +327,13 @@ class BlockSampler {
     const ptrdiff_t target_plane = target.channel_stride * size;
     const ptrdiff_t target_block = target.x_stride * size * kBlock;
 
-    const auto position = [&](VF& u, VF& v) HWY_ATTR {
-      u = line.u(dx);
-      v = line.v(dx);
-      if (!affine) {
-        const VF reciprocal = line.reciprocal(dx);
-        u = hn::Mul(u, reciprocal);
-        v = hn::Mul(v, reciprocal);
-      }
+    const auto advance = [&](Position& at) HWY_ATTR {
+      at = line.at(dx, affine);
       dx = hn::Add(dx, hn::Set(d, kBlock));
     };
     // Four blocks at a time, whose positions are ready one round early so that none waits for them.
-    VF u[kBlock];
-    VF v[kBlock];
-    for (int i = 0; i < kBlock; ++i) position(u[i], v[i]);
+    Position at[kBlock];
+    for (Position& it : at) advance(it);
     for (int group = 0; group < blocks; group += kBlock) {
       lookahead_.step(origin, P, plane_step);
       if (group * target_block % 64 < kBlock * target_block) {
@@ -332,8 +346,8 @@ class BlockSampler {
         ONEOP_UNROLL
         for (int i = 0; i < kBlock; ++i) {
           const int block = group + i;
-          const Lookup lookup(u[i], v[i], snap, across[block], down[block]);
-          position(u[i], v[i]);
+          const Lookup lookup(at[i], snap, across[block], down[block]);
+          advance(at[i]);
           const uint8_t* first = origin + (to_frame + offsets[block]);
           ONEOP_UNROLL
           for (int p = 0; p < P; ++p) {
@@ -347,12 +361,12 @@ class BlockSampler {
       for (int i = 0; i < kBlock; ++i) {
         const int block = group + i;
         if (block < blocks && (touching >> block & 1U) != 0) {
-          sample_edge(u[i], v[i], lefts[block], tops[block], block * kBlock,
+          sample_edge(at[i], lefts[block], tops[block], block * kBlock,
                       (inside >> block & 1U) != 0);
         } else {
           put_border(block * kBlock);
         }
-        position(u[i], v[i]);
+        advance(at[i]);
       }
     }
   }
@@ -366,11 +380,11 @@ class BlockSampler {
   }
 
   // For a block in a group that meets the image's edge.
-  HWY_NOINLINE void sample_edge(VF u, VF v, float left, float top, int column, bool inside) {
+  HWY_NOINLINE void sample_edge(Position at, float left, float top, int column, bool inside) {
     const Job& job = tile_.job;
     const Images& source = job.source;
     const Frame& frame = tile_.frame;
-    const Lookup lookup(u, v, hn::Set(Floats{}, frame.snap), kToIndex - left, kToIndex - top);
+    const Lookup lookup(at, hn::Set(Floats{}, frame.snap), kToIndex - left, kToIndex - top);
     const int64_t x = frame.origin_x + static_cast<int>(left);
     const int64_t y = frame.origin_y + static_cast<int>(top);
     // A pixel with no tap inside is exactly the border value.

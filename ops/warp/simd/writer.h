@@ -22,64 +22,37 @@ class Writer {
            (kStride == 1 || job.target.channel_stride == 1);
   }
 
-  // Rounds and stores the samples of `width` pixels. `plane` is the target's channel stride.
-  static HWY_INLINE void store_row(const float (&samples)[F::kGroup][kBlockWidth], T* to,
-                                   ptrdiff_t plane, int width) {
-    const auto store_lanes = [&](ptrdiff_t i, int count) HWY_ATTR {
-      ONEOP_UNROLL
-      for (int p = 0; p < F::kPlanes; ++p) {
-        VF values[C];
-        for (int c = 0; c < C; ++c) values[c] = hn::Load(Floats{}, samples[p + c] + i);
-        store(values, to + i * kStride + p * plane, plane, count);
-      }
-    };
-    ptrdiff_t i = 0;
-    if constexpr (sizeof(T) == 1 && kStride == 1) {
-      for (; i + 4 * kLanes <= width; i += 4 * kLanes) {
-        for (int c = 0; c < F::kGroup; ++c) store_bytes(samples[c] + i, to + i + c * plane);
-      }
+  // Rounds and stores a vector of pixels, whose samples are multiples of `unit` if they are bytes.
+  // `plane` is the target's channel stride.
+  static HWY_INLINE void store(const VF (&samples)[C], float unit, T* to, ptrdiff_t plane) {
+    const Floats d;
+    if constexpr (sizeof(T) == 1) {
+      store_words(pack_pixels<C, K == 4>(samples, unit), to, plane);
+    } else if constexpr (C == 1) {
+      store_as(samples[0], to, kLanes);
+    } else if constexpr (C == 3) {
+      hn::StoreInterleaved3(samples[0], samples[1], samples[2], d, to);
+    } else {
+      hn::StoreInterleaved4(samples[0], samples[1], samples[2], samples[3], d, to);
     }
-    for (; i + kLanes <= width; i += kLanes) store_lanes(i, kLanes);
-    if (i < width) store_lanes(i, width - i);
   }
 
-  // Copies a vector of pixels, or `count` if that is fewer. Nearest needs no arithmetic.
-  static HWY_INLINE void copy(const uint8_t* pixels, const Offsets& offsets, T* to, ptrdiff_t plane,
-                              int count) {
+  // Copies a vector of pixels. Nearest needs no arithmetic.
+  static HWY_INLINE void copy(const uint8_t* pixels, const Offsets& offsets, T* to,
+                              ptrdiff_t plane) {
     if constexpr (kPixel <= 4) {
-      store_words(Runs<1, kPixel>(pixels, 0, offsets).first_word(), to, plane, count);
-    } else if (HWY_LIKELY(count >= kLanes)) {
+      store_words(Runs<1, kPixel>(pixels, 0, offsets).first_word(), to, plane);
+    } else {
       ONEOP_UNROLL
       for (int i = 0; i < kLanes; ++i) {  // a wide store runs into the next pixel
         memcpy(to + i * C, pixels + offsets[i], i + 1 < kLanes ? 16 : kPixel);
-      }
-    } else {
-      ONEOP_UNROLL
-      for (int i = 0; i < kLanes; ++i) {
-        if (i < count) memcpy(to + i * C, pixels + offsets[i], kPixel);
       }
     }
   }
 
  private:
-  static HWY_INLINE void store(const VF (&values)[C], T* to, ptrdiff_t plane, int count) {
-    const Floats d;
-    if constexpr (sizeof(T) == 1) {
-      store_words(pack_pixels<C, K == 4>(values), to, plane, count);
-    } else if constexpr (C == 1) {
-      store_as(values[0], to, count);
-    } else {
-      float spare[C * kLanes];
-      float* whole = HWY_LIKELY(count >= kLanes) ? to : spare;
-      if constexpr (C == 3) hn::StoreInterleaved3(values[0], values[1], values[2], d, whole);
-      if constexpr (C == 4)
-        hn::StoreInterleaved4(values[0], values[1], values[2], values[3], d, whole);
-      if (count < kLanes) memcpy(to, spare, count * kPixel);
-    }
-  }
-
   // Each word starts with a pixel.
-  static HWY_INLINE void store_words(VW words, T* to, ptrdiff_t plane, int count) {
+  static HWY_INLINE void store_words(VW words, T* to, ptrdiff_t plane) {
     if constexpr (F::kJoined) {
       const hn::Rebind<uint8_t, Words> d;
       const auto gather =
@@ -91,17 +64,17 @@ class Writer {
       }
       const hn::Half<Bytes> half;
       const auto low = hn::LowerHalf(half, hn::BitCast(Bytes{}, words));
-      store_some(hn::LowerHalf(d, low), d, to, count);
-      store_some(hn::UpperHalf(d, low), d, to + plane, count);
-      store_some(hn::LowerHalf(d, hn::UpperHalf(half, hn::BitCast(Bytes{}, words))), d,
-                 to + 2 * plane, count);
+      hn::StoreU(hn::LowerHalf(d, low), d, to);
+      hn::StoreU(hn::UpperHalf(d, low), d, to + plane);
+      hn::StoreU(hn::LowerHalf(d, hn::UpperHalf(half, hn::BitCast(Bytes{}, words))), d,
+                 to + 2 * plane);
     } else if constexpr (C > 1) {
-      store_pixels<C>(words, to, count);
+      store_pixels<C>(words, to, kLanes);
     } else if constexpr (kPixel == 4) {
-      store_some(words, Words{}, to, count);
+      hn::StoreU(words, Words{}, reinterpret_cast<uint32_t*>(to));
     } else {
       const hn::Rebind<hwy::UnsignedFromSize<kPixel>, Words> d;
-      store_some(hn::TruncateTo(d, words), d, to, count);
+      hn::StoreU(hn::TruncateTo(d, words), d, reinterpret_cast<hn::TFromD<decltype(d)>*>(to));
     }
   }
 };

@@ -1,0 +1,93 @@
+// The linear warp of bytes, in integers.
+//
+// Positions are rounded to steps of 2^-13 pixel, and the four weights to steps of 2^-14 that add up
+// to exactly 1. So a sample is exact whatever the order of its sum, in integers or in floats.
+#pragma once
+
+#include "lanes.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace oneop::ops::warp::ONEOP_SIMD {
+
+using Shorts = hn::Repartition<int16_t, Ints>;
+using VS = hn::Vec<Shorts>;
+
+template <class T, int K>
+constexpr bool kStepped = sizeof(T) == 1 && K == 2;
+constexpr float kWeightStep = 0x1p-14F;
+
+// Positions in steps. Pairs of numbers are the low and high halves of a word.
+class Steps {
+ public:
+  // What pixels() gives for the frame's origin: the bits of kRounder from the 13th.
+  static constexpr int kOrigin = 0x2600;
+
+  HWY_INLINE explicit Steps(const Position& at)
+      : x_(round(at.u, at.reciprocal)), y_(round(at.v, at.reciprocal)) {}
+
+  // The column and row at or before each position.
+  HWY_INLINE VS pixels() const {
+    return hn::OddEven(halves(hn::ShiftLeft<3>(y_)), halves(hn::ShiftRight<13>(x_)));
+  }
+  HWY_INLINE VF column() const { return whole(x_); }
+  HWY_INLINE VF row() const { return whole(y_); }
+
+  // The weights of the left and right taps, for the upper and the lower row.
+  HWY_INLINE void weigh(VS (&rows)[2]) const {
+    // One product adds the steps to the high half and takes them from the low one.
+    const VI right = hn::And(hn::BitCast(Ints{}, x_), splat<0x1FFF>());
+    const VS across = halves(hn::MulAdd(right, splat<2 * 0xFFFF>(), splat<1 << 14>()));
+    const auto down =
+        hn::ShiftRight<1>(hn::BitCast(hn::RebindToUnsigned<Shorts>{}, hn::ShiftLeft<3>(y_)));
+    rows[1] = hn::MulFixedPoint15(across, hn::DupEven(halves(down)));
+    rows[0] = hn::Sub(across, rows[1]);
+  }
+
+ private:
+  // Adding this leaves the steps in the low 23 bits.
+  static constexpr float kRounder = 0x1.8p10F;
+  static_assert(Frame::kReach == 512);
+
+  static HWY_INLINE VW round(VF position, VF reciprocal) {
+    return hn::BitCast(Words{}, hn::MulAdd(position, reciprocal, hn::Set(Floats{}, kRounder)));
+  }
+  static HWY_INLINE VF whole(VW steps) {
+    const VW bits = hn::AndNot(hn::BitCast(Words{}, splat<0x1FFF>()), steps);
+    return hn::Sub(hn::BitCast(Floats{}, bits), hn::Set(Floats{}, kRounder));
+  }
+  template <class V>
+  static HWY_INLINE VS halves(V words) {
+    return hn::BitCast(Shorts{}, words);
+  }
+
+  VW x_, y_;
+};
+
+// Exchanges the two rows' weights in the lanes of `mask`.
+HWY_INLINE void exchange(hn::Mask<Ints> mask, VS (&rows)[2]) {
+  const VI upper = hn::BitCast(Ints{}, rows[0]);
+  const VI lower = hn::BitCast(Ints{}, rows[1]);
+  rows[0] = hn::BitCast(Shorts{}, hn::IfThenElse(mask, lower, upper));
+  rows[1] = hn::BitCast(Shorts{}, hn::IfThenElse(mask, upper, lower));
+}
+
+// A sample in steps, from each row's pair of taps.
+HWY_INLINE VF combine_pairs(const VS (&rows)[2], VS upper, VS lower) {
+  return hn::ConvertTo(Floats{}, hn::Add(hn::WidenMulPairwiseAdd(Ints{}, upper, rows[0]),
+                                         hn::WidenMulPairwiseAdd(Ints{}, lower, rows[1])));
+}
+
+// The same from tap(row, k), for kernels that hold their taps as floats.
+template <class Tap>
+HWY_INLINE VF combine_steps(const VS (&rows)[2], const Tap& tap) {
+  VF sum = hn::Zero(Floats{});
+  ONEOP_UNROLL
+  for (int i = 0; i < 4; ++i) {
+    const VF weight = element<uint16_t>(hn::BitCast(Words{}, rows[i / 2]), i % 2 * 2);
+    sum = hn::MulAdd(tap(i / 2, i % 2), weight, sum);
+  }
+  return sum;
+}
+
+}  // namespace oneop::ops::warp::ONEOP_SIMD
+HWY_AFTER_NAMESPACE();
