@@ -43,7 +43,7 @@ template <class T, int kOut, int kIn, class Fn>
 struct Map {
   static constexpr int kAll = kOut + kIn;
   static constexpr int kPack = 16 / sizeof(T);  // what a GPU thread moves in one access
-  static constexpr int kPiece = 512;            // what the CPU handles in one inner loop
+  static constexpr int kPiece = 512;            // what the CPU passes through a buffer at a time
 
   Fn fn;
   T* data[kAll];  // null for an unwanted output
@@ -77,10 +77,14 @@ struct Map {
   void on_cpu(int64_t begin, int64_t end) const {
     const Fn local = fn;  // no store can alias a local copy, so attributes stay in registers
     alignas(64) T buffers[kAll][kPiece];
+    int piece = 1 << 30;
+    for (int k = 0; k < kAll; ++k) {
+      if (data[k] == nullptr || strides[k][rank - 1] != 1) piece = kPiece;
+    }
     int64_t row = begin / length;
     int64_t column = begin % length;
     while (begin < end) {
-      const int n = static_cast<int>(min<int64_t>(min(end - begin, length - column), kPiece));
+      const int n = static_cast<int>(min<int64_t>(min(end - begin, length - column), piece));
       int64_t offsets[kAll];
       locate(row, column, offsets);
       T* rows[kAll];

@@ -57,46 +57,59 @@ ONEOP_FN float tanh(float x) { return ::tanhf(x); }
 #else
 namespace detail {
 
-// e^x = (1 + fraction) * low * high. Two powers of two reach subnormal and infinite results.
+// e^x = (1 + fraction) * 2^n, for x from -104 to 89.
 struct Exponential {
-  float fraction, low, high;
+  float fraction;
+  uint32_t n;  // in the lowest 22 bits, as a two's complement
+
+  ONEOP_FN explicit Exponential(float x) {
+    constexpr float kRounder = 0x1.8p23F;  // the sum holds round(x / ln 2) in its lowest bits
+    const float shifted = x * 1.44269504F + kRounder;
+    const float whole = shifted - kRounder;
+    const float r = (x - whole * 0.693359375F) + whole * 2.12194440e-4F;  // ln 2 in two parts
+    const float r2 = r * r;
+    // Chebyshev's approximation of (e^r - 1 - r) / r^2.
+    const float series =
+        (0.5F + r * 0.16666576F) + r2 * ((0.041666552F + r * 0.008363247F) + r2 * 0.0013926268F);
+    fraction = r + r2 * series;
+    n = bit_cast<uint32_t>(shifted);
+  }
 };
 
-ONEOP_FN Exponential exponential(float x) {
-  x = clamp(x, -104.0F, 89.0F);
-  constexpr float kRounder = 0x1.8p23F;  // the sum holds round(x / ln 2) in its lowest bits
-  const float shifted = x * 1.44269504F + kRounder;
-  const float n = shifted - kRounder;
-  const float r = (x - n * 0.693359375F) + n * 2.12194440e-4F;  // ln 2 in two parts
-  const float r2 = r * r;
-  const float series = (1.0F / 2 + r * (1.0F / 6)) + r2 * ((1.0F / 24 + r * (1.0F / 120)) +
-                                                           r2 * (1.0F / 720 + r * (1.0F / 5040)));
-  const uint32_t biased = bit_cast<uint32_t>(shifted) - bit_cast<uint32_t>(kRounder) + 254U;
-  return {r + r2 * series, bit_cast<float>((biased >> 1) << 23),
-          bit_cast<float>((biased - (biased >> 1)) << 23)};
-}
+// From the lowest 9 bits of n, for n from -126 to 128, which gives infinity.
+ONEOP_FN float power_of_two(uint32_t n) { return bit_cast<float>((n + 127U) << 23); }
 
 }  // namespace detail
 
 ONEOP_FN float exp(float x) {
-  const detail::Exponential e = detail::exponential(x);
-  return (1 + e.fraction) * e.low * e.high;
+  const detail::Exponential e(clamp(x, -104.0F, 89.0F));
+  // Two factors reach subnormal results.
+  const uint32_t half = e.n >> 1;
+  return (1 + e.fraction) * detail::power_of_two(half) * detail::power_of_two(e.n - half);
 }
 
 ONEOP_FN float expm1(float x) {
-  const detail::Exponential e = detail::exponential(x);
-  const float scale = e.low * e.high;
-  return x > 80 ? (1 + e.fraction) * e.low * e.high : e.fraction * scale + (scale - 1);
+  const detail::Exponential e(clamp(x, -30.0F, 89.0F));
+  const float half = detail::power_of_two(e.n - 1);  // the whole may overflow
+  return 2 * (e.fraction * half + (half - 0.5F));
 }
 
 ONEOP_FN float tanh(float x) {
-  const float t = expm1(-2 * std::abs(x));
+  const detail::Exponential e(-2 * min(std::abs(x), 15.0F));
+  const float scale = detail::power_of_two(e.n);
+  const float t = e.fraction * scale + (scale - 1);
   return std::copysign(t / (t + 2), x);
 }
 #endif
 
 template <class T>
 ONEOP_FN T sigmoid(T x) {
+#ifndef __CUDA_ARCH__
+  if constexpr (std::is_same_v<T, float>) {
+    const detail::Exponential e(clamp(-x, -30.0F, 89.0F));
+    return 1 / (1 + (1 + e.fraction) * detail::power_of_two(e.n));
+  }
+#endif
   return 1 / (1 + exp(-x));
 }
 

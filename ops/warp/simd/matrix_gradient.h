@@ -77,17 +77,15 @@ class Slopes {
     }
   }
 
-  template <class Tap>
-  HWY_INLINE VF across(const Tap& tap) const {
+  HWY_INLINE VF across(const VF (&taps)[K][K]) const {
     return combine(wy_, [&](int row) HWY_ATTR {
-      return rise(sx_, [&](int k) HWY_ATTR { return tap(row, k); });
+      return rise(sx_, [&](int k) HWY_ATTR { return taps[row][k]; });
     });
   }
 
-  template <class Tap>
-  HWY_INLINE VF down(const Tap& tap) const {
+  HWY_INLINE VF down(const VF (&taps)[K][K]) const {
     return combine(wx_, [&](int k) HWY_ATTR {
-      return rise(sy_, [&](int row) HWY_ATTR { return tap(row, k); });
+      return rise(sy_, [&](int row) HWY_ATTR { return taps[row][k]; });
     });
   }
 
@@ -128,20 +126,25 @@ void matrix_gradient(const Tile& tile, int64_t begin, int64_t end, Nine& sum) {
     for (ptrdiff_t i = 0, lanes = block.pitch; i < lanes; i += kLanes) {
       reads.step();
       const Offsets offsets(block.offsets + i);
-      const Slopes<K> slopes(hn::Load(d, block.fx + i), hn::Load(d, block.fy + i));
-      VF u = hn::Zero(d);
-      VF v = hn::Zero(d);
+      // The slopes are linear in the taps, so the channels are added up first.
+      VF taps[K][K];
       ONEOP_UNROLL
       for (int p = 0; p < F::kPlanes; ++p) {
         const Source runs(pixels + p * plane_step, y_step, offsets);
         ONEOP_UNROLL
         for (int c = 0; c < F::kChannels; ++c) {
-          const auto tap = [&](int row, int k)
-                               HWY_ATTR { return runs.template tap<typename F::Type>(row, k, c); };
-          u = hn::MulAdd(hn::Load(d, upstream[p + c] + i), slopes.across(tap), u);
-          v = hn::MulAdd(hn::Load(d, upstream[p + c] + i), slopes.down(tap), v);
+          const VF weight = hn::Load(d, upstream[p + c] + i);
+          ONEOP_UNROLL
+          for (int k = 0; k < K * K; ++k) {
+            const VF tap = runs.template tap<typename F::Type>(k / K, k % K, c);
+            VF& total = taps[k / K][k % K];
+            total = p + c == 0 ? hn::Mul(weight, tap) : hn::MulAdd(weight, tap, total);
+          }
         }
       }
+      const Slopes<K> slopes(hn::Load(d, block.fx + i), hn::Load(d, block.fy + i));
+      const VF u = slopes.across(taps);
+      const VF v = slopes.down(taps);
       hn::Store(partial ? hn::IfThenElseZero(block.live(i), u) : u, d, du + i);
       hn::Store(partial ? hn::IfThenElseZero(block.live(i), v) : v, d, dv + i);
     }
