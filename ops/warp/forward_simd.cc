@@ -2,8 +2,10 @@
 #if ONEOP_SIMD_LEVEL == 2
 #include "simd/window.h"
 #else
+#include "simd/apart.h"
 #include "simd/by_channel.h"
 #include "simd/by_pixel.h"
+#include "simd/together.h"
 #endif
 
 HWY_BEFORE_NAMESPACE();
@@ -33,8 +35,18 @@ void choose(const Tile& tile) {
       if (job.source.channels > 4) return by_pixel<K, 4>(tile);
     }
   }
-  for_each_form<T>(tile, [&](auto form, int64_t begin, int64_t end)
-                             HWY_ATTR { ByChannel<decltype(form), K>(tile).run(begin, end); });
+  if constexpr (kStepped<T, K> && HWY_TARGET != HWY_SSE2) {  // which has no byte shuffle
+    if (job.source.x_stride == 1 && lies_together(tile, kLanes)) {
+      const int64_t channels = job.source.channels;
+      const int64_t threes = channels / 3 * 3;
+      if (threes > 0) ByChannel<Form<T, 1, 3>, K, Together>(tile).run(0, threes);
+      if (threes < channels) ByChannel<Form<T, 1>, K, Together>(tile).run(threes, channels);
+      return;
+    }
+  }
+  for_each_form<T>(tile, [&](auto form, int64_t begin, int64_t end) HWY_ATTR {
+    ByChannel<decltype(form), K, Apart>(tile).run(begin, end);
+  });
 }
 
 }  // namespace

@@ -41,6 +41,14 @@ inline bool streams(const Job& job, const Rect& rect) {
          (reinterpret_cast<uintptr_t>(target.data) | steps * sizeof(float)) % kLine == 0;
 }
 
+// Whether the linear taps of any `lanes` neighbours in a row fit in 16 columns by 3 rows.
+inline bool lies_together(const Tile& tile, int lanes) {
+  const float half = float(lanes - 1) / 2;  // from their centre to their ends
+  const Slant slant = tile.frame.steepest(tile.rect);
+  // The last two keep a block of such rows small enough for a patch.
+  return slant.u[0] * half < 6.9F && slant.v[0] * half < 0.49F && slant.u[1] < 4 && slant.v[1] < 4;
+}
+
 // The vectorised kernels. Each returns false, having done nothing, for a tile that it cannot take.
 ONEOP_DECLARE_SIMD(bool forward(const Tile& tile))
 ONEOP_DECLARE_SIMD(bool add_matrix_gradient(const Tile& tile, Nine& sum))

@@ -56,6 +56,12 @@ class Guarded {
   size_t size_;
 };
 
+// `m` maps the output to the source. The target is left for the caller.
+Job job_for(const Images& source, Nine& m, Interpolation interpolation, Border border) {
+  const Matrices matrix{m, DType::float64, 3, 1, {0, 3, 1}};
+  return {source, {}, matrix, nullptr, DType::unknown, 0, interpolation, border, true, false};
+}
+
 struct Format {
   DType dtype;
   int channels;
@@ -71,15 +77,14 @@ class TileTest : public testing::TestWithParam<std::tuple<Format, Interpolation>
     const Format format = std::get<0>(GetParam());
     // Angle and scale. Positions are multiples of 1/64 off any tie, so both paths pick the same
     // taps. The last two shrink so much that a block's source does not fit in a patch.
-    const double motions[][2] = {{1, 0},         {0.875, 0.5}, {0, -1},  {-2.5, 0.25},
-                                 {0.25, 0.0625}, {5, -1.5},    {-20, 21}};
+    const double motions[][2] = {{1, 0},         {0.875, 0.5},     {0, -1},   {-2.5, 0.25},
+                                 {0.25, 0.0625}, {-1.875, -0.125}, {5, -1.5}, {-20, 21}};
     // Every short width, then tiles of several blocks on sources that hold whole blocks. The rows
     // of the widest source fall in the same few cache sets.
-    std::vector<std::array<int, 4>> sizes;
+    std::vector<std::array<int, 4>> sizes = more_sizes;
     for (int width = 1; width <= 37; ++width)
       sizes.push_back({9, width, 1 + width * 7 % 23, 1 + width * 11 % 41});
-    sizes.insert(sizes.end(),
-                 {{32, 131, 90, 170}, {19, 66, 150, 256}, {2, 16, 400, 70}, {32, 144, 50, 100}});
+    sizes.insert(sizes.end(), {{32, 131, 90, 170}, {19, 66, 150, 256}, {2, 16, 400, 70}});
     for (const std::array<int, 4>& size : sizes) {
       const int width = size[1];
       const bool at_end = width % 2 == 0;
@@ -94,16 +99,7 @@ class TileTest : public testing::TestWithParam<std::tuple<Format, Interpolation>
         const double x = floor(reach * double(in.width) - a * width / 2 + b * height / 2) + 0x1p-6;
         const double y = floor(reach * double(in.height) - b * width / 2 - a * height / 2) + 0x1p-6;
         Nine m = {a, -b, x, b, a, y, tilt, -tilt, 1};
-        Job job{in,
-                {},
-                {m, DType::float64, 3, 1, {0, 3, 1}},
-                nullptr,
-                DType::unknown,
-                0,
-                std::get<1>(GetParam()),
-                static_cast<Border>(engine() % 8 % 5),
-                true,
-                false};
+        Job job = job_for(in, m, std::get<1>(GetParam()), static_cast<Border>(engine() % 8 % 5));
         // A border value of zero takes a shorter way.
         const Channels channels{{{engine() % 2 == 0 ? 7.0F : 0.0F, 100, 0.5F}}};
         const Homography homography = job.homography(0);
@@ -127,6 +123,7 @@ class TileTest : public testing::TestWithParam<std::tuple<Format, Interpolation>
   }
 
   std::minstd_rand engine{1};
+  std::vector<std::array<int, 4>> more_sizes;  // the output's height and width, then the source's
 };
 
 TEST_P(TileTest, Forward) {
@@ -180,6 +177,7 @@ TEST_P(TileTest, LayoutsGiveTheSameBits) {
 }
 
 TEST_P(TileTest, StreamingGivesTheSameBits) {
+  more_sizes = {{32, 144, 50, 100}};  // whole lines, in several blocks
   int streamed = 0;
   for_each_case([&](Job& job, const Tile& tile, const auto& make) {
     job.normalize = job.source.dtype != DType::float32;
@@ -222,6 +220,45 @@ TEST_P(TileTest, Backward) {
     // A border can fold the whole tile onto one pixel, so the rounding grows with the tile.
     expect_near(got, expected, 0.05 * max(1.0, double(tile.rect.x1 * tile.rect.y1) / (9 * 37)));
   });
+}
+
+// Planes of bytes read windows of the source, and interleaved bytes never do. The warps reach the
+// limits of those windows and pass them.
+TEST(Together, GivesTheSameBits) {
+  std::minstd_rand engine(1);
+  const auto within = [&](double limit) {
+    return std::uniform_real_distribution<double>(-limit, limit)(engine);
+  };
+  const Guarded planes(DType::uint8, 4, 120, 300, false, true);
+  const Guarded pixels(DType::uint8, 4, 120, 300, true, true);
+  planes.randomize(engine);
+  for (int i = 0; i < 4 * 120 * 300; ++i)
+    static_cast<uint8_t*>(pixels.images.data)[i] = uint8_t(planes[i % 4 * 120 * 300 + i / 4]);
+  const Channels channels{{{7, 0, 1}}};
+  int together = 0;
+  int apart = 0;
+  for (int round = 0; round < 400; ++round) {
+    Nine m = {within(2.1),  within(2),    150 + within(150),
+              within(0.16), within(4),    60 + within(60),
+              within(1e-3), within(3e-3), 1};
+    const Rect rect{0, 0, 1 + round % 150, 1 + round % 13};
+    const Guarded got(DType::uint8, 4, rect.y1, rect.x1, false, true);
+    const Guarded expected(DType::uint8, 4, rect.y1, rect.x1, true, true);
+    Job job = job_for(planes.images, m, Interpolation::linear, static_cast<Border>(round % 5));
+    const Homography homography = job.homography(0);
+    const Tile tile{job, channels, homography, 0, 0, rect, Frame::over(homography, rect)};
+    ASSERT_TRUE(tile.frame.valid);
+    ++(lies_together(tile, 8) ? together : apart);
+    job.target = got.images;
+    ASSERT_TRUE(ONEOP_CHOOSE_SIMD(forward)(tile));
+    job.source = pixels.images, job.target = expected.images;
+    ASSERT_TRUE(ONEOP_CHOOSE_SIMD(forward)(tile));
+    const int64_t count = rect.x1 * rect.y1;
+    for (int64_t i = 0; i < 4 * count; ++i)
+      ASSERT_EQ(got[i % 4 * count + i / 4], expected[i]) << "round " << round;
+  }
+  EXPECT_GT(together, 100);
+  EXPECT_GT(apart, 50);
 }
 
 constexpr Format kFormats[] = {

@@ -9,7 +9,7 @@
 HWY_BEFORE_NAMESPACE();
 namespace oneop::ops::warp::ONEOP_SIMD {
 
-constexpr int kBlockWidth = 64;  // at most
+constexpr int kBlockWidth = 128;  // at most
 constexpr int kPatchBytes = 36 * 1024;
 
 // Source pixels, which may lie outside the image.
@@ -28,11 +28,13 @@ enum class Place {
 
 // How a kernel reaches the source's pixels.
 struct Access {
-  int pixel;        // bytes from one to the next in a patch
-  int planes;       // in a patch
-  int slack;        // bytes after the taps that it may touch
-  bool direct;      // whether it can use the image itself
-  int columns = 1;  // a patch's width is a multiple of this power of two
+  int pixel;                    // bytes from one to the next in a patch
+  int planes;                   // in a patch
+  int slack;                    // bytes after the taps that it may touch
+  bool direct;                  // whether it can use the image itself
+  int columns = 1;              // a patch's width is a multiple of this power of two
+  int width = kBlockWidth / 2;  // of a block, at most
+  int spare_rows = 0;           // below the taps, that it may touch
 };
 
 // With kInSteps it finds `weights` (see steps.h) in place of `fx` and `fy`.
@@ -50,10 +52,10 @@ class Block {
   template <class Fn>
   HWY_INLINE void cover(const Fn& fn) {
     const Rect& whole = tile_.rect;
-    for (int64_t x = whole.x0; x < whole.x1; x += kBlockWidth) {
+    for (int64_t x = whole.x0; x < whole.x1; x += access_.width) {
       Rect pending[16];  // one more for each halving, which ends before a block is one vector
       static_assert(kBlockWidth * kBandHeight <= kLanes << 12);
-      pending[0] = {x, whole.y0, min(x + kBlockWidth, whole.x1), whole.y1};
+      pending[0] = {x, whole.y0, min(x + access_.width, whole.x1), whole.y1};
       for (int count = 1; count > 0;) {
         if (set(pending[count - 1])) {
           fn();
@@ -73,10 +75,23 @@ class Block {
     for (int i = 0; i < pitch; ++i) offsets[i] = (row * pitch + i) * K * y_step;
   }
 
+  HWY_INLINE Line line(int row) const { return {tile_.frame, hn::Set(Floats{}, dy_ + float(row))}; }
+
+  // Calls fn(lane, position) for each vector of a row.
+  template <class Fn>
+  HWY_INLINE void for_each_position(int row, const Fn& fn) const {
+    const Line along = line(row);
+    const bool affine = tile_.frame.affine;
+    for (ptrdiff_t i = 0, lanes = pitch; i < lanes; i += kLanes)
+      fn(i, along.at(hn::Load(Floats{}, dx + i), affine));
+  }
+
   // Which of the lanes from `lane` have a tap that is not the border value, if `partial`.
   HWY_INLINE auto live(ptrdiff_t lane) const {
     return hn::MaskFromVec(hn::Load(Floats{}, live_ + lane));
   }
+
+  const Access& access() const { return access_; }
 
   int patch_bytes() const {  // in each plane
     return y_step * (place == Place::cells ? height * pitch * K : area.height);
@@ -96,6 +111,8 @@ class Block {
   int width = 0, height = 0;
   int pitch = 0;  // the width in whole vectors. The extra lanes repeat the last pixel.
   Area area{};    // holds every tap
+  int left = 0,
+      top = 0;  // the position whose first tap is its first pixel, from the frame's origin
   Place place = Place::nowhere;
   bool partial = false;  // whether some taps may be the border value
   // Steps and offsets are in bytes, from the first pixel of the area or the patch.
@@ -128,6 +145,8 @@ class Block {
     height = static_cast<int>(rect.y1 - rect.y0);
     pitch = static_cast<int>(ceil_div(width, kLanes) * kLanes);
     area = bound(rect);
+    left = static_cast<int>(area.x - tile_.frame.origin_x + kLead<K>);
+    top = static_cast<int>(area.y - tile_.frame.origin_y + kLead<K>);
 
     const bool inside = area.x >= 0 && area.y >= 0 && area.x + area.width <= images_.width &&
                         area.y + area.height <= images_.height;
@@ -136,15 +155,15 @@ class Block {
       place = Place::nowhere;
       return true;
     }
-    if (partial && width * height >= kBlockWidth * kBandHeight / 2) {  // perhaps half of it misses
+    if (partial && width * height >= 32 * kBandHeight) {  // perhaps half of it misses
       Rect halves[2] = {{}, rect};
       halve(halves[0], halves[1]);
       if (misses(bound(halves[0])) || misses(bound(halves[1]))) return false;
     }
     const Floats d;
-    const auto left = static_cast<int>(rect.x0 - tile_.frame.centre_x);
+    const auto first = static_cast<int>(rect.x0 - tile_.frame.centre_x);
     for (int i = 0; i < pitch; i += kLanes) {
-      hn::Store(hn::Min(hn::Iota(d, left + i), hn::Set(d, float(left + width - 1))), d, dx + i);
+      hn::Store(hn::Min(hn::Iota(d, first + i), hn::Set(d, float(first + width - 1))), d, dx + i);
     }
     return (inside && use_image()) || use_patch();
   }
@@ -165,17 +184,18 @@ class Block {
                          part.x1 - part.x0);
     const VF y = corners(hn::Dup128VecFromValues(d, 0, 0, 1, 1), part.y0 - frame.centre_y,
                          part.y1 - part.y0);
-    const Line line(frame, y);
+    const Line edges(frame, y);
     const auto span = [&](VF at, int64_t origin, int64_t& first, int& count) HWY_ATTR {
       constexpr float kMargin = 0x1p-7F;  // more than any position's rounding error
-      at = hn::MulAdd(at, line.reciprocal(x), hn::Set(d, K == 1 ? 0.5F : 0));
+      at = hn::MulAdd(at, edges.reciprocal(x), hn::Set(d, K == 1 ? 0.5F : 0));
       const auto low = static_cast<int>(floor(hn::ReduceMin(d, at) - kMargin));
       first = origin + low - kLead<K>;
       count = static_cast<int>(floor(hn::ReduceMax(d, at) + kMargin)) - low + K;
     };
     Area taps{};
-    span(line.u(x), frame.origin_x, taps.x, taps.width);
-    span(line.v(x), frame.origin_y, taps.y, taps.height);
+    span(edges.u(x), frame.origin_x, taps.x, taps.width);
+    span(edges.v(x), frame.origin_y, taps.y, taps.height);
+    taps.height += access_.spare_rows;
     return taps;
   }
 
@@ -221,27 +241,14 @@ class Block {
 
   // Makes find() count `across` for each column from the area's first, and `down` for each row.
   void measure(int across, int down) {
-    const Frame& frame = tile_.frame;
-    const auto left = static_cast<int>(area.x - frame.origin_x + kLead<K>);
-    const auto top = static_cast<int>(area.y - frame.origin_y + kLead<K>);
     if constexpr (kInSteps) {
       steps_ = across | down << 16;
-      corner_ = (left + Steps::kOrigin) | (top + Steps::kOrigin) << 16;
+      corner_ = Steps::pixel(left, top);
     } else {
       across_ = float(across), down_ = float(down);
       start_ = float(-left * across), top_ = float(top);
     }
-    dy_ = float(rect.y0 - frame.centre_y);
-  }
-
-  // Calls fn(lane, position) for each vector of a row.
-  template <class Fn>
-  HWY_INLINE void for_each_position(int row, const Fn& fn) const {
-    const Floats d;
-    const Line line(tile_.frame, hn::Set(d, dy_ + float(row)));
-    const bool affine = tile_.frame.affine;
-    for (ptrdiff_t i = 0, lanes = pitch; i < lanes; i += kLanes)
-      fn(i, line.at(hn::Load(d, dx + i), affine));
+    dy_ = float(rect.y0 - tile_.frame.centre_y);
   }
 
   template <bool kLive>
@@ -271,7 +278,7 @@ class Block {
     const VF across = hn::Set(d, across_);
     const VF down = hn::Set(d, down_);
     const VF start = hn::Set(d, start_);
-    const VF top = hn::Set(d, top_);
+    const VF first_row = hn::Set(d, top_);
     const VF snap = hn::Set(d, tile_.frame.snap);
     const Box touching = touching_;
     for_each_position(row, [&](ptrdiff_t i, const Position& position) HWY_ATTR {
@@ -283,7 +290,7 @@ class Block {
         hn::Store(fraction(u, x), d, fx + i);
         hn::Store(fraction(v, y), d, fy + i);
       }
-      const VF bytes = hn::MulAdd(hn::Sub(y, top), down, hn::MulAdd(x, across, start));
+      const VF bytes = hn::MulAdd(hn::Sub(y, first_row), down, hn::MulAdd(x, across, start));
       hn::Store(hn::ConvertInRangeTo(di, bytes), di, offsets + i);
       if constexpr (kLive) {
         const auto mask = touching.holds(hn::ConvertInRangeTo(di, x), hn::ConvertInRangeTo(di, y));

@@ -44,10 +44,10 @@ HWY_INLINE void store_as(VF samples, T* to, int count) {
   }
 }
 
-// Stores `count` samples of one channel, from element `offset` of the target, in any dtype and
-// layout.
-inline void emit_plane(const Job& job, const Channel& channel, const float* samples, int count,
-                       int64_t offset) {
+// Stores `count` samples of one channel, times `unit`, from element `offset` of the target, in any
+// dtype and layout.
+HWY_NOINLINE inline void emit_plane(const Job& job, const Channel& channel, const float* samples,
+                                    int count, int64_t offset, float unit = 1) {
   Vectorizable::visit(job.target.dtype, [&](auto zero) HWY_ATTR {
     using T = decltype(zero);
     const Floats d;
@@ -57,8 +57,8 @@ inline void emit_plane(const Job& job, const Channel& channel, const float* samp
     const VF mean = hn::Set(d, channel.mean);
     const VF scale = hn::Set(d, channel.scale);
     const auto values = [&](int i) HWY_ATTR {
-      return normalize ? hn::Mul(hn::Sub(hn::Load(d, samples + i), mean), scale)
-                       : hn::Load(d, samples + i);
+      const VF value = hn::Mul(hn::Load(d, samples + i), hn::Set(d, unit));
+      return normalize ? hn::Mul(hn::Sub(value, mean), scale) : value;
     };
     int i = 0;
     for (; stride == 1 && i + kLanes <= count; i += kLanes) store_as(values(i), to + i, kLanes);
@@ -71,7 +71,27 @@ inline void emit_plane(const Job& job, const Channel& channel, const float* samp
   });
 }
 
-// Rounds C channels into the bytes of a word. Only a cubic sample can leave the range of a byte.
+// Takes the words of two 128-bit blocks in turn. One block stays as it is.
+HWY_INLINE VW zip_blocks(VW words) {
+  static constexpr int32_t kOrder[16] = {0, 4, 1, 5, 2, 6, 3, 7};
+  if constexpr (kLanes == 8)
+    return hn::TableLookupLanes(words, hn::SetTableIndices(Words{}, kOrder));
+  return words;
+}
+
+// Rounds four vectors of samples, times `unit`, into one of bytes.
+HWY_INLINE void store_bytes(const float* samples, float unit, uint8_t* to) {
+  const hn::Repartition<int16_t, Ints> halves;
+  VI whole[4];
+  for (int i = 0; i < 4; ++i)
+    whole[i] = nearest_int(hn::Load(Floats{}, samples + i * kLanes), unit);
+  const auto bytes = hn::ReorderDemote2To(Bytes{}, hn::ReorderDemote2To(halves, whole[0], whole[1]),
+                                          hn::ReorderDemote2To(halves, whole[2], whole[3]));
+  hn::StoreU(hn::BitCast(Bytes{}, zip_blocks(hn::BitCast(Words{}, bytes))), Bytes{}, to);
+}
+
+// Rounds C channels, times `unit`, into the bytes of a word. Only a cubic sample can leave the
+// range of a byte.
 template <int C, bool kSaturate>
 HWY_INLINE VW pack_pixels(const VF (&samples)[C], float unit = 1) {
   const Floats df;

@@ -34,11 +34,12 @@ HWY_INLINE VI splat() {
   return hn::Set(Ints{}, *hidden);
 }
 
-// Rounds to even. Highway's NearestInt spends instructions on values out of range, which no lane
-// that matters has. Adding 1.5 * 2^23 leaves the rounded value in the low bits.
-HWY_INLINE VI nearest_int(VF value) {
+// Rounds value * unit to even. Highway's NearestInt spends instructions on values out of range,
+// which no lane that matters has. Adding 1.5 * 2^23 leaves the rounded value in the low bits.
+HWY_INLINE VI nearest_int(VF value, float unit = 1) {
   const VF rounder = hn::Set(Floats{}, 0x1.8p23F);
-  return hn::Sub(hn::BitCast(Ints{}, hn::Add(value, rounder)), hn::BitCast(Ints{}, rounder));
+  const VF sum = hn::MulAdd(value, hn::Set(Floats{}, unit), rounder);
+  return hn::Sub(hn::BitCast(Ints{}, sum), hn::BitCast(Ints{}, rounder));
 }
 
 // Asks for the line at `bytes` from `base`, which may lie outside any array.

@@ -153,7 +153,7 @@ void matrix_gradient(const Tile& tile, int64_t begin, int64_t end, Nine& sum) {
   block.cover([&]() HWY_ATTR {
     if (block.place == Place::nowhere) return;
     const Rect& rect = block.rect;
-    const NextBlock next(tile, rect);
+    const NextBlock next(tile, block);
     for (int64_t first = begin; first < end; first += F::kGroup) {
       const uint8_t* pixels = reader.read(block, first);
       Ahead reads(tile.job.source, next.image, first, next.source,

@@ -52,12 +52,18 @@ class Lines {
   int rows_ = 0, quota_ = 0;
 };
 
-// The output pixels that most likely come after `rect`, and the source pixels that they read.
+// The output pixels that most likely come after a block, and the source pixels that they read.
 struct NextBlock {
   int64_t item, image;
   Rect target, source;
 
-  NextBlock(const Tile& tile, const Rect& rect) : item(tile.item), image(tile.image), target(rect) {
+  template <class Block>
+  NextBlock(const Tile& tile, const Block& block)
+      : NextBlock(tile, block.rect, block.access().width) {}
+
+ private:
+  HWY_NOINLINE NextBlock(const Tile& tile, const Rect& rect, int64_t width)
+      : item(tile.item), image(tile.image), target(rect) {
     const Images& output = tile.job.target;
     const Frame& frame = tile.frame;
     // Memory is quicker in long runs, so the blocks of a narrow, level band share out the next one.
@@ -66,17 +72,16 @@ struct NextBlock {
       share_band(tile, rect);
       return;
     }
-    move(kBlockWidth, 0);
+    move(width, 0);
     if (target.x0 >= output.width) {
-      move(-target.x0 / kBlockWidth * kBlockWidth, 0);
-      if (rect.x1 == output.width) target.x1 = kBlockWidth;
+      move(-target.x0 / width * width, 0);
+      if (rect.x1 == output.width) target.x1 = width;
       descend(tile.job);
     }
     target.x1 = min(target.x1, output.width);
     source = read_by(tile, target);
   }
 
- private:
   void move(int64_t x, int64_t y) {
     target = {target.x0 + x, target.y0 + y, target.x1 + x, target.y1 + y};
   }
@@ -98,11 +103,11 @@ struct NextBlock {
     const Rect present = read_by(tile, target);
     descend(tile.job);
     source = read_by(tile, target);
-    if (item == tile.item) {
-      if (source.y1 > present.y1)
-        source.y0 = max(source.y0, present.y1);
-      else
-        source.y1 = min(source.y1, present.y0);
+    // Leave out the rows that this band reads too.
+    if (item == tile.item && source.y1 > present.y1) {
+      source.y0 = max(source.y0, present.y1);
+    } else if (item == tile.item) {
+      source.y1 = min(source.y1, present.y0);
     }
     // Where this block's pixels start and end among the band's, counted down the columns.
     const int64_t first = rect.x0 * kBandHeight + (rect.y0 - top) * (rect.x1 - rect.x0);

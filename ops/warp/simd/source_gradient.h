@@ -51,7 +51,7 @@ class SourceGradient {
     const Rect& rect = block_.rect;
     const Area& area = block_.area;
     const bool straddles = area.y < strip_.top || area.y + area.height > strip_.bottom;
-    const NextBlock next(tile_, rect);
+    const NextBlock next(tile_, block_);
     // The sums are wanted as this block ends, the gradients as the next begins.
     const Rect sums{max<int64_t>(area.x, 0), max(area.y, strip_.top),
                     min(area.x + area.width, strip_.sums.width),

@@ -14,14 +14,17 @@ using VS = hn::Vec<Shorts>;
 
 template <class T, int K>
 constexpr bool kStepped = sizeof(T) == 1 && K == 2;
-constexpr float kWeightStep = 0x1p-14F;
+// The value of a sample of 1.
+template <class T, int K>
+constexpr float kUnit = kStepped<T, K> ? 0x1p-14F : 1;
 
 // Positions in steps. Pairs of numbers are the low and high halves of a word.
 class Steps {
  public:
-  // What pixels() gives for the frame's origin: the bits of kRounder from the 13th.
-  static constexpr int kOrigin = 0x2600;
+  // What pixels() gives for (x, y) from the frame's origin. 0x2600 is bits 13 to 28 of kRounder.
+  static constexpr int32_t pixel(int x, int y) { return (x + 0x2600) | (y + 0x2600) << 16; }
 
+  Steps() = default;
   HWY_INLINE explicit Steps(const Position& at)
       : x_(round(at.u, at.reciprocal)), y_(round(at.v, at.reciprocal)) {}
 
@@ -52,8 +55,9 @@ class Steps {
     return hn::BitCast(Words{}, hn::MulAdd(position, reciprocal, hn::Set(Floats{}, kRounder)));
   }
   static HWY_INLINE VF whole(VW steps) {
-    const VW bits = hn::AndNot(hn::BitCast(Words{}, splat<0x1FFF>()), steps);
-    return hn::Sub(hn::BitCast(Floats{}, bits), hn::Set(Floats{}, kRounder));
+    const VI bits =
+        hn::BitCast(Ints{}, hn::Sub(steps, hn::BitCast(Words{}, hn::Set(Floats{}, kRounder))));
+    return hn::ConvertTo(Floats{}, hn::ShiftRight<13>(bits));
   }
   template <class V>
   static HWY_INLINE VS halves(V words) {

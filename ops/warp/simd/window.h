@@ -239,7 +239,7 @@ class BlockSampler {
     template <class Tap>
     HWY_INLINE VF sample(const Tap& tap) const {
       if constexpr (kStepped<T, K>) {
-        return hn::Mul(combine_steps(pairs, tap), hn::Set(Floats{}, kWeightStep));
+        return hn::Mul(combine_steps(pairs, tap), hn::Set(Floats{}, kUnit<T, K>));
       } else {
         return combine(wx, wy, tap);
       }

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "emit.h"
-#include "fetch.h"
 #include "patch.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -22,12 +21,80 @@ class Writer {
            (kStride == 1 || job.target.channel_stride == 1);
   }
 
-  // Rounds and stores a vector of pixels, whose samples are multiples of `unit` if they are bytes.
-  // `plane` is the target's channel stride.
-  static HWY_INLINE void store(const VF (&samples)[C], float unit, T* to, ptrdiff_t plane) {
+  // For rows of `width` pixels.
+  Writer(const Images& target, int width, bool streamed)
+      : data_(static_cast<T*>(target.data)),
+        plane_(target.channel_stride),
+        width_(width),
+        streamed_(streamed) {}
+
+  // Rounds and stores a row's samples, which are in units of kUnit, from the element `start`.
+  HWY_INLINE void store_row(const float (&samples)[F::kGroup][kBlockWidth], int64_t start) const {
+    if constexpr (std::is_same_v<T, float> && C == 1) {
+      if (streamed_) return deliver(samples[0], data_ + start);
+    }
+    write(start, [&](T* to, ptrdiff_t plane) HWY_ATTR {
+      ptrdiff_t i = 0;
+      if constexpr (sizeof(T) == 1 && kStride == 1) {
+        for (; i + 4 * kLanes <= width_; i += 4 * kLanes) {
+          for (int c = 0; c < F::kGroup; ++c)
+            store_bytes(samples[c] + i, kUnit<T, K>, to + i + c * plane);
+        }
+      }
+      for (; i < width_; i += kLanes) {
+        ONEOP_UNROLL
+        for (int p = 0; p < F::kPlanes; ++p) {
+          VF values[C];
+          for (int c = 0; c < C; ++c) values[c] = hn::Load(Floats{}, samples[p + c] + i);
+          store(values, to + i * kStride + p * plane, plane);
+        }
+      }
+    });
+  }
+
+  // Copies a row's pixels, since nearest needs no arithmetic.
+  template <class ForEachVector>
+  HWY_INLINE void copy_row(const ForEachVector& for_each_vector, int64_t start) const {
+    write(start, [&](T* to, ptrdiff_t plane) HWY_ATTR {
+      for_each_vector([&](const auto& vector, const uint8_t* from, int p, ptrdiff_t i) HWY_ATTR {
+        if constexpr (kPixel <= 4) {
+          store_words(vector.words(from), to + i * kStride + p * plane, plane);
+        } else {
+          vector.copy(from, to + i * kStride);
+        }
+      });
+    });
+  }
+
+ private:
+  static constexpr int kRow = kBlockWidth * kStride;
+
+  // Calls fill(to, plane), which writes whole vectors. A buffer stands in for the target if the row
+  // ends within one, or is streamed.
+  template <class Fill>
+  HWY_INLINE void write(int64_t start, const Fill& fill) const {
+    const bool buffered = streamed_ || width_ % kLanes != 0;
+    alignas(64) T buffer[F::kImagePlanes * kRow];
+    fill(buffered ? buffer : data_ + start, buffered ? kRow : plane_);
+    if (buffered) deliver(buffer, data_ + start);
+  }
+
+  HWY_INLINE void deliver(const void* buffer, T* to) const {
+    const size_t bytes = width_ * kStride * sizeof(T);
+    for (int p = 0; p < F::kImagePlanes; ++p) {
+      const void* from = static_cast<const uint8_t*>(buffer) + p * kRow * sizeof(T);
+      if (streamed_) {
+        stream(from, to + p * plane_, bytes);
+      } else {
+        memcpy(to + p * plane_, from, bytes);
+      }
+    }
+  }
+
+  static HWY_INLINE void store(const VF (&samples)[C], T* to, ptrdiff_t plane) {
     const Floats d;
     if constexpr (sizeof(T) == 1) {
-      store_words(pack_pixels<C, K == 4>(samples, unit), to, plane);
+      store_words(pack_pixels<C, K == 4>(samples, kUnit<T, K>), to, plane);
     } else if constexpr (C == 1) {
       store_as(samples[0], to, kLanes);
     } else if constexpr (C == 3) {
@@ -37,31 +104,14 @@ class Writer {
     }
   }
 
-  // Copies a vector of pixels. Nearest needs no arithmetic.
-  static HWY_INLINE void copy(const uint8_t* pixels, const Offsets& offsets, T* to,
-                              ptrdiff_t plane) {
-    if constexpr (kPixel <= 4) {
-      store_words(Runs<1, kPixel>(pixels, 0, offsets).first_word(), to, plane);
-    } else {
-      ONEOP_UNROLL
-      for (int i = 0; i < kLanes; ++i) {  // a wide store runs into the next pixel
-        memcpy(to + i * C, pixels + offsets[i], i + 1 < kLanes ? 16 : kPixel);
-      }
-    }
-  }
-
- private:
   // Each word starts with a pixel.
   static HWY_INLINE void store_words(VW words, T* to, ptrdiff_t plane) {
     if constexpr (F::kJoined) {
       const hn::Rebind<uint8_t, Words> d;
       const auto gather =
           hn::Dup128VecFromValues(Bytes{}, 0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15);
-      words = hn::BitCast(Words{}, hn::TableLookupBytes(hn::BitCast(Bytes{}, words), gather));
-      if constexpr (kLanes == 8) {
-        static constexpr int32_t kJoin[8] = {0, 4, 1, 5, 2, 6, 3, 7};
-        words = hn::TableLookupLanes(words, hn::SetTableIndices(Words{}, kJoin));
-      }
+      words = zip_blocks(
+          hn::BitCast(Words{}, hn::TableLookupBytes(hn::BitCast(Bytes{}, words), gather)));
       const hn::Half<Bytes> half;
       const auto low = hn::LowerHalf(half, hn::BitCast(Bytes{}, words));
       hn::StoreU(hn::LowerHalf(d, low), d, to);
@@ -77,6 +127,11 @@ class Writer {
       hn::StoreU(hn::TruncateTo(d, words), d, reinterpret_cast<hn::TFromD<decltype(d)>*>(to));
     }
   }
+
+  T* data_;
+  ptrdiff_t plane_;
+  int width_;
+  bool streamed_;
 };
 
 }  // namespace oneop::ops::warp::ONEOP_SIMD

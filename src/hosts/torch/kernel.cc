@@ -120,21 +120,36 @@ OwnedTensor allocate(const OneopOperator& op, const char* name, OneopTensor& vie
   return tensor;
 }
 
-// PyTorch gives each thread a fixed share. Here each takes the next task when it is free, since
-// tasks differ in cost and threads get interrupted.
+// PyTorch gives each thread a fixed share. Here each starts on its own share, where neighbouring
+// tasks use neighbouring memory. Then it helps with the others, since tasks differ in cost and
+// threads get interrupted.
 int32_t parallel_for(void* pool, int64_t count, void (*task)(void*, int64_t), void* data) {
-  struct Queue {
+  struct alignas(64) Share {
     std::atomic<int64_t> next;
-    int64_t count;
+    int64_t end;
+  };
+  struct Work {
+    std::vector<Share> shares;
     void (*task)(void*, int64_t);
     void* data;
-  } queue{{0}, count, task, data};
-  const auto drain = [](int64_t /*begin*/, int64_t /*end*/, void* shared) {
-    auto& it = *static_cast<Queue*>(shared);
-    for (int64_t i = it.next++; i < it.count; i = it.next++) it.task(it.data, i);
   };
   const int64_t workers = std::min<int64_t>(count, *static_cast<uint32_t*>(pool));
-  return api().torch_parallel_for(0, workers, 1, drain, &queue);
+  Work work{std::vector<Share>(workers), task, data};
+  for (int64_t i = 0; i < workers; ++i) {
+    work.shares[i].next.store(count * i / workers, std::memory_order_relaxed);
+    work.shares[i].end = count * (i + 1) / workers;
+  }
+  const auto drain = [](int64_t worker, int64_t /*end*/, void* shared) {
+    auto& it = *static_cast<Work*>(shared);
+    for (size_t turn = 0; turn < it.shares.size(); ++turn) {
+      Share& share = it.shares[(worker + turn) % it.shares.size()];
+      while (share.next.load(std::memory_order_relaxed) < share.end) {
+        const int64_t i = share.next++;
+        if (i < share.end) it.task(it.data, i);
+      }
+    }
+  };
+  return api().torch_parallel_for(0, workers, 1, drain, &work);
 }
 
 // Checks the devices, and describes the inputs to `call`.
