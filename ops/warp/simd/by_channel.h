@@ -72,7 +72,8 @@ class ByChannel {
     const NextBlock next(tile_, block_);
     Ahead reads(job.source, next.image, first, next.source,
                 block_.height * (kHeavy ? block_.pitch / kLanes : 1));
-    Ahead writes(target, next.item, first, streamed ? Rect{} : next.target, block_.height);
+    Lines<F::kGroup> writes(target, next.item, first, streamed ? Rect{} : next.target,
+                            block_.height);
     int64_t start = target.offset(tile_.item, first, rect.y0, rect.x0);
     for (int y = 0; y < block_.height; ++y, start += y_stride) {
       if constexpr (!kHeavy) reads.step();

@@ -158,7 +158,7 @@ void matrix_gradient(const Tile& tile, int64_t begin, int64_t end, Nine& sum) {
       const uint8_t* pixels = reader.read(block, first);
       Ahead reads(tile.job.source, next.image, first, next.source,
                   block.height * block.pitch / kLanes);
-      Ahead gradients(target, next.item, first, next.target, block.height);
+      Lines<F::kGroup> gradients(target, next.item, first, next.target, block.height);
       for (int row = 0; row < block.height; ++row) {
         block.locate(row, block.partial);
         gradients.step();

@@ -9,7 +9,7 @@
 HWY_BEFORE_NAMESPACE();
 namespace oneop::ops::warp::ONEOP_SIMD {
 
-// The cache lines under a rectangle of pixels, in kPlanes planes.
+// The cache lines under a rectangle of pixels, in kPlanes planes unless they are interleaved.
 template <int kPlanes>
 class Lines {
  public:
@@ -24,7 +24,7 @@ class Lines {
     if (bytes <= 0 || rows <= 0 || rows > 5 * kBandHeight || bytes * rows > kMostBytes) return;
     next_ = images.offset(image, channel, rect.y0, rect.x0) * size;
     y_step_ = images.y_stride * size;
-    plane_step_ = images.channel_stride * size;
+    plane_step_ = images.interleaved() ? 0 : images.channel_stride * size;
     const auto skew =
         y_step_ % kLine != 0 ? kLine - 1 : (bit_cast<intptr_t>(base_) + next_) % kLine;
     span_ = ceil_div(bytes + skew, kLine) * kLine;
@@ -35,7 +35,9 @@ class Lines {
 
   HWY_INLINE void step() {
     for (int i = quota_; i > 0; --i) {
-      for (int p = 0; p < kPlanes; ++p) prefetch(base_, next_ + p * plane_step_);
+      prefetch(base_, next_);
+      for (int p = 1; p < kPlanes && plane_step_ != 0; ++p)
+        prefetch(base_, next_ + p * plane_step_);
       next_ += kLine;
       if (HWY_LIKELY(next_ != row_end_)) continue;
       row_end_ += y_step_;
