@@ -34,6 +34,7 @@ struct Access {
   bool direct;                  // whether it can use the image itself
   int columns = 1;              // a patch's width is a multiple of this power of two
   int width = kBlockWidth / 2;  // of a block, at most
+  int room = kPatchBytes;       // for the patch, in all its planes
   int spare_rows = 0;           // below the taps, that it may touch
 };
 
@@ -227,7 +228,7 @@ class Block {
     place = Place::patch;
     y_step = x_step * area.width;
     measure(x_step, y_step);
-    if (patch_bytes() * access_.planes <= kPatchBytes) return true;
+    if (patch_bytes() * access_.planes <= access_.room) return true;
     if (height * pitch > kMaxCells) return false;
     place = Place::cells;
     y_step = x_step * K;

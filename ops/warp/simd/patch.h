@@ -172,6 +172,8 @@ class Reader {
   static constexpr int kVector = kLanes * 4;
   static constexpr int kPattern = std::lcm(kPixel, 2 * kVector);
 
+  static_assert(kPatchBytes / F::kPlanes % kLine == 0, "each plane is aligned");
+
   const Tile& tile_;
   bool direct_;  // whether the image itself has that form
   alignas(64) uint8_t patch_[F::kPlanes][kPatchBytes / F::kPlanes + 2 * kPattern];

@@ -16,7 +16,7 @@ template <int K, int C>
 class SourceGradient {
  public:
   SourceGradient(const Tile& tile, const Strip& strip)
-      : tile_(tile), strip_(strip), block_(tile, strip.sums, {kPixel, 1, 0, false, 4}) {}
+      : tile_(tile), strip_(strip), block_(tile, strip.sums, access()) {}
 
   void run(int64_t begin, int64_t end) {
     block_.cover([&]() HWY_ATTR {
@@ -29,7 +29,15 @@ class SourceGradient {
   static constexpr int kFloats = C == 1 ? 1 : 4;  // in a pixel of the patch
   static constexpr int kPixel = kFloats * sizeof(float);
   static constexpr int kAlong = C == 1 ? K : 4;
+  static constexpr int kRoom = 96 * 1024;  // for a whole block at any angle
   using Quad = hn::Full128<float>;
+
+  static Access access() {
+    Access access{kPixel, 1, 0, false};
+    access.columns = 4;
+    access.room = kRoom;
+    return access;
+  }
 
   // Whether any of `count` rows from `y` may fall in the strip.
   bool reaches(int64_t y, int64_t count) const {
@@ -48,7 +56,6 @@ class SourceGradient {
 
   HWY_NOINLINE void run_group(int64_t first) {
     const Images& target = tile_.job.target;
-    const Rect& rect = block_.rect;
     const Area& area = block_.area;
     const bool straddles = area.y < strip_.top || area.y + area.height > strip_.bottom;
     const NextBlock next(tile_, block_);
@@ -217,7 +224,7 @@ class SourceGradient {
   // `down_` includes the gradient. With more, it holds the channels' gradients.
   alignas(64) float along_[kBlockWidth * kAlong];
   alignas(64) float across_[K][kBlockWidth], down_[K][kBlockWidth];
-  alignas(64) uint8_t patch_[kPatchBytes];
+  alignas(64) uint8_t patch_[kRoom];
 };
 
 template <int K>
