@@ -1,7 +1,8 @@
 // Functions of one element that work on the CPU and the GPU.
 //
 // On the CPU, float's exp, expm1, tanh and sigmoid have no branches or library calls, so that loops
-// over them vectorise. They are within 4 units in the last place.
+// over them vectorise. They are within 4 units in the last place, except that sigmoid may give 0
+// for a subnormal result.
 #pragma once
 
 #include <oneop/dtype.h>

@@ -45,7 +45,8 @@ inline bool streams(const Job& job, const Rect& rect) {
 inline bool lies_together(const Tile& tile, int lanes) {
   const float half = float(lanes - 1) / 2;  // from their centre to their ends
   const Slant slant = tile.frame.steepest(tile.rect);
-  // The last two keep a block of such rows small enough for a patch.
+  // The window reaches 7 columns and half a row from that centre, less a margin for rounding. The
+  // last two tests keep a block of such rows small enough for a patch.
   return slant.u[0] * half < 6.9F && slant.v[0] * half < 0.49F && slant.u[1] < 4 && slant.v[1] < 4;
 }
 

@@ -68,6 +68,19 @@ struct Format {
   bool interleaved;
 };
 
+// The output's height and width, then the source's.
+using Sizes = std::vector<std::array<int, 4>>;
+
+// Every short width, then tiles of several blocks on sources that hold whole blocks. The rows of
+// the widest source fall in the same few cache sets.
+Sizes usual_sizes() {
+  Sizes sizes;
+  for (int width = 1; width <= 37; ++width)
+    sizes.push_back({9, width, 1 + width * 7 % 23, 1 + width * 11 % 41});
+  sizes.insert(sizes.end(), {{32, 131, 90, 170}, {19, 66, 150, 256}, {2, 16, 400, 70}});
+  return sizes;
+}
+
 class TileTest : public testing::TestWithParam<std::tuple<Format, Interpolation>> {
  protected:
   // Calls fn(tile, source, make), where make(dtype, like) gives another guarded image. A
@@ -79,12 +92,6 @@ class TileTest : public testing::TestWithParam<std::tuple<Format, Interpolation>
     // taps. The last two shrink so much that a block's source does not fit in a patch.
     const double motions[][2] = {{1, 0},         {0.875, 0.5},     {0, -1},   {-2.5, 0.25},
                                  {0.25, 0.0625}, {-1.875, -0.125}, {5, -1.5}, {-20, 21}};
-    // Every short width, then tiles of several blocks on sources that hold whole blocks. The rows
-    // of the widest source fall in the same few cache sets.
-    std::vector<std::array<int, 4>> sizes = more_sizes;
-    for (int width = 1; width <= 37; ++width)
-      sizes.push_back({9, width, 1 + width * 7 % 23, 1 + width * 11 % 41});
-    sizes.insert(sizes.end(), {{32, 131, 90, 170}, {19, 66, 150, 256}, {2, 16, 400, 70}});
     for (const std::array<int, 4>& size : sizes) {
       const int width = size[1];
       const bool at_end = width % 2 == 0;
@@ -123,7 +130,7 @@ class TileTest : public testing::TestWithParam<std::tuple<Format, Interpolation>
   }
 
   std::minstd_rand engine{1};
-  std::vector<std::array<int, 4>> more_sizes;  // the output's height and width, then the source's
+  Sizes sizes = usual_sizes();
 };
 
 TEST_P(TileTest, Forward) {
@@ -177,7 +184,7 @@ TEST_P(TileTest, LayoutsGiveTheSameBits) {
 }
 
 TEST_P(TileTest, StreamingGivesTheSameBits) {
-  more_sizes = {{32, 144, 50, 100}};  // whole lines, in several blocks
+  sizes = {{9, 16, 7, 9}, {3, 32, 20, 30}, {32, 144, 50, 100}};  // rows of whole lines
   int streamed = 0;
   for_each_case([&](Job& job, const Tile& tile, const auto& make) {
     job.normalize = job.source.dtype != DType::float32;
@@ -222,9 +229,9 @@ TEST_P(TileTest, Backward) {
   });
 }
 
-// Planes of bytes read windows of the source, and interleaved bytes never do. The warps reach the
-// limits of those windows and pass them.
-TEST(Together, GivesTheSameBits) {
+// Planes of bytes are sampled by Together where they can be, and interleaved bytes never are. The
+// warps reach the limits of its windows and pass them.
+TEST(TileTogether, GivesTheSameBits) {
   std::minstd_rand engine(1);
   const auto within = [&](double limit) {
     return std::uniform_real_distribution<double>(-limit, limit)(engine);

@@ -137,3 +137,14 @@ def test_crops_against_the_model(device, dtype, interpolation, layout, channels)
                 )
             errors = np.abs(crop - (samples[:: -1 if reverse else 1] - mean) / std)
             assert errors[:, ~oracle.near_ties(matrix, size)].max() < limit
+
+
+@pytest.mark.parametrize("layout", ["nchw", "nhwc"])
+@pytest.mark.parametrize("scale", [1.75, 3.25])
+def test_bytes_on_the_first_column_never_touch_the_border(scale, layout, device):
+    """Column 0 reads exactly x = 0, which a float far from its tile's origin can fall short of."""
+    images = torch.zeros((1, 3, 40, 900) if layout == "nchw" else (1, 40, 900, 3)).byte()
+    matrices = torch.tensor([[[scale, 0, 0], [0, 1, 0], [2**-12, 2**-9, 1]]])
+    index = torch.zeros(1, dtype=torch.int64)
+    options = {"border_value": 255, "inverse": True, "layout": layout}
+    assert not warp_crops(images, matrices, index, (32, 256), **options).any()

@@ -157,3 +157,15 @@ def test_crops_of_bytes_have_a_matrix_gradient(device):
         lambda it: reference("warp_crops", frames, it, index, **options), [matrices], upstream
     )
     torch.testing.assert_close(got, expected, rtol=1e-3, atol=1e-3)
+
+
+@pytest.mark.parametrize(("level", "rise"), [(1e6, 1.0), (3e38, 0.0)])
+def test_a_slope_does_not_depend_on_the_level(level, rise, device):
+    image = (level + rise * torch.arange(16.0)).expand(3, 16, 16).contiguous()
+    shift = torch.tensor([[1, 0, 2.25], [0, 1, 2.5], [0, 0, 1]])
+    (found,) = gradients(
+        lambda it: warp_perspective(image, it, (8, 8), inverse=True),
+        [shift],
+        torch.full((3, 8, 8), 2.3),
+    )
+    assert found[:2, 2].tolist() == pytest.approx([2.3 * 3 * 8 * 8 * rise, 0], rel=1e-5)

@@ -38,7 +38,7 @@ struct Access {
   int spare_rows = 0;           // below the taps, that it may touch
 };
 
-// With kInSteps it finds `weights` (see steps.h) in place of `fx` and `fy`.
+// With kInSteps it finds `weights` (see steps.h) in place of `fx`, `fy` and live().
 template <int K, bool kInSteps = false>
 class Block {
  public:
@@ -46,6 +46,7 @@ class Block {
       : tile_(tile),
         images_(images),
         access_(access),
+        snap_(Steps::snap_for(tile)),
         touching_(Box::from(tile.frame, kLead<K> + 1 - K, images.width - 1 + kLead<K>,
                             kLead<K> + 1 - K, images.height - 1 + kLead<K>)) {}
 
@@ -93,6 +94,7 @@ class Block {
   }
 
   const Access& access() const { return access_; }
+  int snap() const { return snap_; }  // for Steps
 
   int patch_bytes() const {  // in each plane
     return y_step * (place == Place::cells ? height * pitch * K : area.height);
@@ -112,8 +114,8 @@ class Block {
   int width = 0, height = 0;
   int pitch = 0;  // the width in whole vectors. The extra lanes repeat the last pixel.
   Area area{};    // holds every tap
-  int left = 0,
-      top = 0;  // the position whose first tap is its first pixel, from the frame's origin
+  // The position whose first tap is the area's first pixel, from the frame's origin.
+  int left = 0, top = 0;
   Place place = Place::nowhere;
   bool partial = false;  // whether some taps may be the border value
   // Steps and offsets are in bytes, from the first pixel of the area or the patch.
@@ -260,9 +262,10 @@ class Block {
   HWY_INLINE void find_steps(int row) {
     const Shorts d;
     const VS steps = hn::BitCast(d, hn::Set(Ints{}, steps_));
+    const int snap = snap_;
     const VS corner = hn::BitCast(d, hn::Set(Ints{}, corner_));
     for_each_position(row, [&](ptrdiff_t i, const Position& position) HWY_ATTR {
-      const Steps at(position);
+      const Steps at(position, snap);
       hn::Store(hn::WidenMulPairwiseAdd(Ints{}, hn::Sub(at.pixels(), corner), steps), Ints{},
                 offsets + i);
       VS pairs[2];
@@ -303,9 +306,10 @@ class Block {
   const Tile& tile_;
   const Images& images_;
   Access access_;
+  int snap_;
   Box touching_;  // the pixels at or before positions that have a tap inside
   float across_ = 0, down_ = 0, start_ = 0, top_ = 0, dy_ = 0;
-  int32_t steps_ = 0, corner_ = 0;  // the same as pairs of halves
+  int32_t steps_ = 0, corner_ = 0;  // if kInSteps: across and down, and left and top, as pairs
   int32_t cells_[kMaxCells];        // each lane's first tap in the area, as row * kFar + column
   alignas(64) float live_[kBlockWidth];
 };

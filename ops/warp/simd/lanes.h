@@ -126,8 +126,8 @@ HWY_INLINE void weigh_lanes(VF fractions, VF (&weights)[K]) {
   }
 }
 
-// The sum of line(row) * down[row]. Every vectorised path adds in this order, so the bits do not
-// depend on the layout. Exchanging the even rows with the odd ones changes nothing.
+// The sum of line(row) * down[row]. Every vectorised path that rounds adds in this order, so the
+// bits do not depend on the layout. Exchanging the even rows with the odd ones changes nothing.
 template <int K, class V, class Line>
 HWY_INLINE V combine(const V (&down)[K], const Line& line) {
   V sums[2];

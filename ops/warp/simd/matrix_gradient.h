@@ -126,17 +126,20 @@ void matrix_gradient(const Tile& tile, int64_t begin, int64_t end, Nine& sum) {
     for (ptrdiff_t i = 0, lanes = block.pitch; i < lanes; i += kLanes) {
       reads.step();
       const Offsets offsets(block.offsets + i);
-      // The slopes are linear in the taps, so the channels are added up first.
+      // The slopes are linear in the taps, so the channels are added up first. Each is measured
+      // from its first tap, so that a high level does not swamp a small slope.
       VF taps[K][K];
+      taps[0][0] = hn::Zero(d);
       ONEOP_UNROLL
       for (int p = 0; p < F::kPlanes; ++p) {
         const Source runs(pixels + p * plane_step, y_step, offsets);
         ONEOP_UNROLL
         for (int c = 0; c < F::kChannels; ++c) {
           const VF weight = hn::Load(d, upstream[p + c] + i);
+          const VF level = runs.template tap<typename F::Type>(0, 0, c);
           ONEOP_UNROLL
-          for (int k = 0; k < K * K; ++k) {
-            const VF tap = runs.template tap<typename F::Type>(k / K, k % K, c);
+          for (int k = 1; k < K * K; ++k) {
+            const VF tap = hn::Sub(runs.template tap<typename F::Type>(k / K, k % K, c), level);
             VF& total = taps[k / K][k % K];
             total = p + c == 0 ? hn::Mul(weight, tap) : hn::MulAdd(weight, tap, total);
           }

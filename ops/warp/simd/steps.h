@@ -24,9 +24,18 @@ class Steps {
   // What pixels() gives for (x, y) from the frame's origin. 0x2600 is bits 13 to 28 of kRounder.
   static constexpr int32_t pixel(int x, int y) { return (x + 0x2600) | (y + 0x2600) << 16; }
 
+  // Frame::snap in steps, less the half step that rounding absorbs. It matters only where a tap
+  // before the first pixel would be the border value.
+  static int snap_for(const Tile& tile) {
+    const Frame& frame = tile.frame;
+    const bool meets = frame.origin_x + frame.low_x < 0 || frame.origin_y + frame.low_y < 0;
+    if (!meets || tile.job.border != Border::constant) return 0;
+    return static_cast<int>(ceil(frame.snap * 0x1p13F - 0.5F));
+  }
+
   Steps() = default;
-  HWY_INLINE explicit Steps(const Position& at)
-      : x_(round(at.u, at.reciprocal)), y_(round(at.v, at.reciprocal)) {}
+  HWY_INLINE Steps(const Position& at, int snap)
+      : x_(round(at.u, at.reciprocal, snap)), y_(round(at.v, at.reciprocal, snap)) {}
 
   // The column and row at or before each position.
   HWY_INLINE VS pixels() const {
@@ -51,8 +60,11 @@ class Steps {
   static constexpr float kRounder = 0x1.8p10F;
   static_assert(Frame::kReach == 512);
 
-  static HWY_INLINE VW round(VF position, VF reciprocal) {
-    return hn::BitCast(Words{}, hn::MulAdd(position, reciprocal, hn::Set(Floats{}, kRounder)));
+  static HWY_INLINE VW round(VF position, VF reciprocal, int snap) {
+    const Words d;
+    const VW steps = hn::BitCast(d, hn::MulAdd(position, reciprocal, hn::Set(Floats{}, kRounder)));
+    if (HWY_LIKELY(snap == 0)) return steps;
+    return hn::Max(steps, hn::And(hn::Add(steps, hn::Set(d, snap)), hn::Set(d, ~0x1FFFU)));
   }
   static HWY_INLINE VF whole(VW steps) {
     const VI bits =

@@ -1,5 +1,4 @@
-// Samples a row of a block of planar bytes, where the warp is nearly level and does not shrink
-// much.
+// Samples a row of planar bytes, where the warp is nearly level and does not shrink much.
 //
 // The linear taps of a whole vector then lie in a window of 16 columns by 3 rows. Each of those
 // rows is one load and one byte shuffle, and each lane drops the first row or the last.
@@ -26,8 +25,9 @@ class Together {
 
   HWY_INLINE Together(const Lanes& block, int row, bool /*with_live*/) : y_step_(block.y_step) {
     place_windows(block, row);
+    const int snap = block.snap();
     block.for_each_position(row, [&](ptrdiff_t i, const Position& at)
-                                     HWY_ATTR { steps_[size_t(i) / kLanes] = Steps(at); });
+                                     HWY_ATTR { steps_[size_t(i) / kLanes] = Steps(at, snap); });
   }
 
   class Vector {
@@ -65,7 +65,8 @@ class Together {
   static constexpr int kColumns = 16;
   static constexpr int kVectors = kBlockWidth / kLanes;
 
-  // About the centre of each vector, but not before the block's area.
+  // Each starts 7 columns and half a row before its vector's centre, which lies_together() allows
+  // for, but not before the block's area.
   HWY_INLINE void place_windows(const Lanes& block, int row) {
     const Floats d;
     const Ints di;
@@ -79,7 +80,7 @@ class Together {
         const VF start = hn::MulSub(position, at.reciprocal, hn::Set(d, lead + float(origin)));
         return hn::ConvertInRangeTo(di, hn::Max(start, hn::Zero(d)));
       };
-      const VI x = first(at.u, kColumns / 2 - 1, block.left);
+      const VI x = first(at.u, 7, block.left);
       const VI y = first(at.v, 0.5F, block.top);
       hn::Store(hn::MulAdd(y, hn::Set(di, block.y_step), x), di, offsets_ + i);
       hn::Store(hn::Add(hn::Add(x, hn::Set(di, Steps::pixel(block.left, block.top))),

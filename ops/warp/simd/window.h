@@ -208,12 +208,12 @@ class BlockSampler {
     VF x, y;      // the pixel at or before each position
 
     // `across` and `down` are kToIndex less the window's first column and row.
-    HWY_INLINE Lookup(const Position& at, VF snap, float across, float down) {
+    HWY_INLINE Lookup(const Position& at, VF snap, int snap_steps, float across, float down) {
       const Floats d;
       const Ints di;
       VF rows[K];
       if constexpr (kStepped<T, K>) {
-        const Steps steps(at);
+        const Steps steps(at, snap_steps);
         x = steps.column(), y = steps.row();
         steps.weigh(pairs);
       } else {
@@ -293,6 +293,7 @@ class BlockSampler {
     const bool packed = packed_;
     const bool affine = frame.affine;
     const VF snap = hn::Set(d, frame.snap);
+    const int snap_steps = Steps::snap_for(tile_);
     const auto blocks = static_cast<int>(ceil_div(tile_.rect.x1 - tile_.rect.x0, kBlock));
 
     // Where each window starts, and a bit for each one that lies wholly inside, or touches at all.
@@ -346,7 +347,7 @@ class BlockSampler {
         ONEOP_UNROLL
         for (int i = 0; i < kBlock; ++i) {
           const int block = group + i;
-          const Lookup lookup(at[i], snap, across[block], down[block]);
+          const Lookup lookup(at[i], snap, snap_steps, across[block], down[block]);
           advance(at[i]);
           const uint8_t* first = origin + (to_frame + offsets[block]);
           ONEOP_UNROLL
@@ -384,7 +385,8 @@ class BlockSampler {
     const Job& job = tile_.job;
     const Images& source = job.source;
     const Frame& frame = tile_.frame;
-    const Lookup lookup(at, hn::Set(Floats{}, frame.snap), kToIndex - left, kToIndex - top);
+    const Lookup lookup(at, hn::Set(Floats{}, frame.snap), Steps::snap_for(tile_), kToIndex - left,
+                        kToIndex - top);
     const int64_t x = frame.origin_x + static_cast<int>(left);
     const int64_t y = frame.origin_y + static_cast<int>(top);
     // A pixel with no tap inside is exactly the border value.

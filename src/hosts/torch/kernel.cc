@@ -124,25 +124,28 @@ OwnedTensor allocate(const OneopOperator& op, const char* name, OneopTensor& vie
 // tasks use neighbouring memory. Then it helps with the others, since tasks differ in cost and
 // threads get interrupted.
 int32_t parallel_for(void* pool, int64_t count, void (*task)(void*, int64_t), void* data) {
+  constexpr int64_t kMaxShares = 64;  // beyond that, several threads start on each
   struct alignas(64) Share {
     std::atomic<int64_t> next;
     int64_t end;
   };
   struct Work {
-    std::vector<Share> shares;
+    Share shares[kMaxShares];
+    int64_t parts;
     void (*task)(void*, int64_t);
     void* data;
   };
   const int64_t workers = std::min<int64_t>(count, *static_cast<uint32_t*>(pool));
-  Work work{std::vector<Share>(workers), task, data};
-  for (int64_t i = 0; i < workers; ++i) {
-    work.shares[i].next.store(count * i / workers, std::memory_order_relaxed);
-    work.shares[i].end = count * (i + 1) / workers;
+  Work work;
+  work.parts = std::min(workers, kMaxShares), work.task = task, work.data = data;
+  for (int64_t i = 0; i < work.parts; ++i) {
+    work.shares[i].next.store(count * i / work.parts, std::memory_order_relaxed);
+    work.shares[i].end = count * (i + 1) / work.parts;
   }
   const auto drain = [](int64_t worker, int64_t /*end*/, void* shared) {
     auto& it = *static_cast<Work*>(shared);
-    for (size_t turn = 0; turn < it.shares.size(); ++turn) {
-      Share& share = it.shares[(worker + turn) % it.shares.size()];
+    for (int64_t turn = 0; turn < it.parts; ++turn) {
+      Share& share = it.shares[(worker + turn) % it.parts];
       while (share.next.load(std::memory_order_relaxed) < share.end) {
         const int64_t i = share.next++;
         if (i < share.end) it.task(it.data, i);
