@@ -93,7 +93,7 @@ def main() -> None:
         help=f"a regular expression for warp cases or groups ({', '.join(GROUPS)})",
     )
     parser.add_argument("--threads", type=int, nargs="+", default=[1, 2])
-    parser.add_argument("--seconds", type=float, default=0.15, help="at least, for each warp case")
+    parser.add_argument("--seconds", type=float, default=0.5, help="at least, for each warp case")
     parser.add_argument("--out", type=Path, default=Path("out/bench"))
     args = parser.parse_args()
 
