@@ -3,7 +3,7 @@ project(oneop VERSION 0.1.0 LANGUAGES CXX)
 
 option(ONEOP_CUDA "Build the CUDA kernels if nvcc is found" ON)
 option(ONEOP_TESTS "Build the C++ tests" OFF)
-option(ONEOP_LIBRARY "Build the library; without it, the tests run the CUDA kernels on the CPU" ON)
+option(ONEOP_LIBRARY "Build the library; without it, the tests simulate the CUDA kernels" ON)
 
 set(CMAKE_CXX_STANDARD 17)
 set(CMAKE_CUDA_STANDARD 17)
@@ -11,10 +11,12 @@ set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Wshadow;-Wno-psabi>")
 
+include(cmake/nvcc.cmake)
 if(ONEOP_CUDA AND ONEOP_LIBRARY)
   include(CheckLanguage)
   check_language(CUDA)
   if(CMAKE_CUDA_COMPILER)
+    oneop_check_nvcc("set CMAKE_ARGS=-DONEOP_CUDA=OFF")
     enable_language(CUDA)
   endif()
 endif()
@@ -42,10 +44,12 @@ target_compile_definitions(oneop_hosts PRIVATE ONEOP_VERSION="${PROJECT_VERSION}
 target_include_directories(oneop_hosts SYSTEM PRIVATE "${ONEOP_TORCH_INCLUDE}"
                            "${ONEOP_ONNXRUNTIME_INCLUDE}")
 
-file(GLOB operator_sources CONFIGURE_DEPENDS ops/*/*.cc ops/*/*.cu)
+file(GLOB operator_sources CONFIGURE_DEPENDS ops/*/*.cc ops/*/cuda/*.cu)
 file(GLOB operator_references CONFIGURE_DEPENDS ops/*/reference.py)
 if(ONEOP_LIBRARY)
   oneop_add_library(oneop ${operator_sources} REFERENCE ${operator_references})
+  # ops/pyproject.toml has the same flag, and the reason.
+  target_compile_options(oneop PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:--fmad=false>")
   if(ONEOP_TESTS)  # a test build fails if any kernel spills registers
     target_compile_options(oneop PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:-Xptxas=--warn-on-spills,--warning-as-error>")
   endif()

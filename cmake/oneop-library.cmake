@@ -7,11 +7,9 @@
 #
 # The includer defines the targets oneop::headers and oneop::hosts, and ONEOP_SOURCE_DIR.
 
-set(_oneop_gpus "$ENV{ONEOP_CUDA_ARCHITECTURES}")
-if(NOT _oneop_gpus)
-  file(STRINGS "${CMAKE_CURRENT_LIST_DIR}/architectures.flags" _oneop_gpus)
-endif()
-set(ONEOP_CUDA_ARCHITECTURES "${_oneop_gpus}" CACHE STRING "GPUs that oneop libraries serve")
+include("${CMAKE_CURRENT_LIST_DIR}/nvcc.cmake")
+set(ONEOP_CUDA_ARCHITECTURES "$ENV{ONEOP_CUDA_ARCHITECTURES}" CACHE STRING
+    "GPUs that oneop libraries serve. By default, the usual ones that nvcc knows")
 
 # Gives a target the flags in the .flags files beside this one.
 function(oneop_compile_like_a_library target)
@@ -24,7 +22,7 @@ function(oneop_compile_like_a_library target)
   target_link_libraries(${target} PRIVATE oneop::headers)
 endfunction()
 
-# Adds operators' sources to a target. `cuda` is ON, OFF, or EMULATE to run CUDA kernels on the CPU.
+# Adds operators' sources to a target. `cuda` is ON, OFF, or EMULATE to simulate CUDA kernels.
 function(oneop_add_sources target cuda)
   set(levels 0)
   if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
@@ -90,6 +88,11 @@ function(oneop_add_library target)
   set(cuda OFF)
   if("CUDA" IN_LIST languages AND NOT arg_NO_CUDA)
     set(cuda ON)
+    oneop_check_nvcc("pass NO_CUDA")
+  endif()
+  set(gpus "${ONEOP_CUDA_ARCHITECTURES}")
+  if(cuda AND NOT gpus)
+    oneop_usual_architectures(gpus)
   endif()
 
   add_library(${target} SHARED)
@@ -111,5 +114,5 @@ function(oneop_add_library target)
   target_link_options(${target} PRIVATE ${flags} -Wl,--no-undefined
                       "LINKER:--version-script=${here}/exports.map")
   set_target_properties(${target} PROPERTIES CUDA_RUNTIME_LIBRARY Static LINKER_LANGUAGE CXX
-                        CUDA_ARCHITECTURES "${ONEOP_CUDA_ARCHITECTURES}")
+                        CUDA_ARCHITECTURES "${gpus}")
 endfunction()

@@ -17,11 +17,22 @@ from rattler import Gateway, MatchSpec, Platform, install
 PACKAGES = {
     "highway": "libhwy 1.4.*",
     "onnxruntime": "onnxruntime-cpp 1.20.1 *cpu",
+    "onnxruntime-library": "onnxruntime-cpp 1.20.1 *cpu",
     "torch": "libtorch 2.10.* cpu_generic*",
     "gtest": "gtest 1.*",
 }
-# The rest of libtorch is hundreds of megabytes that the build never reads.
-KEPT = ("include", "lib/libgtest*", "lib/cmake/GTest", "lib/libonnxruntime.so*")
+# What is kept of each. The rest is hundreds of megabytes that the build never reads.
+KEPT = {
+    "highway": ("include",),
+    "onnxruntime": ("include",),
+    "onnxruntime-library": ("include", "lib/libonnxruntime.so*"),  # for the C++ example
+    "torch": (
+        "include/torch/csrc/stable",
+        "include/torch/csrc/inductor/aoti_torch/c",
+        "include/torch/headeronly",
+    ),
+    "gtest": ("include", "lib/libgtest*", "lib/cmake/GTest"),
+}
 
 
 async def fetch(folder: Path, name: str) -> None:
@@ -36,7 +47,7 @@ async def fetch(folder: Path, name: str) -> None:
             raise LookupError(f"conda-forge has no {spec} for {Platform.current()}")
         newest = max(records, key=lambda record: (record.version, record.build_number))
         await install([newest], prefix, cache_dir=cache, show_progress=False)
-        for path in (path for pattern in KEPT for path in prefix.glob(pattern)):
+        for path in (path for pattern in KEPT[name] for path in prefix.glob(pattern)):
             target = folder / path.relative_to(prefix)
             target.parent.mkdir(parents=True, exist_ok=True)
             if path.is_dir():

@@ -8,8 +8,15 @@
 #define ONEOP_FN inline
 #endif
 
+// The same for a function that is rarely called, to keep it out of a GPU kernel's main code.
+#ifdef __CUDACC__
+#define ONEOP_OUT_OF_LINE inline __host__ __device__ __noinline__
+#else
+#define ONEOP_OUT_OF_LINE inline
+#endif
+
 // 1 where CUDA kernels are compiled: by nvcc, or by an ordinary compiler with
-// ONEOP_EMULATE_CUDA defined, which runs the same kernel bodies on the CPU for sanitizers to watch.
+// ONEOP_EMULATE_CUDA defined, which simulates their threads on the CPU for sanitizers to watch.
 #if defined(__CUDACC__) || defined(ONEOP_EMULATE_CUDA)
 #define ONEOP_CUDA_KERNELS 1
 #else
@@ -31,4 +38,11 @@
 #else
 #define ONEOP_UNROLL _Pragma("GCC unroll 16")
 #define ONEOP_INDEPENDENT _Pragma("GCC ivdep")
+#endif
+
+// ONEOP_ROLLED stands before a loop that nvcc would unroll at the cost of too many registers.
+#ifdef __CUDA_ARCH__
+#define ONEOP_ROLLED _Pragma("unroll 1")
+#else
+#define ONEOP_ROLLED
 #endif

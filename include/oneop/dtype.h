@@ -81,9 +81,13 @@ struct BFloat16 {
   BFloat16() = default;
 
   ONEOP_FN BFloat16(float value) {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
+    asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(bits) : "f"(value));
+#else
     const auto whole = bit_cast<uint32_t>(value);
     const uint32_t rounded = (whole + 0x7FFFU + ((whole >> 16) & 1U)) >> 16;
     bits = static_cast<uint16_t>((whole & 0x7FFFFFFFU) > 0x7F800000U ? 0x7FC0U : rounded);
+#endif
   }
 
   ONEOP_FN operator float() const { return bit_cast<float>(uint32_t{bits} << 16); }

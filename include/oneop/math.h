@@ -114,6 +114,15 @@ ONEOP_FN T sigmoid(T x) {
   return 1 / (1 + exp(-x));
 }
 
+// 1 / sqrt(x), within 2 units in the last place.
+template <class T>
+ONEOP_FN T rsqrt(T x) {
+#ifdef __CUDA_ARCH__
+  if constexpr (std::is_same_v<T, float>) return ::rsqrtf(x);
+#endif
+  return 1 / std::sqrt(x);
+}
+
 // Adds to *target atomically. Floating-point sums made this way depend on the order of arrival, so
 // an operator that makes them must declare itself nondeterministic.
 template <class T>

@@ -8,6 +8,7 @@
 #include <oneop/error.h>
 #include <oneop/loops.h>
 #include <oneop/math.h>
+#include <oneop/row.h>
 #include <oneop/shape.h>
 #include <oneop/signature.h>
 #include <oneop/view.h>

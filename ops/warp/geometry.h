@@ -117,44 +117,82 @@ struct Frame {
   // Every position, rounded either way, lies within these bounds from the origin.
   int low_x, high_x, low_y, high_y;
 
-  static ONEOP_FN Frame over(const Homography& h, const Rect& tile) {
+  static Frame over(const Homography& h, const Rect& tile) {
     Frame frame{};
-    frame.centre_x = (tile.x0 + tile.x1) / 2;
-    frame.centre_y = (tile.y0 + tile.y1) / 2;
-    const Point centre = h.apply(double(frame.centre_x), double(frame.centre_y));
-    if (!h.valid || !(abs(centre.x) < 0x1p36 && abs(centre.y) < 0x1p36)) return frame;
+    frame.fit(h, tile);
+    return frame;
+  }
+
+  // In place and in steps, since a GPU thread has too few registers for the whole at once.
+  ONEOP_FN void fit(const Homography& h, const Rect& tile) {
+    valid = h.valid && centre_on(h, tile);
+    // While w keeps its sign, the tile's image is convex and its corners bound it.
+    ONEOP_ROLLED
+    for (int corner = 0; corner < 4 && valid; ++corner) {
+      valid = include(h, corner % 2 == 0 ? tile.x0 : tile.x1 - 1,
+                      corner / 2 == 0 ? tile.y0 : tile.y1 - 1);
+    }
+    valid = valid && incline(h, 0) && incline(h, 1);
+    if (!valid) return;
+    snap = float(max(max(-low_x, high_x), max(-low_y, high_y))) * 0x1p-21F;
+    affine = h.m[6] == 0 && h.m[7] == 0;
+  }
+
+  ONEOP_OUT_OF_LINE bool centre_on(const Homography& h, const Rect& tile) {
+    centre_x = (tile.x0 + tile.x1) / 2;
+    centre_y = (tile.y0 + tile.y1) / 2;
+    const Point centre = h.apply(double(centre_x), double(centre_y));
+    if (!(abs(centre.x) < 0x1p36 && abs(centre.y) < 0x1p36)) return false;
     const double x = 2 * floor(centre.x / 2);
     const double y = 2 * floor(centre.y / 2);
+    origin_x = int64_t(x), u[2] = float(centre.x - x);
+    origin_y = int64_t(y), v[2] = float(centre.y - y);
+    w = centre.w;
+    low_x = low_y = int(kReach);
+    high_x = high_y = -int(kReach);
+    return true;
+  }
 
-    // While w keeps its sign, the tile's image is convex and its corners bound it.
-    double low[2] = {kReach, kReach};
-    double high[2] = {-kReach, -kReach};
-    for (int corner = 0; corner < 4; ++corner) {
-      const Point p = h.apply(double(corner % 2 == 0 ? tile.x0 : tile.x1 - 1),
-                              double(corner / 2 == 0 ? tile.y0 : tile.y1 - 1));
-      if (!(p.w / centre.w > 0.5 && abs(p.x - x) < kReach && abs(p.y - y) < kReach)) return frame;
-      low[0] = min(low[0], p.x - x), high[0] = max(high[0], p.x - x);
-      low[1] = min(low[1], p.y - y), high[1] = max(high[1], p.y - y);
+  // Widens the bounds for one pixel.
+  ONEOP_OUT_OF_LINE bool include(const Homography& h, int64_t column, int64_t row) {
+    const Point p = h.apply(double(column), double(row));
+    const double x = p.x - double(origin_x);
+    const double y = p.y - double(origin_y);
+    if (!(p.w / w > 0.5 && abs(x) < kReach && abs(y) < kReach)) return false;
+    low_x = min(low_x, int(floor(x)) - 1), high_x = max(high_x, int(floor(x)) + 2);
+    low_y = min(low_y, int(floor(y)) - 1), high_y = max(high_y, int(floor(y)) + 2);
+    return true;
+  }
+
+  // Sets the coefficients of dx (axis 0) or dy (axis 1).
+  ONEOP_OUT_OF_LINE bool incline(const Homography& h, int axis) {
+    const double along[3] = {(h.m[axis] - double(origin_x) * h.m[6 + axis]) / w,
+                             (h.m[3 + axis] - double(origin_y) * h.m[6 + axis]) / w,
+                             h.m[6 + axis] / w};
+    // The corners say nothing about a direction in which the tile is one pixel thick.
+    if (!(abs(along[0]) + abs(along[1]) < 2 * kReach && abs(along[2]) < 1)) return false;
+    u[axis] = float(along[0]), v[axis] = float(along[1]), d[axis] = float(along[2]);
+    return true;
+  }
+
+  // Adds to `sum` the gradient for the homography. With (du, dv) the gradient of a pixel's position
+  // (u, v) and r the reciprocal of its divisor, `moments` is the sum over the pixels of the column
+  // (du, dv, du u + dv v) r times the row (dx, dy, 1).
+  ONEOP_FN void accumulate(const Nine& moments, Nine& sum) const {
+    double rows[3][3];
+    ONEOP_UNROLL
+    for (int j = 0; j < 3; ++j) {
+      rows[0][j] = moments[j];
+      rows[1][j] = moments[3 + j];
+      rows[2][j] =
+          -(moments[6 + j] + double(origin_x) * rows[0][j] + double(origin_y) * rows[1][j]);
     }
-    for (int i = 0; i < 2; ++i) {
-      const double along[3] = {(h.m[i] - x * h.m[6 + i]) / centre.w,
-                               (h.m[3 + i] - y * h.m[6 + i]) / centre.w, h.m[6 + i] / centre.w};
-      // The corners say nothing about a direction in which the tile is one pixel thick.
-      if (!(abs(along[0]) + abs(along[1]) < 2 * kReach && abs(along[2]) < 1)) return frame;
-      frame.u[i] = float(along[0]), frame.v[i] = float(along[1]), frame.d[i] = float(along[2]);
+    ONEOP_UNROLL
+    for (int i = 0; i < 3; ++i) {
+      sum[3 * i] += (rows[i][0] + double(centre_x) * rows[i][2]) / w;
+      sum[3 * i + 1] += (rows[i][1] + double(centre_y) * rows[i][2]) / w;
+      sum[3 * i + 2] += rows[i][2] / w;
     }
-    frame.u[2] = float(centre.x - x);
-    frame.v[2] = float(centre.y - y);
-    frame.origin_x = int64_t(x);
-    frame.origin_y = int64_t(y);
-    frame.w = centre.w;
-    frame.low_x = int(floor(low[0])) - 1, frame.high_x = int(floor(high[0])) + 2;
-    frame.low_y = int(floor(low[1])) - 1, frame.high_y = int(floor(high[1])) + 2;
-    frame.snap =
-        float(max(max(-frame.low_x, frame.high_x), max(-frame.low_y, frame.high_y))) * 0x1p-21F;
-    frame.affine = h.m[6] == 0 && h.m[7] == 0;
-    frame.valid = true;
-    return frame;
   }
 
   // Each derivative is a linear function over the square of another, so the corners bound both.

@@ -11,24 +11,32 @@ template <int K>
 constexpr int kLead = (K - 1) / 2;
 
 // The distance after which a border repeats, for the borders that do.
-ONEOP_FN int64_t period(int64_t size, Border border) {
+template <class I>
+ONEOP_FN I period(I size, Border border) {
   if (border == Border::wrap) return size;
-  return border == Border::reflect ? 2 * size : max<int64_t>(2 * size - 2, 1);
+  return border == Border::reflect ? 2 * size : max<I>(2 * size - 2, 1);
 }
 
-// The pixel that stands in for `i` on an axis of `size` pixels, or -1 for the border value.
-ONEOP_FN int64_t fold(int64_t i, int64_t size, Border border) {
-  if (i >= 0 && i < size) return i;
-  if (border == Border::constant) return -1;
-  if (border == Border::replicate) return i < 0 ? 0 : size - 1;
-  const int64_t length = period(size, border);
+// fold(), for a border that repeats.
+template <class I>
+ONEOP_OUT_OF_LINE I fold_repeating(I i, I size, Border border) {
+  const I length = period(size, border);
   if (i <= -length || i >= length) i %= length;
   if (i < 0) i += length;
   return i < size ? i : length - i - (border == Border::reflect ? 1 : 0);
 }
 
+// The pixel that stands in for `i` on an axis of `size` pixels, or -1 for the border value.
+template <class I>
+ONEOP_FN I fold(I i, I size, Border border) {
+  if (i >= 0 && i < size) return i;
+  if (border == Border::constant) return -1;
+  if (border == Border::replicate) return i < 0 ? 0 : size - 1;
+  return fold_repeating(i, size, border);
+}
+
 // An integer that folds like the whole number `i`, however large that is.
-ONEOP_FN int64_t equivalent(double i, int64_t size, Border border) {
+ONEOP_OUT_OF_LINE int64_t equivalent(double i, int64_t size, Border border) {
   if (abs(i) < 0x1p62) return int64_t(i);
   if (border == Border::constant || border == Border::replicate) return i < 0 ? -8 : size + 8;
   return int64_t(::fmod(i, double(period(size, border))));
@@ -91,11 +99,32 @@ struct Taps {
 
 // Where the border makes all the taps of an axis one pixel, the derivative along it is exactly
 // zero. Its rounding error must not be left to grow with a distant position.
-template <int K>
-ONEOP_FN bool varies(const int64_t (&taps)[K]) {
+template <int K, class I>
+ONEOP_FN bool varies(const I (&taps)[K]) {
   bool found = false;
   for (int k = 1; k < K; ++k) found = found || taps[k] != taps[0];
   return found;
+}
+
+// Whether a pixel whose first tap is (x, y) reads anything but the border value.
+template <int K, class I>
+ONEOP_FN bool is_live(I x, I y, I width, I height, Border border) {
+  return border != Border::constant || (x > -K && x < width && y > -K && y < height);
+}
+
+// The sum of tap(row, column) over K by K taps, weighted along each axis.
+template <int K, class C, class Tap>
+ONEOP_FN C weighted_sum(const C (&across)[K], const C (&down)[K], const Tap& tap) {
+  C sum = 0;
+  ONEOP_UNROLL
+  for (int row = 0; row < K; ++row) {
+    C line = 0;
+    ONEOP_UNROLL
+    for (int k = 0; k < K; ++k)
+      line = k == 0 ? tap(row, k) * across[k] : line + tap(row, k) * across[k];
+    sum = row == 0 ? line * down[row] : sum + line * down[row];
+  }
+  return sum;
 }
 
 // Where one output pixel reads.
@@ -111,28 +140,11 @@ struct Site {
     if (!h.valid || !p.finite()) return {};
     const double x = K == 1 ? ::rint(p.x) : floor(p.x);
     const double y = K == 1 ? ::rint(p.y) : floor(p.y);
-    return at(job, equivalent(x, job.source.width, job.border),
-              equivalent(y, job.source.height, job.border), C(p.x - x), C(p.y - y));
-  }
-
-  // From a valid frame.
-  static ONEOP_FN Site near(const Job& job, const Frame& frame, int64_t column, int64_t row) {
-    const auto dx = float(int(column - frame.centre_x));
-    const auto dy = float(int(row - frame.centre_y));
-    const float r = 1 / (frame.d[0] * dx + (frame.d[1] * dy + 1));
-    const float u = (frame.u[0] * dx + (frame.u[1] * dy + frame.u[2])) * r;
-    const float v = (frame.v[0] * dx + (frame.v[1] * dy + frame.v[2])) * r;
-    const float x = K == 1 ? ::rintf(u) : floor(u + frame.snap);
-    const float y = K == 1 ? ::rintf(v) : floor(v + frame.snap);
-    return at(job, frame.origin_x + int(x), frame.origin_y + int(y), max(u - x, 0.0F),
-              max(v - y, 0.0F));
-  }
-
-  static ONEOP_FN Site at(const Job& job, int64_t x, int64_t y, C fx, C fy) {
-    x -= kLead<K>;
-    y -= kLead<K>;
-    const bool touches = x > -K && x < job.source.width && y > -K && y < job.source.height;
-    return {touches || job.border != Border::constant, x, y, fx, fy};
+    const Images& source = job.source;
+    const int64_t left = equivalent(x, source.width, job.border) - kLead<K>;
+    const int64_t top = equivalent(y, source.height, job.border) - kLead<K>;
+    return {is_live<K>(left, top, source.width, source.height, job.border), left, top, C(p.x - x),
+            C(p.y - y)};
   }
 };
 
@@ -172,18 +184,9 @@ struct Sampler {
   template <class T>
   ONEOP_FN C combine(const Images& source, const T* plane, C border, const C (&across)[K],
                      const C (&down)[K]) const {
-    C sum = 0;
-    ONEOP_UNROLL
-    for (int row = 0; row < K; ++row) {
-      C line = 0;
-      ONEOP_UNROLL
-      for (int k = 0; k < K; ++k) {
-        const C tap = taps.inside(row, k) ? C(plane[taps.offset(source, row, k)]) : border;
-        line = k == 0 ? tap * across[k] : line + tap * across[k];
-      }
-      sum = row == 0 ? line * down[row] : sum + line * down[row];
-    }
-    return sum;
+    return weighted_sum(across, down, [&](int row, int k) {
+      return taps.inside(row, k) ? C(plane[taps.offset(source, row, k)]) : border;
+    });
   }
 
   // Calls add(offset, share) for each tap inside `images`, in rows [top, bottom).

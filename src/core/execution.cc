@@ -43,7 +43,9 @@ void run(const Definition& definition, const OneopValue* values, const OneopTens
          const OneopTensor* outputs, const OneopContext& raw) {
   const Context context(raw);
   const uint32_t device = context.on_cuda() ? 1U << ONEOP_CUDA : 1U << ONEOP_CPU;
-  if ((definition.devices & device) == 0) throw std::runtime_error("there is no CUDA kernel");
+  if ((definition.devices & device) == 0) {
+    throw std::runtime_error(text("there is no ", context.on_cuda() ? "CUDA" : "CPU", " kernel"));
+  }
   if (context.deterministic() && (definition.nondeterministic & device) != 0) {
     throw std::runtime_error("deterministic algorithms were asked for, and this kernel is not one");
   }

@@ -154,7 +154,7 @@ def test_onnxruntime_in_cpp(model, tmp_path):
     module, inputs = model
     prefix = ROOT / "build" / "examples" / "onnxruntime-sdk"
     if not prefix.exists():
-        run(sys.executable, ROOT / "tools" / "fetch_headers.py", prefix, "onnxruntime")
+        run(sys.executable, ROOT / "tools" / "fetch_headers.py", prefix, "onnxruntime-library")
     build = cmake(EXAMPLES / "onnxruntime", tmp_path / "build", f"-DCMAKE_PREFIX_PATH={prefix}")
     oneop.onnx.export(module, inputs, tmp_path / "model.onnx")
     got = run_program(

@@ -1,6 +1,7 @@
 // Finds the member functions that an operator has, and turns them into the core's entry points.
 #pragma once
 
+#include <oneop/detail/rows.h>
 #include <oneop/loops.h>
 #include <oneop/signature.h>
 
@@ -32,11 +33,17 @@ ONEOP_FINDER(shapes)
 ONEOP_FINDER(workspace)
 ONEOP_FINDER(element)
 ONEOP_FINDER(at)
+ONEOP_FINDER(row)
 ONEOP_FINDER(run)
 ONEOP_FINDER(cpu)
 ONEOP_FINDER(cuda)
 #undef ONEOP_FINDER
 // NOLINTEND(bugprone-macro-parentheses)
+
+template <class Op, class T>
+using RowBody = typename RowKernel<Op, decltype(find_row<Op, T>(0))>::Body;
+template <class Op, class T>
+constexpr bool has_row_kernel = has_row<Op, T> && !std::is_void_v<RowBody<Op, T>>;
 
 template <class Op, class = void>
 constexpr int inner_rank = 0;
@@ -149,11 +156,11 @@ struct Adapter {
   using Set = typename TypesOf<Op>::Set;
   using Any = decltype(first_of(Set{}));
 
-  static constexpr bool kShared =
-      has_element<Op, Compute<Any>> || has_at<Op, Any> || has_run<Op, Any>;
-  static_assert(kShared || has_cpu<Op, Any>,
+  static constexpr bool kShared = has_element<Op, Compute<Any>> || has_at<Op, Any> ||
+                                  has_row_kernel<Op, Any> || has_run<Op, Any>;
+  static_assert(kShared || has_cpu<Op, Any> || has_cuda<Op, Any>,
                 "oneop: an operator needs a kernel: a public const member function named element, "
-                "at, run or cpu, with at most one template parameter");
+                "at, row, run, cpu or cuda, with at most one template parameter");
 
   static Op bound(const Definition& definition, const OneopValue* values) {
     Op op{};
@@ -179,7 +186,16 @@ struct Adapter {
 
   static int64_t workspace(const Definition& self, const OneopValue* values, const Context& context,
                            const Tensor* tensors) {
-    return call(bound(self, values), find_workspace<Op, Any>(0), context, tensors);
+    int64_t bytes = 0;
+    if constexpr (has_workspace<Op, Any>) {
+      bytes = call(bound(self, values), find_workspace<Op, Any>(0), context, tensors);
+    }
+    if constexpr (has_row_kernel<Op, Any>) {
+      using Body = RowBody<Op, Any>;
+      if (bytes >= 0)
+        bytes = max(bytes, row_workspace(context, tensors, Body::kRoles, Body::kCount));
+    }
+    return bytes;
   }
 
   template <class T>
@@ -193,6 +209,8 @@ struct Adapter {
     if constexpr (has_element<Op, Compute<T>>) {
       constexpr size_t kInputs = Arity<decltype(find_element<Op, Compute<T>>(0))>::value;
       run_per_element<T>(op, context, tensors, std::make_index_sequence<kInputs>{});
+    } else if constexpr (has_row_kernel<Op, T>) {
+      RowBody<Op, T>::run(op, context, tensors);
     } else if constexpr (has_at<Op, T>) {
       run_per_index(op, find_at<Op, T>(0), context, tensors, first_output);
     } else {
@@ -205,9 +223,15 @@ struct Adapter {
     const Op op = bound(self, values);
     const DType dtype = self.dispatched < 0 ? dtype_of<Any> : tensors[self.dispatched].dtype;
     const Tensor& first_output = tensors[self.inputs.size()];
+#ifdef __CUDACC__  // for a kernel that launches with <<<>>> or calls a library
+    if (context.on_cuda()) cuda::detail::select_device(context);
+#endif
     Set::visit(dtype, [&](auto zero) {
       Adapter::template run<decltype(zero)>(op, context, tensors, first_output);
     });
+#ifdef __CUDACC__
+    if (context.on_cuda()) cuda::check(cudaGetLastError());
+#endif
   }
 
   template <class Member>
@@ -227,19 +251,22 @@ struct Adapter {
     expect<decltype(find_run<Op, Any>(0))>(definition, "run", 1);
     expect<decltype(find_cpu<Op, Any>(0))>(definition, "cpu", 1);
     expect<decltype(find_cuda<Op, Any>(0))>(definition, "cuda", 1);
+    if constexpr (has_row_kernel<Op, Any>) {
+      expect<decltype(find_row<Op, Any>(0))>(definition, "row", 1);
+    }
     if constexpr (has_element<Op, Compute<Any>>) {
       definition.elementwise = true;
       definition.expect_parameters(
           "element", Arity<decltype(find_element<Op, Compute<Any>>(0))>::value, false);
     }
 
-    definition.devices = 1U << ONEOP_CPU;
+    if (kShared || has_cpu<Op, Any>) definition.devices |= 1U << ONEOP_CPU;
     if (ONEOP_CUDA_KERNELS && (kShared || has_cuda<Op, Any>))
       definition.devices |= 1U << ONEOP_CUDA;
 
     definition.check = check;
     if constexpr (has_shapes<Op, Any>) definition.infer = infer;
-    if constexpr (has_workspace<Op, Any>) definition.workspace = workspace;
+    if (has_workspace<Op, Any> || has_row_kernel<Op, Any>) definition.workspace = workspace;
     definition.run = dispatch;
     definition.fill = [](const Context& context, const Fill& fill) {
       for_each(context, fill.count, 65536, fill);

@@ -100,7 +100,7 @@ struct Line {
   }
 };
 
-// The pixel at or before each position, as Site::near finds it, and the distance past that pixel.
+// The pixel at or before each position (see Frame::snap), and the distance past that pixel.
 HWY_INLINE VF pixel_before(VF position, VF snap) { return hn::Floor(hn::Add(position, snap)); }
 HWY_INLINE VF fraction(VF position, VF pixel) {
   return hn::Max(hn::Sub(position, pixel), hn::Zero(Floats{}));

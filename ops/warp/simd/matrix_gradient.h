@@ -44,17 +44,9 @@ class FrameGradient {
 
   // Turns the sums into the gradient for the homography itself.
   HWY_INLINE void add_to(Nine& sum) const {
-    double rows[3][3];
-    for (int j = 0; j < 3; ++j) {
-      for (int i = 0; i < 3; ++i) rows[i][j] = hn::ReduceSum(Floats{}, sums_[i][j]);
-      rows[2][j] = -(rows[2][j] + double(frame_.origin_x) * rows[0][j] +
-                     double(frame_.origin_y) * rows[1][j]);
-    }
-    for (int i = 0; i < 3; ++i) {
-      sum[3 * i] += (rows[i][0] + double(frame_.centre_x) * rows[i][2]) / frame_.w;
-      sum[3 * i + 1] += (rows[i][1] + double(frame_.centre_y) * rows[i][2]) / frame_.w;
-      sum[3 * i + 2] += rows[i][2] / frame_.w;
-    }
+    Nine moments;
+    for (int i = 0; i < 9; ++i) moments[i] = hn::ReduceSum(Floats{}, sums_[i / 3][i % 3]);
+    frame_.accumulate(moments, sum);
   }
 
  private:

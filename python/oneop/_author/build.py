@@ -10,12 +10,12 @@ import json
 import os
 import shutil
 import subprocess
-import sys
 import tempfile
 from pathlib import Path
 
-from oneop._author.compiler import Compiler, Toolchain
+from oneop._author.compiler import Compiler
 from oneop._author.project import Project
+from oneop._author.toolchain import Toolchain
 from oneop._errors import BuildError
 from oneop._library import PACKAGE
 
@@ -73,7 +73,10 @@ def place(source: Path, target: Path) -> None:
 
 def build(project: Project, cuda: bool = True, tensorrt: Path | None = None) -> Path:
     """The library in the cache, built if need be."""
-    toolchain = Toolchain.find(cuda, tensorrt)
+    return build_with(project, Toolchain.find(cuda, tensorrt))
+
+
+def build_with(project: Project, toolchain: Toolchain) -> Path:
     digest = _digest(project, toolchain)
     entry = _cache_folder() / f"{project.name}-{digest}"
     library, manifest = entry / project.file_name, entry / "dependencies.json"
@@ -90,7 +93,7 @@ def build(project: Project, cuda: bool = True, tensorrt: Path | None = None) -> 
         compiler = Compiler(project, toolchain, Path(scratch), entry / "build.log")
         built = compiler.build()
         trial = subprocess.run(
-            [sys.executable, "-c", _TRIAL, built], capture_output=True, text=True, check=False
+            toolchain.python("-c", _TRIAL, str(built)), capture_output=True, text=True, check=False
         )
         if trial.returncode != 0:
             raise BuildError(trial.stderr.strip() or f"{project.file_name} crashes as it loads")

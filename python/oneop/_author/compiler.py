@@ -4,81 +4,15 @@ import os
 import platform
 import re
 import shlex
-import shutil
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
 from pathlib import Path
 
 from oneop._author import diagnostics
 from oneop._author.project import Project
+from oneop._author.toolchain import Toolchain, read_flags
 from oneop._errors import BuildError
 from oneop._library import PACKAGE
-
-
-def _flags(name: str) -> list[str]:
-    return (PACKAGE / "cmake" / f"{name}.flags").read_text().split()
-
-
-def _find_nvcc() -> str | None:
-    if named := os.environ.get("CUDACXX"):
-        if found := shutil.which(named):
-            return found
-        raise BuildError(f"CUDACXX: {named} was not found. Correct it, or pass --no-cuda")
-    home = os.environ.get("CUDA_HOME")
-    return shutil.which("nvcc") or (shutil.which(Path(home, "bin", "nvcc")) if home else None)
-
-
-@dataclass(frozen=True)
-class Toolchain:
-    cxx: tuple[str, ...]
-    nvcc: str | None
-    architectures: str
-    tensorrt: Path | None  # the folder with its headers
-
-    @classmethod
-    def find(cls, cuda: bool, tensorrt: Path | None) -> "Toolchain":
-        command, *options = shlex.split(os.environ.get("CXX", "")) or ["c++"]
-        found = shutil.which(command)
-        if found is None:
-            raise BuildError(f"no C++ compiler: install g++, or set CXX ({command} was not found)")
-        nvcc = _find_nvcc() if cuda else None
-        headers = None
-        if tensorrt is not None:
-            headers = next(
-                (
-                    it
-                    for it in (tensorrt / "include", tensorrt)
-                    if (it / "NvInferRuntime.h").exists()
-                ),
-                None,
-            )
-            if headers is None:
-                raise BuildError(f"{tensorrt}: no NvInferRuntime.h here or in include/")
-            if nvcc is None:
-                raise BuildError("--tensorrt needs CUDA kernels, and so nvcc")
-        usual = ";".join(_flags("architectures"))
-        architectures = os.environ.get("ONEOP_CUDA_ARCHITECTURES") or usual
-        if not re.fullmatch(r"\d+(-real)?(;\d+(-real)?)*", architectures):
-            raise BuildError(
-                f"ONEOP_CUDA_ARCHITECTURES: expected a list like {usual}, got {architectures}"
-            )
-        return cls((found, *options), nvcc, architectures, headers and headers.resolve())
-
-    def cuda_folder(self, pattern: str) -> Path:
-        root = Path(self.nvcc or "").resolve().parent.parent
-        for prefix in ("", "*/", "*/*/", "targets/*/*/"):
-            for path in root.glob(prefix + pattern):
-                return path.parent
-        raise BuildError(f"the CUDA toolkit in {root} lacks {pattern}")
-
-    def nvcc_command(self) -> list[str]:
-        command = [self.nvcc or "", "-x", "cu", f"-ccbin={self.cxx[0]}", *_flags("cuda")]
-        for entry in self.architectures.split(";"):
-            number = entry.removesuffix("-real")
-            code = f"sm_{number}" if entry != number else f'"sm_{number},compute_{number}"'
-            command.append(f"-gencode=arch=compute_{number},code={code}")
-        return [*command, f"-Xcompiler={','.join([*_flags('cxx'), '-fPIC'])}"]
 
 
 def identity_source(project: Project) -> str:
@@ -112,17 +46,14 @@ class Compiler:
     def _add(self, source: str, cuda: bool = False, flags: tuple[str, ...] = ()) -> None:
         stem = f"unit{len(self.commands)}"
         (self.scratch / f"{stem}.cc").write_text(source, "utf-8", "surrogateescape")
-        command = (
-            self.toolchain.nvcc_command()
-            if cuda
-            else [*self.toolchain.cxx, *_flags("cxx"), "-fPIC", "-Wno-psabi"]
-        )
+        command = self.toolchain.nvcc_command() if cuda else self.toolchain.cxx_command()
         command += [
             "-std=c++17",
             "-DNDEBUG",
             "-Itoolkit/include",
             "-Iproject",
             *self.project.compile_flags,
+            *(self.project.cuda_flags if cuda else ()),
             *flags,
         ]
         self.commands.append(
@@ -136,9 +67,14 @@ class Compiler:
             )
         include = f'#include "project/{path}"\n'
         cuda = self.toolchain.nvcc is not None
+        simulate = self.toolchain.sanitizer is not None
         if path.name.endswith("_simd.cc"):
             for level in range(3 if platform.machine() == "x86_64" else 1):
-                self._add(f"#define ONEOP_SIMD_LEVEL {level}\n{include}")
+                # A simulation never runs these, and only has to link them.
+                flags = ("-O0",) if simulate else ()
+                self._add(f"#define ONEOP_SIMD_LEVEL {level}\n{include}", flags=flags)
+        elif simulate:
+            self._add(include, flags=("-DONEOP_EMULATE_CUDA", "-fsanitize=thread", "-O1", "-g1"))
         elif path.suffix != ".cu":
             self._add(
                 include, cuda and b"ONEOP_REGISTER" in (self.project.folder / path).read_bytes()
@@ -182,12 +118,14 @@ class Compiler:
         ]
         link += ["-Wl,--whole-archive", "toolkit/lib/liboneop_hosts.a", "-Wl,--no-whole-archive"]
         link += [
-            *_flags("link"),
+            *read_flags("link"),
             "-Wl,--no-undefined",
             "-Wl,--version-script=toolkit/cmake/exports.map",
         ]
         if toolchain.nvcc is not None:
             link += [f"-L{toolchain.cuda_folder('libcudart_static.a')}", "-lcudart_static", "-lrt"]
+        if toolchain.sanitizer is not None:
+            link.append(str(toolchain.sanitizer))
         self._run([*link, *self.project.link_flags, "-ldl", "-pthread"])
         return self.scratch / name
 

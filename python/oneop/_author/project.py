@@ -21,6 +21,7 @@ _SETTINGS: dict[str, type] = {
     "name": str,
     "version": int,
     "compile_flags": list,
+    "cuda_flags": list,
     "link_flags": list,
 }
 
@@ -67,6 +68,7 @@ class Project:
     name: str
     version: int
     compile_flags: list[str]
+    cuda_flags: list[str]  # for nvcc alone
     link_flags: list[str]
     sources: list[Path]
     headers: list[Path]
@@ -94,7 +96,7 @@ class Project:
                 raise OneopError(
                     f"{folder / 'pyproject.toml'}: cannot use {key} = {value!r}. "
                     "[tool.oneop] takes name (a string), version (an int), "
-                    "compile_flags and link_flags (lists of strings)"
+                    "compile_flags, cuda_flags and link_flags (lists of strings)"
                 )
         name = "oneop" if path is None else settings.get("name", re.sub(r"[- ]", "_", folder.name))
         check_name(name)
@@ -115,6 +117,7 @@ class Project:
             name,
             version,
             settings.get("compile_flags", []),
+            settings.get("cuda_flags", []),
             settings.get("link_flags", []),
             sources,
             [it for it in files if it.suffix in _HEADERS],

@@ -24,9 +24,10 @@ class Binding:
     function: Any = None  # its torch.autograd.Function
 
     def has_kernel(self, tensor: Tensor) -> bool:
-        return (
-            tensor.is_cpu or tensor.is_meta or (tensor.is_cuda and "cuda" in self.operator.devices)
-        )
+        devices = self.operator.devices
+        if tensor.is_cpu:
+            return "cpu" in devices
+        return tensor.is_meta or (tensor.is_cuda and "cuda" in devices)
 
     def need_reference(self, purpose: str) -> Reference:
         if self.reference is None:

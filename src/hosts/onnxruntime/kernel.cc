@@ -63,17 +63,22 @@ OneopTensor view_of(const OrtApi& api, const OrtValue* value) {
   return make_tensor(data, dtype, static_cast<int64_t>(rank), shape.data());
 }
 
+const OrtMemoryInfo* first_input_memory(const OrtApi& api, OrtKernelContext* context) {
+  const OrtValue* first = nullptr;
+  const OrtMemoryInfo* memory = nullptr;
+  succeed(api, api.KernelContext_GetInput(context, 0, &first));
+  succeed(api, api.GetTensorMemoryInfo(first, &memory));
+  return memory;
+}
+
 // Memory on the device of the kernel's first input, for the length of one call.
 class Scratch {
  public:
   Scratch(const OrtApi& api, OrtKernelContext* context, OneopDevice device, size_t bytes)
       : allocator_(nullptr, api.ReleaseAllocator) {
     if (bytes == 0) return;
-    const OrtValue* first = nullptr;
-    const OrtMemoryInfo* memory = nullptr;
+    const OrtMemoryInfo* memory = first_input_memory(api, context);
     OrtAllocator* allocator = nullptr;
-    succeed(api, api.KernelContext_GetInput(context, 0, &first));
-    succeed(api, api.GetTensorMemoryInfo(first, &memory));
     succeed(api, api.KernelContext_GetAllocator(context, memory, &allocator));
     allocator_.reset(allocator);
     // GetScratchBuffer ties the memory to the kernel's stream. On the CPU it crashes 1.20.
@@ -147,8 +152,11 @@ void run(const Kernel& kernel, OrtKernelContext* ort_context) {
 
   Pool pool{api, ort_context};
   OneopContext context{device, -1, 0, nullptr, nullptr, &pool, parallel_for};
-  if (device == ONEOP_CUDA)
+  if (device == ONEOP_CUDA) {
     succeed(api, api.KernelContext_GetGPUComputeStream(ort_context, &context.stream));
+    // The CUDA plugin provider leaves the choice of the current device to a custom kernel.
+    succeed(api, api.MemoryInfoGetId(first_input_memory(api, ort_context), &context.device_index));
+  }
   const Scratch scratch(api, ort_context, device, static_cast<size_t>(call.workspace(context)));
   context.workspace = scratch.data();
   call.run(context);

@@ -1,0 +1,327 @@
+// What a `row` kernel works with: loops and reductions along one row, and its tensors' rows.
+//
+// A row is the last axis of the first input. The other tensors' leading axes broadcast to that
+// input's. On the GPU all the threads of a warp or block run the kernel together and share out its
+// loops, so code outside a loop must not depend on the thread, nor write except by PerRowOut.
+#pragma once
+
+#include <oneop/cuda.h>
+#include <oneop/math.h>
+
+#include <limits>
+
+namespace oneop {
+namespace detail {
+
+// The loops of a Row pass one of these, or a plain int64_t. They convert to the column's number,
+// and their type tells a row how it may be accessed.
+struct DenseColumn {  // every row has stride 1
+  int64_t number;
+
+  ONEOP_FN operator int64_t() const { return number; }
+};
+
+template <int kPack>
+struct PackedColumn {  // also, column `first` starts a whole and aligned pack in every row
+  int64_t first;
+  int lane;
+
+  ONEOP_FN operator int64_t() const { return first + lane; }
+};
+
+// The columns that a GPU thread takes at once, where the first input has elements of type T.
+template <class T>
+constexpr int kRowPack = sizeof(T) < 4 ? 8 : 4;
+
+ONEOP_FN constexpr int pack_alignment(int pack, int element_size) {
+  return min(pack * element_size, 16);
+}
+
+// An element, as one of kCount aligned ones that are accessed together. Writing it rewrites them
+// all: that is the form in which nvcc merges the writes to a pack into one.
+template <class T, int kCount>
+class Cell {
+ public:
+  ONEOP_FN Cell(T* first, int lane) : first_(first), lane_(lane) {}
+  Cell(const Cell&) = default;
+
+  ONEOP_FN operator Compute<T>() const {
+#ifdef __CUDA_ARCH__
+    if constexpr (std::is_const_v<T> && sizeof(Together) == 16) {
+      // Only as assembly does it stay one wide load, which then serves all the lanes.
+      uint4 bits;
+      asm("ld.global.nc.v4.u32 {%0, %1, %2, %3}, [%4];"
+          : "=r"(bits.x), "=r"(bits.y), "=r"(bits.z), "=r"(bits.w)
+          : "l"(first_));
+      return bit_cast<Together>(bits).at[lane_];
+    }
+#endif
+    return first_[lane_];
+  }
+
+  ONEOP_FN Cell& operator=(Compute<T> value) {
+    if constexpr (kCount > 1) {
+      Together all = *reinterpret_cast<Together*>(first_);
+      all.at[lane_] = value;
+      *reinterpret_cast<Together*>(first_) = all;
+    } else if constexpr (is_half<T>) {
+      first_->bits = T(value).bits;  // GCC vectorises no copy of a struct
+    } else {
+      *first_ = value;
+    }
+    return *this;
+  }
+  // NOLINTNEXTLINE(bugprone-unhandled-self-assignment): it assigns the element
+  ONEOP_FN Cell& operator=(const Cell& other) { return *this = Compute<T>(other); }
+  ONEOP_FN Cell& operator+=(Compute<T> value) { return *this = Compute<T>(*this) + value; }
+  ONEOP_FN Cell& operator-=(Compute<T> value) { return *this = Compute<T>(*this) - value; }
+  ONEOP_FN Cell& operator*=(Compute<T> value) { return *this = Compute<T>(*this) * value; }
+  ONEOP_FN Cell& operator/=(Compute<T> value) { return *this = Compute<T>(*this) / value; }
+
+ private:
+  struct alignas(kCount * sizeof(T)) Together {
+    std::remove_const_t<T> at[kCount];
+  };
+
+  T* first_;
+  int lane_;
+};
+
+template <class T>
+class RowView {
+ public:
+  ONEOP_FN RowView(T* data, int64_t size, int64_t stride)
+      : data_(data), size_(size), stride_(stride) {}
+
+  // False for an omitted input and for a gradient that nobody wants.
+  ONEOP_FN bool present() const { return size_ >= 0; }
+  ONEOP_FN int64_t size() const { return size_; }
+
+ protected:
+  ONEOP_FN Cell<T, 1> cell(int64_t column) const { return {data_ + column * stride_, 0}; }
+  ONEOP_FN Cell<T, 1> cell(DenseColumn column) const { return {data_ + column.number, 0}; }
+  template <int kPack>
+  ONEOP_FN auto cell(PackedColumn<kPack> column) const {
+    constexpr int kCount = pack_alignment(kPack, sizeof(T)) / sizeof(T);
+    const int lane = column.lane % kCount;
+    return Cell<T, kCount>(data_ + column.first + (column.lane - lane), lane);
+  }
+
+ private:
+  T* data_;
+  int64_t size_;
+  int64_t stride_;
+};
+
+}  // namespace detail
+
+// One row of an input. Elements of the half types read as float.
+template <class T>
+class RowIn : public detail::RowView<const T> {
+ public:
+  using detail::RowView<const T>::RowView;
+
+  template <class Column>
+  ONEOP_FN Compute<T> operator[](Column column) const {
+    return this->cell(column);
+  }
+};
+
+// One row of an output. Within one loop, write it either at the loop's `i` or at columns that you
+// compute, but not both.
+template <class T>
+class RowOut : public detail::RowView<T> {
+ public:
+  using detail::RowView<T>::RowView;
+
+  template <class Column>
+  ONEOP_FN auto operator[](Column column) const {
+    return this->cell(column);
+  }
+};
+
+// An output with one axis, to which every row adds, as to the gradient of a weight. It starts at
+// zero and is summed in a fixed order, with no atomics.
+template <class T>
+class SumOfRows : public detail::RowView<Compute<T>> {
+ public:
+  using detail::RowView<Compute<T>>::RowView;
+
+  // `column` is the loop's `i`.
+  template <class Column>
+  ONEOP_FN void add(Column column, Compute<T> value) const {
+    this->cell(column) += value;
+  }
+};
+
+// A tensor with one value for each row: it has the first input's leading axes, and may have a last
+// axis of 1.
+template <class T>
+class PerRowIn : public detail::RowView<const T> {
+ public:
+  using detail::RowView<const T>::RowView;
+
+  ONEOP_FN Compute<T> get() const { return this->cell(0); }
+};
+
+template <class T>
+class PerRowOut : public detail::RowView<T> {
+ public:
+  using detail::RowView<T>::RowView;
+
+  // Does nothing if the output is not wanted.
+  ONEOP_FN void set(Compute<T> value) const {
+    if (this->size() > 0) this->cell(0) = value;
+  }
+};
+
+// The loops over one row. Each takes a lambda `[&](auto i)`, whose `i` indexes the tensors' rows.
+// Used as it comes, `i` gives the widest accesses; it also converts to int64_t for arithmetic.
+class Row {
+ public:
+  // Where the warps of a block leave their parts of a reduction.
+  using Scratch = uint64_t[cuda::kWarps];
+
+  // On the CPU.
+  Row(int64_t size, bool dense) : size_(size), dense_(dense) {}
+  // On the GPU, among `threads` threads, a warp or a block. `pack` is 0 if the rows allow none.
+  ONEOP_FN Row(int64_t size, int threads, int pack, Scratch& scratch)
+      : size_(size), threads_(threads), pack_(pack), scratch_(scratch) {}
+
+  ONEOP_FN int64_t size() const { return size_; }
+
+  // Calls fn(i) for each column, in any order. Later loops see what it wrote.
+  template <class Fn>
+  ONEOP_FN void each(const Fn& fn) const {
+    if (on_gpu()) {
+      own_columns(fn);
+      return threads_ == cuda::kLanes ? cuda::sync_warp() : cuda::sync_block();
+    }
+    if (dense_) {
+      ONEOP_INDEPENDENT
+      for (int64_t i = 0; i < size_; ++i) fn(detail::DenseColumn{i});
+    } else {
+      for (int64_t i = 0; i < size_; ++i) fn(i);
+    }
+  }
+
+  // The sum of fn(i), in an order that is the same on every run and at any number of CPU threads.
+  template <class Fn>
+  ONEOP_FN auto sum(const Fn& fn) const {
+    return reduce(Number<Fn>(0), fn, [](auto a, auto b) { return a + b; });
+  }
+
+  // The largest and the smallest fn(i), or NaN if any is. An empty row gives -infinity and
+  // +infinity, or an integer type's limits.
+  template <class Fn>
+  ONEOP_FN auto max(const Fn& fn) const {
+    using Limits = std::numeric_limits<Number<Fn>>;
+    constexpr Number<Fn> kLeast = Limits::has_infinity ? -Limits::infinity() : Limits::lowest();
+    return reduce(kLeast, fn, [](auto a, auto b) { return b > a || is_nan(b) ? b : a; });
+  }
+  template <class Fn>
+  ONEOP_FN auto min(const Fn& fn) const {
+    using Limits = std::numeric_limits<Number<Fn>>;
+    constexpr Number<Fn> kMost = Limits::has_infinity ? Limits::infinity() : Limits::max();
+    return reduce(kMost, fn, [](auto a, auto b) { return b < a || is_nan(b) ? b : a; });
+  }
+
+ private:
+  template <class Fn>
+  using Number = decltype(+std::declval<const Fn&>()(int64_t{}));
+
+  template <class N>
+  static ONEOP_FN bool is_nan(N x) {
+    return x != x;  // NOLINT(misc-redundant-expression)
+  }
+
+  ONEOP_FN bool on_gpu() const {
+#if defined(__CUDA_ARCH__)
+    return true;
+#elif defined(ONEOP_EMULATE_CUDA)
+    return threads_ > 0;
+#else
+    return false;
+#endif
+  }
+
+  template <class N, class Fn, class Combine>
+  ONEOP_FN N reduce(N identity, const Fn& fn, const Combine& combine) const {
+    if (on_gpu()) return reduce_on_gpu(identity, fn, combine);
+    return dense_ ? reduce_on_cpu<detail::DenseColumn>(identity, fn, combine)
+                  : reduce_on_cpu<int64_t>(identity, fn, combine);
+  }
+
+  // The number of accumulators is fixed, so every instruction set gives the same bits. They restart
+  // with each span, which keeps a long sum from drifting.
+  template <class Column, class N, class Fn, class Combine>
+  ONEOP_FN N reduce_on_cpu(N identity, const Fn& fn, const Combine& combine) const {
+    constexpr int kWidth = 32;
+    constexpr int64_t kSpan = 256 * kWidth;
+    N total = identity;
+    for (int64_t i = 0; i < size_;) {
+      const int64_t end = oneop::min(i + kSpan, size_);
+      N lanes[kWidth];
+      for (N& lane : lanes) lane = identity;
+      for (; i + kWidth <= end; i += kWidth) {
+        ONEOP_INDEPENDENT
+        for (int k = 0; k < kWidth; ++k) lanes[k] = combine(lanes[k], N(fn(Column{i + k})));
+      }
+      for (int k = 0; i < end; ++i, ++k) lanes[k] = combine(lanes[k], N(fn(Column{i})));
+      ONEOP_UNROLL
+      for (int half = kWidth / 2; half > 0; half /= 2) {
+        for (int k = 0; k < half; ++k) lanes[k] = combine(lanes[k], lanes[k + half]);
+      }
+      total = combine(total, lanes[0]);
+    }
+    return total;
+  }
+
+  // Calls fn for the calling thread's columns: every `threads_`th pack.
+  template <class Fn>
+  ONEOP_FN void own_columns(const Fn& fn) const {
+    const int thread = cuda::thread_index() & (threads_ - 1);
+    int64_t done = 0;
+    if (pack_ == 4) done = own_packs<4>(thread, fn);
+    if (pack_ == 8) done = own_packs<8>(thread, fn);
+    for (int64_t i = done + thread; i < size_; i += threads_) fn(i);
+  }
+
+  template <int kPack, class Fn>
+  ONEOP_FN int64_t own_packs(int thread, const Fn& fn) const {
+    const int64_t end = size_ & -kPack;
+    for (int64_t first = thread * kPack; first < end; first += threads_ * kPack) {
+      ONEOP_UNROLL
+      for (int lane = 0; lane < kPack; ++lane) fn(detail::PackedColumn<kPack>{first, lane});
+    }
+    return end;
+  }
+
+  template <class N, class Fn, class Combine>
+  ONEOP_FN N reduce_on_gpu(N value, const Fn& fn, const Combine& combine) const {
+    own_columns([&](auto i) { value = combine(value, N(fn(i))); });
+    const auto across_lanes = [&](int lanes) {
+      ONEOP_UNROLL
+      for (int mask = lanes / 2; mask > 0; mask /= 2) {
+        value = combine(value, cuda::shuffle_xor(value, mask));
+      }
+    };
+    across_lanes(cuda::kLanes);
+    if (threads_ == cuda::kLanes) return value;
+    const int thread = cuda::thread_index();
+    if (thread % cuda::kLanes == 0) memcpy(&scratch_[thread / cuda::kLanes], &value, sizeof value);
+    cuda::sync_block();
+    memcpy(&value, &scratch_[thread % cuda::kWarps], sizeof value);
+    across_lanes(cuda::kWarps);
+    cuda::sync_block();  // the next reduction reuses the scratch
+    return value;
+  }
+
+  int64_t size_;
+  bool dense_ = false;
+  int threads_ = 0;
+  int pack_ = 0;
+  uint64_t* scratch_ = nullptr;
+};
+
+}  // namespace oneop
