@@ -47,6 +47,19 @@ TEST(Plugin, StateHasAFixedFormat) {
   EXPECT_EQ(node.serialize(), version_1());
 }
 
+TEST(Plugin, TheInputCountIsRestored) {
+  const std::string state = version_1();
+  const auto with_count = [&](const int32_t& count) {
+    return Node(
+        find("warp_crops"),
+        {{kStateField, Field::Type::bytes, state.data(), static_cast<int64_t>(state.size())},
+         {hosts::tensorrt::kInputCountField, Field::Type::int32, &count, 1}});
+  };
+  EXPECT_EQ(restored(state).input_count(), 3);
+  EXPECT_EQ(with_count(2).input_count(), 2);
+  EXPECT_THROW(with_count(4), std::invalid_argument);
+}
+
 TEST(Plugin, DamagedStateIsRefused) {
   for (const size_t length : {0, 3, 8, 20, 50, 83}) {
     EXPECT_THROW(restored(version_1().substr(0, length)), std::invalid_argument) << length;

@@ -128,8 +128,22 @@ bool is_plugin_dtype(int32_t dtype) {
 }
 
 Node::Node(const OneopOperator& op, const std::vector<Field>& fields)
-    : op_(op), attributes_(from_fields(op, fields)) {
+    : op_(op), attributes_(from_fields(op, fields)), input_count_(op.input_count) {
   attributes_.validate(op);
+  for (const Field& field : fields) {
+    if (field.name == nullptr || std::strcmp(field.name, kInputCountField) != 0) continue;
+    const bool whole =
+        field.type == Field::Type::int32 && field.count == 1 && field.data != nullptr;
+    set_input_count(whole ? *static_cast<const int32_t*>(field.data) : 0);
+  }
+}
+
+void Node::set_input_count(int64_t count) {
+  if (count < 1 || count > op_.input_count) {
+    throw std::invalid_argument(
+        text(qualified_name(op_), ": expected 1 to ", op_.input_count, " inputs, got ", count));
+  }
+  input_count_ = static_cast<int>(count);
 }
 
 std::string Node::serialize() const {

@@ -11,8 +11,10 @@ namespace oneop::hosts::tensorrt {
 // Files name this as plugin_version. It changes only if a field's meaning does. This and
 // is_plugin_dtype() have twins in python/oneop/onnx/_targets.py.
 constexpr const char* kPluginVersion = "1";
-// The one field that an engine stores.
+// The fields that an engine stores: serialize()'s bytes, and input_count() as one int32. An engine
+// may lack the second.
 constexpr const char* kStateField = "oneop_state";
+constexpr const char* kInputCountField = "oneop_input_count";
 
 struct Field {
   enum class Type { int32, int64, float32, text, bytes, other };
@@ -26,13 +28,16 @@ struct Field {
 // Whether a plugin's tensor can have this dtype.
 bool is_plugin_dtype(int32_t dtype);
 
-// An operator with its attributes. It has no other state, so copies are independent.
+// An operator with its attributes and its number of inputs. Copies are independent.
 class Node {
  public:
-  // From the ONNX parser's fields, or from the one that serialize() made. Throws on a bad one.
+  // From the ONNX parser's fields, or from those that an engine stored. Throws on a bad one.
   Node(const OneopOperator& op, const std::vector<Field>& fields);
 
   const OneopOperator& op() const { return op_; }
+  // The optional inputs after this many are omitted. TensorRT does not say so at each enqueue.
+  int input_count() const { return input_count_; }
+  void set_input_count(int64_t count);
 
   // Little-endian: the uint32s 0x706F3121 and 1 (the version), then for each attribute that has a
   // value its name and its items, each after a uint32 length, with a uint32 OneopKind between them.
@@ -55,6 +60,7 @@ class Node {
  private:
   const OneopOperator& op_;
   Attributes attributes_;
+  int input_count_;
 };
 
 }  // namespace oneop::hosts::tensorrt

@@ -123,13 +123,7 @@ class Plugin : public nv::IPluginV3,
                public nv::IPluginV3OneBuild,
                public nv::IPluginV3OneRuntime {
  public:
-  Plugin(const Node& node, int input_count)
-      : node_(node),
-        input_count_(input_count),
-        state_(node.serialize()),
-        field_(kStateField, state_.data(), nv::PluginFieldType::kUNKNOWN,
-               static_cast<int32_t>(state_.size())),
-        fields_{1, &field_} {}
+  explicit Plugin(const Node& node) : node_(node), state_(node.serialize()) {}
 
   nv::IPluginCapability* getCapabilityInterface(nv::PluginCapabilityType type) noexcept override {
     if (type == nv::PluginCapabilityType::kBUILD) return static_cast<nv::IPluginV3OneBuild*>(this);
@@ -140,7 +134,7 @@ class Plugin : public nv::IPluginV3,
 
   nv::IPluginV3* clone() noexcept override {
     nv::IPluginV3* copy = nullptr;
-    guarded([&] { copy = new Plugin(node_, input_count_); });
+    guarded([&] { copy = new Plugin(node_); });
     return copy;
   }
 
@@ -152,8 +146,7 @@ class Plugin : public nv::IPluginV3,
   int32_t configurePlugin(const nv::DynamicPluginTensorDesc* /*in*/, int32_t inputs,
                           const nv::DynamicPluginTensorDesc* /*out*/,
                           int32_t /*outputs*/) noexcept override {
-    input_count_ = inputs;
-    return 0;
+    return guarded([&] { node_.set_input_count(inputs); });
   }
 
   int32_t getOutputDataTypes(nv::DataType* out, int32_t outputs, const nv::DataType* in,
@@ -209,30 +202,37 @@ class Plugin : public nv::IPluginV3,
 
   int32_t onShapeChange(const nv::PluginTensorDesc* in, int32_t inputs,
                         const nv::PluginTensorDesc* out, int32_t outputs) noexcept override {
-    input_count_ = inputs;
-    return guarded([&] { node_.check(views(in, inputs), views(out, outputs)); });
+    return guarded([&] {
+      node_.set_input_count(inputs);
+      node_.check(views(in, inputs), views(out, outputs));
+    });
   }
 
   int32_t enqueue(const nv::PluginTensorDesc* in, const nv::PluginTensorDesc* out,
                   const void* const* inputs, void* const* outputs, void* workspace,
                   cudaStream_t stream) noexcept override {
     return guarded([&] {
-      node_.enqueue(views(in, input_count_, inputs), views(out, getNbOutputs(), outputs), workspace,
-                    stream);
+      node_.enqueue(views(in, node_.input_count(), inputs), views(out, getNbOutputs(), outputs),
+                    workspace, stream);
     });
   }
 
   nv::IPluginV3* attachToContext(nv::IPluginResourceContext* /*context*/) noexcept override {
     return clone();
   }
-  const nv::PluginFieldCollection* getFieldsToSerialize() noexcept override { return &fields_; }
+  const nv::PluginFieldCollection* getFieldsToSerialize() noexcept override {
+    stored_count_ = node_.input_count();
+    return &collection_;
+  }
 
  private:
   Node node_;
-  int input_count_;  // enqueue is not told how many optional inputs there are
   std::string state_;
-  nv::PluginField field_;
-  nv::PluginFieldCollection fields_;
+  int32_t stored_count_ = 0;
+  nv::PluginField fields_[2] = {{kStateField, state_.data(), nv::PluginFieldType::kUNKNOWN,
+                                 static_cast<int32_t>(state_.size())},
+                                {kInputCountField, &stored_count_, nv::PluginFieldType::kINT32, 1}};
+  nv::PluginFieldCollection collection_{2, fields_};
 };
 
 class Creator : public nv::IPluginCreatorV3One {
@@ -258,7 +258,7 @@ class Creator : public nv::IPluginCreatorV3One {
         const nv::PluginField& it = given->fields[i];
         fields.push_back({it.name, field_type(it.type), it.data, it.length});
       }
-      plugin = new Plugin(Node(op_, fields), op_.input_count);
+      plugin = new Plugin(Node(op_, fields));
     });
     return plugin;
   }

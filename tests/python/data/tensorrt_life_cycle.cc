@@ -122,6 +122,7 @@ int main(int /*argc*/, char** argv) {
 
   const auto* stored = as<nv::IPluginV3OneRuntime>(plugin, nv::PluginCapabilityType::kRUNTIME)
                            .getFieldsToSerialize();
+  CHECK(stored->nbFields == 2 && *static_cast<const int32_t*>(stored->fields[1].data) == 2);
   plugin.reset(creator.createPlugin("node", stored, nv::TensorRTPhase::kRUNTIME));
   plugin.reset(as<nv::IPluginV3OneRuntime>(plugin, nv::PluginCapabilityType::kRUNTIME)
                    .attachToContext(nullptr));
