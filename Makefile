@@ -9,7 +9,7 @@ TESTS := cmake -S . -GNinja -DONEOP_HEADERS="$(HEADERS)" -DONEOP_TESTS=ON -DONEO
 INPUTS := CMakeLists.txt pyproject.toml $(shell find cmake include ops python src tests/cpp -type f ! -name '*.pyc')
 FUZZ_SECONDS ?= 600
 # Passed through the environment, so that a path stays text.
-export IMAGE CORNERS ONLY
+export IMAGE CORNERS ONLY STAGES LOGS PATIENCE
 export ORT_DISABLE_TELEMETRY := 1
 # Ninja chooses its own number of jobs.
 unexport MAKEFLAGS
@@ -48,7 +48,7 @@ test-cpp: install
 test-python: install
 	pytest --quiet --numprocesses auto --dist loadgroup
 
-# These two builds also run the CUDA kernels' bodies on the CPU.
+# These two builds also run the CUDA kernels in the simulator.
 test-sanitizers: .venv/build-tools
 	$(TESTS) -B build/asan -DONEOP_TEST_OPTIMIZATION=-O1 \
 	  -DCMAKE_CXX_COMPILER=clang++ -DCMAKE_CXX_FLAGS="-fsanitize=address,undefined -fno-sanitize-recover=all"
@@ -57,7 +57,7 @@ test-sanitizers: .venv/build-tools
 	$(TESTS) -B build/tsan -DONEOP_TEST_OPTIMIZATION=-O0 \
 	  -DCMAKE_CXX_COMPILER=clang++ -DCMAKE_CXX_FLAGS=-fsanitize=thread
 	cmake --build build/tsan
-	ONEOP_ISA=baseline setarch -R build/tsan/tests/cpp/oneop_tests --gtest_filter='Threads.*'
+	ONEOP_ISA=baseline setarch -R build/tsan/tests/cpp/oneop_tests --gtest_filter='Threads.*:Cuda.*'
 
 test-processors: test-no-avx test-aarch64
 
@@ -69,7 +69,7 @@ test-aarch64: .venv/build-tools
 	$(TESTS) -B build/aarch64 -DONEOP_TEST_OPTIMIZATION=-O1 -DONEOP_GTEST_SOURCE=/usr/src/googletest/googletest \
 	  -DCMAKE_SYSTEM_NAME=Linux -DCMAKE_SYSTEM_PROCESSOR=aarch64 -DCMAKE_CXX_COMPILER=aarch64-linux-gnu-g++
 	cmake --build build/aarch64
-	qemu-aarch64 -L /usr/aarch64-linux-gnu build/aarch64/tests/cpp/oneop_tests --gtest_brief=1 --gtest_filter='-CudaLarge.*'
+	qemu-aarch64 -L /usr/aarch64-linux-gnu build/aarch64/tests/cpp/oneop_tests --gtest_brief=1 --gtest_filter='-Cuda.*'
 
 test-large: install
 	pytest -m large
@@ -84,7 +84,7 @@ headers: .venv/build-tools
 	python tools/fetch_headers.py "$(HEADERS)" highway onnxruntime torch
 
 test-gpu:
-	tools/test_gpu.sh
+	$(PYTHON) tools/test_gpu.py $$STAGES $${LOGS:+--logs="$$LOGS"} $${PATIENCE:+--patience="$$PATIENCE"}
 
 fuzz: .venv/build-tools
 	$(TESTS) -B build/fuzz -DONEOP_FUZZ=ON -DONEOP_TEST_OPTIMIZATION=-O1 -DCMAKE_CXX_COMPILER=clang++ \

@@ -73,6 +73,10 @@ def _read_value(raw: _abi.Value) -> Any:
     return bool(items[0]) if raw.kind == Kind.BOOL else items[0]
 
 
+def _devices(mask: int) -> tuple[str, ...]:
+    return tuple(name for bit, name in enumerate(_abi.DEVICES) if mask >> bit & 1)
+
+
 def _read_port(raw: _abi.Port) -> Port:
     dtypes = tuple(name for number, name in _abi.DTYPES.items() if raw.dtypes >> number & 1)
     policy = _abi.AUTOCAST[raw.autocast]
@@ -148,6 +152,7 @@ class Operator:
     doc: str
     backward_of: str | None
     devices: tuple[str, ...]
+    nondeterministic: tuple[str, ...]  # the devices whose kernel is
     inputs: tuple[Port, ...]
     outputs: tuple[Port, ...]
     attributes: tuple[Attribute, ...]
@@ -163,7 +168,8 @@ class Operator:
             raw.onnx_type.decode(),
             raw.doc.decode(),
             raw.backward_of and raw.backward_of.decode(),
-            tuple(name for bit, name in enumerate(_abi.DEVICES) if raw.devices >> bit & 1),
+            _devices(raw.devices),
+            _devices(raw.nondeterministic),
             tuple(map(_read_port, raw.inputs[: raw.input_count])),
             tuple(map(_read_port, raw.outputs[: raw.output_count])),
             tuple(

@@ -64,12 +64,14 @@ def _locate_to_run(args: argparse.Namespace) -> Path:
 
 
 def _check(args: argparse.Namespace) -> int:
-    from oneop._author import check
+    from oneop._author import check, project
 
     if importlib.util.find_spec("torch") is None:
         raise ModuleNotFoundError(name="torch")
     file = _library.LibraryFile(_locate_to_run(args))
-    cells = check.run(file, args.quick)
+    has_source = args.folder is None or args.folder.is_dir()
+    source = project.Project.read(args.folder) if has_source else None
+    cells = check.run(file, args.quick, not args.no_cuda, source)
     if args.json:
         print(check.as_json(file, cells))
     else:
@@ -99,12 +101,12 @@ def _info(args: argparse.Namespace) -> int:
         print(_library.PACKAGE / "cmake")
         return 0
     file = _library.LibraryFile(_locate(args.library, not args.no_cuda))
-    cuda = any("cuda" in it.devices for it in file.operators.values())
+    devices = sorted({device.upper() for it in file.operators.values() for device in it.devices})
     hosts = ["PyTorch", "ONNX Runtime", *["TensorRT"] * hasattr(file.handle, "getCreators")]
     facts = {
         "library": f"{file.name}, version {file.version}, built with oneop {file.toolkit_version}",
         "file": file.path,
-        "kernels": "CPU and CUDA" if cuda else "CPU only",
+        "kernels": " and ".join(devices) + " only" * (len(devices) == 1) or "none",
         "instruction set": file.instruction_set,
         "hosts": ", ".join(hosts),
         "PyTorch": _installed("torch"),
@@ -118,10 +120,9 @@ def _info(args: argparse.Namespace) -> int:
         print(
             f"\n{_signatures.header(operator, script=False).removeprefix('def ').removesuffix(':')}"
         )
-        print(
-            f"    ONNX type {operator.onnx_type}; kernels: {', '.join(operator.devices)}; ", end=""
-        )
-        print(f"backward kernels: {', '.join(backward.devices) if backward else 'none'}")
+        kernels, gradients = (", ".join(it.devices if it else ()) for it in (operator, backward))
+        print(f"    ONNX type {operator.onnx_type}; kernels: {kernels or 'none'}; ", end="")
+        print(f"backward kernels: {gradients or 'none'}")
     return 0
 
 

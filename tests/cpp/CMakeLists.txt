@@ -1,5 +1,5 @@
 # The C++ tests link the operators and the core directly. With ONEOP_LIBRARY off, the CUDA kernels are
-# compiled for the CPU too, which is how the sanitizers and the Arm emulator get to see them.
+# compiled for the simulator, which is how the sanitizers get to see them.
 
 if(ONEOP_GTEST_SOURCE)  # for cross builds, where no installed GoogleTest will link
   add_library(gtest STATIC "${ONEOP_GTEST_SOURCE}/src/gtest-all.cc" "${ONEOP_GTEST_SOURCE}/src/gtest_main.cc")

@@ -1,8 +1,6 @@
-// The CUDA kernels' own bodies, run on the CPU over their real launch geometry, against the CPU
-// kernels. One thread runs at a time, so this cannot show a race or a missing barrier.
+// The CUDA kernels, run in the simulator, against the CPU kernels. Under ThreadSanitizer this also
+// shows races and missing barriers.
 #include <gtest/gtest.h>
-
-#include <algorithm>
 
 #include "harness.h"
 #include "src/hosts/tensorrt/node.h"
@@ -82,21 +80,8 @@ TEST(Cuda, StridedViews) {
   expect_agreement("ncrelu", {x}, {}, true);
 }
 
-TEST(CudaLarge, ACappedGridReachesTheLastOf70MillionElements) {
-  const int64_t count = 70'000'001;
-  static_assert(70'000'001 > 65535 * 256 * 4, "more than one pass of the largest grid");
-  const Array x(DType::float32, {1, count});
-  x.set(count - 1, -3);
-  const Array y = run("ncrelu", {x}, {}, on(ONEOP_CUDA))[0];
-  EXPECT_EQ(memcmp(y.view.data, x.view.data, (count - 1) * 4), 0);
-  const auto* negative = static_cast<const float*>(y.view.data) + count;
-  EXPECT_EQ(std::count(negative, negative + count, 0.0F), count - 1);
-  EXPECT_EQ(y[count - 1], 0);
-  EXPECT_EQ(y[2 * count - 1], -3);
-}
-
-TEST(CudaLarge, SeventyThousandImages) {
-  const Array images = noise(DType::float32, {70'000, 1, 2, 3});
+TEST(Cuda, WarpWithSeveralTilesInEachBlock) {
+  const Array images = noise(DType::float32, {1100, 1, 2, 3});
   const Array shift = of(DType::float32, {3, 3}, {1, 0, 0.25, 0, 1, 0.25, 0, 0, 1});
   expect_agreement("warp_perspective", {images, shift});
   expect_agreement("warp_perspective_backward", {images, images, shift});

@@ -59,7 +59,8 @@ def run(library: Library) -> None:
         getattr(library, name)  # registers it
         binding = binding_of(library._file.name, name)
         case = _case(binding)
-        table.add_row(*map(Text, _row(binding, case)))
+        if "cpu" in binding.operator.devices:
+            table.add_row(*map(Text, _row(binding, case)))
         if torch.cuda.is_available() and "cuda" in binding.operator.devices:
             table.add_row(*map(Text, _row(binding, case.map(torch.Tensor.cuda))))
     Console().print(table)

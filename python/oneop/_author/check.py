@@ -9,6 +9,7 @@ import sys
 import tempfile
 import threading
 from collections.abc import Iterator
+from pathlib import Path
 from typing import IO, Any
 
 from rich.console import Console
@@ -16,6 +17,10 @@ from rich.progress import Progress
 from rich.table import Table
 from rich.text import Text
 
+from oneop._author import build
+from oneop._author.project import Project
+from oneop._author.toolchain import Toolchain
+from oneop._errors import BuildError
 from oneop._library import LibraryFile
 
 COLUMNS = {
@@ -26,6 +31,7 @@ COLUMNS = {
     "onnxruntime": "ONNX Runtime",
     "portable": "portable",
     "cuda": "CUDA",
+    "simulated": "CUDA (simulated)",
 }
 _PATIENCE = 600  # seconds for one call
 
@@ -40,13 +46,16 @@ class Cell:
     call: str | None = None  # the smallest that failed
 
 
-def _attempt(file: LibraryFile, pending: list[tuple[str, str]], quick: bool) -> Iterator[Cell]:
+def _attempt(
+    file: LibraryFile, simulation: Path | str, pending: list[tuple[str, str]], quick: bool
+) -> Iterator[Cell]:
     """Works through the cells in one process, until one fails and may have damaged it."""
     command = [
         sys.executable,
         "-m",
         "oneop._author.worker",
         str(file.path),
+        str(simulation),
         "quick" if quick else "full",
     ]
     command += [":".join(cell) for cell in pending]
@@ -86,20 +95,38 @@ def _death(code: int, log: IO[str]) -> dict[str, Any]:
     return {"status": "failed", "reason": reason}
 
 
-def run(file: LibraryFile, quick: bool) -> list[Cell]:
-    order = [(it.name, column) for it in file.forward_operators for column in COLUMNS]
+def _build_for_simulation(project: Project | None) -> Path | str:
+    """The library, or the reason why there is none."""
+    if project is None:
+        return "the simulator needs the source folder"
+    try:
+        return build.build_with(project, Toolchain.for_simulation())
+    except BuildError as problem:
+        return f"cannot be simulated, as raw CUDA cannot: {str(problem).splitlines()[0]}"
+
+
+def run(file: LibraryFile, quick: bool, cuda: bool, project: Project | None) -> list[Cell]:
+    """`project` is the library's source, if that is at hand."""
+    columns = [column for column in COLUMNS if cuda or column != "simulated"]
+    order = [(it.name, column) for it in file.forward_operators for column in columns]
     done: dict[tuple[str, str], Cell] = {}
+
+    def skip(name: str, column: str, reason: str) -> None:
+        done[name, column] = Cell(name, column, "skipped", reason=reason)
+
     console = Console(stderr=True)
     with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:
         task = progress.add_task("starting", total=len(order))
+        simulation = _build_for_simulation(project) if cuda else ""
+        for name, column in order:
+            if column == "simulated" and isinstance(simulation, str):
+                skip(name, column, simulation)
         while pending := [it for it in order if it not in done]:
-            for cell in _attempt(file, pending, quick):
+            for cell in _attempt(file, simulation, pending, quick):
                 done[cell.operator, cell.runtime] = cell
                 if cell.runtime == "eager" and cell.status == "failed":
-                    for column in list(COLUMNS)[1:]:
-                        done[cell.operator, column] = Cell(
-                            cell.operator, column, "skipped", reason="eager failed"
-                        )
+                    for column in columns[1:]:
+                        skip(cell.operator, column, "eager failed")
                 words = f"{cell.operator}, {COLUMNS[cell.runtime]}: {cell.status}"
                 progress.update(task, completed=len(done), description=words)
                 if not console.is_terminal:
@@ -116,7 +143,8 @@ def as_json(file: LibraryFile, cells: list[Cell]) -> str:
 
 
 def show(cells: list[Cell]) -> None:
-    table = Table("operator", *COLUMNS.values())
+    columns = list(dict.fromkeys(COLUMNS[it.runtime] for it in cells))
+    table = Table("operator", *columns)
     reasons = list(dict.fromkeys(it.reason for it in cells if it.status == "skipped"))
 
     def text(cell: Cell) -> Text:
@@ -126,8 +154,8 @@ def show(cells: list[Cell]) -> None:
             return Text(f"skipped ({reasons.index(cell.reason) + 1})", "dim")
         return Text("FAILED", "bold red")
 
-    for start in range(0, len(cells), len(COLUMNS)):
-        table.add_row(cells[start].operator, *map(text, cells[start : start + len(COLUMNS)]))
+    for start in range(0, len(cells), len(columns)):
+        table.add_row(cells[start].operator, *map(text, cells[start : start + len(columns)]))
     console = Console()
     Console(width=None if console.is_terminal else 160).print(table)
     for number, reason in enumerate(reasons, 1):

@@ -48,10 +48,10 @@ def _tensors(case: Case) -> tuple[Tensor, ...]:
     return tuple(it for it in case.inputs if it is not None)
 
 
-def _on_cuda(tensor: Tensor) -> Tensor:
-    """With the same strides and offset, which .cuda() would not keep."""
-    memory = tensor.new_empty(0).set_(tensor.untyped_storage()).cuda()
-    return memory.as_strided(tensor.shape, tensor.stride(), tensor.storage_offset())
+def _upstream(outputs: Sequence[Tensor], position: int) -> Tensor:
+    """A random gradient for one output, the same each time."""
+    generator = torch.Generator().manual_seed(position)
+    return torch.randn(outputs[position].shape, generator=generator).to(outputs[position])
 
 
 class Checks:
@@ -108,10 +108,17 @@ class Checks:
             compare(self.operator.outputs[i].name, it, expected[i], tolerance) for i, it in pairs
         )
 
+    def _need_cpu(self) -> None:
+        """An operator with only a CUDA kernel runs its reference on the CPU."""
+        if "cpu" not in self.operator.devices and self.binding.reference is None:
+            raise SkippedError("no CPU kernel and no reference")
+
     def eager(self) -> float:
+        self._need_cpu()
         worst = 0.0
         for case in self._each():
-            guarded.check_writes(case)
+            if "cpu" in self.operator.devices:
+                guarded.check_writes(case)
             if self.binding.reference is None:
                 expected = self._kernel(case.map(Tensor.contiguous))
             else:
@@ -124,15 +131,11 @@ class Checks:
     def _gradients(self, run: Callable[[Case], Sequence[Tensor]], case: Case) -> dict[str, Tensor]:
         case = case.map(lambda it: it.detach().requires_grad_(it.is_floating_point()))
         results = run(case)
-        outputs = [
-            results[i]
-            for i in _signatures.visible_outputs(self.operator)
-            if results[i].requires_grad
-        ]
-        if not outputs:
+        visible = _signatures.visible_outputs(self.operator)
+        flowing = [i for i in visible if results[i].requires_grad]
+        if not flowing:
             return {}
-        generator = torch.Generator().manual_seed(0)
-        upstream = [torch.randn(it.shape, generator=generator).to(it) for it in outputs]
+        outputs, upstream = [results[i] for i in flowing], [_upstream(results, i) for i in flowing]
         pairs = zip(self.operator.inputs, case.inputs, strict=True)
         leaves = {
             f"grad_{port.name}": it for port, it in pairs if it is not None and it.requires_grad
@@ -142,18 +145,19 @@ class Checks:
         )
         return dict(zip(leaves, found, strict=True))
 
-    def _check_backward_writes(self, backward: Binding, case: Case) -> None:
-        outputs = dict(
-            zip((it.name for it in self.operator.outputs), self._kernel(case), strict=True)
-        )
+    def _backward_case(self, case: Case) -> Case:
+        """The call of the backward operator that _gradients() causes."""
+        assert self.binding.backward is not None
+        results = self._kernel(case)
+        outputs = dict(zip((it.name for it in self.operator.outputs), results, strict=True))
         values = (
             dict(zip((it.name for it in self.operator.inputs), case.inputs, strict=True)) | outputs
         )
-        values |= {f"grad_{name}": torch.ones_like(it) for name, it in outputs.items()}
+        values |= {f"grad_{name}": _upstream(results, i) for i, name in enumerate(outputs)}
         values |= dict(
             zip((it.name for it in self.operator.attributes), case.attributes, strict=True)
         )
-        operator = backward.operator
+        operator = self.binding.backward.operator
         sources = [values[it.name.removeprefix("grad_")] for it in operator.outputs]
         values["wanted"] = sum(
             1 << i for i, it in enumerate(sources) if it is not None and it.is_floating_point()
@@ -162,7 +166,7 @@ class Checks:
             tuple(values[it.name] for it in group)
             for group in (operator.inputs, operator.attributes)
         )
-        guarded.check_writes(Case(operator, inputs, attributes))
+        return Case(operator, inputs, attributes)
 
     def _compare_gradients(self, got: dict[str, Tensor], expected: dict[str, Tensor]) -> float:
         """The upstream gradients are about 1 in size."""
@@ -178,6 +182,7 @@ class Checks:
     def gradient(self) -> float:
         if self.binding.function is None:
             raise SkippedError("no floating-point output")
+        self._need_cpu()
         backward = self.binding.backward
         if backward is None and self.binding.reference is None:
             raise SkippedError("no backward operator and no reference")
@@ -189,8 +194,8 @@ class Checks:
             if all(not t.is_floating_point() or t.itemsize > 2 for t in _tensors(it))
         ]
         for case in self._each(precise or self.cases):
-            if backward is not None:
-                self._check_backward_writes(backward, case)
+            if backward is not None and "cpu" in backward.operator.devices:
+                guarded.check_writes(self._backward_case(case))
             got = self._gradients(self._kernel, case)
             if self.binding.reference is not None:
                 worst = max(
@@ -209,6 +214,7 @@ class Checks:
         return worst
 
     def compile(self) -> float:
+        self._need_cpu()
         worst = 0.0
         for case in self._few(3):
             torch.compiler.reset()
@@ -222,6 +228,7 @@ class Checks:
     def torchscript(self) -> float:
         if not hasattr(torch.jit, "script"):
             raise SkippedError("this PyTorch has no torch.jit.script")
+        self._need_cpu()
         names = ", ".join(it.name for it in self.operator.arguments)
         source = (
             f"{_signatures.header(self.operator, script=True)}\n    return _function({names})\n"
@@ -290,6 +297,8 @@ class Checks:
         )
 
     def onnxruntime(self) -> float:
+        if "cpu" not in self.operator.devices:
+            raise SkippedError("no CPU kernel, which this column runs")
         _require("onnxruntime", "onnx", "onnxscript")
         dense = [it for it in self.cases if all(t.is_contiguous() for t in _tensors(it))]
         worst = max(
@@ -302,20 +311,3 @@ class Checks:
             raise SkippedError("no exportable reference")
         _require("onnxruntime", "onnx", "onnxscript")
         return max(self._exported(it, portable=True) for it in self._few(2, [torch.float32]))
-
-    def cuda(self) -> float:
-        if "cuda" not in self.operator.devices:
-            raise SkippedError("no CUDA kernel in this build")
-        if not torch.cuda.is_available():
-            raise SkippedError("no GPU")
-        worst = 0.0
-        for case in self._each():
-            moved = case.map(_on_cuda)
-            worst = max(
-                worst, self._compare(self._kernel(moved), self._kernel(case), self.tolerance)
-            )
-            if self.binding.backward is not None:
-                self._compare_gradients(
-                    self._gradients(self._kernel, moved), self._gradients(self._kernel, case)
-                )
-        return worst

@@ -1,4 +1,4 @@
-"""Runs a CPU kernel straight from the table, in memory that shows exactly what it wrote."""
+"""Runs a kernel straight from the table, in memory that shows exactly what it wrote."""
 
 import ctypes
 import math
@@ -16,18 +16,31 @@ _MARGIN = 1 << 16  # bytes on either side
 _FILLINGS = (0x5A, 0xA5)
 
 
-def _raw(tensor: Tensor | None) -> _abi.Tensor:
+def raw(tensor: Tensor | None) -> _abi.Tensor:
     if tensor is None:
         return _abi.Tensor(rank=_abi.ABSENT)
     dtype = _abi.DTYPE_NUMBERS[fake.dtype_name(tensor.dtype)]
     return _abi.Tensor(tensor.data_ptr(), dtype, tensor.dim(), tuple(tensor.shape), tensor.stride())
 
 
+def storage_bytes(tensor: Tensor) -> Tensor:
+    """All the memory behind a tensor, including what its strides step over."""
+    return tensor.new_empty(0, dtype=torch.uint8).set_(tensor.untyped_storage())
+
+
+def as_the_kernel_gets(case: Case) -> list[Tensor | None]:
+    return [
+        it.contiguous() if it is not None and _abi.Flag.CONTIGUOUS in port.flags else it
+        for port, it in zip(case.operator.inputs, case.inputs, strict=True)
+    ]
+
+
 class _Fenced:
-    def __init__(self, name: str, size: int, filling: int) -> None:
+    def __init__(self, name: str, size: int, filling: int, device: torch.device) -> None:
         self.name, self.filling = name, filling
-        self.whole = torch.full((size + 2 * _MARGIN,), filling, dtype=torch.uint8)
+        self.whole = torch.full((size + 2 * _MARGIN,), filling, dtype=torch.uint8, device=device)
         self.inside = self.whole[_MARGIN : _MARGIN + size]
+        self.address = self.whole.data_ptr() + _MARGIN
 
     def inspect(self) -> None:
         for side, fence in (
@@ -38,31 +51,44 @@ class _Fenced:
                 raise MismatchError(f"the kernel writes {side} of {self.name}")
 
 
-def _run(case: Case, filling: int) -> list[Tensor]:
+def _context(device: torch.device, deterministic: bool) -> _abi.Context:
+    if device.type == "cpu":
+        return _abi.Context(device_index=-1)
+    stream = torch.cuda.current_stream(device).cuda_stream
+    return _abi.Context(_abi.DEVICES.index("cuda"), device.index, deterministic, stream)
+
+
+def _run(case: Case, filling: int, deterministic: bool) -> list[Tensor]:
     """Returns each output's bytes, one row for each element."""
-    operator = case.operator
-    inputs = [
-        it.contiguous() if it is not None and _abi.Flag.CONTIGUOUS in port.flags else it
-        for port, it in zip(operator.inputs, case.inputs, strict=True)
-    ]
+    operator, device = case.operator, case.inputs[0].device
+    inputs = as_the_kernel_gets(case)
+    memory = {
+        port.name: storage_bytes(it)
+        for port, it in zip(operator.inputs, inputs, strict=True)
+        if it is not None
+    }
+    before = {name: it.clone() for name, it in memory.items()}
     fences, outputs = [], []
     for port, like in zip(
         operator.outputs, fake.allocate(operator, inputs, case.attributes), strict=True
     ):
-        fences.append(_Fenced(port.name, like.nbytes, filling))
-        outputs.append(_raw(like))
-        outputs[-1].data = fences[-1].whole.data_ptr() + _MARGIN
+        fences.append(_Fenced(port.name, like.nbytes, filling, device))
+        outputs.append(raw(like))
+        outputs[-1].data = fences[-1].address
     tensors = (
-        (_abi.Tensor * len(inputs))(*map(_raw, inputs)),
+        (_abi.Tensor * len(inputs))(*map(raw, inputs)),
         (_abi.Tensor * len(outputs))(*outputs),
     )
-    context, size = _abi.Context(device_index=-1), ctypes.c_int64()
+    context, size = _context(device, deterministic), ctypes.c_int64()
     operator.call("workspace", case.attributes, *tensors, context, size)
-    workspace = _Fenced("the workspace", size.value, filling)
-    context.workspace = workspace.whole.data_ptr() + _MARGIN
+    workspace = _Fenced("the workspace", size.value, filling, device)
+    context.workspace = workspace.address
     operator.call("run", case.attributes, *tensors, context)
     for fence in (*fences, workspace):
         fence.inspect()
+    for name, now in memory.items():
+        if not torch.equal(now, before[name]):
+            raise MismatchError(f"the kernel writes to its input {name}")
     counts = [math.prod(it.shape[: it.rank]) for it in outputs]
     return [
         it.inside.view(count, len(it.inside) // max(count, 1))
@@ -71,13 +97,20 @@ def _run(case: Case, filling: int) -> list[Tensor]:
 
 
 def check_writes(case: Case) -> None:
-    """Raises MismatchError unless the kernel writes every output element and nothing beyond."""
-    first, second = (_run(case, filling) for filling in _FILLINGS)
+    """Raises MismatchError unless the kernel writes every output element and nothing else."""
+    device = case.inputs[0].device.type
+    deterministic = device not in case.operator.nondeterministic
+    first, second = (_run(case, filling, deterministic) for filling in _FILLINGS)
     for port, a, b in zip(case.operator.outputs, first, second, strict=True):
         untouched = (a == _FILLINGS[0]).all(1) & (b == _FILLINGS[1]).all(1)
         if untouched.any():
             raise MismatchError(
                 f"the kernel leaves element {int(untouched.nonzero()[0])} of {port.name} unwritten"
             )
-        if not torch.equal(a, b):
-            raise MismatchError(f"{port.name} depends on memory that the kernel never initialised")
+        # On the CPU this runs on one thread, so even a nondeterministic kernel repeats itself.
+        if torch.equal(a, b) or (device == "cuda" and not deterministic):
+            continue
+        order = ", or on the order of its threads" if device == "cuda" else ""
+        raise MismatchError(
+            f"{port.name} depends on memory that the kernel never initialised{order}"
+        )

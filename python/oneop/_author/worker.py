@@ -1,7 +1,8 @@
 """The process in which `oneop check` runs kernels, so that a crash costs only one cell.
 
-Its arguments are a library, "quick" or "full", and cells written as operator:column. It reports
-each call before making it, and each verdict, as lines of JSON on standard output.
+Its arguments are a library, its build for the simulator, "quick" or "full", and cells written as
+operator:column. It reports each call before making it, and each verdict, as lines of JSON on
+standard output.
 """
 
 import json
@@ -9,17 +10,19 @@ import logging
 import os
 import sys
 import warnings
+from pathlib import Path
 from typing import Any
 
 import oneop
 from oneop._author import cases
-from oneop._author.columns import Checks, SkippedError
+from oneop._author.columns import SkippedError
+from oneop._author.cuda_columns import CudaChecks
 from oneop._torch.binding import binding_of
 from oneop._torch.compare import MismatchError
 
 
 def main() -> None:
-    path, mode, *cells = sys.argv[1:]
+    path, simulation, mode, *cells = sys.argv[1:]
     channel = os.fdopen(os.dup(1), "w", buffering=1)
     os.dup2(2, 1)  # kernels and runtimes may print
     warnings.simplefilter("ignore")
@@ -35,10 +38,11 @@ def main() -> None:
             function = getattr(library, name)
             binding = binding_of(library._file.name, name)
             calls = cases.for_operator(binding)
-            checks = Checks(
+            checks = CudaChecks(
                 binding, function, calls, mode == "quick", lambda it: report(call=str(it))
             )
-            report(status="passed", error=getattr(checks, column)())
+            arguments = [Path(simulation)] if column == "simulated" else []
+            report(status="passed", error=getattr(checks, column)(*arguments))
         except SkippedError as reason:
             report(status="skipped", reason=str(reason))
         except Exception as problem:

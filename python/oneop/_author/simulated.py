@@ -1,0 +1,91 @@
+"""Calls the simulator's process with tensors, and words what ThreadSanitizer finds there."""
+
+import contextlib
+import pickle
+import re
+import subprocess
+import tempfile
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import torch
+from torch import Tensor
+
+from oneop._author import guarded
+from oneop._author.cases import Case
+from oneop._author.simulator import Call, Operand
+from oneop._author.toolchain import Toolchain
+from oneop._torch import fake
+from oneop._torch.compare import MismatchError
+
+# Runs a case, in deterministic mode or not. It gives None if there is no CUDA kernel.
+Simulate = Callable[[Case, bool], list[Tensor] | None]
+
+
+def _operand(tensor: Tensor | None, is_input: bool) -> Operand:
+    layout = guarded.raw(tensor)
+    if tensor is None:
+        return Operand(bytes(layout), 0)
+    layout.data = tensor.storage_offset() * tensor.itemsize
+    memory = guarded.storage_bytes(tensor).numpy().tobytes() if is_input else tensor.nbytes
+    return Operand(bytes(layout), memory)
+
+
+def _explain(log: str) -> str:
+    """Why the process died. A race is told by each access's innermost line in the author's files."""
+    if own := re.search(r"^oneop: (.+)", log, re.MULTILINE):
+        return own[1]
+    if "ThreadSanitizer: data race" not in log:
+        summary = re.search(r"ThreadSanitizer: (\S+)", log)
+        return f"crashed: {summary[1] if summary else log.strip()[-200:]}"
+    accesses = []
+    for kind, stack in re.findall(r"(?i)(read|write) of size .*\n((?: +#.*\n)*)", log)[:2]:
+        place = re.search(r"project/(\S+?:\d+)", stack)
+        accesses.append(f"a {kind.lower()} at {place[1] if place else 'a line of the toolkit'}")
+    return f"two threads race, with no barrier or atomic between {' and '.join(accesses)}"
+
+
+@contextlib.contextmanager
+def simulator(library: Path) -> Iterator[Simulate]:
+    command = Toolchain.for_simulation().python(
+        "-c", "from oneop._author import simulator; simulator.serve()", str(library)
+    )
+    with (
+        tempfile.TemporaryFile("w+", errors="replace") as log,
+        subprocess.Popen(
+            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=log
+        ) as process,
+    ):
+
+        def simulate(case: Case, deterministic: bool) -> list[Tensor] | None:
+            assert process.stdin is not None and process.stdout is not None
+            inputs = guarded.as_the_kernel_gets(case)
+            outputs = fake.allocate(case.operator, inputs, case.attributes)
+            operands = (
+                [_operand(it, True) for it in inputs],
+                [_operand(it, False) for it in outputs],
+            )
+            pickle.dump(
+                Call(case.operator.name, case.attributes, *operands, deterministic), process.stdin
+            )
+            process.stdin.flush()
+            try:
+                answer = pickle.load(process.stdout)
+            except EOFError:
+                process.wait()
+                log.seek(0)
+                raise MismatchError(_explain(log.read())) from None
+            if isinstance(answer, str):
+                raise MismatchError(answer)
+            if answer is None:
+                return None
+            for output, content in zip(outputs, answer, strict=True):
+                if content:
+                    written = torch.frombuffer(bytearray(content), dtype=torch.uint8)
+                    guarded.storage_bytes(output).copy_(written)
+            return outputs
+
+        try:
+            yield simulate
+        finally:
+            process.kill()

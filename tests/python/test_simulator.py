@@ -1,0 +1,73 @@
+"""The CUDA simulator finds planted faults, and passes sound kernels."""
+
+import json
+
+import pytest
+from support import DATA, ROOT, cli
+
+import oneop
+from oneop._author import build, cases
+from oneop._author.cuda_columns import CudaChecks
+from oneop._author.project import Project
+from oneop._author.toolchain import Toolchain
+from oneop._torch.binding import binding_of
+from oneop._torch.compare import MismatchError
+
+
+def simulate(folder, name):
+    function, binding = getattr(oneop.load(folder), name), binding_of(folder.name, name)
+    library = build.build_with(Project.read(folder), Toolchain.for_simulation())
+    return CudaChecks(binding, function, cases.for_operator(binding), True, print).simulated(
+        library
+    )
+
+
+def line_of(comment):
+    lines = (DATA / "races" / "races.cc").read_text().splitlines()
+    return next(f"races.cc:{number}" for number, line in enumerate(lines, 1) if comment in line)
+
+
+@pytest.mark.parametrize(
+    ("name", "words"),
+    [
+        ("no_barrier", ["race", line_of("a write for every"), line_of("a read of them")]),
+        ("plain_add", ["race", f"a write at {line_of('shared with other')}"]),
+        ("unwritten_shared", ["sum[] is nan"]),
+        ("skipped_barrier", ["wait at a barrier or shuffle that the others skip"]),
+    ],
+)
+def test_planted_faults(name, words):
+    with pytest.raises(MismatchError) as caught:
+        simulate(DATA / "races", name)
+    assert [word for word in words if word not in str(caught.value)] == [], caught.value
+
+
+@pytest.mark.parametrize(
+    ("folder", "name"),
+    [
+        (DATA / "races", "sound"),
+        (DATA / "rows", "softmax"),
+        (DATA / "rows", "mirror"),
+        (ROOT / "examples" / "rms_norm", "rms_norm"),
+    ],
+)
+def test_sound_kernels(folder, name):
+    assert simulate(folder, name) < 0.1
+
+
+def columns(folder):
+    environment = {"ONEOP_NO_CUDA": "", "ONEOP_CUDA_ARCHITECTURES": "90-real"}
+    cells = json.loads(cli("check", "--quick", "--json", folder, env=environment).stdout)["cells"]
+    return {cell["runtime"]: cell["reason"] or cell["status"] for cell in cells}
+
+
+def test_check_has_the_column(tmp_path):
+    cli("new", tmp_path / "simulated")
+    assert columns(tmp_path / "simulated")["simulated"] == "passed"
+
+
+def test_a_raw_kernel_is_served_by_its_reference_on_the_cpu():
+    found = columns(ROOT / "examples" / "cuda_softmax")
+    assert found["simulated"].startswith("cannot be simulated")
+    assert found["onnxruntime"].startswith("no CPU kernel")
+    assert {found[name] for name in ("eager", "gradient", "compile", "portable")} == {"passed"}
