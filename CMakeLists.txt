@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.24)
-project(oneop VERSION 0.1.0 LANGUAGES CXX)
+project(oneop VERSION 0.2.0 LANGUAGES CXX)
 
 option(ONEOP_CUDA "Build the CUDA kernels if nvcc is found" ON)
 option(ONEOP_TESTS "Build the C++ tests" OFF)
@@ -21,30 +21,23 @@ if(ONEOP_CUDA AND ONEOP_LIBRARY)
   endif()
 endif()
 
-set(ONEOP_SOURCE_DIR "${PROJECT_SOURCE_DIR}/src")
 include(cmake/headers.cmake)
 include(cmake/oneop-library.cmake)
 
+oneop_find_highway()
 add_library(oneop_headers INTERFACE)
 add_library(oneop::headers ALIAS oneop_headers)
 target_include_directories(oneop_headers INTERFACE include)
-target_include_directories(oneop_headers SYSTEM INTERFACE "${ONEOP_HIGHWAY_INCLUDE}")
+target_include_directories(oneop_headers SYSTEM INTERFACE "${ONEOP_highway_INCLUDE}")
 
-# The core and the hosts, which authors get prebuilt. TensorRT's plugin.cc needs NVIDIA's headers,
-# so is compiled on the author's machine.
-file(GLOB host_sources CONFIGURE_DEPENDS src/core/*.cc src/hosts/*/*.cc)
-list(FILTER host_sources EXCLUDE REGEX "/tensorrt/plugin\\.cc$")
-if(NOT ONEOP_LIBRARY)
-  list(FILTER host_sources EXCLUDE REGEX "/hosts/(torch|onnxruntime)/[^/]*$")
+# The core and the hosts, which authors get prebuilt.
+if(ONEOP_LIBRARY)
+  oneop_add_hosts(${PROJECT_VERSION})
+else()
+  oneop_add_hosts(${PROJECT_VERSION} NO_VENDORS)
 endif()
-add_library(oneop_hosts STATIC ${host_sources})
-add_library(oneop::hosts ALIAS oneop_hosts)
-oneop_compile_like_a_library(oneop_hosts)
-target_compile_definitions(oneop_hosts PRIVATE ONEOP_VERSION="${PROJECT_VERSION}")
-target_include_directories(oneop_hosts SYSTEM PRIVATE "${ONEOP_TORCH_INCLUDE}"
-                           "${ONEOP_ONNXRUNTIME_INCLUDE}")
 
-file(GLOB operator_sources CONFIGURE_DEPENDS ops/*/*.cc ops/*/cuda/*.cu)
+file(GLOB_RECURSE operator_sources CONFIGURE_DEPENDS ops/*.cc ops/*.cu)
 file(GLOB operator_references CONFIGURE_DEPENDS ops/*/reference.py)
 if(ONEOP_LIBRARY)
   oneop_add_library(oneop ${operator_sources} REFERENCE ${operator_references})

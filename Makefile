@@ -81,7 +81,7 @@ test-compat: install
 	python tools/test_compat.py
 
 headers: .venv/build-tools
-	python tools/fetch_headers.py "$(HEADERS)" highway onnxruntime torch
+	cmake -DONEOP_HEADERS="$(HEADERS)" -P cmake/headers.cmake
 
 test-gpu:
 	$(PYTHON) tools/test_gpu.py $$STAGES $${LOGS:+--logs="$$LOGS"} $${PATIENCE:+--patience="$$PATIENCE"}

@@ -20,8 +20,8 @@ from torch.nn.functional import grid_sample
 
 import oneop
 from oneop import ops
-from oneop._author import new
-from oneop._torch.timing import duration, side_by_side
+from oneop._build import new
+from oneop._hosts.torch.timing import duration, side_by_side
 
 EXAMPLES = Path(__file__).resolve().parents[1] / "examples"
 REPLAYS = 10  # calls in one graph
@@ -74,7 +74,7 @@ def _by_grid_sample(image: Tensor, matrix: Tensor) -> Tensor:
     return grid_sample(image, _grid(matrix, image.shape, image.shape[2:]), align_corners=True)
 
 
-def _given_its_grid(image: Tensor, matrix: Tensor, size: tuple[int, ...], mode: str) -> Race:
+def _given_its_grid(image: Tensor, matrix: Tensor, size: tuple[int, ...], mode: Any) -> Race:
     grid = _grid(matrix.double(), image.shape, size).float()
     ours = functools.partial(ops.warp_perspective, image, matrix, size, mode, inverse=True)
     name = {"linear": "bilinear", "cubic": "bicubic"}.get(mode, mode)

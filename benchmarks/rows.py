@@ -11,7 +11,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from oneop._torch.timing import duration, side_by_side
+from oneop._hosts.torch.timing import duration, side_by_side
 
 HEADER = (
     "| Work | Threads | oneop | Peer | Peer's time | Speed-up "

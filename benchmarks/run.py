@@ -31,7 +31,7 @@ def machine() -> str:
     )
     packages = ("torch", "onnxruntime", "opencv-python-headless", "kornia")
     versions = ", ".join(f"{it} {importlib.metadata.version(it)}" for it in packages)
-    kernels = oneop._library.open_file(None).instruction_set
+    kernels = oneop.load(oneop.library_path())._file.instruction_set
     return f"{cpu.get('model name')} (model {cpu.get('model')}), {kernels} kernels; {versions}"
 
 

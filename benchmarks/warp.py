@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from rows import Row
 
 from oneop import ops
-from oneop._torch.timing import duration, side_by_side
+from oneop._hosts.torch.timing import duration, side_by_side
 
 INTERPOLATIONS = {
     "linear": cv2.INTER_LINEAR,

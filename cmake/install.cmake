@@ -1,20 +1,22 @@
 # The contents of the Python package, beside its modules.
 
 install(TARGETS oneop oneop_hosts DESTINATION lib)
-install(DIRECTORY include ops DESTINATION . PATTERN __pycache__ EXCLUDE)
-install(DIRECTORY cmake DESTINATION . PATTERN headers.cmake EXCLUDE PATTERN install.cmake EXCLUDE)
-# Compiled on the author's machine, with the vendor's headers or for the vendor's processor.
-install(DIRECTORY src/core DESTINATION src)
-install(DIRECTORY src/hosts/common src/hosts/tensorrt src/hosts/ascend DESTINATION src/hosts)
+# Some of src/ is compiled on the author's machine: with a vendor's headers, for a vendor's
+# processor, or against an older C library.
+install(DIRECTORY cmake include ops src DESTINATION . PATTERN __pycache__ EXCLUDE PATTERN install.cmake EXCLUDE)
+
+include(CMakePackageConfigHelpers)
+write_basic_package_version_file(oneop-config-version.cmake COMPATIBILITY AnyNewerVersion)
+install(FILES "${PROJECT_BINARY_DIR}/oneop-config-version.cmake" DESTINATION cmake)
 
 # Highway, for *_simd.cc sources.
-install(DIRECTORY "${ONEOP_HIGHWAY_INCLUDE}/hwy" DESTINATION include
+install(DIRECTORY "${ONEOP_highway_INCLUDE}/hwy" DESTINATION include
         PATTERN contrib EXCLUDE PATTERN tests EXCLUDE PATTERN examples EXCLUDE)
 
 # The licences of the headers that are compiled in. NOTICE names them.
-foreach(headers HIGHWAY TORCH ONNXRUNTIME)
-  string(TOLOWER ${headers} name)
-  string(REGEX REPLACE "/include(/.*)?$" "" prefix "${ONEOP_${headers}_INCLUDE}")
+get_property(compiled_in GLOBAL PROPERTY ONEOP_COMPILED_IN)
+foreach(name IN LISTS compiled_in)
+  string(REGEX REPLACE "/include(/.*)?$" "" prefix "${ONEOP_${name}_INCLUDE}")
   if(EXISTS "${prefix}/licenses/${name}")
     install(DIRECTORY "${prefix}/licenses/${name}" DESTINATION licenses)
   else()

@@ -1,20 +1,24 @@
 # oneop_add_library(NAME sources... [NAMESPACE name] [VERSION n] [REFERENCE files...] [NO_CUDA]
-#                   [TENSORRT dir])
+#                   [HOST dir]...)
 #
-# Builds libNAME.so, which PyTorch, ONNX Runtime and TensorRT each load. NAMESPACE defaults to NAME,
-# and REFERENCE to reference.py if the current folder has one. CUDA kernels are built if the project
-# has enabled the CUDA language. `oneop build` follows the same rules, and reads the same flags.
+# Builds libNAME.so, which every host loads. This is the one description of how: `oneop build` calls
+# it too. NAMESPACE defaults to NAME, and REFERENCE to reference.py if the current folder has one.
+# CUDA kernels are built if the project has enabled the CUDA language. A host that is compiled from
+# its vendor's headers is added by its name in capitals, with their folder.
 #
-# The includer defines the targets oneop::headers and oneop::hosts, and ONEOP_SOURCE_DIR.
+# The includer defines the targets oneop::headers and oneop::hosts.
 
+include("${CMAKE_CURRENT_LIST_DIR}/hosts.cmake")
 include("${CMAKE_CURRENT_LIST_DIR}/nvcc.cmake")
 set(ONEOP_CUDA_ARCHITECTURES "$ENV{ONEOP_CUDA_ARCHITECTURES}" CACHE STRING
     "GPUs that oneop libraries serve. By default, the usual ones that nvcc knows")
 
-# Gives a target the flags in the .flags files beside this one.
 function(oneop_compile_like_a_library target)
-  file(STRINGS "${CMAKE_CURRENT_FUNCTION_LIST_DIR}/cxx.flags" cxx)
-  file(STRINGS "${CMAKE_CURRENT_FUNCTION_LIST_DIR}/cuda.flags" cuda)
+  # The last three let loops vectorise, and give every instruction set the same bits.
+  set(cxx -O3 -fvisibility=hidden -fvisibility-inlines-hidden -ffunction-sections -fdata-sections
+          -fno-math-errno -fno-trapping-math -ffp-contract=off)
+  set(cuda -O3 --expt-relaxed-constexpr --threads=0 -Werror=cross-execution-space-call
+           -diag-suppress=1675 -Xfatbin=-compress-all)
   list(JOIN cxx "," host)
   target_compile_options(${target} PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:${cxx}>"
                          "$<$<COMPILE_LANGUAGE:CUDA>:${cuda};-Xcompiler=${host}>")
@@ -44,14 +48,18 @@ function(oneop_add_sources target cuda)
       continue()
     else()
       target_sources(${target} PRIVATE "${source}")
-      file(STRINGS "${source}" registers REGEX "ONEOP_REGISTER" LIMIT_COUNT 1)
       if(cuda STREQUAL "EMULATE")
         set_source_files_properties("${source}" PROPERTIES LANGUAGE CXX)
-      elseif(cuda AND registers)
-        set_source_files_properties("${source}" PROPERTIES LANGUAGE CUDA)
+      elseif(cuda AND source MATCHES "\\.(cc|cpp|cxx)$")
+        set_property(TARGET ${target} APPEND PROPERTY ONEOP_UNROUTED "${source}")
       endif()
     endif()
   endforeach()
+  if(cuda STREQUAL "EMULATE")
+    target_compile_definitions(${target} PRIVATE ONEOP_EMULATE_CUDA)
+  elseif(cuda)
+    cmake_language(EVAL CODE "cmake_language(DEFER CALL oneop_route_to_nvcc ${target})")
+  endif()
   oneop_compile_like_a_library(${target})
 endfunction()
 
@@ -73,8 +81,21 @@ function(oneop_add_identity target NAME VERSION)
   target_sources(${target} PRIVATE "${source}")
 endfunction()
 
+# Adds the part of a host that needs the vendor's headers in `sdk`.
+function(oneop_add_sdk target host sdk)
+  oneop_read_host(${host})
+  if(NOT EXISTS "${sdk}/include/${host_SDK_HEADER}" AND NOT EXISTS "${sdk}/${host_SDK_HEADER}")
+    message(FATAL_ERROR "oneop: ${sdk}: no ${host_SDK_HEADER} here or in include/")
+  endif()
+  target_sources(${target} PRIVATE ${host_SDK_SOURCES})
+  target_include_directories(${target} SYSTEM PRIVATE "${sdk}/include" "${sdk}"
+                             ${CMAKE_CUDA_TOOLKIT_INCLUDE_DIRECTORIES})
+endfunction()
+
 function(oneop_add_library target)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "NO_CUDA" "NAMESPACE;VERSION;TENSORRT" "REFERENCE")
+  get_property(hosts GLOBAL PROPERTY ONEOP_HOSTS)
+  string(TOUPPER "${hosts}" keywords)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "NO_CUDA;SIMULATE_CUDA" "NAMESPACE;VERSION;${keywords}" "REFERENCE")
   if(NOT arg_NAMESPACE)
     set(arg_NAMESPACE ${target})
   endif()
@@ -84,35 +105,42 @@ function(oneop_add_library target)
   if(NOT arg_REFERENCE AND EXISTS "${CMAKE_CURRENT_SOURCE_DIR}/reference.py")
     set(arg_REFERENCE reference.py)
   endif()
-  get_property(languages GLOBAL PROPERTY ENABLED_LANGUAGES)
-  set(cuda OFF)
-  if("CUDA" IN_LIST languages AND NOT arg_NO_CUDA)
-    set(cuda ON)
-    oneop_check_nvcc("pass NO_CUDA")
-  endif()
-  set(gpus "${ONEOP_CUDA_ARCHITECTURES}")
-  if(cuda AND NOT gpus)
-    oneop_usual_architectures(gpus)
-  endif()
 
   add_library(${target} SHARED)
+  get_property(languages GLOBAL PROPERTY ENABLED_LANGUAGES)
+  set(cuda OFF)
+  if(arg_SIMULATE_CUDA)
+    set(cuda EMULATE)
+  elseif("CUDA" IN_LIST languages AND NOT arg_NO_CUDA)
+    set(cuda ON)
+    oneop_check_nvcc("pass NO_CUDA")
+    oneop_cuda_architectures(gpus)
+    set_target_properties(${target} PROPERTIES CUDA_RUNTIME_LIBRARY Static CUDA_ARCHITECTURES "${gpus}")
+  elseif(NOT arg_NO_CUDA AND arg_UNPARSED_ARGUMENTS MATCHES "\\.cu(;|$)")
+    message(WARNING "oneop: ${target} leaves out its .cu sources. Call enable_language(CUDA) first, "
+                    "or pass NO_CUDA.")
+  endif()
   oneop_add_sources(${target} ${cuda} ${arg_UNPARSED_ARGUMENTS})
   oneop_add_identity(${target} "${arg_NAMESPACE}" "${arg_VERSION}" ${arg_REFERENCE})
-  if(arg_TENSORRT)
-    if(NOT cuda)
-      message(FATAL_ERROR "oneop: TENSORRT needs CUDA kernels. Call enable_language(CUDA) first.")
+
+  # Only the entry points are visible, so that libraries from different releases can share a process.
+  set(exports "")
+  foreach(host keyword IN ZIP_LISTS hosts keywords)
+    oneop_read_host(${host})
+    list(APPEND exports ${host_EXPORTS})
+    if(arg_${keyword} AND NOT cuda)
+      message(FATAL_ERROR "oneop: ${keyword} needs CUDA kernels, and so nvcc and the CUDA language.")
+    elseif(arg_${keyword})
+      oneop_add_sdk(${target} ${host} "${arg_${keyword}}")
+      list(APPEND exports ${host_SDK_EXPORTS})
     endif()
-    target_sources(${target} PRIVATE "${ONEOP_SOURCE_DIR}/hosts/tensorrt/plugin.cc")
-    target_include_directories(${target} SYSTEM PRIVATE "${arg_TENSORRT}/include" "${arg_TENSORRT}"
-                               ${CMAKE_CUDA_TOOLKIT_INCLUDE_DIRECTORIES})
-  endif()
+  endforeach()
+  set(script "${CMAKE_CURRENT_BINARY_DIR}/${target}.sources/exports.map")
+  file(CONFIGURE OUTPUT "${script}" CONTENT "{ global: @exports@; local: *; };\n" @ONLY)
 
   # Nothing refers to the hosts, so the whole archive is linked. It comes after the operators.
-  set(here "${CMAKE_CURRENT_FUNCTION_LIST_DIR}")
-  file(STRINGS "${here}/link.flags" flags)
-  target_link_libraries(${target} PRIVATE "$<LINK_LIBRARY:WHOLE_ARCHIVE,oneop::hosts>" ${CMAKE_DL_LIBS})
-  target_link_options(${target} PRIVATE ${flags} -Wl,--no-undefined
-                      "LINKER:--version-script=${here}/exports.map")
-  set_target_properties(${target} PROPERTIES CUDA_RUNTIME_LIBRARY Static LINKER_LANGUAGE CXX
-                        CUDA_ARCHITECTURES "${gpus}")
+  target_link_libraries(${target} PRIVATE "$<LINK_LIBRARY:WHOLE_ARCHIVE,oneop::hosts>" ${CMAKE_DL_LIBS} -pthread)
+  target_link_options(${target} PRIVATE -Wl,-z,nodelete -Wl,--gc-sections -Wl,--no-undefined
+                      "LINKER:--version-script=${script}")
+  set_target_properties(${target} PROPERTIES LINKER_LANGUAGE CXX LINK_DEPENDS "${script}")
 endfunction()

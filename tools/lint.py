@@ -24,7 +24,7 @@ def files(*patterns: str) -> list[str]:
     return [
         it
         for it in subprocess.check_output(command, cwd=ROOT, text=True).splitlines()
-        if (ROOT / it).exists()
+        if (ROOT / it).exists() and "/released/" not in it  # those files never change
     ]
 
 
@@ -82,7 +82,7 @@ def main() -> int:
         run("ruff", "check"),
     ]
     # Scripts and references share names, so each is a module named by its path.
-    scripts = files("tools/*.py", "ops/*.py", "examples/*.py")
+    scripts = files("tools/*.py", "cmake/*.py", "ops/*.py", "examples/*.py")
     results += [
         run("mypy", "python/oneop", "benchmarks"),
         run("mypy", "--explicit-package-bases", *scripts),

@@ -5,7 +5,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from oneop._library import PACKAGE
+from oneop._core.files import PACKAGE
 
 ROOT = Path(__file__).resolve().parents[1]
 COMMON = ["pytest", "pytest-xdist", "onnx", "onnxscript", "rich"]

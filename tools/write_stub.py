@@ -2,7 +2,8 @@
 
 from pathlib import Path
 
-from oneop import _library, _signatures
+from oneop import _library
+from oneop._core import signatures
 
-stub = _signatures.stub(_library.open_file(None).forward_operators)
+stub = signatures.stub(_library.open_file(None).forward_operators)
 (Path(__file__).parents[1] / "python" / "oneop" / "ops.pyi").write_text(stub)

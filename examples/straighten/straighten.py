@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 import oneop
-from oneop._torch.timing import duration, side_by_side
+from oneop._hosts.torch.timing import duration, side_by_side
 
 # A rectangle of the page in scikit-image's `text`.
 TEXT_CORNERS = "155,15 360,95 260,130 65,40"

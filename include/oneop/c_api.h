@@ -1,10 +1,5 @@
-/* The table: the whole binary contract between a library's operators and whatever runs them.
- *
- * A library exports oneop_library(). A caller lists the operators, and for each call runs infer(),
- * allocates the outputs and the workspace, then runs run(). No exception crosses this interface.
- *
- * Within one ONEOP_TABLE_VERSION no field moves or changes meaning. A later version may only append
- * to OneopLibrary and OneopOperator, which callers reach by pointer and never by array index. */
+/* The values that cross the table, and version 1 of the table itself, which every library still
+ * exports as oneop_library(). Nothing here ever changes. New programs use table.h. */
 #ifndef ONEOP_C_API_H
 #define ONEOP_C_API_H
 
@@ -112,7 +107,7 @@ typedef struct {
   int32_t (*parallel_for)(void* pool, int64_t count, void (*task)(void*, int64_t), void* data);
 } OneopContext;
 
-/* ---- Signatures ---- */
+/* ---- Signatures. The structs from here on are version 1's. ---- */
 
 typedef enum { ONEOP_KEEP, ONEOP_LOWER, ONEOP_FLOAT32 } OneopAutocast;
 

@@ -10,21 +10,29 @@
 
 namespace oneop {
 
-// The numbers are ONNX's.
-enum class DType : int32_t {
-  unknown = 0,
-  float32 = 1,
-  uint8 = 2,
-  int8 = 3,
-  uint16 = 4,
-  int16 = 5,
-  int32 = 6,
-  int64 = 7,
-  boolean = 9,
-  float16 = 10,
-  float64 = 11,
-  bfloat16 = 16,
-};
+// Every dtype, in the order that messages list them: its enumerator, ONNX's number for it, which
+// must be below 32, its C++ type, and PyTorch's and NumPy's name for it. All else derives from
+// this.
+#define ONEOP_DTYPES(X)                        \
+  X(boolean, 9, bool, "bool")                  \
+  X(uint8, 2, uint8_t, "uint8")                \
+  X(int8, 3, int8_t, "int8")                   \
+  X(uint16, 4, uint16_t, "uint16")             \
+  X(int16, 5, int16_t, "int16")                \
+  X(int32, 6, int32_t, "int32")                \
+  X(int64, 7, int64_t, "int64")                \
+  X(float16, 10, oneop::Half, "float16")       \
+  X(bfloat16, 16, oneop::BFloat16, "bfloat16") \
+  X(float32, 1, float, "float32")              \
+  X(float64, 11, double, "float64")
+
+#define ONEOP_ENUMERATOR(name, number, Type, words) name = (number),
+enum class DType : int32_t { unknown = 0, ONEOP_DTYPES(ONEOP_ENUMERATOR) };
+#undef ONEOP_ENUMERATOR
+
+#define ONEOP_ITEM(name, number, Type, words) DType::name,
+constexpr DType kDtypes[] = {ONEOP_DTYPES(ONEOP_ITEM)};
+#undef ONEOP_ITEM
 
 // What torch.autocast does to a floating-point input. It never touches float64.
 enum class Autocast { keep = ONEOP_KEEP, lower = ONEOP_LOWER, float32 = ONEOP_FLOAT32 };
@@ -104,19 +112,11 @@ template <class T>
 constexpr DType dtype_of = DType::unknown;
 template <class T>
 inline constexpr DType dtype_of<const T> = dtype_of<T>;
-// clang-format off
-template <> inline constexpr DType dtype_of<float> = DType::float32;
-template <> inline constexpr DType dtype_of<uint8_t> = DType::uint8;
-template <> inline constexpr DType dtype_of<int8_t> = DType::int8;
-template <> inline constexpr DType dtype_of<uint16_t> = DType::uint16;
-template <> inline constexpr DType dtype_of<int16_t> = DType::int16;
-template <> inline constexpr DType dtype_of<int32_t> = DType::int32;
-template <> inline constexpr DType dtype_of<int64_t> = DType::int64;
-template <> inline constexpr DType dtype_of<bool> = DType::boolean;
-template <> inline constexpr DType dtype_of<Half> = DType::float16;
-template <> inline constexpr DType dtype_of<double> = DType::float64;
-template <> inline constexpr DType dtype_of<BFloat16> = DType::bfloat16;
-// clang-format on
+#define ONEOP_DTYPE_OF(name, number, Type, words) \
+  template <>                                     \
+  inline constexpr DType dtype_of<Type> = DType::name;
+ONEOP_DTYPES(ONEOP_DTYPE_OF)
+#undef ONEOP_DTYPE_OF
 
 // A dtype variable: the tensors declared with the same name have the same dtype, one of a set.
 struct TypeVariable {
@@ -126,9 +126,10 @@ struct TypeVariable {
 
 template <class... Ts>
 struct Types {
+#define ONEOP_SPELL(name, number, Type, words) " " #Type
   static_assert(((dtype_of<Ts> != DType::unknown) && ...),
-                "oneop: a tensor holds float, double, oneop::Half, oneop::BFloat16, bool, int8_t, "
-                "uint8_t, int16_t, uint16_t, int32_t or int64_t");
+                "oneop: a tensor holds one of" ONEOP_DTYPES(ONEOP_SPELL));
+#undef ONEOP_SPELL
   static constexpr uint32_t kMask = ((1U << static_cast<int>(dtype_of<Ts>)) | ...);
 
   static constexpr TypeVariable named(const char* name) { return {name, kMask}; }
@@ -141,8 +142,15 @@ struct Types {
 };
 
 using Floating = Types<Half, BFloat16, float, double>;
-using AnyType = Types<Half, BFloat16, float, double, bool, int8_t, uint8_t, int16_t, uint16_t,
-                      int32_t, int64_t>;
+
+namespace detail {
+template <class Ignored, class... Ts>
+using TypesAfter = Types<Ts...>;
+}  // namespace detail
+
+#define ONEOP_TYPE(name, number, Type, words) , Type
+using AnyType = detail::TypesAfter<void ONEOP_DTYPES(ONEOP_TYPE)>;
+#undef ONEOP_TYPE
 
 // In bytes, or 0 for a dtype that no operator takes.
 inline int size_of(DType dtype) {

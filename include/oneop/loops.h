@@ -19,12 +19,23 @@ struct Values {
   ONEOP_FN const T& operator[](int i) const { return at[i]; }
 };
 
+namespace detail {
+
+// A source that nvcc did not compile may still be called from one that it did.
+inline void expect_cpu(const Context& context) {
+  if (!context.on_cuda()) return;
+  throw std::logic_error("a GPU loop was compiled without nvcc: move it to a header or a .cu file");
+}
+
+}  // namespace detail
+
 // Calls fn(i) for each i in [0, count). On the CPU a thread takes `chunk` of them at a time.
 template <class Fn>
 void for_each(const Context& context, int64_t count, int64_t chunk, const Fn& fn) {
 #if ONEOP_CUDA_KERNELS
   if (context.on_cuda()) return cuda::for_each(context, count, fn);
 #endif
+  detail::expect_cpu(context);
   context.parallel_for(count, chunk, [&](int64_t begin, int64_t end) {
     vectorized([&] {
       for (int64_t i = begin; i < end; ++i) fn(i);
@@ -43,7 +54,8 @@ template <class T, int kOut, int kIn, class Fn>
 struct Map {
   static constexpr int kAll = kOut + kIn;
   static constexpr int kPack = 16 / sizeof(T);  // what a GPU thread moves in one access
-  static constexpr int kPiece = 512;            // what the CPU passes through a buffer at a time
+  // What the CPU passes through a buffer at a time. All the buffers take at most 32 KB of stack.
+  static constexpr int kPiece = min<int>(512, 32768 / (kAll * sizeof(T)) / 32 * 32);
 
   Fn fn;
   T* data[kAll];  // null for an unwanted output
@@ -190,6 +202,7 @@ void map(const Context& context, const Out<T> (&outputs)[kOut], const In<T> (&in
     return cuda::for_each(context, count / pass.length * ceil_div(pass.length, pass.kPack), pass);
   }
 #endif
+  detail::expect_cpu(context);
   context.parallel_for(count, 32768, [&](int64_t begin, int64_t end) {
     vectorized([&] { pass.on_cpu(begin, end); });
   });

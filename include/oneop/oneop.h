@@ -16,8 +16,21 @@
 #define ONEOP_JOIN_EXPANDED(a, b) a##b
 #define ONEOP_JOIN(a, b) ONEOP_JOIN_EXPANDED(a, b)
 
-// Adds an operator to the library under a snake_case name. Use it at namespace scope. In a build
-// with CUDA, nvcc compiles the sources that contain it.
-#define ONEOP_REGISTER(name, ...)                                                       \
-  static const ::oneop::detail::Registration ONEOP_JOIN(oneop_registration_, __LINE__)( \
+// A build with CUDA first preprocesses each source with ONEOP_PROBE, and gives those that register
+// an operator to nvcc. It compiles the others with ONEOP_PROBED, so that a miss cannot be silent.
+#if defined(ONEOP_PROBE)
+#define ONEOP_ANNOUNCE _Pragma("GCC error \"this source registers an operator\"")
+#elif defined(ONEOP_PROBED)
+#define ONEOP_ANNOUNCE                                                                  \
+  static_assert(false,                                                                  \
+                "oneop: the build could not tell that nvcc must compile this. Name it " \
+                "*.cu");
+#else
+#define ONEOP_ANNOUNCE
+#endif
+
+// Adds an operator to the library under a snake_case name. Use it at namespace scope.
+#define ONEOP_REGISTER(name, ...)                                                          \
+  ONEOP_ANNOUNCE                                                                           \
+  static const ::oneop::detail::Registration ONEOP_JOIN(oneop_registration_, __COUNTER__)( \
       name, &::oneop::detail::Adapter<__VA_ARGS__>::define)

@@ -106,32 +106,31 @@ struct Tensor : Layout {
   }
 };
 
-// Reads element `offset` of an array of any dtype, as a C.
+// Reads element `offset` of an array of any dtype, as a C. An absent tensor reads as 0.
 template <class C>
 ONEOP_FN C load(const void* data, DType dtype, int64_t offset) {
+#define ONEOP_CASE(name, number, Type, words) \
+  case DType::name: return C(Compute<Type>(static_cast<const Type*>(data)[offset]));
   switch (dtype) {
-    case DType::float32: return C(static_cast<const float*>(data)[offset]);
-    case DType::float64: return C(static_cast<const double*>(data)[offset]);
-    case DType::float16: return C(float(static_cast<const Half*>(data)[offset]));
-    case DType::bfloat16: return C(float(static_cast<const BFloat16*>(data)[offset]));
-    case DType::int8: return C(static_cast<const int8_t*>(data)[offset]);
-    case DType::uint16: return C(static_cast<const uint16_t*>(data)[offset]);
-    case DType::int16: return C(static_cast<const int16_t*>(data)[offset]);
-    case DType::int32: return C(static_cast<const int32_t*>(data)[offset]);
-    case DType::int64: return C(static_cast<const int64_t*>(data)[offset]);
-    default: return C(static_cast<const uint8_t*>(data)[offset]);
+    ONEOP_DTYPES(ONEOP_CASE)
+    case DType::unknown: break;
   }
+#undef ONEOP_CASE
+  return C(0);
 }
 
-// Writes element `offset` of an array of any floating-point dtype.
+// Writes element `offset` of an array of any dtype, converting as static_cast does.
 template <class C>
 ONEOP_FN void store(void* data, DType dtype, int64_t offset, C value) {
+#define ONEOP_CASE(name, number, Type, words)                                   \
+  case DType::name:                                                             \
+    static_cast<std::add_pointer_t<Type>>(data)[offset] = Compute<Type>(value); \
+    break;
   switch (dtype) {
-    case DType::float64: static_cast<double*>(data)[offset] = double(value); break;
-    case DType::float16: static_cast<Half*>(data)[offset] = float(value); break;
-    case DType::bfloat16: static_cast<BFloat16*>(data)[offset] = float(value); break;
-    default: static_cast<float*>(data)[offset] = float(value);
+    ONEOP_DTYPES(ONEOP_CASE)
+    case DType::unknown: break;
   }
+#undef ONEOP_CASE
 }
 
 }  // namespace oneop

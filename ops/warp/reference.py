@@ -63,7 +63,7 @@ def _taps(
 
     extent = position.new_full((), size)
     last = extent - 1
-    period = {"wrap": extent, "reflect": 2 * extent}.get(border, (2 * last).clamp(min=1))
+    period = {"wrap": extent, "reflect": 2 * extent}.get(border, 2 * last).clamp(min=1)
     taps = []
     for k, weight in enumerate(weights):
         i = base + k
@@ -71,7 +71,7 @@ def _taps(
         if border not in ("constant", "replicate"):
             i = i - (i / period).floor() * period
             i = torch.where(i < extent, i, period - i - (1 if border == "reflect" else 0))
-        taps.append((torch.minimum(i.clamp(min=0), last).long(), weight[..., None], inside))
+        taps.append((torch.minimum(i, last).clamp(min=0).long(), weight[..., None], inside))
     return taps, (base > -len(weights)) & (base < extent)
 
 
@@ -100,7 +100,8 @@ def _sample(
         pixels = pixels.movedim(pixels.dim() - 3, pixels.dim() - 1)
     pixels = pixels if pixels.dim() == 4 else pixels[None]
     count, height, width, _ = pixels.shape
-    table = pixels.flatten(0, 2)
+    # Dead pixels read row 0, which the extra row supplies if the image is empty.
+    table = torch.cat([pixels.flatten(0, 2), pixels.new_zeros(1, pixels.shape[3])])
 
     if not image.dtype.is_floating_point:
         top = torch.iinfo(image.dtype).max
@@ -123,19 +124,19 @@ def _sample(
     u, v = u / w, v / w
     live = live & _finite(u) & _finite(v)
     u, v = torch.where(live, u, 0.0), torch.where(live, v, 0.0)
-    if table.numel() == 0:
-        return fill + (u * 0).to(table.dtype)[..., None] + table.sum(0)
+    live = live & (u.new_full((), height * width) > 0)
 
     across, touches_x = _taps(u, width, interpolation, border, table.dtype)
     down, touches_y = _taps(v, height, interpolation, border, table.dtype)
     if border == "constant":
         live = live & touches_x & touches_y
-    first_row = torch.where(live, index, 0) * height
+    first_row = index * height
     lines = []
     for row, row_weight, row_inside in down:
         terms = []
         for column, weight, inside in across:
-            tap = torch.nn.functional.embedding((first_row + row) * width + column, table)
+            position = torch.where(live, (first_row + row) * width + column, 0)
+            tap = torch.nn.functional.embedding(position, table)
             if border == "constant":
                 tap = torch.where((row_inside & inside)[..., None], tap, fill)
             terms.append(tap * weight)

@@ -2,7 +2,7 @@
 // backward operators. Each turns its tensors into a Job for the same kernels.
 #include <oneop/oneop.h>
 
-#include "sampler.h"
+#include "common/sampler.h"
 
 namespace oneop::ops::warp {
 

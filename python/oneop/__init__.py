@@ -4,8 +4,9 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from oneop import _library
+from oneop._core.registry import library_path
 from oneop._errors import ArgumentError, BuildError, LibraryError, OneopError
-from oneop._library import Library, library_path, load
+from oneop._library import Library, load
 
 if TYPE_CHECKING:
     from oneop import nn, onnx, ops
@@ -32,4 +33,4 @@ def __getattr__(name: str) -> Any:
     raise AttributeError(f"module 'oneop' has no attribute {name!r}")
 
 
-_library.follow_torch()
+_library.install()

@@ -5,10 +5,13 @@ import importlib.metadata
 import importlib.util
 import os
 import sys
+import tempfile
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from oneop import _library, _signatures
+from oneop import _hosts, _library
+from oneop._core import registry, signatures
+from oneop._core.files import PACKAGE, LibraryFile
 from oneop._errors import OneopError
 
 _EXTRAS = {
@@ -17,22 +20,24 @@ _EXTRAS = {
     "onnxscript": "onnx",
     "onnxruntime": "onnxruntime",
     "netron": "view",
+    "rattler": "manylinux",
 }
 
 
 def _locate(path: Path | None, cuda: bool) -> Path:
     """The library file for an argument that may be a file, a source folder or absent."""
     if path is None:
-        return Path(_library.library_path())
+        return Path(registry.library_path())
     if not path.is_dir():
         return path.resolve()
-    from oneop._author import build, project
+    from oneop._build import build, toolchain
+    from oneop._core.project import Project
 
-    return build.build(project.Project.read(path), cuda)
+    return build.build(Project.read(path), toolchain.Toolchain.find(cuda))
 
 
 def _new(args: argparse.Namespace) -> int:
-    from oneop._author import new
+    from oneop._build import new
 
     for path in new.create(args.name):
         print(path)
@@ -40,18 +45,37 @@ def _new(args: argparse.Namespace) -> int:
 
 
 def _build(args: argparse.Namespace) -> int:
-    from oneop._author import build, project
+    from oneop._build import build, cache, cmake, manylinux
+    from oneop._build.toolchain import Toolchain
+    from oneop._core.project import Project
 
-    source = project.Project.read(args.folder)
-    library = build.build(source, not args.no_cuda, args.tensorrt)
+    source = Project.read(args.folder)
+    if args.editable and (args.wheel is None or args.manylinux):
+        raise OneopError("--editable needs --wheel, and no --manylinux")
+    if args.sdist is not None:
+        from oneop._build import wheel
+
+        print(wheel.pack_source(source, args.sdist))
+        return 0
+    given = {host.name: getattr(args, host.name) for host in _hosts.every() if host.needs_sdk}
+    sdks = {name: folder for name, folder in given.items() if folder is not None}
+    toolchain = Toolchain.find(not args.no_cuda, "debug" if args.debug else "release", **sdks)
+    toolchain = manylinux.toolchain(toolchain) if args.manylinux else toolchain
+    library = build.build(source, toolchain, args.force)
     if args.wheel is not None:
-        from oneop._author import wheel
+        from oneop._build import wheel
 
-        print(wheel.pack(source, library, args.wheel))
+        with tempfile.TemporaryDirectory() as scratch:
+            folder = Path(scratch) if args.manylinux else args.wheel
+            packed = wheel.pack(source, library, folder, args.editable)
+            print(manylinux.audit(packed, args.wheel) if args.manylinux else packed)
         return 0
     target = args.out or (args.folder or Path()) / "build" / source.file_name
     target = target / source.file_name if target.is_dir() else target
-    build.place(library, target)
+    cache.place(library, target)
+    if args.out is None:
+        commands = cmake.compile_commands(source, build.entry_of(source, toolchain))
+        target.with_name("compile_commands.json").write_text(commands)
     print(target)
     return 0
 
@@ -64,24 +88,33 @@ def _locate_to_run(args: argparse.Namespace) -> Path:
 
 
 def _check(args: argparse.Namespace) -> int:
-    from oneop._author import check, project
+    from oneop._build import build
+    from oneop._build.toolchain import Toolchain
+    from oneop._check import report
+    from oneop._core.project import Project
 
     if importlib.util.find_spec("torch") is None:
         raise ModuleNotFoundError(name="torch")
-    file = _library.LibraryFile(_locate_to_run(args))
     has_source = args.folder is None or args.folder.is_dir()
-    source = project.Project.read(args.folder) if has_source else None
-    cells = check.run(file, args.quick, not args.no_cuda, source)
-    if args.json:
-        print(check.as_json(file, cells))
+    source = Project.read(args.folder) if has_source else None
+    sanitizer = Toolchain.find(cuda=False, variant="sanitize") if args.sanitize else None
+    if sanitizer is None:
+        library = _locate_to_run(args)
+    elif source is not None:
+        library = build.build(source, sanitizer)
     else:
-        check.show(cells)
+        raise OneopError(f"{args.folder}: --sanitize needs the source folder")
+    name, cells = report.run(library, sanitizer, args.quick, not args.no_cuda, source)
+    if args.json:
+        print(report.as_json(name, cells))
+    else:
+        report.show(cells)
     return int(any(cell.status == "failed" for cell in cells))
 
 
 def _bench(args: argparse.Namespace) -> int:
     library = _library.load(_locate_to_run(args))
-    from oneop._author import bench
+    from oneop._check import bench
 
     bench.run(library)
     return 0
@@ -98,27 +131,29 @@ def _installed(*distributions: str) -> str:
 
 def _info(args: argparse.Namespace) -> int:
     if args.cmake:
-        print(_library.PACKAGE / "cmake")
+        print(PACKAGE / "cmake")
         return 0
-    file = _library.LibraryFile(_locate(args.library, not args.no_cuda))
+    file = LibraryFile(_locate(args.library, not args.no_cuda))
     devices = sorted({device.upper() for it in file.operators.values() for device in it.devices})
-    hosts = ["PyTorch", "ONNX Runtime", *["TensorRT"] * hasattr(file.handle, "getCreators")]
+    hosts = [host.title for host in _hosts.every() if hasattr(file.handle, host.entry_point or "?")]
     facts = {
         "library": f"{file.name}, version {file.version}, built with oneop {file.toolkit_version}",
         "file": file.path,
         "kernels": " and ".join(devices) + " only" * (len(devices) == 1) or "none",
         "instruction set": file.instruction_set,
         "hosts": ", ".join(hosts),
-        "PyTorch": _installed("torch"),
-        "ONNX Runtime": _installed("onnxruntime", "onnxruntime-gpu"),
-        "TensorRT": _installed("tensorrt", "tensorrt-rtx"),
+        **{
+            host.title: _installed(*host.distributions)
+            for host in _hosts.every()
+            if host.distributions
+        },
     }
     for name, value in facts.items():
         print(f"{name:16} {value}")
     for operator in file.forward_operators:
         backward = file.backward_of(operator)
         print(
-            f"\n{_signatures.header(operator, script=False).removeprefix('def ').removesuffix(':')}"
+            f"\n{signatures.header(operator, script=False).removeprefix('def ').removesuffix(':')}"
         )
         kernels, gradients = (", ".join(it.devices if it else ()) for it in (operator, backward))
         print(f"    ONNX type {operator.onnx_type}; kernels: {kernels or 'none'}; ", end="")
@@ -144,9 +179,9 @@ def _verify(args: argparse.Namespace) -> int:
 
 
 def _view(args: argparse.Namespace) -> int:
-    from oneop.onnx import _graph
+    from oneop._hosts.common import graph as graphs
 
-    _graph.read(args.model)
+    graphs.read(args.model)
     import netron
 
     _, port = netron.start(
@@ -157,11 +192,12 @@ def _view(args: argparse.Namespace) -> int:
     return 0
 
 
-def _ascend(args: argparse.Namespace) -> int:
-    from oneop._author import ascend, project
+def _project(args: argparse.Namespace) -> int:
+    from oneop._core.project import Project
 
-    source = project.Project.read(args.folder)
-    ascend.generate(source, _library.LibraryFile(_locate(args.folder, cuda=False)), args.out)
+    source = Project.read(args.folder)
+    file = LibraryFile(_locate(args.folder, cuda=False))
+    args.host.part("project").generate(source, file, args.out)
     print(args.out / "README.md")
     return 0
 
@@ -173,9 +209,11 @@ def _parser() -> argparse.ArgumentParser:
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
 
     def add(
-        run: Callable[[argparse.Namespace], int], summary: str, folder: str = ""
+        run: Callable[[argparse.Namespace], int], summary: str, folder: str = "", name: str = ""
     ) -> argparse.ArgumentParser:
-        command = commands.add_parser(run.__name__.lstrip("_"), help=summary, description=summary)
+        command = commands.add_parser(
+            name or run.__name__.lstrip("_"), help=summary, description=summary
+        )
         command.set_defaults(run=run)
         if folder:
             command.add_argument(
@@ -192,12 +230,22 @@ def _parser() -> argparse.ArgumentParser:
     )
 
     build = add(_build, "build the library", "a source folder")
+    for host in _hosts.every():
+        if host.needs_sdk:
+            summary = f"add the {host.title} host, with the headers here"
+            build.add_argument(f"--{host.name}", type=Path, metavar="DIR", help=summary)
+    build.add_argument("--debug", action="store_true", help="for gdb: symbols, and no optimisation")
+    build.add_argument("--force", action="store_true", help="build everything again")
     build.add_argument(
-        "--tensorrt", type=Path, metavar="DIR", help="add the TensorRT host, with the headers here"
+        "--manylinux", action="store_true", help="for any system with glibc 2.28 or later"
     )
     build.add_argument("--out", type=Path, metavar="FILE", help="default: DIR/build/libNAME.so")
     build.add_argument(
         "--wheel", type=Path, metavar="FOLDER", help="write a Python wheel here instead"
+    )
+    build.add_argument("--editable", action="store_true", help="that wheel loads DIR itself")
+    build.add_argument(
+        "--sdist", type=Path, metavar="FOLDER", help="write a source distribution here instead"
     )
     check = add(
         _check,
@@ -206,6 +254,11 @@ def _parser() -> argparse.ArgumentParser:
     )
     check.add_argument("--quick", action="store_true", help="fewer exports, and no Inductor")
     check.add_argument("--json", action="store_true", help="print JSON instead of a table")
+    check.add_argument(
+        "--sanitize",
+        action="store_true",
+        help="run the CPU kernels under AddressSanitizer and UBSan",
+    )
     bench = add(_bench, "time every operator beside its reference", "a source folder or a library")
     info = add(_info, "list a library's operators, and the runtimes found")
     info.add_argument("library", nargs="?", type=Path, metavar="LIBRARY")
@@ -220,9 +273,7 @@ def _parser() -> argparse.ArgumentParser:
 
     verify = add(_verify, "say what an ONNX file needs, and what a vendor would refuse or misread")
     verify.add_argument("model", type=Path, metavar="MODEL")
-    verify.add_argument(
-        "--target", choices=("onnxruntime", "tensorrt", "ascend"), default="onnxruntime"
-    )
+    verify.add_argument("--target", choices=list(_hosts.targets()), default="onnxruntime")
     verify.add_argument(
         "--library", action="append", default=[], type=Path, help="check this library's nodes too"
     )
@@ -232,10 +283,17 @@ def _parser() -> argparse.ArgumentParser:
     view.add_argument("--port", type=int, default=0, help="default: any free one")
     view.add_argument("--no-browser", action="store_true", help="only print the address")
 
-    ascend = add(_ascend, "write an Ascend AI CPU operator project", "a source folder")
-    ascend.add_argument(
-        "--out", type=Path, default=Path("ascend"), metavar="FOLDER", help="default: ascend"
-    )
+    for host in _hosts.every():
+        if host.project is not None:
+            project = add(_project, host.project, "a source folder", host.name)
+            project.set_defaults(host=host)
+            project.add_argument(
+                "--out",
+                type=Path,
+                default=Path(host.name),
+                metavar="FOLDER",
+                help=f"default: {host.name}",
+            )
     return parser
 
 

@@ -2,4 +2,4 @@
 
 from oneop import _library
 
-_library.publish(_library.open_file(None).path, __name__)
+_library.publish(_library._builtin_library(), __name__)

@@ -70,9 +70,7 @@ void check_input(const Definition& definition, const OneopShape* inputs, size_t 
   const auto dtype = static_cast<DType>(input.dtype);
   if (input.dtype < 0 || input.dtype >= 32 || (port.dtypes >> input.dtype & 1U) == 0) {
     std::vector<std::string> names;
-    for (const DType allowed :
-         {DType::boolean, DType::uint8, DType::int8, DType::uint16, DType::int16, DType::int32,
-          DType::int64, DType::float16, DType::bfloat16, DType::float32, DType::float64}) {
+    for (const DType allowed : kDtypes) {
       if ((port.dtypes >> static_cast<int>(allowed) & 1U) != 0)
         names.emplace_back(name_of(allowed));
     }
@@ -115,16 +113,14 @@ void check_size(const char* name, const Shape& shape, DType dtype) {
 
 // A gradient is shaped like its input, where the backward operator has that input.
 Shape default_shape(const Definition& definition, const Shape* inputs, const OneopPort& output) {
-  Shape shape = inputs[0];
-  for (size_t i = 1; i < definition.inputs.size(); ++i) {
-    if (definition.elementwise) {
-      shape = inputs[i].broadcast(shape);
-    } else if (definition.backward_of != nullptr &&
-               std::strcmp(output.name + std::strlen("grad_"), definition.inputs[i].name) == 0) {
-      shape = inputs[i];
-    }
+  if (definition.elementwise) {
+    Shape shape = inputs[0];
+    for (size_t i = 1; i < definition.inputs.size(); ++i) shape = inputs[i].broadcast(shape);
+    return shape;
   }
-  return shape;
+  return inputs[definition.backward_of == nullptr
+                    ? 0
+                    : max(differentiated_input(definition, output), 0)];
 }
 
 }  // namespace

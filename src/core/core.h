@@ -2,6 +2,7 @@
 #pragma once
 
 #include <oneop/detail/definition.h>
+#include <oneop/table.h>
 
 #include <string>
 #include <vector>
@@ -10,10 +11,42 @@ namespace oneop::core {
 
 using detail::Definition;
 
+template <class... Parts>
+void insist(bool holds, const Parts&... message) {
+  if (!holds) throw std::logic_error(text(message...));
+}
+
+// The position of the port or attribute with this name, or -1.
+template <class Item>
+int position_of(const std::vector<Item>& items, const std::string& name) {
+  for (size_t i = 0; i < items.size(); ++i) {
+    if (name == items[i].name) return static_cast<int>(i);
+  }
+  return -1;
+}
+
 // declaration.cc: an author's mistakes, found when the library loads.
 void check_name(const char* what, const std::string& name);
 void complete(Definition& definition);
-void check_backward(const Definition& backward, const Definition* forward);
+
+// wiring.cc: what each argument of a backward operator is to its forward, found from their names.
+struct Wire {
+  OneopWiring wiring = ONEOP_UNWIRED;
+  int32_t to = -1;
+};
+struct Wires {
+  std::vector<Wire> inputs, outputs, attributes;
+};
+// A forward operator has no `forward`, and its arguments stay unwired.
+Wires wire(const Definition& definition, const Definition* forward);
+// The input of a backward operator of which `output` is the gradient, or -1 if it does not take it.
+int differentiated_input(const Definition& backward, const OneopPort& output);
+
+// calls.cc: the table's functions, which alone do not throw.
+int32_t check_call(OneopCall* call);
+int32_t infer_call(OneopCall* call);
+int32_t measure_workspace(OneopCall* call);
+int32_t run_call(OneopCall* call);
 
 // arguments.cc: a caller's mistakes, found at each call.
 void check_attributes(const Definition& definition, const OneopValue* values);

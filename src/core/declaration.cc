@@ -10,18 +10,6 @@
 namespace oneop::core {
 namespace {
 
-template <class... Parts>
-void insist(bool holds, const Parts&... message) {
-  if (!holds) throw std::logic_error(text(message...));
-}
-
-template <class Item>
-const Item* find(const std::vector<Item>& items, const std::string& name) {
-  const auto found =
-      std::find_if(items.begin(), items.end(), [&](const Item& item) { return name == item.name; });
-  return found == items.end() ? nullptr : &*found;
-}
-
 std::string camel_case(const std::string& name) {
   std::string result;
   bool capital = true;
@@ -68,12 +56,11 @@ void check_order(const Definition& definition) {
 void resolve_output_type(Definition& definition, size_t index) {
   OneopPort& output = definition.outputs[index];
   if (const char* name = definition.typed_by[index]) {
-    const detail::Attribute* attribute = find(definition.attributes, name);
-    insist(attribute != nullptr && attribute->kind == ONEOP_STRING, output.name,
-           ": typed_by() must name a choice() attribute");
-    output.typed_by = static_cast<int32_t>(attribute - definition.attributes.data());
+    output.typed_by = position_of(definition.attributes, name);
+    insist(output.typed_by >= 0 && definition.attributes[output.typed_by].kind == ONEOP_STRING,
+           output.name, ": typed_by() must name a choice() attribute");
     output.dtypes = 0;
-    for (const char* choice : attribute->choices) {
+    for (const char* choice : definition.attributes[output.typed_by].choices) {
       const DType dtype = dtype_named(choice, AnyType::kMask);
       insist(dtype != DType::unknown, name, ": '", choice, "' is not the name of a dtype");
       output.dtypes |= 1U << static_cast<int>(dtype);
@@ -134,32 +121,6 @@ void complete(Definition& definition) {
     const bool dispatches =
         std::strcmp(input.variable, "T") == 0 && (input.flags & ONEOP_OPTIONAL) == 0;
     if (dispatches) definition.dispatched = static_cast<int>(i);
-  }
-}
-
-void check_backward(const Definition& backward, const Definition* forward) {
-  insist(forward != nullptr, "backward_of() names '", backward.backward_of,
-         "', which is not registered in this library");
-  const auto gradient_of = [](const std::vector<OneopPort>& ports, const std::string& name) {
-    const OneopPort* port = name.rfind("grad_", 0) == 0 ? find(ports, name.substr(5)) : nullptr;
-    return port != nullptr && (port->flags & ONEOP_AUXILIARY) == 0;
-  };
-  for (const OneopPort& port : backward.inputs) {
-    insist(find(forward->inputs, port.name) != nullptr ||
-               find(forward->outputs, port.name) != nullptr ||
-               gradient_of(forward->outputs, port.name),
-           "input '", port.name, "' must be named after an input or output of ", forward->name,
-           ", or be grad_<output>");
-  }
-  for (const OneopPort& port : backward.outputs) {
-    insist(gradient_of(forward->inputs, port.name), "output '", port.name,
-           "' must be grad_<input>, for an input of ", forward->name);
-  }
-  for (size_t i = 0; i + 1 < backward.attributes.size(); ++i) {
-    const detail::Attribute& own = backward.attributes[i];
-    const detail::Attribute* theirs = find(forward->attributes, own.name);
-    insist(theirs != nullptr && theirs->kind == own.kind, "attribute '", own.name,
-           "' must match one of ", forward->name, "'s");
   }
 }
 

@@ -70,6 +70,15 @@ void Definition::expect_parameters(const char* function, size_t found, bool with
       with_outputs ? ": each declared input, then each output" : ": one for each declared input"));
 }
 
+void Definition::expect_read_only_inputs(const char* function, uint64_t writable) const {
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if ((writable >> i & 1U) == 0) continue;
+    throw std::logic_error(text(function, "() takes the input '", inputs[i].name,
+                                "' as an output. Runtimes assume that inputs never change, so take "
+                                "it as In<T>, and write the result to a declared output"));
+  }
+}
+
 void Definition::bind(void* op, const OneopValue* values) const {
   for (size_t i = 0; i < attributes.size(); ++i) {
     const Attribute& attribute = attributes[i];

@@ -6,14 +6,22 @@
 namespace oneop {
 
 const char* name_of(DType dtype) {
-  // Indexed by ONNX's numbers, including those that no operator takes, to word the refusal.
-  static constexpr const char* kNames[] = {nullptr,      "float32", "uint8",  "int8",   "uint16",
-                                           "int16",      "int32",   "int64",  "string", "bool",
-                                           "float16",    "float64", "uint32", "uint64", "complex64",
-                                           "complex128", "bfloat16"};
-  const auto number = static_cast<int>(dtype);
-  return number > 0 && number <= static_cast<int>(DType::bfloat16) ? kNames[number]
-                                                                   : "another dtype";
+#define ONEOP_CASE(name, number, Type, words) \
+  case DType::name: return words;
+  switch (dtype) {
+    ONEOP_DTYPES(ONEOP_CASE)
+    case DType::unknown: break;
+  }
+#undef ONEOP_CASE
+  // No operator takes these, but a refusal names them.
+  switch (static_cast<int>(dtype)) {
+    case 8: return "string";
+    case 12: return "uint32";
+    case 13: return "uint64";
+    case 14: return "complex64";
+    case 15: return "complex128";
+    default: return "another dtype";
+  }
 }
 
 DType core::dtype_named(const std::string& name, uint32_t mask) {

@@ -1,10 +1,7 @@
-// Builds the C table from the registered operators. Exceptions stop here.
+// Builds the table from the registered operators.
 #include <oneop/cpu.h>
 
-#include <algorithm>
-#include <cstdio>
 #include <deque>
-#include <new>
 
 #include "core.h"
 
@@ -16,74 +13,63 @@ using detail::identity;
 
 const detail::Registration* newest_registration = nullptr;
 
-template <class Fn>
-int32_t guarded(const OneopOperator* op, OneopError* error, const Fn& fn) noexcept {
-  const auto report = [&](OneopStatus status, const char* what) {
-    std::snprintf(error->message, sizeof error->message, "%s::%s: %s", identity.name, op->name,
-                  what);
-    return status;
-  };
-  try {
-    fn(*static_cast<const Definition*>(op->definition));
-    return ONEOP_OK;
-  } catch (const std::invalid_argument& problem) {
-    return report(ONEOP_INVALID_ARGUMENT, problem.what());
-  } catch (const std::bad_alloc&) {
-    return report(ONEOP_FAILURE, "out of memory");
-  } catch (const std::exception& problem) {
-    return report(ONEOP_FAILURE, problem.what());
-  } catch (...) {
-    return report(ONEOP_FAILURE, "the operator threw something that is not a std::exception");
-  }
-}
+// Structs that the table reaches through an array of pointers.
+template <class Info>
+class Published {
+ public:
+  void add(const Info& info) { pointers_.push_back(&items_.emplace_back(info)); }
+  int32_t count() const { return static_cast<int32_t>(items_.size()); }
+  const Info* const* data() const { return pointers_.data(); }
 
-int32_t check(const OneopOperator* op, const OneopValue* values, OneopError* error) {
-  return guarded(op, error, [&](const Definition& it) { core::check_attributes(it, values); });
-}
-
-int32_t infer(const OneopOperator* op, const OneopValue* values, const OneopShape* inputs,
-              OneopShape* outputs, OneopError* error) {
-  return guarded(op, error,
-                 [&](const Definition& it) { core::infer(it, values, inputs, outputs); });
-}
-
-int32_t workspace(const OneopOperator* op, const OneopValue* values, const OneopTensor* inputs,
-                  const OneopTensor* outputs, const OneopContext* context, int64_t* bytes,
-                  OneopError* error) {
-  return guarded(op, error, [&](const Definition& it) {
-    *bytes = core::workspace(it, values, inputs, outputs, *context);
-  });
-}
-
-int32_t run(const OneopOperator* op, const OneopValue* values, const OneopTensor* inputs,
-            const OneopTensor* outputs, const OneopContext* context, OneopError* error) {
-  return guarded(op, error,
-                 [&](const Definition& it) { core::run(it, values, inputs, outputs, *context); });
-}
+ private:
+  std::deque<Info> items_;
+  std::vector<const Info*> pointers_;
+};
 
 // One operator, with the storage behind its entry in the table.
 struct Entry {
   Definition definition;
   std::deque<std::vector<const char*>> choices;
-  std::vector<OneopAttribute> attributes;
-  OneopOperator raw{};
+  Published<OneopPortInfo> inputs, outputs;
+  Published<OneopAttributeInfo> attributes;
 
-  void publish() {
-    const Definition& it = definition;
-    for (const detail::Attribute& attribute : it.attributes) {
-      choices.push_back(attribute.choices);
-      choices.back().push_back(nullptr);
-      const bool required = (attribute.flags & ONEOP_REQUIRED) != 0;
-      attributes.push_back({attribute.name, attribute.kind, attribute.flags, attribute.length,
-                            choices.back().data(),
-                            required ? OneopValue{} : attribute.fallback.raw()});
+  static void publish(const std::vector<OneopPort>& ports, const std::vector<core::Wire>& wires,
+                      Published<OneopPortInfo>& into) {
+    for (size_t i = 0; i < ports.size(); ++i) {
+      const OneopPort& port = ports[i];
+      into.add({sizeof(OneopPortInfo), port.name, port.variable, port.dtypes, port.flags,
+                port.autocast, port.typed_by, port.fill, wires[i].wiring, wires[i].to});
     }
-    const auto count = [](const auto& items) { return static_cast<int32_t>(items.size()); };
-    raw = {it.name.c_str(),  it.onnx_type.c_str(), it.doc,
-           it.backward_of,   it.devices,           it.nondeterministic,
-           count(it.inputs), count(it.outputs),    count(attributes),
-           it.inputs.data(), it.outputs.data(),    attributes.data(),
-           &definition};
+  }
+
+  OneopSignature publish(const core::Wires& wires) {
+    const Definition& op = definition;
+    publish(op.inputs, wires.inputs, inputs);
+    publish(op.outputs, wires.outputs, outputs);
+    for (size_t i = 0; i < op.attributes.size(); ++i) {
+      const detail::Attribute& attribute = op.attributes[i];
+      choices.emplace_back(attribute.choices).push_back(nullptr);
+      const bool required = (attribute.flags & ONEOP_REQUIRED) != 0;
+      attributes.add({sizeof(OneopAttributeInfo), attribute.name, attribute.kind, attribute.flags,
+                      attribute.length, choices.back().data(),
+                      required ? OneopValue{} : attribute.fallback.raw(),
+                      wires.attributes[i].wiring, wires.attributes[i].to});
+    }
+    return {sizeof(OneopSignature),
+            op.name.c_str(),
+            op.onnx_type.c_str(),
+            op.doc,
+            op.backward_of,
+            op.devices,
+            op.source_devices,
+            op.nondeterministic,
+            inputs.count(),
+            outputs.count(),
+            attributes.count(),
+            inputs.data(),
+            outputs.data(),
+            attributes.data(),
+            &op};
   }
 };
 
@@ -93,9 +79,9 @@ class Table {
     std::string subject = identity.name;
     try {
       core::check_name("a library", identity.name);
-      for (const auto* it = newest_registration; it != nullptr; it = it->next) {
-        subject = text(identity.name, "::", it->name);
-        add(*it);
+      for (const auto* each = newest_registration; each != nullptr; each = each->next) {
+        subject = text(identity.name, "::", each->name);
+        add(*each);
       }
       for (Entry& entry : entries_) {
         subject = text(identity.name, "::", entry.definition.name);
@@ -104,24 +90,29 @@ class Table {
       if (entries_.empty()) throw std::logic_error("no operators: add one with ONEOP_REGISTER");
     } catch (const std::exception& problem) {
       error_ = text(subject, ": ", problem.what());
-      operators_.clear();
     }
-    raw_ = {ONEOP_TABLE_VERSION,
+    for (const DType dtype : kDtypes) {
+      dtypes_.add({sizeof(OneopDtypeInfo), static_cast<int32_t>(dtype), name_of(dtype)});
+    }
+    raw_ = {sizeof raw_,
+            2,
             identity.version,
             identity.name,
             ONEOP_VERSION,
             name_of(instruction_set()),
             error_.empty() ? nullptr : error_.c_str(),
             identity.references,
-            static_cast<int32_t>(operators_.size()),
+            dtypes_.count(),
+            error_.empty() ? operators_.count() : 0,
+            dtypes_.data(),
             operators_.data(),
-            check,
-            infer,
-            workspace,
-            run};
+            core::check_call,
+            core::infer_call,
+            core::measure_workspace,
+            core::run_call};
   }
 
-  const OneopLibrary* raw() const { return &raw_; }
+  const OneopTable* raw() const { return &raw_; }
 
  private:
   void add(const detail::Registration& registration) {
@@ -147,15 +138,14 @@ class Table {
         throw std::logic_error(text(other.name, " is the backward of ", own.backward_of, " too"));
       }
     }
-    if (own.backward_of != nullptr) core::check_backward(own, forward);
-    entry.publish();
-    operators_.push_back(&entry.raw);
+    operators_.add(entry.publish(core::wire(own, forward)));
   }
 
   std::deque<Entry> entries_;
-  std::vector<const OneopOperator*> operators_;
+  Published<OneopDtypeInfo> dtypes_;
+  Published<OneopSignature> operators_;
   std::string error_;
-  OneopLibrary raw_{};
+  OneopTable raw_{};
 };
 
 }  // namespace
@@ -167,7 +157,7 @@ detail::Registration::Registration(const char* op_name, void (*definer)(Definiti
 
 }  // namespace oneop
 
-const OneopLibrary* oneop_library() {
+const OneopTable* oneop_table() {
   // Never destroyed: hosts hold pointers into it until the process ends.
   static const auto* const table = new oneop::Table;
   return table->raw();

@@ -34,7 +34,7 @@ void expect_message(const char* part, const Declare& declare) {
   try {
     const detail::Definition forward = define("forward", plain);
     const detail::Definition definition = define("example", declare);
-    if (definition.backward_of != nullptr) core::check_backward(definition, &forward);
+    core::wire(definition, &forward);
     ADD_FAILURE() << "accepted, instead of: " << part;
   } catch (const std::logic_error& problem) {
     EXPECT_PRED_FORMAT2(testing::IsSubstring, part, problem.what());

@@ -68,19 +68,19 @@ inline Array of(DType dtype, const std::vector<int64_t>& shape, const std::vecto
   return array;
 }
 
-inline const OneopOperator& find(const std::string& name) {
-  const OneopLibrary& table = hosts::library();
+inline const OneopSignature& find(const std::string& name) {
+  const OneopTable& table = hosts::library();
   for (int i = 0; i < table.operator_count; ++i) {
     if (name == table.operators[i]->name) return *table.operators[i];
   }
   throw std::logic_error("no operator " + name);
 }
 
-inline hosts::Attributes attributes_for(const OneopOperator& op, const Settings& settings) {
+inline hosts::Attributes attributes_for(const OneopSignature& op, const Settings& settings) {
   std::vector<Value> values(op.attribute_count);
   for (const auto& [name, value] : settings) {
     for (int i = 0; i < op.attribute_count; ++i) {
-      if (name == op.attributes[i].name) values[i] = value;
+      if (name == op.attributes[i]->name) values[i] = value;
     }
   }
   return hosts::Attributes(std::move(values));
@@ -92,7 +92,7 @@ inline OneopContext on(OneopDevice device, bool deterministic = false) {
 
 inline std::vector<Array> run(const std::string& name, const std::vector<Array>& inputs,
                               const Settings& settings = {}, OneopContext context = on(ONEOP_CPU)) {
-  const OneopOperator& op = find(name);
+  const OneopSignature& op = find(name);
   const hosts::Attributes attributes = attributes_for(op, settings);
   hosts::Call call(op, attributes);
   for (int i = 0; i < op.input_count; ++i) call.inputs[i] = inputs.at(i).view;

@@ -7,7 +7,7 @@
 #include <array>
 #include <random>
 
-#include "ops/warp/tile.h"
+#include "ops/warp/cpu/tile.h"
 
 namespace oneop::ops::warp {
 namespace {
@@ -57,7 +57,7 @@ class Guarded {
 };
 
 // `m` maps the output to the source. The target is left for the caller.
-Job job_for(const Images& source, Nine& m, Interpolation interpolation, Border border) {
+Job job_for(const Images& source, Matrix3& m, Interpolation interpolation, Border border) {
   const Matrices matrix{m, DType::float64, 3, 1, {0, 3, 1}};
   return {source, {}, matrix, nullptr, DType::unknown, 0, interpolation, border, true, false};
 }
@@ -105,7 +105,7 @@ class TileTest : public testing::TestWithParam<std::tuple<Format, Interpolation>
         const double reach = engine() % 3 / 2.0;
         const double x = floor(reach * double(in.width) - a * width / 2 + b * height / 2) + 0x1p-6;
         const double y = floor(reach * double(in.height) - b * width / 2 - a * height / 2) + 0x1p-6;
-        Nine m = {a, -b, x, b, a, y, tilt, -tilt, 1};
+        Matrix3 m = {a, -b, x, b, a, y, tilt, -tilt, 1};
         Job job = job_for(in, m, std::get<1>(GetParam()), static_cast<Border>(engine() % 8 % 5));
         // A border value of zero takes a shorter way.
         const Channels channels{{{engine() % 2 == 0 ? 7.0F : 0.0F, 100, 0.5F}}};
@@ -207,8 +207,8 @@ TEST_P(TileTest, Backward) {
     const Guarded upstream = make(DType::float32, tile.rect.y1, tile.rect.x1);
     upstream.randomize(engine);
     job.target = upstream.images;
-    Nine vector = {};
-    Nine plain = {};
+    Matrix3 vector = {};
+    Matrix3 plain = {};
     ASSERT_TRUE(ONEOP_CHOOSE_SIMD(add_matrix_gradient)(tile, vector));
     scalar::add_matrix_gradient(tile, plain);
     double largest = 1e5;
@@ -245,9 +245,9 @@ TEST(TileTogether, GivesTheSameBits) {
   int together = 0;
   int apart = 0;
   for (int round = 0; round < 400; ++round) {
-    Nine m = {within(2.1),  within(2),    150 + within(150),
-              within(0.16), within(4),    60 + within(60),
-              within(1e-3), within(3e-3), 1};
+    Matrix3 m = {within(2.1),  within(2),    150 + within(150),
+                 within(0.16), within(4),    60 + within(60),
+                 within(1e-3), within(3e-3), 1};
     const Rect rect{0, 0, 1 + round % 150, 1 + round % 13};
     const Guarded got(DType::uint8, 4, rect.y1, rect.x1, false, true);
     const Guarded expected(DType::uint8, 4, rect.y1, rect.x1, true, true);

@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import oneop
-from oneop._author import new
+from oneop._build import new
 
 ROOT = Path(__file__).resolve().parents[2]
 TEMPLATE = ROOT / "build" / "gpu" / "template"
@@ -13,7 +13,8 @@ TEMPLATE = ROOT / "build" / "gpu" / "template"
 def load_all():
     if not TEMPLATE.exists():
         new.create(TEMPLATE)
-    sources = [*ROOT.glob("examples/*/*.cc"), *ROOT.glob("tests/python/data/features/*.cc")]
+    patterns = ("examples/*/*.cc", "tests/python/data/features/*.cc", "tests/python/data/rows/*.cc")
+    sources = [source for pattern in patterns for source in ROOT.glob(pattern)]
     folders = {
         source.parent
         for source in sources

@@ -8,9 +8,9 @@ from libraries import load_all
 from support import TILT
 
 from oneop import ops
-from oneop._author import cases
-from oneop._author.cuda_columns import CudaChecks
-from oneop._torch.binding import binding_of
+from oneop._check import cases
+from oneop._check.cuda_checks import CudaChecks
+from oneop._hosts.torch.binding import binding_of
 
 LIBRARIES = {library._file.name: library for library in load_all()}
 OPERATORS = [

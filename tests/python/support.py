@@ -59,7 +59,7 @@ class Call(torch.nn.Module):
 
 def reference(name, *inputs, **attributes):
     """An operator's embedded reference, with the operator's defaults."""
-    from oneop._torch.binding import binding_of
+    from oneop._hosts.torch.binding import binding_of
 
     library, _, name = name.rpartition("::")
     binding = binding_of(library or "oneop", name)
@@ -71,7 +71,7 @@ def node_model(op_type, inputs, outputs=1, domain="oneop", opset=18, **attribute
     """A model of one node. Each input is a tensor, or a (dtype, shape) to declare."""
     from onnx import helper
 
-    from oneop._abi import DTYPE_NUMBERS
+    from oneop._core.abi import DTYPE_NUMBERS
 
     declared = []
     for i, it in enumerate(inputs):
@@ -93,11 +93,13 @@ def node_model(op_type, inputs, outputs=1, domain="oneop", opset=18, **attribute
 def run_onnx(model, *inputs):
     """Runs a session, a path or a ModelProto on tensors."""
     import oneop
-    from oneop.onnx import _run
+    from oneop._hosts.onnxruntime.run import run_session
 
     if not hasattr(model, "run"):
         model = oneop.onnx.session(model if isinstance(model, Path) else model.SerializeToString())
-    return _run.run(model, dict(zip((it.name for it in model.get_inputs()), inputs, strict=True)))
+    return run_session(
+        model, dict(zip((it.name for it in model.get_inputs()), inputs, strict=True))
+    )
 
 
 def noise(shape, dtype=torch.float32):

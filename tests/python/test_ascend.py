@@ -11,9 +11,9 @@ from everything import DYNAMIC, Everything, inputs
 from support import DATA, Call, bytes_of, cli, run, run_onnx
 
 import oneop
-from oneop._author import cases
-from oneop._torch.binding import as_tuple, binding_of
-from oneop._torch.compare import compare
+from oneop._check import cases
+from oneop._hosts.torch.binding import as_tuple, binding_of
+from oneop._hosts.torch.compare import compare
 
 ASCEND_DTYPES = {
     torch.float32: 0,

@@ -10,7 +10,7 @@ from support import node_model, run_onnx
 import oneop
 from oneop import ops
 
-TYPES = {it.name: it for it in oneop._library.open_file(None).forward_operators}
+TYPES = {it.name: it for it in oneop.load(oneop.library_path())._file.forward_operators}
 IMAGE, EYE, INDEX = torch.ones(2, 3, 4, 5), torch.eye(3), torch.zeros(1, dtype=torch.int64)
 BAD_CALLS = [
     ("ncrelu", [IMAGE.int()], {}, "x: expected float16, bfloat16, float32 or float64, got int32"),

@@ -154,7 +154,8 @@ def test_onnxruntime_in_cpp(model, tmp_path):
     module, inputs = model
     prefix = ROOT / "build" / "examples" / "onnxruntime-sdk"
     if not prefix.exists():
-        run(sys.executable, ROOT / "tools" / "fetch_headers.py", prefix, "onnxruntime-library")
+        package = ("onnxruntime-cpp 1.20.1 *cpu", "include", "lib/libonnxruntime.so*")
+        run(sys.executable, ROOT / "cmake" / "fetch.py", prefix, "onnxruntime", *package)
     build = cmake(EXAMPLES / "onnxruntime", tmp_path / "build", f"-DCMAKE_PREFIX_PATH={prefix}")
     oneop.onnx.export(module, inputs, tmp_path / "model.onnx")
     got = run_program(

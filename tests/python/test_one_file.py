@@ -41,7 +41,10 @@ def test_it_exports_only_its_entry_points():
     assert set(symbols) - {"getCreators", "setLoggerFinder"} == {
         "RegisterCustomOps",
         "oneop_library",
+        "oneop_table",
+        "oneop_torch_last_refusal",
         "oneop_register_torch",
+        "oneop_unregister_torch",
     }
 
 

@@ -6,17 +6,18 @@ import pytest
 from support import DATA, ROOT, cli
 
 import oneop
-from oneop._author import build, cases
-from oneop._author.cuda_columns import CudaChecks
-from oneop._author.project import Project
-from oneop._author.toolchain import Toolchain
-from oneop._torch.binding import binding_of
-from oneop._torch.compare import MismatchError
+from oneop._build import build
+from oneop._build.toolchain import Toolchain
+from oneop._check import cases
+from oneop._check.cuda_checks import CudaChecks
+from oneop._core.project import Project
+from oneop._hosts.torch.binding import binding_of
+from oneop._hosts.torch.compare import MismatchError
 
 
 def simulate(folder, name):
     function, binding = getattr(oneop.load(folder), name), binding_of(folder.name, name)
-    library = build.build_with(Project.read(folder), Toolchain.for_simulation())
+    library = build.build(Project.read(folder), Toolchain.find(cuda=False, variant="simulate"))
     return CudaChecks(binding, function, cases.for_operator(binding), True, print).simulated(
         library
     )

@@ -36,4 +36,4 @@ def test_schemas_only_grow_at_the_end(release):
     for name, schema in json.loads((STORED / f"{release}.json").read_text())["schemas"].items():
         current = getattr(torch.ops.oneop, name).default._schema
         assert current.is_backward_compatible_with(torch._C.parse_schema(schema))
-        assert name in oneop._library.open_file(None).operators
+        assert name in oneop.load(oneop.library_path())._file.operators

@@ -12,7 +12,8 @@ from support import TILT, Call, needs_torchscript, noise, python, reference
 from torch.autograd import forward_ad
 
 import oneop
-from oneop import _signatures, ops
+from oneop import ops
+from oneop._core import signatures
 
 QUAD = [[0.1, 0.3], [8, 0.2], [7.5, 6], [0.4, 6.6]]
 
@@ -349,5 +350,5 @@ def test_the_stub_matches_the_library():
 
     stub = (oneop._library.PACKAGE / "ops.pyi").read_text()
     assert normal(stub) == normal(
-        _signatures.stub(oneop._library.open_file(None).forward_operators)
+        signatures.stub(oneop.load(oneop.library_path())._file.forward_operators)
     )

@@ -290,7 +290,7 @@ def test_thread_count_changes_no_bit(threads):
 
 
 INSTRUCTION_SETS = ["baseline", "avx2", "avx512"]
-CHOSEN = oneop._library.open_file(None).instruction_set
+CHOSEN = oneop.load(oneop.library_path())._file.instruction_set
 
 
 def test_the_instruction_set_is_the_one_asked_for():

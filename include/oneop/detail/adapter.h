@@ -1,66 +1,13 @@
-// Finds the member functions that an operator has, and turns them into the core's entry points.
+// Turns an operator's member functions into the core's entry points.
 #pragma once
 
-#include <oneop/detail/rows.h>
+#include <oneop/detail/members.h>
 #include <oneop/loops.h>
 #include <oneop/signature.h>
 
 #include <utility>
 
 namespace oneop::detail {
-
-struct Missing {};
-
-// find_NAME<Op, T>(0) gives &Op::NAME<T>, or &Op::NAME, or Missing.
-// NOLINTBEGIN(bugprone-macro-parentheses)
-#define ONEOP_FINDER(NAME)                                   \
-  template <class Op, class T>                               \
-  auto find_##NAME(int) -> decltype(&Op::template NAME<T>) { \
-    return &Op::template NAME<T>;                            \
-  }                                                          \
-  template <class Op, class T>                               \
-  auto find_##NAME(long) -> decltype(&Op::NAME) {            \
-    return &Op::NAME;                                        \
-  }                                                          \
-  template <class Op, class T>                               \
-  Missing find_##NAME(...) {                                 \
-    return {};                                               \
-  }                                                          \
-  template <class Op, class T>                               \
-  constexpr bool has_##NAME = !std::is_same_v<decltype(find_##NAME<Op, T>(0)), Missing>;
-ONEOP_FINDER(check)
-ONEOP_FINDER(shapes)
-ONEOP_FINDER(workspace)
-ONEOP_FINDER(element)
-ONEOP_FINDER(at)
-ONEOP_FINDER(row)
-ONEOP_FINDER(run)
-ONEOP_FINDER(cpu)
-ONEOP_FINDER(cuda)
-#undef ONEOP_FINDER
-// NOLINTEND(bugprone-macro-parentheses)
-
-template <class Op, class T>
-using RowBody = typename RowKernel<Op, decltype(find_row<Op, T>(0))>::Body;
-template <class Op, class T>
-constexpr bool has_row_kernel = has_row<Op, T> && !std::is_void_v<RowBody<Op, T>>;
-
-template <class Op, class = void>
-constexpr int inner_rank = 0;
-template <class Op>
-inline constexpr int inner_rank<Op, std::void_t<decltype(Op::kInnerRank)>> = Op::kInnerRank;
-
-template <class Member>
-struct Arity {
-  static_assert(sizeof(Member) == 0,
-                "oneop: an operator keeps no state, so mark its member functions const");
-};
-template <class Op, class Result, class... Parameters>
-struct Arity<Result (Op::*)(Parameters...) const>
-    : std::integral_constant<size_t, sizeof...(Parameters)> {};
-template <class Op, class Result, class... Parameters>
-struct Arity<Result (Op::*)(Parameters...) const noexcept>
-    : std::integral_constant<size_t, sizeof...(Parameters)> {};
 
 template <class Parameter>
 Parameter convert(const Tensor& tensor) {
@@ -158,6 +105,7 @@ struct Adapter {
 
   static constexpr bool kShared = has_element<Op, Compute<Any>> || has_at<Op, Any> ||
                                   has_row_kernel<Op, Any> || has_run<Op, Any>;
+  static_assert(sizeof(CheckMembers<Op, Any>) > 0);
   static_assert(kShared || has_cpu<Op, Any> || has_cuda<Op, Any>,
                 "oneop: an operator needs a kernel: a public const member function named element, "
                 "at, row, run, cpu or cuda, with at most one template parameter");
@@ -241,18 +189,26 @@ struct Adapter {
     }
   }
 
+  template <class Member>
+  static void expect_kernel(const Definition& definition, const char* function) {
+    if constexpr (!std::is_same_v<Member, Missing>) {
+      expect<Member>(definition, function, 1);
+      definition.expect_read_only_inputs(function, writable_tensors(Member{}));
+    }
+  }
+
   static void define(Definition& definition) {
     Signature<Op> signature(definition);
     Op::declare(signature);
 
     expect<decltype(find_shapes<Op, Any>(0))>(definition, "shapes", 0);
     expect<decltype(find_workspace<Op, Any>(0))>(definition, "workspace", 1);
-    expect<decltype(find_at<Op, Any>(0))>(definition, "at", 1);
-    expect<decltype(find_run<Op, Any>(0))>(definition, "run", 1);
-    expect<decltype(find_cpu<Op, Any>(0))>(definition, "cpu", 1);
-    expect<decltype(find_cuda<Op, Any>(0))>(definition, "cuda", 1);
+    expect_kernel<decltype(find_at<Op, Any>(0))>(definition, "at");
+    expect_kernel<decltype(find_run<Op, Any>(0))>(definition, "run");
+    expect_kernel<decltype(find_cpu<Op, Any>(0))>(definition, "cpu");
+    expect_kernel<decltype(find_cuda<Op, Any>(0))>(definition, "cuda");
     if constexpr (has_row_kernel<Op, Any>) {
-      expect<decltype(find_row<Op, Any>(0))>(definition, "row", 1);
+      expect_kernel<decltype(find_row<Op, Any>(0))>(definition, "row");
     }
     if constexpr (has_element<Op, Compute<Any>>) {
       definition.elementwise = true;
@@ -260,9 +216,9 @@ struct Adapter {
           "element", Arity<decltype(find_element<Op, Compute<Any>>(0))>::value, false);
     }
 
-    if (kShared || has_cpu<Op, Any>) definition.devices |= 1U << ONEOP_CPU;
-    if (ONEOP_CUDA_KERNELS && (kShared || has_cuda<Op, Any>))
-      definition.devices |= 1U << ONEOP_CUDA;
+    if (kShared || has_cpu<Op, Any>) definition.source_devices |= 1U << ONEOP_CPU;
+    if (kShared || has_cuda<Op, Any>) definition.source_devices |= 1U << ONEOP_CUDA;
+    definition.devices = definition.source_devices & (ONEOP_CUDA_KERNELS ? ~0U : 1U << ONEOP_CPU);
 
     definition.check = check;
     if constexpr (has_shapes<Op, Any>) definition.infer = infer;

@@ -58,6 +58,7 @@ struct Definition {
   const char* doc = "";
   const char* backward_of = nullptr;
   uint32_t devices = 0;
+  uint32_t source_devices = 0;
   uint32_t nondeterministic = 0;
   std::vector<OneopPort> inputs;
   std::vector<OneopPort> outputs;
@@ -85,6 +86,9 @@ struct Definition {
   void type_last_output_by(const char* attribute);
   // Refuses a member function whose tensor parameters do not match the signature.
   void expect_parameters(const char* function, size_t found, bool with_outputs) const;
+  // Refuses a kernel that could write to an input. Bit n of `writable` is set if it can to tensor
+  // n.
+  void expect_read_only_inputs(const char* function, uint64_t writable) const;
 
   // Sets the members of the operator at `op` from checked values.
   void bind(void* op, const OneopValue* values) const;

@@ -14,7 +14,7 @@ struct Rect {
 };
 
 // A gradient with respect to the nine entries of a matrix, row by row.
-using Nine = double[9];
+using Matrix3 = double[9];
 
 struct Point {
   double x, y, w;  // w is the divisor that gave x and y
@@ -29,7 +29,7 @@ struct Homography {
   double scale;        // the power of two by which the caller's matrix was multiplied
   double determinant;  // of that product if it was inverted, otherwise 0
 
-  static ONEOP_FN Homography from(const Nine& given, bool invert) {
+  static ONEOP_FN Homography from(const Matrix3& given, bool invert) {
     Homography result{{}, true, 1, 0};
     double largest = 0;
     for (const double entry : given) {
@@ -41,7 +41,7 @@ struct Homography {
     int exponent = 0;
     ::frexp(largest, &exponent);
     result.scale = ::ldexp(1.0, clamp(-exponent, -1022, 1022));
-    Nine a;
+    Matrix3 a;
     for (int i = 0; i < 9; ++i) result.m[i] = a[i] = given[i] * result.scale;
     if (!invert) return result;
 
@@ -68,7 +68,7 @@ struct Homography {
   }
 
   // Adds to `sum` the gradient for m, given the gradient (du, dv) of the position read by (x, y).
-  ONEOP_FN void accumulate(double x, double y, double du, double dv, Nine& sum) const {
+  ONEOP_FN void accumulate(double x, double y, double du, double dv, Matrix3& sum) const {
     const Point p = apply(x, y);
     if (du == 0 && dv == 0) return;  // a position may be too large for the products below
     const double r = 1 / p.w;
@@ -82,7 +82,7 @@ struct Homography {
   }
 
   // Entry i of the gradient for the caller's matrix, from the gradient for m.
-  ONEOP_FN double given_gradient(const Nine& gradient, int i) const {
+  ONEOP_FN double given_gradient(const Matrix3& gradient, int i) const {
     if (!valid) return 0;
     if (determinant == 0) return gradient[i] * scale;
     double sum = 0;
@@ -178,7 +178,7 @@ struct Frame {
   // Adds to `sum` the gradient for the homography. With (du, dv) the gradient of a pixel's position
   // (u, v) and r the reciprocal of its divisor, `moments` is the sum over the pixels of the column
   // (du, dv, du u + dv v) r times the row (dx, dy, 1).
-  ONEOP_FN void accumulate(const Nine& moments, Nine& sum) const {
+  ONEOP_FN void accumulate(const Matrix3& moments, Matrix3& sum) const {
     double rows[3][3];
     ONEOP_UNROLL
     for (int j = 0; j < 3; ++j) {

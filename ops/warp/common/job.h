@@ -75,7 +75,7 @@ struct Job {
   }
 
   ONEOP_FN Homography matrix(int64_t number) const {
-    Nine given = {0, 0, 0, 0, 0, 0, 0, 0, 1};
+    Matrix3 given = {0, 0, 0, 0, 0, 0, 0, 0, 1};
     ONEOP_UNROLL
     for (int i = 0; i < 9; ++i) {
       const int64_t offset = matrices.offset(number, i);

@@ -241,7 +241,7 @@ struct Pixel {
     }
   }
 
-  ONEOP_FN void add_matrix_gradient(const Homography& h, Nine& sum) const {
+  ONEOP_FN void add_matrix_gradient(const Homography& h, Matrix3& sum) const {
     if (!site.live) return;
     const Sampler<K, C> sampler(job, site);
     C sx[K];

@@ -12,7 +12,7 @@ namespace oneop::ops::warp::ONEOP_SIMD {
 #if ONEOP_SIMD_LEVEL == 2
 
 // Blocks wait on their loads, so wider vectors would give them nothing.
-bool add_matrix_gradient(const Tile& tile, Nine& sum) {
+bool add_matrix_gradient(const Tile& tile, Matrix3& sum) {
   return avx2::add_matrix_gradient(tile, sum);
 }
 
@@ -22,11 +22,11 @@ bool add_source_gradient(const Tile& tile, const Strip& strip) {
 
 #else
 
-bool add_matrix_gradient(const Tile& tile, Nine& sum) {
+bool add_matrix_gradient(const Tile& tile, Matrix3& sum) {
   return tile.frame.valid && dispatch<Vectorizable>(tile.job, [&](auto zero, auto taps) HWY_ATTR {
            constexpr int kTaps = decltype(taps)::value;
            if constexpr (kTaps > 1) {
-             for_each_form<decltype(zero)>(
+             for_each_format<decltype(zero)>(
                  tile, [&](auto form, int64_t begin, int64_t end) HWY_ATTR {
                    matrix_gradient<decltype(form), kTaps>(tile, begin, end, sum);
                  });

@@ -2,10 +2,10 @@
 #if ONEOP_SIMD_LEVEL == 2
 #include "simd/window.h"
 #else
-#include "simd/apart.h"
 #include "simd/by_channel.h"
 #include "simd/by_pixel.h"
-#include "simd/together.h"
+#include "simd/per_lane_loads.h"
+#include "simd/shuffled_loads.h"
 #endif
 
 HWY_BEFORE_NAMESPACE();
@@ -39,13 +39,14 @@ void choose(const Tile& tile) {
     if (job.source.x_stride == 1 && lies_together(tile, kLanes)) {
       const int64_t channels = job.source.channels;
       const int64_t threes = channels / 3 * 3;
-      if (threes > 0) ByChannel<Form<T, 1, 3>, K, Together>(tile).run(0, threes);
-      if (threes < channels) ByChannel<Form<T, 1>, K, Together>(tile).run(threes, channels);
+      if (threes > 0) ByChannel<PixelFormat<T, 1, 3>, K, ShuffledLoads>(tile).run(0, threes);
+      if (threes < channels)
+        ByChannel<PixelFormat<T, 1>, K, ShuffledLoads>(tile).run(threes, channels);
       return;
     }
   }
-  for_each_form<T>(tile, [&](auto form, int64_t begin, int64_t end) HWY_ATTR {
-    ByChannel<decltype(form), K, Apart>(tile).run(begin, end);
+  for_each_format<T>(tile, [&](auto form, int64_t begin, int64_t end) HWY_ATTR {
+    ByChannel<decltype(form), K, PerLaneLoads>(tile).run(begin, end);
   });
 }
 

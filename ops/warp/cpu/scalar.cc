@@ -25,7 +25,7 @@ void forward(const Tile& tile) {
   for_each_pixel(tile, [](const auto& pixel) { pixel.forward(); });
 }
 
-void add_matrix_gradient(const Tile& tile, Nine& sum) {
+void add_matrix_gradient(const Tile& tile, Matrix3& sum) {
   for_each_pixel(tile, [&](const auto& pixel) { pixel.add_matrix_gradient(tile.homography, sum); });
 }
 

@@ -34,18 +34,18 @@ void for_each_band(const Context& context, const Job& job, const Fn& fn) {
 
 int64_t partial_bytes(const Job& job) {
   return job.target.elements() == 0 ? 0
-                                    : job.target.count * band_count(job) * int64_t{sizeof(Nine)};
+                                    : job.target.count * band_count(job) * int64_t{sizeof(Matrix3)};
 }
 
 bool needs_float_sums(const Job& job) { return size_of(job.source.dtype) < 4; }
 
 void matrix_gradient(const Context& context, const Job& job, const Channels& channels,
-                     const Matrices& result, Nine* partials) {
+                     const Matrices& result, Matrix3* partials) {
   const bool moves = job.interpolation != Interpolation::nearest && job.target.elements() > 0;
   const int64_t bands = moves ? band_count(job) : 0;
   if (moves) {
     for_each_band(context, job, [&](const Homography& homography, int64_t item, int64_t band) {
-      Nine sum = {};
+      Matrix3 sum = {};
       if (homography.valid) {
         for_each_tile(job, channels, homography, item, band,
                       [&](const Tile& tile) { ONEOP_WARP_TILE(add_matrix_gradient, tile, sum); });
@@ -55,7 +55,7 @@ void matrix_gradient(const Context& context, const Job& job, const Channels& cha
   }
   const int64_t share = result.count == 1 ? job.target.count * bands : bands;
   for (int64_t matrix = 0; matrix < result.count; ++matrix) {
-    Nine sum = {};
+    Matrix3 sum = {};
     for (int64_t part = matrix * share; part < (matrix + 1) * share; ++part) {
       for (int i = 0; i < 9; ++i) sum[i] += partials[part][i];
     }
@@ -154,7 +154,7 @@ void backward(const Context& context, const Job& job, const Channels& channels,
               const Gradients& gradients) {
   char* scratch = context.workspace<char>();
   if (gradients.matrices.data != nullptr) {
-    matrix_gradient(context, job, channels, gradients.matrices, context.workspace<Nine>());
+    matrix_gradient(context, job, channels, gradients.matrices, context.workspace<Matrix3>());
     scratch += partial_bytes(job);
   }
   if (gradients.source.data != nullptr) {

@@ -3,13 +3,13 @@
 
 #include <oneop/cpu.h>
 
-#include "sampler.h"
+#include "../common/sampler.h"
 
 namespace oneop::ops::warp {
 
 constexpr int kTileWidth = 256;  // at most
 constexpr int kBandHeight = 32;  // the output rows of one task, and so of a tile at most
-constexpr int kLine = 64;        // the bytes of a cache line
+constexpr int kCacheLine = 64;   // the bytes of a cache line
 
 struct Tile {
   const Job& job;
@@ -38,7 +38,7 @@ inline bool streams(const Job& job, const Rect& rect) {
                         (planar ? target.channel_stride : 0) | rect.x0 * target.x_stride |
                         rect.x1 * target.x_stride;
   return (planar || target.interleaved()) &&
-         (reinterpret_cast<uintptr_t>(target.data) | steps * sizeof(float)) % kLine == 0;
+         (reinterpret_cast<uintptr_t>(target.data) | steps * sizeof(float)) % kCacheLine == 0;
 }
 
 // Whether the linear taps of any `lanes` neighbours in a row fit in 16 columns by 3 rows.
@@ -52,13 +52,13 @@ inline bool lies_together(const Tile& tile, int lanes) {
 
 // The vectorised kernels. Each returns false, having done nothing, for a tile that it cannot take.
 ONEOP_DECLARE_SIMD(bool forward(const Tile& tile))
-ONEOP_DECLARE_SIMD(bool add_matrix_gradient(const Tile& tile, Nine& sum))
+ONEOP_DECLARE_SIMD(bool add_matrix_gradient(const Tile& tile, Matrix3& sum))
 ONEOP_DECLARE_SIMD(bool add_source_gradient(const Tile& tile, const Strip& strip))
 
 // The same, a pixel at a time with positions in double precision. These take any tile.
 namespace scalar {
 void forward(const Tile& tile);
-void add_matrix_gradient(const Tile& tile, Nine& sum);
+void add_matrix_gradient(const Tile& tile, Matrix3& sum);
 void add_source_gradient(const Tile& tile, const Strip& strip);
 }  // namespace scalar
 

@@ -10,7 +10,7 @@ struct Parts {
   int64_t partials, fixed, floats;
 
   Parts(const Context& context, const Job& job, bool source_wanted, bool matrices_wanted)
-      : partials(matrices_wanted ? Tiling(job, job.source).count * int64_t{sizeof(Nine)} : 0),
+      : partials(matrices_wanted ? Tiling(job, job.source).count * int64_t{sizeof(Matrix3)} : 0),
         fixed(source_wanted && context.deterministic() ? (job.source.elements() + 1) * 8 : 0),
         floats(source_wanted && size_of(job.source.dtype) < 4 ? job.source.elements() * 4 : 0) {}
 };
@@ -27,7 +27,7 @@ void backward(const Context& context, const Job& job, const Channels& channels,
               const Gradients& gradients) {
   const bool matrices_wanted = gradients.matrices.data != nullptr;
   if (matrices_wanted) {
-    matrix_gradient(context, job, channels, gradients.matrices, context.workspace<Nine>());
+    matrix_gradient(context, job, channels, gradients.matrices, context.workspace<Matrix3>());
   }
   if (gradients.source.data == nullptr) return;
   const Parts parts(context, job, true, matrices_wanted);

@@ -13,14 +13,14 @@ struct MatrixPartials {
   struct Shared {
     Tiling::Tiles tiles;
     float moments[kMostTiles][cuda::kWarps][9];
-    Nine gradients[kMostTiles][cuda::kWarps];
+    Matrix3 gradients[kMostTiles][cuda::kWarps];
   };
   static constexpr int kResidentBlocks = K == 4 || std::is_same_v<T, double> ? 1 : 2;
 
   Job job;
   Tiling tiling;
   ChannelGroup channels;
-  Nine* partials;
+  Matrix3* partials;
 
   ONEOP_FN void operator()(const Block& block, Shared& shared) const {
     const int count = tiling.prepare(block, job, shared.tiles);
@@ -91,15 +91,15 @@ struct MatrixPartials {
 
   // A row at a time, so that nine doubles need not stay in registers while it samples. Unlike
   // for_each_pixel, this keeps the lanes that have no pixel, since they take part in the shuffles.
-  ONEOP_FN void exact(const Tile& tile, Nine& sums) const {
+  ONEOP_FN void exact(const Tile& tile, Matrix3& sums) const {
     if (cuda::lane_index() == 0) memset(sums, 0, sizeof sums);
     for (int row = cuda::warp_index(); row < tile.height; row += cuda::kWarps) {
       add_exact_row(tile, row, sums);
     }
   }
 
-  ONEOP_OUT_OF_LINE void add_exact_row(const Tile& tile, int row, Nine& sums) const {
-    Nine gradient = {};
+  ONEOP_OUT_OF_LINE void add_exact_row(const Tile& tile, int row, Matrix3& sums) const {
+    Matrix3 gradient = {};
     if (cuda::lane_index() < tile.width) {
       exact_pixel<T, K>(job, channels, tile, cuda::lane_index(), row)
           .add_matrix_gradient(tile.homography, gradient);
@@ -111,16 +111,16 @@ struct MatrixPartials {
     }
   }
 
-  ONEOP_OUT_OF_LINE void add_warps(const Shared& shared, int number, Nine& partial) const {
+  ONEOP_OUT_OF_LINE void add_warps(const Shared& shared, int number, Matrix3& partial) const {
     const Tile& tile = shared.tiles[number];
-    Nine sum = {};
+    Matrix3 sum = {};
     for (int warp = 0; warp < cuda::kWarps; ++warp) {
       ONEOP_UNROLL
       for (int i = 0; i < 9; ++i) {
         sum[i] += tile.framed ? shared.moments[number][warp][i] : shared.gradients[number][warp][i];
       }
     }
-    Nine total = {};
+    Matrix3 total = {};
     if (tile.framed) tile.frame.accumulate(sum, total);
     ONEOP_UNROLL
     for (int i = 0; i < 9; ++i) {
@@ -134,17 +134,17 @@ struct MatrixTotals {
   struct Shared {
     double sums[9][kThreads];
     Homography homography;
-    Nine total;
+    Matrix3 total;
   };
 
   Job job;
   Matrices result;
-  const Nine* partials;
+  const Matrix3* partials;
   int64_t share;
 
   ONEOP_FN void operator()(const Block& block, Shared& shared) const {
     block.step([&](int thread) {
-      Nine sum = {};
+      Matrix3 sum = {};
       for (int64_t part = thread; part < share; part += kThreads) {
         ONEOP_UNROLL
         for (int i = 0; i < 9; ++i) sum[i] += partials[block.index * share + part][i];
@@ -167,7 +167,7 @@ struct MatrixTotals {
 
 // `partials` has room for every tile.
 inline void matrix_gradient(const Context& context, const Job& job, const Channels& channels,
-                            const Matrices& result, Nine* partials) {
+                            const Matrices& result, Matrix3* partials) {
   const Tiling tiling(job, job.source);
   int64_t share = 0;
   dispatch(job, [&](auto zero, auto taps) {

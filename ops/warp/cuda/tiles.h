@@ -7,7 +7,7 @@
 
 #include <oneop/cuda.h>
 
-#include "../sampler.h"
+#include "../common/sampler.h"
 
 namespace oneop::ops::warp::gpu {
 

@@ -1,4 +1,4 @@
-"""Boils a compiler's output down to what the author should fix."""
+"""Boils a compiler's output down to what the author should fix, and what was linked."""
 
 import re
 
@@ -23,6 +23,10 @@ _HINTS = {
 
 def summarize(output: str) -> str:
     """The first error, since the rest mostly follow from it."""
+    if refusal := re.search(r"^CMake Error.*\n +oneop: ((?:.+\n)+)", output, re.MULTILINE):
+        return " ".join(refusal[1].split())
+    # Ninja repeats the command that failed, whose flags may hold the word "error".
+    output = re.sub(r"^FAILED: .*\n.*\n", "", output, flags=re.MULTILINE)
     own = re.search(r'static assertion failed.*?oneop: (.*?)"?$', output, re.MULTILINE)
     if own is not None:
         places = re.findall(r"^project/[^:(\n]+[:(]\d+\)?", output, re.MULTILINE)
@@ -30,10 +34,22 @@ def summarize(output: str) -> str:
         return f"{places[0]}: {own[1]}" if places else own[1]
     lines = output.splitlines()
     first = next(
-        (i for i, it in enumerate(lines) if re.search(r"error\b|undefined reference", it)), None
+        (i for i, it in enumerate(lines) if re.search(r"(?i)error\b|undefined reference|cannot find", it)), None
     )
     if first is None:
         return "\n".join(lines[-5:])
     quoted = [it for it in lines[first + 1 : first + 3] if re.match(r"\s*\d*\s\|", it)]
     hints = [hint for pattern, hint in _HINTS.items() if re.search(pattern, lines[first])]
     return "\n".join([lines[first][:400], *quoted, *hints[:1]])
+
+
+def warnings(output: str) -> str:
+    """Those in the author's own files, once each, with the lines that they quote."""
+    pattern = r"^project/[^\n]*?\bwarning\b.*(?:\n *\d* \|.*)*"
+    return "\n".join(dict.fromkeys(re.findall(pattern, output, re.MULTILINE)))
+
+
+def linked_files(output: str) -> list[str]:
+    """The libraries and objects that the linker's --trace names, as GNU's and LLVM's spell them."""
+    pattern = r"^(?:-l\S+ )?\(?([^\n:()\[]+\.(?:a|o|so[.\d]*))(?:$|[()])"
+    return list(dict.fromkeys(re.findall(pattern, output, re.MULTILINE)))

@@ -4,7 +4,7 @@ import keyword
 import sys
 from pathlib import Path
 
-from oneop._author.project import check_name
+from oneop._core.project import check_name
 from oneop._errors import OneopError
 
 _TEMPLATE = Path(__file__).with_name("template")

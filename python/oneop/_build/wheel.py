@@ -1,72 +1,116 @@
-"""Packs a built library as a Python package of typed functions."""
+"""Packs a library as a Python package of typed functions. scikit-build-core writes the files."""
 
-import base64
-import hashlib
-import re
-import sysconfig
-import zipfile
+import contextlib
+import importlib.metadata
+import os
+import shutil
+import sys
+import tempfile
+from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
-from oneop import _signatures
-from oneop._author.project import Project
-from oneop._library import LibraryFile
+import tomli_w
+from packaging.requirements import Requirement
+from scikit_build_core import build as backend
+
+from oneop._build import cache
+from oneop._core import signatures
+from oneop._core.files import LibraryFile
+from oneop._core.project import Project
+from oneop._errors import BuildError
 
 # It outlives the oneop that wrote it, so it uses only the public interface.
 _MODULE = '''"""The operators of {file}, as typed PyTorch functions."""
 
-from pathlib import Path
+import os
+import sys
 
 import oneop
 
-
-def library_path():
-    """The library's file, for ONNX Runtime, TensorRT or libtorch to load."""
-    return str(Path(__file__).with_name("{file}"))
-
-
-_library = oneop.load(library_path())
+_library = oneop.load({location})
 __all__ = dir(_library)
 
 
+def library_path():
+    """The library's file, for any runtime to load."""
+    return os.fspath(_library)
+
+
 def __getattr__(name):
-    function = globals()[name] = getattr(_library, name)  # this imports PyTorch
+    function = getattr(_library, name)  # this imports PyTorch
     function.__module__ = __name__
+    setattr(sys.modules[__name__], name, function)
     return function
 '''
+_INSTALLED = 'os.path.join(os.path.dirname(__file__), "{file}")'
 
 
-def pack(project: Project, library: Path, folder: Path) -> Path:
-    """Writes the wheel into `folder`."""
-    metadata = project.metadata
-    distribution = re.sub(r"[^A-Za-z0-9]+", "_", metadata.get("name", project.name)).lower()
-    version = re.sub(r"[^A-Za-z0-9.+!]+", "_", metadata.get("version", "0"))
-    tag = "py3-none-" + re.sub(r"[-.]", "_", sysconfig.get_platform())
-    fields = [("Metadata-Version", "2.1"), ("Name", distribution), ("Version", version)]
-    fields += [("Summary", metadata["description"])] if "description" in metadata else []
-    fields += [("Requires-Dist", it) for it in metadata.get("dependencies", ["oneop"])]
+def _metadata(project: Project) -> dict[str, Any]:
+    metadata = {"name": project.name, "version": "0", **project.metadata}
+    if metadata.get("dynamic"):
+        raise BuildError(f"{project.folder / 'pyproject.toml'}: [project] cannot have dynamic fields")
+    # A later oneop loads what an earlier one built, and not the other way round.
+    needed = f"oneop>={importlib.metadata.version('oneop')}"
+    others = [r for r in metadata.get("dependencies", []) if str(Requirement(r)) not in ("oneop", needed)]
+    return metadata | {"dependencies": [needed, *others]}
 
-    stub = _signatures.stub(LibraryFile(library).forward_operators)
-    info = f"{distribution}-{version}.dist-info"
-    texts = {
-        f"{project.name}/__init__.py": _MODULE.format(file=project.file_name),
-        f"{project.name}/__init__.pyi": f"{stub}\ndef library_path() -> str: ...\n",
-        f"{project.name}/py.typed": "",
-        f"{info}/METADATA": "".join(f"{key}: {' '.join(it.split())}\n" for key, it in fields),
-        f"{info}/WHEEL": (
-            f"Wheel-Version: 1.0\nGenerator: oneop\nRoot-Is-Purelib: false\nTag: {tag}\n"
-        ),
-    }
-    files = {f"{project.name}/{project.file_name}": library.read_bytes()}
-    files |= {name: text.encode() for name, text in texts.items()}
-    record = ""
-    for name, content in files.items():
-        digest = base64.urlsafe_b64encode(hashlib.sha256(content).digest()).rstrip(b"=").decode()
-        record += f"{name},sha256={digest},{len(content)}\n"
-    files[f"{info}/RECORD"] = f"{record}{info}/RECORD,,\n".encode()
 
+@contextlib.contextmanager
+def _staged(project: Project, settings: dict[str, Any]) -> Iterator[Path]:
+    """Works in a copy of the folder, whose pyproject.toml is scikit-build-core's to read."""
+    document = {"project": _metadata(project), "tool": {"scikit-build": settings}}
+    before = Path.cwd()
+    with tempfile.TemporaryDirectory(prefix="oneop-") as scratch:
+        stage = Path(scratch)
+        for path in project.folder.iterdir():
+            if path.name not in ("pyproject.toml", ".gitignore", "CMakeLists.txt"):
+                (stage / path.name).symlink_to(path)
+        (stage / "pyproject.toml").write_text(tomli_w.dumps(document), "utf-8")
+        os.chdir(stage)
+        try:
+            # Its progress is not the command's result.
+            with contextlib.redirect_stdout(sys.stderr):
+                yield stage
+        except (SystemExit, ValueError, OSError) as problem:
+            raise BuildError(f"{project.folder / 'pyproject.toml'}: {problem}") from None
+        finally:
+            os.chdir(before)
+
+
+def pack(project: Project, library: Path, folder: Path, editable: bool = False) -> Path:
+    """Writes the wheel into `folder`. An editable one loads the source folder, and so rebuilds."""
+    folder, modules = folder.resolve(), project.folder / "python"
+    location = ascii(str(project.folder)) if editable else _INSTALLED.format(file=project.file_name)
+    source = _MODULE.format(file=project.file_name, location=location)
+    stub = signatures.stub(LibraryFile(library).forward_operators)
+    wheel = {"cmake": False, "platlib": True, "py-api": "py3", "packages": [f".package/{project.name}"]}
+    with _staged(project, {"wheel": wheel}) as stage:
+        package = stage / ".package" / project.name
+        if (modules / "__init__.py").exists():
+            raise BuildError(f"{modules}: oneop writes the package's __init__.py. Rename yours")
+        if editable:
+            source += f"\n\n__path__.append({ascii(str(modules))})\n"
+        elif modules.is_dir():
+            shutil.copytree(modules, package, ignore=shutil.ignore_patterns("__pycache__"))
+        package.mkdir(parents=True, exist_ok=True)
+        if not editable:
+            cache.place(library, package / project.file_name)
+        (package / "__init__.py").write_text(source, "utf-8")
+        (package / "__init__.pyi").write_text(f"{stub}\ndef library_path() -> str: ...\n", "utf-8")
+        (package / "py.typed").touch()
+        folder.mkdir(parents=True, exist_ok=True)
+        return folder / backend.build_wheel(str(folder))
+
+
+def pack_source(project: Project, folder: Path) -> Path:
+    """Writes a source distribution into `folder`."""
+    folder, before = folder.resolve(), Path.cwd()
     folder.mkdir(parents=True, exist_ok=True)
-    path = folder / f"{distribution}-{version}-{tag}.whl"
-    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
-        for name, content in files.items():
-            archive.writestr(name, content)
-    return path
+    os.chdir(project.folder)
+    try:
+        with contextlib.redirect_stdout(sys.stderr):
+            settings: dict[str, Any] = {"sdist.exclude": ["/build", "/dist", ".*"]}
+            return folder / backend.build_sdist(str(folder), settings)
+    finally:
+        os.chdir(before)

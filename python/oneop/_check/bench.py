@@ -5,12 +5,12 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from oneop._author import cases
+from oneop._check import cases
 from oneop._errors import OneopError
+from oneop._hosts.torch.binding import Binding, as_tuple, binding_of
+from oneop._hosts.torch.compare import MismatchError, compare
+from oneop._hosts.torch.timing import duration, side_by_side
 from oneop._library import Library
-from oneop._torch.binding import Binding, as_tuple, binding_of
-from oneop._torch.compare import MismatchError, compare
-from oneop._torch.timing import duration, side_by_side
 
 
 def _case(binding: Binding) -> cases.Case:

@@ -9,11 +9,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from oneop._abi import Flag, Kind
+from oneop._core.abi import Flag, Kind
+from oneop._core.table import Attribute, Described, Operator
 from oneop._errors import OneopError
-from oneop._table import Attribute, Described, Operator
-from oneop._torch.binding import Binding
-from oneop._torch.fake import dtype_name
+from oneop._hosts.torch.binding import Binding
+from oneop._hosts.torch.fake import dtype_name
 
 Shape = tuple[int, ...]
 

@@ -5,9 +5,10 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from oneop._author import guarded, simulated
-from oneop._author.cases import Case
-from oneop._author.columns import Checks, SkippedError
+from oneop._check import guarded, simulated
+from oneop._check.cases import Case
+from oneop._check.torch_checks import Checks
+from oneop._hosts.common.subject import SkippedError
 
 _SMALL = 1000  # elements. The simulator has a real thread for each of a GPU's, and is slow
 

@@ -1,26 +1,26 @@
 """Runs a kernel straight from the table, in memory that shows exactly what it wrote."""
 
-import ctypes
 import math
+from typing import Any
 
 import torch
 from torch import Tensor
 
-from oneop import _abi
-from oneop._author.cases import Case
-from oneop._torch import fake
-from oneop._torch.compare import MismatchError
+from oneop._check.cases import Case
+from oneop._core import abi
+from oneop._hosts.torch import fake
+from oneop._hosts.torch.compare import MismatchError
 
 _MARGIN = 1 << 16  # bytes on either side
 # Two fillings that differ in every byte, and are neither zero nor NaN in any dtype.
 _FILLINGS = (0x5A, 0xA5)
 
 
-def raw(tensor: Tensor | None) -> _abi.Tensor:
+def raw(tensor: Tensor | None) -> abi.Tensor:
     if tensor is None:
-        return _abi.Tensor(rank=_abi.ABSENT)
-    dtype = _abi.DTYPE_NUMBERS[fake.dtype_name(tensor.dtype)]
-    return _abi.Tensor(tensor.data_ptr(), dtype, tensor.dim(), tuple(tensor.shape), tensor.stride())
+        return abi.Tensor(rank=abi.ABSENT)
+    dtype = abi.DTYPE_NUMBERS[fake.dtype_name(tensor.dtype)]
+    return abi.Tensor(tensor.data_ptr(), dtype, tensor.dim(), tuple(tensor.shape), tensor.stride())
 
 
 def storage_bytes(tensor: Tensor) -> Tensor:
@@ -30,7 +30,7 @@ def storage_bytes(tensor: Tensor) -> Tensor:
 
 def as_the_kernel_gets(case: Case) -> list[Tensor | None]:
     return [
-        it.contiguous() if it is not None and _abi.Flag.CONTIGUOUS in port.flags else it
+        it.contiguous() if it is not None and abi.Flag.CONTIGUOUS in port.flags else it
         for port, it in zip(case.operator.inputs, case.inputs, strict=True)
     ]
 
@@ -51,11 +51,11 @@ class _Fenced:
                 raise MismatchError(f"the kernel writes {side} of {self.name}")
 
 
-def _context(device: torch.device, deterministic: bool) -> _abi.Context:
+def _context(device: torch.device, deterministic: bool) -> abi.Context:
     if device.type == "cpu":
-        return _abi.Context(device_index=-1)
+        return abi.Context(device_index=-1)
     stream = torch.cuda.current_stream(device).cuda_stream
-    return _abi.Context(_abi.DEVICES.index("cuda"), device.index, deterministic, stream)
+    return abi.Context(abi.DEVICES.index("cuda"), device.index, deterministic, stream)
 
 
 def _run(case: Case, filling: int, deterministic: bool) -> list[Tensor]:
@@ -75,15 +75,15 @@ def _run(case: Case, filling: int, deterministic: bool) -> list[Tensor]:
         fences.append(_Fenced(port.name, like.nbytes, filling, device))
         outputs.append(raw(like))
         outputs[-1].data = fences[-1].address
-    tensors = (
-        (_abi.Tensor * len(inputs))(*map(raw, inputs)),
-        (_abi.Tensor * len(outputs))(*outputs),
-    )
-    context, size = _context(device, deterministic), ctypes.c_int64()
-    operator.call("workspace", case.attributes, *tensors, context, size)
-    workspace = _Fenced("the workspace", size.value, filling, device)
+    tensors: dict[str, Any] = {
+        "inputs": (abi.Tensor * len(inputs))(*map(raw, inputs)),
+        "outputs": (abi.Tensor * len(outputs))(*outputs),
+    }
+    context = _context(device, deterministic)
+    size = operator.call("workspace", case.attributes, context=context, **tensors).workspace_bytes
+    workspace = _Fenced("the workspace", size, filling, device)
     context.workspace = workspace.address
-    operator.call("run", case.attributes, *tensors, context)
+    operator.call("run", case.attributes, context=context, **tensors)
     for fence in (*fences, workspace):
         fence.inspect()
     for name, now in memory.items():

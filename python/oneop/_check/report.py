@@ -2,7 +2,7 @@
 
 import dataclasses
 import json
-import os
+import re
 import signal
 import subprocess
 import sys
@@ -17,19 +17,19 @@ from rich.progress import Progress
 from rich.table import Table
 from rich.text import Text
 
-from oneop._author import build
-from oneop._author.project import Project
-from oneop._author.toolchain import Toolchain
+from oneop import _hosts
+from oneop._build import build
+from oneop._build.toolchain import Toolchain
+from oneop._core import registry
+from oneop._core.project import Project
 from oneop._errors import BuildError
-from oneop._library import LibraryFile
 
 COLUMNS = {
     "eager": "eager",
     "gradient": "gradient",
     "compile": "compile",
     "torchscript": "TorchScript",
-    "onnxruntime": "ONNX Runtime",
-    "portable": "portable",
+    **{key: title for host in _hosts.every() for key, title in host.checks.items()},
     "cuda": "CUDA",
     "simulated": "CUDA (simulated)",
 }
@@ -46,25 +46,12 @@ class Cell:
     call: str | None = None  # the smallest that failed
 
 
-def _attempt(
-    file: LibraryFile, simulation: Path | str, pending: list[tuple[str, str]], quick: bool
-) -> Iterator[Cell]:
+def _attempt(command: list[str], pending: list[tuple[str, str]]) -> Iterator[Cell]:
     """Works through the cells in one process, until one fails and may have damaged it."""
-    command = [
-        sys.executable,
-        "-m",
-        "oneop._author.worker",
-        str(file.path),
-        str(simulation),
-        "quick" if quick else "full",
-    ]
-    command += [":".join(cell) for cell in pending]
-    environment = os.environ | ({"ONEOP_LIBRARY": str(file.path)} if file.name == "oneop" else {})
+    command = [*command, *(":".join(cell) for cell in pending)]
     with (
         tempfile.TemporaryFile("w+", errors="replace") as log,
-        subprocess.Popen(
-            command, stdout=subprocess.PIPE, stderr=log, text=True, env=environment
-        ) as worker,
+        subprocess.Popen(command, stdout=subprocess.PIPE, stderr=log, text=True) as worker,
     ):
         assert worker.stdout is not None
         try:
@@ -90,7 +77,16 @@ def _death(code: int, log: IO[str]) -> dict[str, Any]:
     if code == -signal.SIGALRM:
         return {"status": "failed", "reason": f"no answer in {_PATIENCE} s"}
     log.seek(0)
-    last = "".join(log.read().strip().splitlines()[-1:])
+    text = log.read()
+    if found := re.search(
+        r"AddressSanitizer: ([\w-]+) (?:.*\n(READ|WRITE))?|runtime error: (.+)", text
+    ):
+        place = re.search(r"project/(\S+?:\d+)", text)
+        what = found[3] or " ".join(
+            filter(None, [found[1], found[2] and f"on a {found[2].lower()}"])
+        )
+        return {"status": "failed", "reason": what + (f" at {place[1]}" if place else "")}
+    last = "".join(text.strip().splitlines()[-1:])
     reason = f"crashed with {signal.Signals(-code).name}" if code < 0 else f"exited: {last}"
     return {"status": "failed", "reason": reason}
 
@@ -100,29 +96,38 @@ def _build_for_simulation(project: Project | None) -> Path | str:
     if project is None:
         return "the simulator needs the source folder"
     try:
-        return build.build_with(project, Toolchain.for_simulation())
+        return build.build(project, Toolchain.find(cuda=False, variant="simulate"))
     except BuildError as problem:
         return f"cannot be simulated, as raw CUDA cannot: {str(problem).splitlines()[0]}"
 
 
-def run(file: LibraryFile, quick: bool, cuda: bool, project: Project | None) -> list[Cell]:
-    """`project` is the library's source, if that is at hand."""
-    columns = [column for column in COLUMNS if cuda or column != "simulated"]
-    order = [(it.name, column) for it in file.forward_operators for column in columns]
+def run(
+    path: Path, sanitizer: Toolchain | None, quick: bool, simulate: bool, project: Project | None
+) -> tuple[str, list[Cell]]:
+    """Returns the library's name too. `project` is its source, if that is at hand."""
+    python = sanitizer.python() if sanitizer else [sys.executable]
+    name, operators = build.describe(path, python)
+    columns = [column for column in COLUMNS if simulate or column != "simulated"]
+    if sanitizer is not None:  # the other columns only run the same kernels again
+        columns = columns[:2]
+    order = [(operator, column) for operator in operators for column in columns]
     done: dict[tuple[str, str], Cell] = {}
 
-    def skip(name: str, column: str, reason: str) -> None:
-        done[name, column] = Cell(name, column, "skipped", reason=reason)
+    def skip(operator: str, column: str, reason: str) -> None:
+        done[operator, column] = Cell(operator, column, "skipped", reason=reason)
 
     console = Console(stderr=True)
     with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:
         task = progress.add_task("starting", total=len(order))
-        simulation = _build_for_simulation(project) if cuda else ""
-        for name, column in order:
+        simulation = _build_for_simulation(project) if "simulated" in columns else ""
+        for operator, column in order:
             if column == "simulated" and isinstance(simulation, str):
-                skip(name, column, simulation)
+                skip(operator, column, simulation)
+        mode = "quick" if quick else "full"
+        command = [*python, "-m", "oneop._check.worker", str(path), str(simulation), mode]
+        command = ["env", *[f"ONEOP_LIBRARY={path}"] * (name == registry.BUILT_IN), *command]
         while pending := [it for it in order if it not in done]:
-            for cell in _attempt(file, simulation, pending, quick):
+            for cell in _attempt(command, pending):
                 done[cell.operator, cell.runtime] = cell
                 if cell.runtime == "eager" and cell.status == "failed":
                     for column in columns[1:]:
@@ -131,13 +136,13 @@ def run(file: LibraryFile, quick: bool, cuda: bool, project: Project | None) -> 
                 progress.update(task, completed=len(done), description=words)
                 if not console.is_terminal:
                     print(f"[{len(done)}/{len(order)}] {words}", file=sys.stderr)
-    return [done[it] for it in order]
+    return name, [done[cell] for cell in order]
 
 
-def as_json(file: LibraryFile, cells: list[Cell]) -> str:
+def as_json(name: str, cells: list[Cell]) -> str:
     passed = all(it.status != "failed" for it in cells)
     return json.dumps(
-        {"library": file.name, "passed": passed, "cells": list(map(dataclasses.asdict, cells))},
+        {"library": name, "passed": passed, "cells": list(map(dataclasses.asdict, cells))},
         indent=2,
     )
 

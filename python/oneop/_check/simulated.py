@@ -11,12 +11,12 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from oneop._author import guarded
-from oneop._author.cases import Case
-from oneop._author.simulator import Call, Operand
-from oneop._author.toolchain import Toolchain
-from oneop._torch import fake
-from oneop._torch.compare import MismatchError
+from oneop._build.toolchain import Toolchain
+from oneop._check import guarded
+from oneop._check.cases import Case
+from oneop._check.simulator import Call, Operand
+from oneop._hosts.torch import fake
+from oneop._hosts.torch.compare import MismatchError
 
 # Runs a case, in deterministic mode or not. It gives None if there is no CUDA kernel.
 Simulate = Callable[[Case, bool], list[Tensor] | None]
@@ -32,7 +32,7 @@ def _operand(tensor: Tensor | None, is_input: bool) -> Operand:
 
 
 def _explain(log: str) -> str:
-    """Why the process died. A race is told by each access's innermost line in the author's files."""
+    """Why the process died. Each access of a race is told by its line in the author's files."""
     if own := re.search(r"^oneop: (.+)", log, re.MULTILINE):
         return own[1]
     if "ThreadSanitizer: data race" not in log:
@@ -47,8 +47,8 @@ def _explain(log: str) -> str:
 
 @contextlib.contextmanager
 def simulator(library: Path) -> Iterator[Simulate]:
-    command = Toolchain.for_simulation().python(
-        "-c", "from oneop._author import simulator; simulator.serve()", str(library)
+    command = Toolchain.find(cuda=False, variant="simulate").python(
+        "-c", "from oneop._check import simulator; simulator.serve()", str(library)
     )
     with (
         tempfile.TemporaryFile("w+", errors="replace") as log,

@@ -1,6 +1,6 @@
 """The process that runs simulated CUDA kernels under ThreadSanitizer.
 
-Its argument is a library built by Toolchain.for_simulation(). It reads pickled calls from standard
+Its argument is a library built for simulation. It reads pickled calls from standard
 input, and answers each with the outputs' bytes, or with an error's text. It imports no runtime,
 since the sanitizer would report that runtime's own threads.
 """
@@ -12,14 +12,14 @@ import sys
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from oneop import _abi
-from oneop._library import LibraryFile
+from oneop._core import abi
+from oneop._core.files import LibraryFile
 
 _POISON = b"\xff"  # NaN in every floating-point type
 
 
 class Operand(NamedTuple):
-    layout: bytes  # an _abi.Tensor whose `data` is an offset into `memory`
+    layout: bytes  # an abi.Tensor whose `data` is an offset into `memory`
     memory: bytes | int  # an input's bytes, or the number that an output needs
 
 
@@ -37,10 +37,10 @@ def _allocate(memory: bytes | int) -> ctypes.Array[ctypes.c_char]:
 
 def _place(operands: list[Operand]) -> tuple[Any, list[ctypes.Array[ctypes.c_char]]]:
     buffers = [_allocate(it.memory) for it in operands]
-    tensors = [_abi.Tensor.from_buffer_copy(it.layout) for it in operands]
+    tensors = [abi.Tensor.from_buffer_copy(it.layout) for it in operands]
     for tensor, buffer in zip(tensors, buffers, strict=True):
         tensor.data = ctypes.addressof(buffer) + (tensor.data or 0)
-    return (_abi.Tensor * len(tensors))(*tensors), buffers
+    return (abi.Tensor * len(tensors))(*tensors), buffers
 
 
 def _answer(file: LibraryFile, call: Call) -> list[bytes] | None:
@@ -50,11 +50,11 @@ def _answer(file: LibraryFile, call: Call) -> list[bytes] | None:
         return None
     (inputs, _alive), (outputs, results) = _place(call.inputs), _place(call.outputs)
     deterministic = call.deterministic and "cuda" not in operator.nondeterministic
-    context, size = _abi.Context(_abi.DEVICES.index("cuda"), -1, deterministic), ctypes.c_int64()
-    operator.call("workspace", call.attributes, inputs, outputs, context, size)
-    workspace = _allocate(size.value)
+    context = abi.Context(abi.DEVICES.index("cuda"), -1, deterministic)
+    fields: dict[str, Any] = {"inputs": inputs, "outputs": outputs, "context": context}
+    workspace = _allocate(operator.call("workspace", call.attributes, **fields).workspace_bytes)
     context.workspace = ctypes.addressof(workspace)
-    operator.call("run", call.attributes, inputs, outputs, context)
+    operator.call("run", call.attributes, **fields)
     return [it.raw[:-1] for it in results]
 
 
@@ -62,10 +62,11 @@ def serve() -> None:
     file = LibraryFile(Path(sys.argv[1]))
     channel = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # kernels may print
-    while sys.stdin.buffer.peek(1):
+    calls = os.fdopen(0, "rb")
+    while calls.peek(1):
         answer: list[bytes] | str | None
         try:
-            answer = _answer(file, pickle.load(sys.stdin.buffer))
+            answer = _answer(file, pickle.load(calls))
         except RuntimeError as problem:
             answer = str(problem)
         pickle.dump(answer, channel)

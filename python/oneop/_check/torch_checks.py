@@ -1,6 +1,8 @@
-"""The checks behind each column of `oneop check`. Each returns its largest error, or raises."""
+"""PyTorch's columns in `oneop check`, and what other hosts' columns borrow from them.
 
-import importlib.util
+Each check returns its largest error, or raises.
+"""
+
 import io
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
@@ -10,23 +12,14 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from oneop import _abi, _signatures
-from oneop._author import guarded
-from oneop._author.cases import Case
-from oneop._torch import fake
-from oneop._torch.binding import Binding, as_tuple
-from oneop._torch.compare import compare
-from oneop._torch.reference import execute
-
-
-class SkippedError(Exception):
-    pass
-
-
-def _require(*modules: str) -> None:
-    for module in modules:
-        if importlib.util.find_spec(module) is None:
-            raise SkippedError(f"{module} is not installed")
+from oneop._check import guarded
+from oneop._check.cases import Case
+from oneop._core import signatures
+from oneop._core.abi import Wiring
+from oneop._hosts.common.subject import SkippedError
+from oneop._hosts.torch.binding import Binding, as_tuple
+from oneop._hosts.torch.compare import compare
+from oneop._hosts.torch.reference import execute
 
 
 class _Module(torch.nn.Module):
@@ -64,7 +57,7 @@ class Checks:
         announce: Callable[[Case], None],
     ) -> None:
         self.binding, self.function, self.quick, self.announce = binding, function, quick, announce
-        self.operator = binding.operator
+        self.operator, self.version = binding.operator, binding.version
         self.cases = cases
         self.tolerance = binding.reference.tolerance if binding.reference else 0
 
@@ -103,7 +96,7 @@ class Checks:
     def _compare_visible(self, got: Any, case: Case, tolerance: float = 0) -> float:
         """Compares what the typed function gave with the kernel's own outputs."""
         expected = self._kernel(case)
-        pairs = zip(_signatures.visible_outputs(self.operator), as_tuple(got), strict=True)
+        pairs = zip(signatures.visible_outputs(self.operator), as_tuple(got), strict=True)
         return max(
             compare(self.operator.outputs[i].name, it, expected[i], tolerance) for i, it in pairs
         )
@@ -131,7 +124,7 @@ class Checks:
     def _gradients(self, run: Callable[[Case], Sequence[Tensor]], case: Case) -> dict[str, Tensor]:
         case = case.map(lambda it: it.detach().requires_grad_(it.is_floating_point()))
         results = run(case)
-        visible = _signatures.visible_outputs(self.operator)
+        visible = signatures.visible_outputs(self.operator)
         flowing = [i for i in visible if results[i].requires_grad]
         if not flowing:
             return {}
@@ -148,25 +141,20 @@ class Checks:
     def _backward_case(self, case: Case) -> Case:
         """The call of the backward operator that _gradients() causes."""
         assert self.binding.backward is not None
-        results = self._kernel(case)
-        outputs = dict(zip((it.name for it in self.operator.outputs), results, strict=True))
-        values = (
-            dict(zip((it.name for it in self.operator.inputs), case.inputs, strict=True)) | outputs
+        operator, results = self.binding.backward.operator, self._kernel(case)
+        sources = {Wiring.FORWARD_INPUT: case.inputs, Wiring.FORWARD_OUTPUT: results}
+        inputs = tuple(
+            sources[port.wiring][port.wired_to]
+            if port.wiring in sources
+            else _upstream(results, port.wired_to)
+            for port in operator.inputs
         )
-        values |= {f"grad_{name}": _upstream(results, i) for i, name in enumerate(outputs)}
-        values |= dict(
-            zip((it.name for it in self.operator.attributes), case.attributes, strict=True)
+        varied = [case.inputs[port.wired_to] for port in operator.outputs]
+        wanted = sum(
+            1 << i for i, x in enumerate(varied) if x is not None and x.is_floating_point()
         )
-        operator = self.binding.backward.operator
-        sources = [values[it.name.removeprefix("grad_")] for it in operator.outputs]
-        values["wanted"] = sum(
-            1 << i for i, it in enumerate(sources) if it is not None and it.is_floating_point()
-        )
-        inputs, attributes = (
-            tuple(values[it.name] for it in group)
-            for group in (operator.inputs, operator.attributes)
-        )
-        return Case(operator, inputs, attributes)
+        attributes = [case.attributes[attribute.wired_to] for attribute in operator.attributes[:-1]]
+        return Case(operator, inputs, (*attributes, wanted))
 
     def _compare_gradients(self, got: dict[str, Tensor], expected: dict[str, Tensor]) -> float:
         """The upstream gradients are about 1 in size."""
@@ -230,13 +218,12 @@ class Checks:
             raise SkippedError("this PyTorch has no torch.jit.script")
         self._need_cpu()
         names = ", ".join(it.name for it in self.operator.arguments)
-        source = (
-            f"{_signatures.header(self.operator, script=True)}\n    return _function({names})\n"
-        )
+        source = f"{signatures.header(self.operator, script=True)}\n    return _function({names})\n"
+        source = source.replace(f"def {self.operator.name}(", "def _caller(", 1)
         scope = self.function.__globals__ | {"_function": self.function}
         saved = io.BytesIO()
         torch.jit.save(
-            torch.jit.script(execute(source, "oneop_script_check", scope)[self.operator.name]),
+            torch.jit.script(execute(source, "oneop_script_check", scope)["_caller"]),
             saved,
         )
         scripted = torch.jit.load(io.BytesIO(saved.getvalue()))
@@ -248,66 +235,23 @@ class Checks:
             worst = max(worst, self._compare_visible(traced(*_tensors(case)), case))
         return worst
 
-    def _exported(self, case: Case, portable: bool) -> float:
-        from oneop.onnx import _run, export, session
+    def dense_cases(self) -> Iterator[Case]:
+        dense = [case for case in self.cases if all(x.is_contiguous() for x in _tensors(case))]
+        return self._each(dense)
 
-        with tempfile.TemporaryDirectory() as folder:
-            path = Path(folder, "model.onnx")
-            tensors = _tensors(case.map(Tensor.contiguous))
-            export(_Module(self.function, case), tensors, path, portable=portable, check=False)
-            opened = session(path)
-        got = _run.run(
-            opened, dict(zip((it.name for it in opened.get_inputs()), tensors, strict=True))
-        )
-        return self._compare_visible(got, case, self.tolerance if portable else 0)
+    def compare_with_kernel(self, outputs: Sequence[Tensor], case: Case) -> float:
+        return self._compare(outputs, self._kernel(case))
 
-    def _single_node(self, case: Case) -> list[Tensor]:
-        from onnx import helper
+    def through_onnx(self, run: Callable[[Path, Sequence[Any]], Any], portable: bool) -> float:
+        from oneop.onnx import export
 
-        from oneop._torch.symbolic import node_attributes
-        from oneop.onnx import _run, session
-
-        operator = self.operator
-        feeds = {
-            port.name: it
-            for port, it in zip(operator.inputs, case.inputs, strict=True)
-            if it is not None
-        }
-        inputs = [
-            helper.make_tensor_value_info(
-                name, _abi.DTYPE_NUMBERS[fake.dtype_name(it.dtype)], it.shape
-            )
-            for name, it in feeds.items()
-        ]
-        names = [it.name if it.name in feeds else "" for it in operator.inputs]
-        outputs = [it.name for it in operator.outputs]
-        attributes = node_attributes(operator, case.attributes)
-        node = helper.make_node(operator.onnx_type, names, outputs, domain=operator.library)
-        node.attribute.extend(helper.make_attribute(*it) for it in attributes.items())
-        graph = helper.make_graph(
-            [node], "check", inputs, list(map(helper.make_empty_tensor_value_info, outputs))
-        )
-        imports = [
-            helper.make_opsetid("", 18),
-            helper.make_opsetid(operator.library, self.binding.version),
-        ]
-        model = helper.make_model(graph, opset_imports=imports, ir_version=8)
-        return _run.run(
-            session(model.SerializeToString(), providers=["CPUExecutionProvider"]), feeds
-        )
-
-    def onnxruntime(self) -> float:
-        if "cpu" not in self.operator.devices:
-            raise SkippedError("no CPU kernel, which this column runs")
-        _require("onnxruntime", "onnx", "onnxscript")
-        dense = [it for it in self.cases if all(t.is_contiguous() for t in _tensors(it))]
-        worst = max(
-            self._compare(self._single_node(it), self._kernel(it)) for it in self._each(dense)
-        )
-        return max(worst, *(self._exported(it, portable=False) for it in self._few(1)))
-
-    def portable(self) -> float:
-        if self.binding.reference is None or not self.binding.reference.exportable:
+        if portable and not (self.binding.reference and self.binding.reference.exportable):
             raise SkippedError("no exportable reference")
-        _require("onnxruntime", "onnx", "onnxscript")
-        return max(self._exported(it, portable=True) for it in self._few(2, [torch.float32]))
+        worst = 0.0
+        for case in self._few(2, [torch.float32]) if portable else self._few(1):
+            with tempfile.TemporaryDirectory() as folder:
+                path, tensors = Path(folder, "model.onnx"), _tensors(case.map(Tensor.contiguous))
+                export(_Module(self.function, case), tensors, path, portable=portable, check=False)
+                got = run(path, tensors)
+            worst = max(worst, self._compare_visible(got, case, self.tolerance if portable else 0))
+        return worst

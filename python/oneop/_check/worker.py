@@ -14,11 +14,19 @@ from pathlib import Path
 from typing import Any
 
 import oneop
-from oneop._author import cases
-from oneop._author.columns import SkippedError
-from oneop._author.cuda_columns import CudaChecks
-from oneop._torch.binding import binding_of
-from oneop._torch.compare import MismatchError
+from oneop import _hosts
+from oneop._check import cases
+from oneop._check.cuda_checks import CudaChecks
+from oneop._hosts.common.subject import SkippedError
+from oneop._hosts.torch.binding import binding_of
+from oneop._hosts.torch.compare import MismatchError
+
+
+def _check(checks: CudaChecks, column: str, simulation: Path) -> float:
+    for host in _hosts.every():
+        if column in host.checks:
+            return getattr(host.part("checks"), column)(checks)
+    return checks.simulated(simulation) if column == "simulated" else getattr(checks, column)()
 
 
 def main() -> None:
@@ -41,8 +49,7 @@ def main() -> None:
             checks = CudaChecks(
                 binding, function, calls, mode == "quick", lambda it: report(call=str(it))
             )
-            arguments = [Path(simulation)] if column == "simulated" else []
-            report(status="passed", error=getattr(checks, column)(*arguments))
+            report(status="passed", error=_check(checks, column, Path(simulation)))
         except SkippedError as reason:
             report(status="skipped", reason=str(reason))
         except Exception as problem:

@@ -1,17 +1,18 @@
-"""include/oneop/c_api.h, as ctypes declares it."""
+"""include/oneop/table.h, and the values in c_api.h, as ctypes declares them."""
 
 import ctypes
-from ctypes import POINTER, c_char_p, c_int32, c_int64, c_uint32, c_void_p
+from ctypes import POINTER, c_char_p, c_int32, c_int64, c_size_t, c_uint32, c_void_p
 from enum import IntEnum, IntFlag
 
-TABLE_VERSION = 1
+TABLE_VERSION = 2
 MAX_RANK = 8
 ABSENT = -1
 INVALID_ARGUMENT = 1
 DEVICES = ("cpu", "cuda")
 AUTOCAST = ("keep", "lower", "float32")
 
-# By ONNX's number. The names are PyTorch's and NumPy's too.
+# By ONNX's number, with PyTorch's and NumPy's names. These are the ones that version 1 could name.
+# Each table that is opened adds its own.
 DTYPES = {
     1: "float32",
     2: "uint8",
@@ -33,6 +34,11 @@ DTYPE_NUMBERS = {name: number for number, name in DTYPES.items()}
 
 Kind = IntEnum("Kind", "NONE INT FLOAT BOOL STRING INTS FLOATS OTHER", start=0)
 Flag = IntFlag("Flag", "OPTIONAL CONTIGUOUS SHAPE_ONLY AUXILIARY FILLED REQUIRED SYMBOLIC")
+Wiring = IntEnum(
+    "Wiring",
+    "UNWIRED FORWARD_INPUT FORWARD_OUTPUT OUTPUT_GRADIENT INPUT_GRADIENT FORWARD_ATTRIBUTE",
+    start=0,
+)
 Operation = IntEnum(
     "Operation",
     "ADD SUBTRACT MULTIPLY FLOOR_DIVIDE CEIL_DIVIDE MIN MAX BROADCAST EQUAL AT_MOST",
@@ -99,53 +105,81 @@ class Context(ctypes.Structure):
     )
 
 
-class Port(ctypes.Structure):
+class DtypeInfo(ctypes.Structure):
+    _fields_ = (("size", c_size_t), ("number", c_int32), ("name", c_char_p))
+
+
+PORT_FIELDS = (
+    ("name", c_char_p),
+    ("variable", c_char_p),
+    ("dtypes", c_uint32),
+    ("flags", c_uint32),
+    ("autocast", c_int32),
+    ("typed_by", c_int32),
+    ("fill", ctypes.c_double),
+)
+ATTRIBUTE_FIELDS = (
+    ("name", c_char_p),
+    ("kind", c_int32),
+    ("flags", c_uint32),
+    ("length", c_int64),
+    ("choices", POINTER(c_char_p)),
+    ("fallback", Value),
+)
+
+
+class PortInfo(ctypes.Structure):
+    _fields_ = (("size", c_size_t), *PORT_FIELDS, ("wiring", c_int32), ("wired_to", c_int32))
+
+
+class AttributeInfo(ctypes.Structure):
+    _fields_ = (("size", c_size_t), *ATTRIBUTE_FIELDS, ("wiring", c_int32), ("wired_to", c_int32))
+
+
+class Signature(ctypes.Structure):
     _fields_ = (
-        ("name", c_char_p),
-        ("variable", c_char_p),
-        ("dtypes", c_uint32),
-        ("flags", c_uint32),
-        ("autocast", c_int32),
-        ("typed_by", c_int32),
-        ("fill", ctypes.c_double),
-    )
-
-
-class Attribute(ctypes.Structure):
-    _fields_ = (
-        ("name", c_char_p),
-        ("kind", c_int32),
-        ("flags", c_uint32),
-        ("length", c_int64),
-        ("choices", POINTER(c_char_p)),
-        ("fallback", Value),
-    )
-
-
-class Operator(ctypes.Structure):
-    _fields_ = (
+        ("size", c_size_t),
         ("name", c_char_p),
         ("onnx_type", c_char_p),
         ("doc", c_char_p),
         ("backward_of", c_char_p),
         ("devices", c_uint32),
+        ("source_devices", c_uint32),
         ("nondeterministic", c_uint32),
         ("input_count", c_int32),
         ("output_count", c_int32),
         ("attribute_count", c_int32),
-        ("inputs", POINTER(Port)),
-        ("outputs", POINTER(Port)),
-        ("attributes", POINTER(Attribute)),
+        ("inputs", POINTER(POINTER(PortInfo))),
+        ("outputs", POINTER(POINTER(PortInfo))),
+        ("attributes", POINTER(POINTER(AttributeInfo))),
         ("definition", c_void_p),
     )
 
 
-def _entry(*middle: type) -> type:
-    return ctypes.CFUNCTYPE(c_int32, POINTER(Operator), POINTER(Value), *middle, POINTER(Error))
-
-
-class Library(ctypes.Structure):
+class Call(ctypes.Structure):
     _fields_ = (
+        ("size", c_size_t),
+        ("op", POINTER(Signature)),
+        ("attribute_count", c_int32),
+        ("input_count", c_int32),
+        ("output_count", c_int32),
+        ("attributes", POINTER(Value)),
+        ("input_shapes", POINTER(Shape)),
+        ("output_shapes", POINTER(Shape)),
+        ("inputs", POINTER(Tensor)),
+        ("outputs", POINTER(Tensor)),
+        ("context", Context),
+        ("workspace_bytes", c_int64),
+        ("error", POINTER(Error)),
+    )
+
+
+Function = ctypes.CFUNCTYPE(c_int32, POINTER(Call))
+
+
+class Table(ctypes.Structure):
+    _fields_ = (
+        ("size", c_size_t),
         ("table_version", c_int32),
         ("version", c_int32),
         ("name", c_char_p),
@@ -153,10 +187,12 @@ class Library(ctypes.Structure):
         ("instruction_set", c_char_p),
         ("error", c_char_p),
         ("references", POINTER(c_char_p)),
+        ("dtype_count", c_int32),
         ("operator_count", c_int32),
-        ("operators", POINTER(POINTER(Operator))),
-        ("check", _entry()),
-        ("infer", _entry(POINTER(Shape), POINTER(Shape))),
-        ("workspace", _entry(POINTER(Tensor), POINTER(Tensor), POINTER(Context), POINTER(c_int64))),
-        ("run", _entry(POINTER(Tensor), POINTER(Tensor), POINTER(Context))),
+        ("dtypes", POINTER(POINTER(DtypeInfo))),
+        ("operators", POINTER(POINTER(Signature))),
+        ("check", Function),
+        ("infer", Function),
+        ("workspace", Function),
+        ("run", Function),
     )

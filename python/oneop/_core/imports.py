@@ -10,9 +10,9 @@ from typing import Any
 
 
 class _Watcher(importlib.abc.MetaPathFinder):
-    def __init__(self, name: str, action: Callable[[], None]) -> None:
+    def __init__(self, name: str) -> None:
         self.name = name
-        self.action = action
+        self.actions: list[Callable[[], object]] = []
         self.searching = False
 
     def find_spec(self, fullname: str, path: Any, target: Any = None) -> ModuleSpec | None:
@@ -31,14 +31,19 @@ class _Watcher(importlib.abc.MetaPathFinder):
             execute(module)
             if module.__name__ == self.name and self in sys.meta_path:
                 sys.meta_path.remove(self)
-                self.action()
+                for action in self.actions:
+                    action()
 
         spec.loader.exec_module = execute_then_act  # type: ignore[method-assign]
         return spec
 
 
-def after_import(name: str, action: Callable[[], None]) -> None:
+def after_import(name: str, action: Callable[[], object]) -> None:
     if sys.modules.get(name) is not None:
         action()
-    else:
-        sys.meta_path.insert(0, _Watcher(name, action))
+        return
+    watchers = (finder for finder in sys.meta_path if isinstance(finder, _Watcher))
+    watcher = next((watcher for watcher in watchers if watcher.name == name), None)
+    if watcher is None:
+        sys.meta_path.insert(0, watcher := _Watcher(name))
+    watcher.actions.append(action)

@@ -7,15 +7,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from oneop._core.files import PACKAGE
 from oneop._errors import OneopError
-from oneop._library import PACKAGE
 
 if sys.version_info >= (3, 11):
     import tomllib
 else:
     import tomli as tomllib
 
-_SOURCES = (".cc", ".cpp", ".cu")
+_SOURCES = (".cc", ".cpp", ".cxx", ".cu")
 _HEADERS = (".h", ".hpp", ".cuh", ".inc")
 _SETTINGS: dict[str, type] = {
     "name": str,
@@ -34,12 +34,16 @@ def check_name(name: str) -> None:
         )
 
 
+def read_text(path: Path) -> str:
+    """Windows editors add a byte-order mark, or save as UTF-16."""
+    content = path.read_bytes()
+    wide = content[:2] in (b"\xff\xfe", b"\xfe\xff")
+    return content.decode("utf-16" if wide else "utf-8-sig")
+
+
 def _read_toml(path: Path) -> dict[str, Any]:
     try:
-        # Windows editors add a byte-order mark, or save as UTF-16.
-        content = path.read_bytes()
-        wide = content[:2] in (b"\xff\xfe", b"\xfe\xff")
-        return tomllib.loads(content.decode("utf-16" if wide else "utf-8-sig"))
+        return tomllib.loads(read_text(path))
     except FileNotFoundError:
         return {}
     except (OSError, ValueError) as problem:
@@ -47,16 +51,22 @@ def _read_toml(path: Path) -> dict[str, Any]:
 
 
 def _walk(folder: Path) -> list[Path]:
-    found = []
-    for parent, folders, files in os.walk(folder):
-        folders[:] = [
-            it
-            for it in folders
-            if it not in ("build", "dist")
-            and not it.startswith(".")
-            and not Path(parent, it, "pyvenv.cfg").exists()
-        ]
-        found += [Path(parent, it).relative_to(folder) for it in files if not it.startswith(".")]
+    """Follows links to folders, each of which counts once."""
+    found, seen = [], {folder}
+    for parent, folders, files in os.walk(folder, followlinks=True):
+        candidates, folders[:] = sorted(folders), []
+        for name in candidates:
+            path = Path(parent, name)
+            real = path.resolve()
+            skipped = name in ("build", "dist") or name.startswith(".") or real in seen
+            # A link into the project or above it would find the same sources twice.
+            repeats = path.is_symlink() and (
+                real.is_relative_to(folder) or folder.is_relative_to(real)
+            )
+            if not (skipped or repeats or (path / "pyvenv.cfg").exists()):
+                seen.add(real)
+                folders.append(name)
+        found += [Path(parent, name).relative_to(folder) for name in files if name[0] != "."]
     return sorted(found)
 
 
@@ -82,7 +92,13 @@ class Project:
         if not folder.is_dir():
             raise OneopError(f"{path}: {'not a folder' if folder.exists() else 'no such folder'}")
         document = _read_toml(folder / "pyproject.toml")
-        settings = document.get("tool", {}).get("oneop")
+        tools, metadata = document.get("tool", {}), document.get("project", {})
+        settings = tools.get("oneop") if isinstance(tools, dict) else tools
+        if not isinstance(settings, dict | None) or not isinstance(metadata, dict):
+            raise OneopError(
+                f"{folder / 'pyproject.toml'}: expected [tool.oneop] and [project] to be tables, "
+                "each in single brackets"
+            )
         if settings is None and (folder / "CMakeLists.txt").exists():
             raise OneopError(
                 f"{path}: this is a CMake project. Build it with CMake and pass the .so file"
@@ -110,7 +126,8 @@ class Project:
         sources = [it for it in files if it.suffix in _SOURCES]
         if not sources:
             raise OneopError(
-                f"{path}: no .cc, .cpp or .cu files. `oneop new NAME` makes a folder to start from"
+                f"{path}: no .cc, .cpp, .cxx or .cu files. "
+                "`oneop new NAME` makes a folder to start from"
             )
         return cls(
             folder,
@@ -122,7 +139,7 @@ class Project:
             sources,
             [it for it in files if it.suffix in _HEADERS],
             [it for it in files if it.name == "reference.py"],
-            document.get("project", {}),
+            metadata,
         )
 
     @property

@@ -3,8 +3,8 @@
 import textwrap
 from collections.abc import Iterable
 
-from oneop._abi import Flag, Kind
-from oneop._table import Attribute, Operator, Port
+from oneop._core.abi import Flag, Kind
+from oneop._core.table import Attribute, Operator, Port
 
 _SCALARS = {Kind.INT: "int", Kind.FLOAT: "float", Kind.BOOL: "bool", Kind.STRING: "str"}
 # TorchScript's spellings, and a type checker's.

@@ -6,13 +6,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from oneop import _abi
-from oneop._abi import Flag, Kind
+from oneop._core import abi
+from oneop._core.abi import Flag, Kind, Wiring
 from oneop._errors import ArgumentError
 
 # Applies an operation to two extents, at least one symbolic. The string is the error to raise if a
 # requirement fails.
-Algebra = Callable[[_abi.Operation, Any, Any, str], Any]
+Algebra = Callable[[abi.Operation, Any, Any, str], Any]
 
 
 @dataclass(frozen=True)
@@ -24,6 +24,8 @@ class Port:
     dtypes: tuple[str, ...]
     flags: Flag
     autocast: str
+    wiring: Wiring  # what it is to the forward operator, if it belongs to a backward one
+    wired_to: int
 
     @property
     def floating(self) -> bool:
@@ -38,6 +40,7 @@ class Attribute:
     length: int | None
     choices: tuple[str, ...]
     default: Any
+    wired_to: int  # the forward operator's attribute, or -1
 
 
 class Described(NamedTuple):
@@ -61,7 +64,7 @@ def _shortest(number: float) -> float:
     return next((it for it in candidates if ctypes.c_float(it).value == number), number)
 
 
-def _read_value(raw: _abi.Value) -> Any:
+def _read_value(raw: abi.Value) -> Any:
     if raw.kind in (Kind.NONE, Kind.STRING):
         return raw.text.decode() if raw.kind == Kind.STRING else None
     if raw.kind in (Kind.FLOAT, Kind.FLOATS):
@@ -74,16 +77,24 @@ def _read_value(raw: _abi.Value) -> Any:
 
 
 def _devices(mask: int) -> tuple[str, ...]:
-    return tuple(name for bit, name in enumerate(_abi.DEVICES) if mask >> bit & 1)
+    return tuple(name for bit, name in enumerate(abi.DEVICES) if mask >> bit & 1)
 
 
-def _read_port(raw: _abi.Port) -> Port:
-    dtypes = tuple(name for number, name in _abi.DTYPES.items() if raw.dtypes >> number & 1)
-    policy = _abi.AUTOCAST[raw.autocast]
-    return Port(raw.name.decode(), raw.variable.decode(), dtypes, Flag(raw.flags), policy)
+def _read_port(raw: abi.PortInfo) -> Port:
+    dtypes = tuple(name for number, name in abi.DTYPES.items() if raw.dtypes >> number & 1)
+    policy = abi.AUTOCAST[raw.autocast]
+    return Port(
+        raw.name.decode(),
+        raw.variable.decode(),
+        dtypes,
+        Flag(raw.flags),
+        policy,
+        Wiring(raw.wiring),
+        raw.wired_to,
+    )
 
 
-def _read_attribute(raw: _abi.Attribute) -> Attribute:
+def _read_attribute(raw: abi.AttributeInfo) -> Attribute:
     return Attribute(
         raw.name.decode(),
         Kind(raw.kind),
@@ -91,6 +102,7 @@ def _read_attribute(raw: _abi.Attribute) -> Attribute:
         None if raw.length < 0 else raw.length,
         strings(raw.choices),
         _read_value(raw.fallback),
+        raw.wired_to,
     )
 
 
@@ -101,15 +113,15 @@ class _Symbols:
         self.algebra = algebra
         self.symbols: list[Any] = []
         self.failure: BaseException | None = None
-        self.raw = _abi.Algebra(_abi.Apply(self._apply))
+        self.raw = abi.Algebra(abi.Apply(self._apply))
 
-    def wrap(self, extent: Any) -> _abi.Extent:
+    def wrap(self, extent: Any) -> abi.Extent:
         if isinstance(extent, int):
-            return _abi.Extent(extent, None)
+            return abi.Extent(extent, None)
         self.symbols.append(extent)
-        return _abi.Extent(len(self.symbols) - 1, ctypes.addressof(self.raw))
+        return abi.Extent(len(self.symbols) - 1, ctypes.addressof(self.raw))
 
-    def unwrap(self, raw: _abi.Extent) -> Any:
+    def unwrap(self, raw: abi.Extent) -> Any:
         return self.symbols[raw.value] if raw.algebra else raw.value
 
     def _apply(self, _: int, operation: int, a: Any, b: Any, violation: bytes, result: Any) -> int:
@@ -117,7 +129,7 @@ class _Symbols:
             assert self.algebra is not None
             operands = self.unwrap(a[0]), self.unwrap(b[0])
             result[0] = self.wrap(
-                self.algebra(_abi.Operation(operation), *operands, violation.decode())
+                self.algebra(abi.Operation(operation), *operands, violation.decode())
             )
         except BaseException as failure:  # nothing may unwind through C
             self.failure = failure
@@ -125,21 +137,21 @@ class _Symbols:
         return 0
 
 
-def _write_value(attribute: Attribute, value: Any, symbols: _Symbols) -> _abi.Value:
+def _write_value(attribute: Attribute, value: Any, symbols: _Symbols) -> abi.Value:
     """Writes the value as what it is, unless it converts, and leaves refusal to the library."""
     if value is None:
-        return _abi.Value()
+        return abi.Value()
     if isinstance(value, str):
         letters = value.encode(errors="replace")
-        return _abi.Value(Kind.STRING, len(letters), text=letters)
+        return abi.Value(Kind.STRING, len(letters), text=letters)
     many = isinstance(value, list | tuple)
     items = list(value) if many else [value]
     if attribute.kind in (Kind.FLOAT, Kind.FLOATS) or any(isinstance(it, float) for it in items):
         floats = (ctypes.c_float * len(items))(*map(float, items))
-        return _abi.Value(Kind.FLOATS if many else Kind.FLOAT, len(items), floats=floats)
+        return abi.Value(Kind.FLOATS if many else Kind.FLOAT, len(items), floats=floats)
     wrapped = (symbols.wrap(it if Flag.SYMBOLIC in attribute.flags else int(it)) for it in items)
-    ints = (_abi.Extent * len(items))(*wrapped)
-    return _abi.Value(Kind.INTS if many else Kind.INT, len(items), ints=ints)
+    ints = (abi.Extent * len(items))(*wrapped)
+    return abi.Value(Kind.INTS if many else Kind.INT, len(items), ints=ints)
 
 
 @dataclass(eq=False)
@@ -152,32 +164,29 @@ class Operator:
     doc: str
     backward_of: str | None
     devices: tuple[str, ...]
+    source_devices: tuple[str, ...]  # with those that this build left out
     nondeterministic: tuple[str, ...]  # the devices whose kernel is
     inputs: tuple[Port, ...]
     outputs: tuple[Port, ...]
     attributes: tuple[Attribute, ...]
-    table: _abi.Library = field(repr=False)
-    raw: _abi.Operator = field(repr=False)
+    table: abi.Table = field(repr=False)
+    raw: abi.Signature = field(repr=False)
 
     @classmethod
-    def read(cls, table: _abi.Library, index: int) -> "Operator":
+    def read(cls, table: abi.Table, index: int) -> "Operator":
         raw = table.operators[index][0]
         return cls(
             table.name.decode(),
             raw.name.decode(),
             raw.onnx_type.decode(),
-            raw.doc.decode(),
+            raw.doc.decode(errors="replace"),
             raw.backward_of and raw.backward_of.decode(),
             _devices(raw.devices),
+            _devices(raw.source_devices),
             _devices(raw.nondeterministic),
-            tuple(map(_read_port, raw.inputs[: raw.input_count])),
-            tuple(map(_read_port, raw.outputs[: raw.output_count])),
-            tuple(
-                map(
-                    _read_attribute,
-                    raw.attributes[: raw.attribute_count] if raw.attribute_count else [],
-                )
-            ),
+            tuple(_read_port(raw.inputs[i][0]) for i in range(raw.input_count)),
+            tuple(_read_port(raw.outputs[i][0]) for i in range(raw.output_count)),
+            tuple(_read_attribute(raw.attributes[i][0]) for i in range(raw.attribute_count)),
             table,
             raw,
         )
@@ -198,20 +207,34 @@ class Operator:
         return inputs, (*given, *(it.default for it in self.attributes[len(given) :]))
 
     def call(
-        self, entry: str, attributes: Sequence[Any], *args: Any, symbols: _Symbols | None = None
-    ) -> None:
-        """Calls one of the table's functions, and raises its error."""
+        self,
+        function: str,
+        attributes: Sequence[Any],
+        symbols: _Symbols | None = None,
+        **fields: Any,
+    ) -> abi.Call:
+        """Calls one of the table's functions with these fields of a call, and raises its error."""
         symbols = symbols or _Symbols(None)
         pairs = zip(self.attributes, attributes, strict=True)
         values = [_write_value(attribute, value, symbols) for attribute, value in pairs]
-        error = _abi.Error()
-        array = (_abi.Value * len(values))(*values)
-        status = getattr(self.table, entry)(self.raw, array, *args, error)
+        error = abi.Error()
+        call = abi.Call(
+            ctypes.sizeof(abi.Call),
+            ctypes.pointer(self.raw),
+            len(values),
+            len(self.inputs),
+            len(self.outputs),
+            (abi.Value * len(values))(*values),
+            error=ctypes.pointer(error),
+            **fields,
+        )
+        status = getattr(self.table, function)(call)
         if symbols.failure is not None:
             raise symbols.failure
         if status != 0:
-            kind = ArgumentError if status == _abi.INVALID_ARGUMENT else RuntimeError
+            kind = ArgumentError if status == abi.INVALID_ARGUMENT else RuntimeError
             raise kind(error.message.decode(errors="replace"))
+        return call
 
     def infer(
         self,
@@ -221,18 +244,18 @@ class Operator:
     ) -> list[Described]:
         """Checks the arguments and describes the outputs."""
         symbols = _Symbols(algebra)
-        given = (_abi.Shape * len(self.inputs))()
+        given = (abi.Shape * len(self.inputs))()
         for raw, described in zip(given, inputs, strict=True):
-            raw.rank = _abi.ABSENT if described is None else len(described.shape)
+            raw.rank = abi.ABSENT if described is None else len(described.shape)
             if described is not None:
-                raw.dtype = _abi.DTYPE_NUMBERS.get(described.dtype, 0)
-                for axis, extent in enumerate(described.shape[: _abi.MAX_RANK]):
+                raw.dtype = abi.DTYPE_NUMBERS.get(described.dtype, 0)
+                for axis, extent in enumerate(described.shape[: abi.MAX_RANK]):
                     raw.extents[axis] = symbols.wrap(extent)
-        found = (_abi.Shape * len(self.outputs))()
-        self.call("infer", attributes, given, found, symbols=symbols)
+        found = (abi.Shape * len(self.outputs))()
+        self.call("infer", attributes, symbols, input_shapes=given, output_shapes=found)
         return [
             Described(
-                _abi.DTYPES[raw.dtype],
+                abi.DTYPES[raw.dtype],
                 [symbols.unwrap(extent) for extent in raw.extents[: raw.rank]],
                 raw.follows,
                 raw.channel_axis,

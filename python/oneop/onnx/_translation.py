@@ -6,20 +6,12 @@ from typing import Any
 import onnx
 import onnxscript
 
-from oneop import _abi, _library
-from oneop._abi import Kind
-from oneop._torch.binding import BINDINGS, Binding
-from oneop._torch.symbolic import node_attributes, not_constant
+from oneop._core import abi, registry
+from oneop._hosts.common.nodes import ATTRIBUTE_TYPES, node_attributes
+from oneop._hosts.torch.binding import BINDINGS, Binding
+from oneop._hosts.torch.symbolic import not_constant
 
 _Schema = onnx.defs.OpSchema
-_ATTRIBUTE_TYPES = {
-    Kind.INT: _Schema.AttrType.INT,
-    Kind.BOOL: _Schema.AttrType.INT,
-    Kind.FLOAT: _Schema.AttrType.FLOAT,
-    Kind.STRING: _Schema.AttrType.STRING,
-    Kind.INTS: _Schema.AttrType.INTS,
-    Kind.FLOATS: _Schema.AttrType.FLOATS,
-}
 
 
 def _schema(binding: Binding) -> onnx.defs.OpSchema:
@@ -27,11 +19,11 @@ def _schema(binding: Binding) -> onnx.defs.OpSchema:
 
     def parameter(port: Any) -> Any:
         options = _Schema.FormalParameterOption
-        option = options.Optional if _abi.Flag.OPTIONAL in port.flags else options.Single
+        option = options.Optional if abi.Flag.OPTIONAL in port.flags else options.Single
         return _Schema.FormalParameter(port.name, f"T_{port.variable}", param_option=option)
 
     def spell(dtype: str) -> str:
-        return f"tensor({onnx.TensorProto.DataType.Name(_abi.DTYPE_NUMBERS[dtype]).lower()})"
+        return f"tensor({onnx.TensorProto.DataType.Name(abi.DTYPE_NUMBERS[dtype]).lower()})"
 
     variables = {port.variable: port.dtypes for port in (*operator.inputs, *operator.outputs)}
     return _Schema(
@@ -44,7 +36,9 @@ def _schema(binding: Binding) -> onnx.defs.OpSchema:
             (f"T_{name}", list(map(spell, it)), "") for name, it in variables.items()
         ],
         attributes=[
-            _Schema.Attribute(it.name, _ATTRIBUTE_TYPES[it.kind], required=False)
+            _Schema.Attribute(
+                it.name, getattr(_Schema.AttrType, ATTRIBUTE_TYPES[it.kind]), required=False
+            )
             for it in operator.attributes
         ],
     )
@@ -69,7 +63,7 @@ def _translator(binding: Binding) -> Callable[..., Any]:
 
 def translation_table() -> dict[Any, Callable[..., Any]]:
     """A `custom_translation_table` for torch.onnx.export, covering every loaded library."""
-    _library.loaded_files()
+    registry.built_in()
     return {
         overload: _translator(binding)
         for overload, binding in BINDINGS.items()

@@ -8,7 +8,7 @@
 namespace oneop::hosts::ascend {
 namespace {
 
-constexpr std::pair<int32_t, DType> kDtypes[] = {
+constexpr std::pair<int32_t, DType> kVendorDtypes[] = {
     {0, DType::float32},  {1, DType::float16},  {2, DType::int8},     {3, DType::int32},
     {4, DType::uint8},    {6, DType::int16},    {7, DType::uint16},   {9, DType::int64},
     {11, DType::float64}, {12, DType::boolean}, {27, DType::bfloat16}};
@@ -23,28 +23,28 @@ constexpr OneopAlgebra kUnknown{[](const OneopAlgebra* self, int32_t /*operation
 
 }  // namespace
 
-const OneopOperator& find_operator(const char* name) {
-  for (const OneopOperator* op : forward_operators()) {
+const OneopSignature& find_operator(const char* name) {
+  for (const OneopSignature* op : forward_operators()) {
     if (std::strcmp(op->name, name) == 0) return *op;
   }
   throw std::runtime_error(text(library().name, " has no operator ", name));
 }
 
 int32_t to_table(int32_t ascend_dtype) {
-  for (const auto& pair : kDtypes) {
+  for (const auto& pair : kVendorDtypes) {
     if (pair.first == ascend_dtype) return static_cast<int32_t>(pair.second);
   }
   return 0;
 }
 
 int32_t from_table(int32_t dtype) {
-  for (const auto& pair : kDtypes) {
+  for (const auto& pair : kVendorDtypes) {
     if (static_cast<int32_t>(pair.second) == dtype) return pair.first;
   }
   throw std::runtime_error(text("Ascend lacks ", name_of(static_cast<DType>(dtype))));
 }
 
-std::vector<Description> infer(const OneopOperator& op, const Attributes& attributes,
+std::vector<Description> infer(const OneopSignature& op, const Attributes& attributes,
                                const std::vector<Description>& inputs) {
   attributes.validate(op);
   const std::vector<int64_t> unknown_rank = {-2};
@@ -65,7 +65,8 @@ std::vector<Description> infer(const OneopOperator& op, const Attributes& attrib
 
   std::vector<Description> outputs(op.output_count);
   for (int i = 0; i < op.output_count; ++i) {
-    outputs[i] = {from_table(output_dtype(op, op.outputs[i], attributes, dtypes.data())), {}, true};
+    outputs[i] = {
+        from_table(output_dtype(op, *op.outputs[i], attributes, dtypes.data())), {}, true};
     if (!ranked) outputs[i].shape = unknown_rank;
     for (int axis = 0; ranked && axis < shapes[i].rank; ++axis) {
       const OneopExtent& extent = shapes[i].extents[axis];
@@ -79,7 +80,7 @@ uint32_t run(const char* name, std::vector<Value> attributes,
              const std::vector<OneopTensor>& inputs, const std::vector<OneopTensor>& outputs,
              std::string& error) {
   try {
-    const OneopOperator& op = find_operator(name);
+    const OneopSignature& op = find_operator(name);
     attributes.resize(op.attribute_count);
     const Attributes values(std::move(attributes));
     Call call(op, values);

@@ -8,7 +8,7 @@
 namespace oneop::hosts::ascend {
 
 // Throws if the library has no such operator.
-const OneopOperator& find_operator(const char* name);
+const OneopSignature& find_operator(const char* name);
 
 // Between the table's dtypes and the numbers that the graph engine and the AI CPU share.
 int32_t to_table(int32_t ascend_dtype);
@@ -22,7 +22,7 @@ struct Description {
 };
 
 // The shape rule, for the prototype.
-std::vector<Description> infer(const OneopOperator& op, const Attributes& attributes,
+std::vector<Description> infer(const OneopSignature& op, const Attributes& attributes,
                                const std::vector<Description>& inputs);
 
 // Checks the call and runs the CPU kernel on one core. The AI CPU offers no workspace, so this

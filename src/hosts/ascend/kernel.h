@@ -15,7 +15,7 @@ inline OneopTensor view_of(aicpu::Tensor* tensor) {
                      static_cast<int64_t>(shape.size()), shape.data());
 }
 
-inline Value value_of(const OneopAttribute& declared, aicpu::AttrValue* given) {
+inline Value value_of(const OneopAttributeInfo& declared, aicpu::AttrValue* given) {
   if (given == nullptr) return {};
   Value value{static_cast<OneopKind>(declared.kind), {}, {}, {}};
   switch (value.kind) {
@@ -35,12 +35,12 @@ inline uint32_t compute(const char* name, aicpu::CpuKernelContext& context) {
   std::string error;
   uint32_t status = 2;
   try {
-    const OneopOperator& op = find_operator(name);
+    const OneopSignature& op = find_operator(name);
     std::vector<Value> attributes;
     std::vector<OneopTensor> inputs;
     std::vector<OneopTensor> outputs;
     for (int i = 0; i < op.attribute_count; ++i) {
-      attributes.push_back(value_of(op.attributes[i], context.GetAttr(op.attributes[i].name)));
+      attributes.push_back(value_of(*op.attributes[i], context.GetAttr(op.attributes[i]->name)));
     }
     for (uint32_t i = 0; i < context.GetInputsSize(); ++i)
       inputs.push_back(view_of(context.Input(i)));

@@ -14,7 +14,7 @@ namespace oneop::hosts::ascend {
 // atc gives all the attributes as one JSON text, and leaves out a field whose value is zero.
 inline domi::Status parse_node(const char* name, const ge::Operator& source, ge::Operator& target) {
   try {
-    const OneopOperator& op = find_operator(name);
+    const OneopSignature& op = find_operator(name);
     ge::AscendString words;
     if (source.GetAttr("attribute", words) != ge::GRAPH_SUCCESS) return domi::SUCCESS;
     std::map<std::string, nlohmann::json> given;
@@ -23,10 +23,10 @@ inline domi::Status parse_node(const char* name, const ge::Operator& source, ge:
       given[item.at("name").get<std::string>()] = item;
     }
     for (int i = 0; i < op.attribute_count; ++i) {
-      const char* key = op.attributes[i].name;
+      const char* key = op.attributes[i]->name;
       if (given.count(key) == 0) continue;
       const nlohmann::json& item = given[key];
-      switch (op.attributes[i].kind) {
+      switch (op.attributes[i]->kind) {
         case ONEOP_INT: target.SetAttr(key, item.value("i", int64_t{0})); break;
         case ONEOP_BOOL: target.SetAttr(key, item.value("i", int64_t{0}) != 0); break;
         case ONEOP_STRING: target.SetAttr(key, item.value("s", std::string()).c_str()); break;

@@ -24,7 +24,7 @@ if(PART STREQUAL "host")
 endif()
 
 file(GLOB toolkit oneop/src/core/*.cc oneop/src/hosts/*/*.cc)
-file(GLOB_RECURSE sources operators/*.cc operators/*.cpp)
+file(GLOB_RECURSE sources operators/*.cc operators/*.cpp operators/*.cxx)
 add_library(operators STATIC ${toolkit})
 file(STRINGS macros.flags macros ENCODING UTF-8)
 target_compile_options(operators PRIVATE ${macros})

@@ -9,7 +9,7 @@
 
 namespace oneop::hosts::ascend {
 
-inline Value value_of(const OneopAttribute& declared, const ge::Operator& node) {
+inline Value value_of(const OneopAttributeInfo& declared, const ge::Operator& node) {
   Value value{static_cast<OneopKind>(declared.kind), {}, {}, {}};
   const auto read = [&](auto& into) {
     return node.GetAttr(declared.name, into) == ge::GRAPH_SUCCESS;
@@ -32,21 +32,22 @@ inline Value value_of(const OneopAttribute& declared, const ge::Operator& node) 
 
 inline ge::graphStatus infer_node(const char* name, ge::Operator& node) {
   try {
-    const OneopOperator& op = find_operator(name);
+    const OneopSignature& op = find_operator(name);
     std::vector<Value> values;
     std::vector<Description> inputs;
-    for (int i = 0; i < op.attribute_count; ++i) values.push_back(value_of(op.attributes[i], node));
+    for (int i = 0; i < op.attribute_count; ++i)
+      values.push_back(value_of(*op.attributes[i], node));
     for (int i = 0; i < op.input_count; ++i) {
       ge::TensorDesc it;
-      const bool present = node.TryGetInputDesc(op.inputs[i].name, it) == ge::GRAPH_SUCCESS;
+      const bool present = node.TryGetInputDesc(op.inputs[i]->name, it) == ge::GRAPH_SUCCESS;
       inputs.push_back({it.GetDataType(), it.GetShape().GetDims(), present});
     }
     const std::vector<Description> outputs = infer(op, Attributes(std::move(values)), inputs);
     for (int i = 0; i < op.output_count; ++i) {
-      ge::TensorDesc it = node.GetOutputDescByName(op.outputs[i].name);
+      ge::TensorDesc it = node.GetOutputDescByName(op.outputs[i]->name);
       it.SetShape(ge::Shape(outputs[i].shape));
       it.SetDataType(static_cast<ge::DataType>(outputs[i].dtype));
-      if (node.UpdateOutputDesc(op.outputs[i].name, it) != ge::GRAPH_SUCCESS)
+      if (node.UpdateOutputDesc(op.outputs[i]->name, it) != ge::GRAPH_SUCCESS)
         return ge::GRAPH_FAILED;
     }
     return ge::GRAPH_SUCCESS;

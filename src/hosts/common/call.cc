@@ -38,25 +38,37 @@ void set_strides(OneopTensor& tensor, int innermost) {
 
 }  // namespace
 
-const OneopLibrary& library() {
-  const OneopLibrary& table = *oneop_library();
+const OneopTable& library() {
+  const OneopTable& table = *oneop_table();
   if (table.error != nullptr) throw std::runtime_error(table.error);
   return table;
 }
 
-std::vector<const OneopOperator*> forward_operators() {
-  const OneopLibrary& table = library();
-  std::vector<const OneopOperator*> found;
+std::vector<const OneopSignature*> forward_operators() {
+  const OneopTable& table = library();
+  std::vector<const OneopSignature*> found;
   std::copy_if(table.operators, table.operators + table.operator_count, std::back_inserter(found),
-               [](const OneopOperator* op) { return op->backward_of == nullptr; });
+               [](const OneopSignature* op) { return op->backward_of == nullptr; });
   return found;
 }
 
-std::string qualified_name(const OneopOperator& op) { return text(library().name, "::", op.name); }
+std::string qualified_name(const OneopSignature& op) { return text(library().name, "::", op.name); }
 
-void check(int32_t status, const OneopError& error) {
-  if (status == ONEOP_INVALID_ARGUMENT) throw std::invalid_argument(error.message);
-  if (status != ONEOP_OK) throw std::runtime_error(error.message);
+TableCall::TableCall(const OneopSignature& called, const Attributes& values) : OneopCall{} {
+  size = sizeof(OneopCall);
+  op = &called;
+  attribute_count = static_cast<int32_t>(values.values().size());
+  input_count = called.input_count;
+  output_count = called.output_count;
+  attributes = values.raw();
+  error = &failure;
+}
+
+void TableCall::make(int32_t (*function)(OneopCall*)) {
+  const int32_t status = function(this);
+  if (status == ONEOP_INVALID_ARGUMENT) throw std::invalid_argument(failure.message);
+  if (status == ONEOP_OUT_OF_MEMORY) throw OutOfMemory(failure.message);
+  if (status != ONEOP_OK) throw std::runtime_error(failure.message);
 }
 
 Attributes::Attributes(std::vector<Value> values) : values_(std::move(values)) {
@@ -64,9 +76,8 @@ Attributes::Attributes(std::vector<Value> values) : values_(std::move(values)) {
   for (const Value& value : values_) raw_.push_back(value.raw());
 }
 
-void Attributes::validate(const OneopOperator& op) const {
-  OneopError error;
-  check(library().check(&op, raw(), &error), error);
+void Attributes::validate(const OneopSignature& op) const {
+  TableCall(op, *this).make(library().check);
 }
 
 OneopTensor make_tensor(const void* data, int32_t dtype, int64_t rank, const int64_t* shape,
@@ -103,35 +114,36 @@ int64_t byte_count(const OneopTensor& tensor) {
   return Tensor(tensor).count() * size_of(static_cast<DType>(tensor.dtype));
 }
 
-int32_t output_dtype(const OneopOperator& op, const OneopPort& output, const Attributes& attributes,
-                     const int32_t* inputs) {
+int32_t output_dtype(const OneopSignature& op, const OneopPortInfo& output,
+                     const Attributes& attributes, const int32_t* inputs) {
   if (output.typed_by < 0) {
     const int input = binding_input(op, output);
     return input >= 0 ? inputs[input] : __builtin_ctz(output.dtypes);
   }
   const OneopValue& given = attributes.raw()[output.typed_by];
   const OneopValue& value =
-      given.kind == ONEOP_STRING ? given : op.attributes[output.typed_by].fallback;
+      given.kind == ONEOP_STRING ? given : op.attributes[output.typed_by]->fallback;
   for (int32_t dtype = 1; dtype < 32 && value.text != nullptr; ++dtype) {
     if (std::strcmp(name_of(static_cast<DType>(dtype)), value.text) == 0) return dtype;
   }
   return 0;
 }
 
-int binding_input(const OneopOperator& op, const OneopPort& port) {
+int binding_input(const OneopSignature& op, const OneopPortInfo& port) {
   for (int i = 0; i < op.input_count; ++i) {
-    const OneopPort& input = op.inputs[i];
+    const OneopPortInfo& input = *op.inputs[i];
     if (std::strcmp(input.variable, port.variable) == 0 && (input.flags & ONEOP_OPTIONAL) == 0)
       return i;
   }
   return -1;
 }
 
-std::vector<OneopShape> infer_shapes(const OneopOperator& op, const Attributes& attributes,
+std::vector<OneopShape> infer_shapes(const OneopSignature& op, const Attributes& attributes,
                                      const std::vector<OneopShape>& inputs) {
   std::vector<OneopShape> outputs(op.output_count);
-  OneopError error;
-  check(library().infer(&op, attributes.raw(), inputs.data(), outputs.data(), &error), error);
+  TableCall call(op, attributes);
+  call.input_shapes = inputs.data(), call.output_shapes = outputs.data();
+  call.make(library().infer);
   return outputs;
 }
 
@@ -159,8 +171,9 @@ void Call::infer() {
   OneopShape in[ONEOP_MAX_TENSORS];
   OneopShape out[ONEOP_MAX_TENSORS];
   std::transform(inputs, inputs + op.input_count, in, shape_of);
-  OneopError error;
-  check(library().infer(&op, attributes.raw(), in, out, &error), error);
+  TableCall call(op, attributes);
+  call.input_shapes = in, call.output_shapes = out;
+  call.make(library().infer);
   for (int i = 0; i < op.output_count; ++i) {
     const OneopShape& shape = out[i];
     OneopTensor& output = outputs[i] = {nullptr, shape.dtype, shape.rank, {}, {}};
@@ -177,9 +190,9 @@ void Call::adopt(int index, const OneopTensor& given) {
       !std::equal(output.shape, output.shape + output.rank, given.shape)) {
     const auto spell = [&](const OneopTensor& it) {
       return text(name_of(static_cast<DType>(it.dtype)), " ",
-                  Shape(shape_of(it), op.outputs[index].name, -1));
+                  Shape(shape_of(it), op.outputs[index]->name, -1));
     };
-    throw std::invalid_argument(text(qualified_name(op), ": ", op.outputs[index].name,
+    throw std::invalid_argument(text(qualified_name(op), ": ", op.outputs[index]->name,
                                      ": expected ", spell(output), ", but the model declares ",
                                      spell(given)));
   }
@@ -187,16 +200,16 @@ void Call::adopt(int index, const OneopTensor& given) {
 }
 
 int64_t Call::workspace(const OneopContext& context) const {
-  int64_t bytes = 0;
-  OneopError error;
-  check(library().workspace(&op, attributes.raw(), inputs, outputs, &context, &bytes, &error),
-        error);
-  return bytes;
+  TableCall call(op, attributes);
+  call.inputs = inputs, call.outputs = outputs, call.context = context;
+  call.make(library().workspace);
+  return call.workspace_bytes;
 }
 
 void Call::run(const OneopContext& context) const {
-  OneopError error;
-  check(library().run(&op, attributes.raw(), inputs, outputs, &context, &error), error);
+  TableCall call(op, attributes);
+  call.inputs = inputs, call.outputs = outputs, call.context = context;
+  call.make(library().run);
 }
 
 }  // namespace oneop::hosts

@@ -1,8 +1,8 @@
 // One call of an operator through the table, as every host makes it.
 #pragma once
 
-#include <oneop/c_api.h>
 #include <oneop/detail/definition.h>
+#include <oneop/table.h>
 
 #include <vector>
 
@@ -11,16 +11,17 @@ namespace oneop::hosts {
 using detail::Value;
 
 // The table of the library that this host is linked into. Throws if that library is unusable.
-const OneopLibrary& library();
+const OneopTable& library();
 
 // The operators that a deployed model can contain: all but the backward ones.
-std::vector<const OneopOperator*> forward_operators();
+std::vector<const OneopSignature*> forward_operators();
 
 // "library::operator", as errors begin.
-std::string qualified_name(const OneopOperator& op);
+std::string qualified_name(const OneopSignature& op);
 
-// Throws the table's error: std::invalid_argument for a caller's mistake, else std::runtime_error.
-void check(int32_t status, const OneopError& error);
+struct OutOfMemory : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
 
 // One value for each of an operator's attributes.
 class Attributes {
@@ -35,11 +36,25 @@ class Attributes {
   const std::vector<Value>& values() const { return values_; }
   const OneopValue* raw() const { return raw_.data(); }
   // Throws if `op` would refuse them whatever its inputs.
-  void validate(const OneopOperator& op) const;
+  void validate(const OneopSignature& op) const;
 
  private:
   std::vector<Value> values_;
   std::vector<OneopValue> raw_;
+};
+
+// An OneopCall with all of an operator's arguments counted, and its own room for an error.
+struct TableCall : OneopCall {
+  TableCall(const OneopSignature& called, const Attributes& values);
+  TableCall(const TableCall&) = delete;
+  TableCall& operator=(const TableCall&) = delete;
+  ~TableCall() = default;
+
+  // Calls one of the table's functions. Throws std::invalid_argument for a caller's mistake,
+  // OutOfMemory, or std::runtime_error.
+  void make(int32_t (*function)(OneopCall*));
+
+  OneopError failure;
 };
 
 // Null strides mean row-major. A rank above the limit is kept, for the core to refuse.
@@ -51,18 +66,18 @@ bool is_row_major(const OneopTensor& tensor);
 int64_t byte_count(const OneopTensor& tensor);
 
 // An output's dtype, for hosts that ask before they know any shape. `inputs` holds the inputs'.
-int32_t output_dtype(const OneopOperator& op, const OneopPort& output, const Attributes& attributes,
-                     const int32_t* inputs);
+int32_t output_dtype(const OneopSignature& op, const OneopPortInfo& output,
+                     const Attributes& attributes, const int32_t* inputs);
 // The first required input with this port's dtype variable, or -1.
-int binding_input(const OneopOperator& op, const OneopPort& port);
+int binding_input(const OneopSignature& op, const OneopPortInfo& port);
 
 // The outputs for inputs that may have symbolic extents.
-std::vector<OneopShape> infer_shapes(const OneopOperator& op, const Attributes& attributes,
+std::vector<OneopShape> infer_shapes(const OneopSignature& op, const Attributes& attributes,
                                      const std::vector<OneopShape>& inputs);
 
 // The host sets `inputs`, calls infer(), gives each output its data, and calls run().
 struct Call {
-  Call(const OneopOperator& called, const Attributes& values) : op(called), attributes(values) {}
+  Call(const OneopSignature& called, const Attributes& values) : op(called), attributes(values) {}
 
   // Checks the arguments, and gives `outputs` their dtypes, shapes and strides.
   void infer();
@@ -76,7 +91,7 @@ struct Call {
   void bind(const std::vector<OneopTensor>& given_inputs,
             const std::vector<OneopTensor>& given_outputs);
 
-  const OneopOperator& op;
+  const OneopSignature& op;
   const Attributes& attributes;
   OneopTensor inputs[ONEOP_MAX_TENSORS];
   OneopTensor outputs[ONEOP_MAX_TENSORS];

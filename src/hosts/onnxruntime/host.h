@@ -16,7 +16,7 @@ constexpr uint32_t kApiVersion = 20;
 // One operator on one provider, for one choice of the dtypes that decide its outputs' dtypes.
 struct CustomOp : OrtCustomOp {
   const OrtApi* api;
-  const OneopOperator* op;
+  const OneopSignature* op;
   OneopDevice device;
   std::vector<int32_t> input_types;  // 0 admits every dtype, and leaves the check to the core
   std::vector<int32_t> output_types;
@@ -60,6 +60,6 @@ void destroy_kernel(void* kernel);
 
 // shapes.cc
 OrtStatus* infer_outputs(const OrtCustomOp* base, OrtShapeInferContext* context);
-bool has_chosen_dtype(const OneopOperator& op);
+bool has_chosen_dtype(const OneopSignature& op);
 
 }  // namespace oneop::hosts::onnxruntime

@@ -21,7 +21,7 @@ bool read_list(const OrtApi& api, Getter get, const OrtKernelInfo* info, const c
 // Reads the attribute as whatever it is, so that the core can refuse a wrong type. An error from a
 // getter does not tell a wrong type from an absent attribute.
 Value read_attribute(const OrtApi& api, const OrtKernelInfo* info,
-                     const OneopAttribute& attribute) {
+                     const OneopAttributeInfo& attribute) {
   const char* name = attribute.name;
   Value value;
   int64_t integer = 0;
@@ -123,7 +123,7 @@ int32_t parallel_for(void* pool, int64_t count, void (*task)(void*, int64_t), vo
 void allocate(const OrtApi& api, OrtKernelContext* context, Call& call, int index) {
   const OneopTensor& view = call.outputs[index];
   const auto subject = [&] {
-    return text(qualified_name(call.op), ": ", call.op.outputs[index].name);
+    return text(qualified_name(call.op), ": ", call.op.outputs[index]->name);
   };
   OrtValue* value = nullptr;
   if (!worked(api, api.KernelContext_GetOutput(context, index, view.shape, view.rank, &value))) {
@@ -136,7 +136,7 @@ void allocate(const OrtApi& api, OrtKernelContext* context, Call& call, int inde
 
 void run(const Kernel& kernel, OrtKernelContext* ort_context) {
   const OrtApi& api = *kernel.custom_op.api;
-  const OneopOperator& op = *kernel.custom_op.op;
+  const OneopSignature& op = *kernel.custom_op.op;
   const OneopDevice device = kernel.custom_op.device;
   size_t given = 0;
   succeed(api, api.KernelContext_GetInputCount(ort_context, &given));
@@ -167,11 +167,11 @@ void run(const Kernel& kernel, OrtKernelContext* ort_context) {
 OrtStatus* create_kernel(const OrtCustomOp* base, const OrtApi* api, const OrtKernelInfo* info,
                          void** kernel) {
   return guarded(*api, [&] {
-    const OneopOperator& op = *custom(base).op;
+    const OneopSignature& op = *custom(base).op;
     std::vector<Value> values;
     values.reserve(static_cast<size_t>(op.attribute_count));
     for (int i = 0; i < op.attribute_count; ++i)
-      values.push_back(read_attribute(*api, info, op.attributes[i]));
+      values.push_back(read_attribute(*api, info, *op.attributes[i]));
     Attributes attributes(std::move(values));
     try {
       attributes.validate(op);

@@ -9,10 +9,10 @@
 namespace oneop::hosts::onnxruntime {
 namespace {
 
-// Every dtype that ONNX Runtime has tensors of, up to bfloat16. It lacks the two complex ones.
-constexpr uint32_t kEveryDtype = 0x13FFEU;
+// Ours, and those that are matched only to be refused by name: string, uint32 and uint64.
+constexpr uint32_t kEveryDtype = AnyType::kMask | 1U << 8 | 1U << 12 | 1U << 13;
 
-OrtCustomOp callbacks(const OneopOperator& op) {
+OrtCustomOp callbacks(const OneopSignature& op) {
   OrtCustomOp it{};
   it.version = kApiVersion;
   it.GetName = [](const OrtCustomOp* self) { return custom(self).op->onnx_type; };
@@ -28,8 +28,8 @@ OrtCustomOp callbacks(const OneopOperator& op) {
     return static_cast<ONNXTensorElementDataType>(custom(self).output_types[i]);
   };
   it.GetInputCharacteristic = [](const OrtCustomOp* self, size_t i) {
-    return (custom(self).op->inputs[i].flags & ONEOP_OPTIONAL) != 0 ? INPUT_OUTPUT_OPTIONAL
-                                                                    : INPUT_OUTPUT_REQUIRED;
+    return (custom(self).op->inputs[i]->flags & ONEOP_OPTIONAL) != 0 ? INPUT_OUTPUT_OPTIONAL
+                                                                     : INPUT_OUTPUT_REQUIRED;
   };
   it.GetOutputCharacteristic = [](const OrtCustomOp*, size_t) { return INPUT_OUTPUT_REQUIRED; };
   it.GetInputMemoryType = [](const OrtCustomOp*, size_t) { return OrtMemTypeDefault; };
@@ -38,9 +38,9 @@ OrtCustomOp callbacks(const OneopOperator& op) {
   it.KernelDestroy = destroy_kernel;
   // Before it calls a shape function, ONNX Runtime reads the type of every input, even of one that
   // the node skips with an empty name. So do without where we can; exported files carry the shapes.
-  const bool skips = std::any_of(op.inputs, op.inputs + op.input_count, [](const OneopPort& port) {
-    return (port.flags & ONEOP_OPTIONAL) != 0;
-  });
+  const bool skips =
+      std::any_of(op.inputs, op.inputs + op.input_count,
+                  [](const OneopPortInfo* port) { return (port->flags & ONEOP_OPTIONAL) != 0; });
   if (!skips || has_chosen_dtype(op)) it.InferOutputShapeFn = infer_outputs;
   return it;
 }
@@ -49,9 +49,9 @@ OrtCustomOp callbacks(const OneopOperator& op) {
 // way to settle them. The first input that settles one is matched in every dtype, and other inputs
 // are left open, so that a wrong dtype reaches the core and gets the core's message.
 void add_variants(CustomOp variant, int output, std::deque<CustomOp>& variants) {
-  const OneopOperator& op = *variant.op;
+  const OneopSignature& op = *variant.op;
   if (output == op.output_count) return variants.push_back(std::move(variant));
-  const OneopPort& port = op.outputs[output];
+  const OneopPortInfo& port = *op.outputs[output];
   const bool fixed = (port.dtypes & (port.dtypes - 1)) == 0;
   const int input = fixed || port.typed_by >= 0 ? -1 : binding_input(op, port);
   uint32_t dtypes = port.dtypes;
@@ -75,7 +75,7 @@ struct Domain {
   std::deque<CustomOp> variants;
 
   explicit Domain(const OrtApi& api) {
-    for (const OneopOperator* op : forward_operators()) {
+    for (const OneopSignature* op : forward_operators()) {
       for (const OneopDevice device : {ONEOP_CPU, ONEOP_CUDA}) {
         if ((op->devices >> device & 1U) == 0) continue;
         add_variants({callbacks(*op), &api, op, device, std::vector<int32_t>(op->input_count),
@@ -95,6 +95,17 @@ OrtCustomOpDomain* domain_for(const OrtApi& api) {
   return domains.try_emplace(&api, api).first->second.handle;
 }
 
+// A session refuses options that hold one domain twice, so the options remember this one.
+void add_domain(const OrtApi& api, OrtSessionOptions* options) {
+  OrtCustomOpDomain* domain = domain_for(api);
+  const std::string key = text("oneop.registered.", reinterpret_cast<uintptr_t>(domain));
+  int registered = 0;
+  succeed(api, api.HasSessionConfigEntry(options, key.c_str(), &registered));
+  if (registered != 0) return;
+  succeed(api, api.AddCustomOpDomain(options, domain));
+  succeed(api, api.AddSessionConfigEntry(options, key.c_str(), library().name));
+}
+
 }  // namespace
 }  // namespace oneop::hosts::onnxruntime
 
@@ -108,6 +119,6 @@ extern "C" ONEOP_EXPORT OrtStatus* RegisterCustomOps(OrtSessionOptions* options,
       throw std::runtime_error(oneop::text("oneop needs ONNX Runtime 1.", kApiVersion,
                                            " or later, got ", base->GetVersionString()));
     }
-    succeed(*api, api->AddCustomOpDomain(options, domain_for(*api)));
+    add_domain(*api, options);
   });
 }

@@ -61,7 +61,7 @@ std::vector<T> read_items(const OrtApi& api, const OrtOpAttr* attribute, OrtOpAt
 }
 
 Value read_attribute(const OrtApi& api, const OrtShapeInferContext* context,
-                     const OneopAttribute& declared) {
+                     const OneopAttributeInfo& declared) {
   Value value;
   const OrtOpAttr* attribute = nullptr;
   if (!worked(api, api.ShapeInferContext_GetAttribute(context, declared.name, &attribute)))
@@ -122,7 +122,7 @@ void write_output(const OrtApi& api, const OrtShapeInferContext* context, size_t
 
 // An input of unknown rank is reported with rank 0, and an output's dtype cannot be set without a
 // shape. So try every rank for those inputs, and keep the outputs' ranks if all tries agree.
-std::vector<OneopShape> search_ranks(const OneopOperator& op, const Attributes& attributes,
+std::vector<OneopShape> search_ranks(const OneopSignature& op, const Attributes& attributes,
                                      const Names& names, std::vector<OneopShape> inputs) {
   std::vector<OneopShape*> unknown;
   int tries = 1;
@@ -141,9 +141,9 @@ std::vector<OneopShape> search_ranks(const OneopOperator& op, const Attributes& 
       input->rank = digits % (ONEOP_MAX_RANK + 1);
       digits /= ONEOP_MAX_RANK + 1;
     }
-    OneopError error;
-    if (library().infer(&op, attributes.raw(), inputs.data(), outputs.data(), &error) != ONEOP_OK)
-      continue;
+    TableCall call(op, attributes);
+    call.input_shapes = inputs.data(), call.output_shapes = outputs.data();
+    if (library().infer(&call) != ONEOP_OK) continue;
     const auto same_rank = [](const OneopShape& a, const OneopShape& b) {
       return a.rank == b.rank;
     };
@@ -156,11 +156,11 @@ std::vector<OneopShape> search_ranks(const OneopOperator& op, const Attributes& 
   return agreed;
 }
 
-void infer(const OrtApi& api, const OneopOperator& op, const OrtShapeInferContext* context) {
+void infer(const OrtApi& api, const OneopSignature& op, const OrtShapeInferContext* context) {
   std::vector<Value> values;
   values.reserve(static_cast<size_t>(op.attribute_count));
   for (int i = 0; i < op.attribute_count; ++i)
-    values.push_back(read_attribute(api, context, op.attributes[i]));
+    values.push_back(read_attribute(api, context, *op.attributes[i]));
   const Attributes attributes(std::move(values));
 
   const Names names;
@@ -182,9 +182,9 @@ void infer(const OrtApi& api, const OneopOperator& op, const OrtShapeInferContex
 
 }  // namespace
 
-bool has_chosen_dtype(const OneopOperator& op) {
+bool has_chosen_dtype(const OneopSignature& op) {
   return std::any_of(op.outputs, op.outputs + op.output_count,
-                     [](const OneopPort& it) { return it.typed_by >= 0; });
+                     [](const OneopPortInfo* port) { return port->typed_by >= 0; });
 }
 
 OrtStatus* infer_outputs(const OrtCustomOp* base, OrtShapeInferContext* context) {

@@ -11,9 +11,9 @@ namespace {
 constexpr uint32_t kMagic = 0x706F3121;
 constexpr uint32_t kStateVersion = 1;
 
-int position_of(const OneopOperator& op, std::string_view name) {
+int position_of(const OneopSignature& op, std::string_view name) {
   for (int i = 0; i < op.attribute_count; ++i) {
-    if (name == op.attributes[i].name) return i;
+    if (name == op.attributes[i]->name) return i;
   }
   return -1;
 }
@@ -25,7 +25,7 @@ void write(std::string& bytes, T value) {
 
 class Reader {
  public:
-  Reader(const OneopOperator& op, std::string_view bytes) : op_(op), rest_(bytes) {}
+  Reader(const OneopSignature& op, std::string_view bytes) : op_(op), rest_(bytes) {}
 
   bool done() const { return rest_.empty(); }
   [[noreturn]] void fail(const char* problem) const {
@@ -45,11 +45,11 @@ class Reader {
   }
 
  private:
-  const OneopOperator& op_;
+  const OneopSignature& op_;
   std::string_view rest_;
 };
 
-std::vector<Value> deserialize(const OneopOperator& op, std::string_view bytes) {
+std::vector<Value> deserialize(const OneopSignature& op, std::string_view bytes) {
   Reader reader(op, bytes);
   if (reader.read<uint32_t>() != kMagic) reader.fail("is damaged");
   if (reader.read<uint32_t>() != kStateVersion) reader.fail("comes from a later oneop");
@@ -76,7 +76,7 @@ std::vector<Value> deserialize(const OneopOperator& op, std::string_view bytes) 
 }
 
 // A field does not tell a scalar from a list of one, so the declaration decides.
-Value from_field(const OneopAttribute& attribute, const Field& field) {
+Value from_field(const OneopAttributeInfo& attribute, const Field& field) {
   const bool list =
       attribute.kind == ONEOP_INTS || attribute.kind == ONEOP_FLOATS || field.count != 1;
   if (field.count < 0 || (field.count > 0 && field.data == nullptr))
@@ -101,7 +101,7 @@ Value from_field(const OneopAttribute& attribute, const Field& field) {
   return value;
 }
 
-std::vector<Value> from_fields(const OneopOperator& op, const std::vector<Field>& fields) {
+std::vector<Value> from_fields(const OneopSignature& op, const std::vector<Field>& fields) {
   std::vector<Value> values(op.attribute_count);
   for (const Field& field : fields) {
     if (field.name == nullptr) continue;
@@ -111,7 +111,7 @@ std::vector<Value> from_fields(const OneopOperator& op, const std::vector<Field>
           op, {static_cast<const char*>(field.data), whole ? static_cast<size_t>(field.count) : 0});
     }
     const int position = position_of(op, field.name);
-    if (position >= 0) values[position] = from_field(op.attributes[position], field);
+    if (position >= 0) values[position] = from_field(*op.attributes[position], field);
   }
   return values;
 }
@@ -127,7 +127,7 @@ bool is_plugin_dtype(int32_t dtype) {
                                                                [](auto /*zero*/) {});
 }
 
-Node::Node(const OneopOperator& op, const std::vector<Field>& fields)
+Node::Node(const OneopSignature& op, const std::vector<Field>& fields)
     : op_(op), attributes_(from_fields(op, fields)), input_count_(op.input_count) {
   attributes_.validate(op);
   for (const Field& field : fields) {
@@ -153,8 +153,8 @@ std::string Node::serialize() const {
   for (int i = 0; i < op_.attribute_count; ++i) {
     const Value& value = attributes_.values()[i];
     if (value.kind == ONEOP_NONE) continue;
-    write(bytes, static_cast<uint32_t>(std::strlen(op_.attributes[i].name)));
-    bytes += op_.attributes[i].name;
+    write(bytes, static_cast<uint32_t>(std::strlen(op_.attributes[i]->name)));
+    bytes += op_.attributes[i]->name;
     write(bytes, static_cast<uint32_t>(value.kind));
     write(bytes, static_cast<uint32_t>(value.raw().count));
     bytes += value.text;
@@ -168,9 +168,9 @@ std::vector<int32_t> Node::output_dtypes(std::vector<int32_t> inputs) const {
   inputs.resize(op_.input_count);
   std::vector<int32_t> outputs(op_.output_count);
   for (int i = 0; i < op_.output_count; ++i) {
-    outputs[i] = output_dtype(op_, op_.outputs[i], attributes_, inputs.data());
+    outputs[i] = output_dtype(op_, *op_.outputs[i], attributes_, inputs.data());
     if (!is_plugin_dtype(outputs[i])) {
-      throw std::invalid_argument(text(qualified_name(op_), ": ", op_.outputs[i].name,
+      throw std::invalid_argument(text(qualified_name(op_), ": ", op_.outputs[i]->name,
                                        ": a TensorRT plugin cannot give ",
                                        name_of(static_cast<DType>(outputs[i]))));
     }
@@ -186,9 +186,9 @@ bool Node::supports(const std::vector<int32_t>& dtypes, int input_count) const {
     return dtype ==
            output_dtypes({dtypes.begin(), dtypes.begin() + input_count}).at(position - input_count);
   }
-  const OneopPort& port = op_.inputs[position];
+  const OneopPortInfo& port = *op_.inputs[position];
   for (int earlier = 0; earlier < position; ++earlier) {
-    if (std::strcmp(op_.inputs[earlier].variable, port.variable) == 0)
+    if (std::strcmp(op_.inputs[earlier]->variable, port.variable) == 0)
       return dtype == dtypes[earlier];
   }
   return (port.dtypes >> dtype & 1U) != 0;
@@ -196,7 +196,7 @@ bool Node::supports(const std::vector<int32_t>& dtypes, int input_count) const {
 
 std::vector<OneopShape> Node::output_shapes(std::vector<OneopShape> inputs) const {
   inputs.resize(op_.input_count, shape_of(absent_tensor()));
-  for (int i = 0; i < op_.input_count; ++i) inputs[i].dtype = __builtin_ctz(op_.inputs[i].dtypes);
+  for (int i = 0; i < op_.input_count; ++i) inputs[i].dtype = __builtin_ctz(op_.inputs[i]->dtypes);
   return infer_shapes(op_, attributes_, inputs);
 }
 

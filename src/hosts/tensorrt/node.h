@@ -32,9 +32,9 @@ bool is_plugin_dtype(int32_t dtype);
 class Node {
  public:
   // From the ONNX parser's fields, or from those that an engine stored. Throws on a bad one.
-  Node(const OneopOperator& op, const std::vector<Field>& fields);
+  Node(const OneopSignature& op, const std::vector<Field>& fields);
 
-  const OneopOperator& op() const { return op_; }
+  const OneopSignature& op() const { return op_; }
   // The optional inputs after this many are omitted. TensorRT does not say so at each enqueue.
   int input_count() const { return input_count_; }
   void set_input_count(int64_t count);
@@ -58,7 +58,7 @@ class Node {
                void* workspace, void* stream) const;
 
  private:
-  const OneopOperator& op_;
+  const OneopSignature& op_;
   Attributes attributes_;
   int input_count_;
 };

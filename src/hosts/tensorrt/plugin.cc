@@ -14,14 +14,14 @@ namespace {
 
 namespace nv = nvinfer1;
 
-constexpr std::pair<nv::DataType, DType> kDtypes[] = {
+constexpr std::pair<nv::DataType, DType> kVendorDtypes[] = {
     {nv::DataType::kFLOAT, DType::float32}, {nv::DataType::kHALF, DType::float16},
     {nv::DataType::kBF16, DType::bfloat16}, {nv::DataType::kINT32, DType::int32},
     {nv::DataType::kINT64, DType::int64},   {nv::DataType::kINT8, DType::int8},
     {nv::DataType::kUINT8, DType::uint8},   {nv::DataType::kBOOL, DType::boolean}};
 
 int32_t to_table(nv::DataType type) {
-  for (const auto& [theirs, ours] : kDtypes) {
+  for (const auto& [theirs, ours] : kVendorDtypes) {
     if (theirs == type) return static_cast<int32_t>(ours);
   }
   return 0;
@@ -30,7 +30,7 @@ int32_t to_table(nv::DataType type) {
 nv::DataType from_table(int32_t dtype) {
   const auto matches = [&](const auto& pair) { return static_cast<int32_t>(pair.second) == dtype; };
   // Node vouches that there is one.
-  return std::find_if(std::begin(kDtypes), std::end(kDtypes), matches)->first;
+  return std::find_if(std::begin(kVendorDtypes), std::end(kVendorDtypes), matches)->first;
 }
 
 Field::Type field_type(nv::PluginFieldType type) {
@@ -140,7 +140,7 @@ class Plugin : public nv::IPluginV3,
 
   const char* getPluginName() const noexcept override { return node_.op().onnx_type; }
   const char* getPluginVersion() const noexcept override { return kPluginVersion; }
-  const char* getPluginNamespace() const noexcept override { return oneop_library()->name; }
+  const char* getPluginNamespace() const noexcept override { return oneop_table()->name; }
   int32_t getNbOutputs() const noexcept override { return node_.op().output_count; }
 
   int32_t configurePlugin(const nv::DynamicPluginTensorDesc* /*in*/, int32_t inputs,
@@ -237,11 +237,11 @@ class Plugin : public nv::IPluginV3,
 
 class Creator : public nv::IPluginCreatorV3One {
  public:
-  explicit Creator(const OneopOperator& op) : op_(op) {
+  explicit Creator(const OneopSignature& op) : op_(op) {
     for (int i = 0; i < op.attribute_count; ++i) {
-      const int32_t kind = op.attributes[i].kind;
+      const int32_t kind = op.attributes[i]->kind;
       const bool floats = kind == ONEOP_FLOAT || kind == ONEOP_FLOATS;
-      names_.emplace_back(op.attributes[i].name, nullptr,
+      names_.emplace_back(op.attributes[i]->name, nullptr,
                           kind == ONEOP_STRING ? nv::PluginFieldType::kCHAR
                           : floats             ? nv::PluginFieldType::kFLOAT32
                                                : nv::PluginFieldType::kINT32);
@@ -266,10 +266,10 @@ class Creator : public nv::IPluginCreatorV3One {
   const nv::PluginFieldCollection* getFieldNames() noexcept override { return &collection_; }
   const char* getPluginName() const noexcept override { return op_.onnx_type; }
   const char* getPluginVersion() const noexcept override { return kPluginVersion; }
-  const char* getPluginNamespace() const noexcept override { return oneop_library()->name; }
+  const char* getPluginNamespace() const noexcept override { return oneop_table()->name; }
 
  private:
-  const OneopOperator& op_;
+  const OneopSignature& op_;
   std::vector<nv::PluginField> names_;
   nv::PluginFieldCollection collection_{};
 };
@@ -278,7 +278,7 @@ class Creator : public nv::IPluginCreatorV3One {
 std::vector<nv::IPluginCreatorInterface*>* make_creators() {
   auto* creators = new std::vector<nv::IPluginCreatorInterface*>;
   guarded([&] {
-    for (const OneopOperator* op : forward_operators()) {
+    for (const OneopSignature* op : forward_operators()) {
       if ((op->devices >> ONEOP_CUDA & 1U) != 0) creators->push_back(new Creator(*op));
     }
   });

@@ -29,14 +29,11 @@ Api load() {
   void* handle = open("libtorch_cpu.so");
   Api found;
   ONEOP_TORCH_FUNCTIONS(ONEOP_REQUIRE)
-  for (int32_t dtype = 1; dtype <= static_cast<int32_t>(DType::bfloat16); ++dtype) {
+  for (int32_t dtype = 1; dtype < 32; ++dtype) {
     const std::string name = text("aoti_torch_dtype_", name_of(static_cast<DType>(dtype)));
     int32_t (*number)() = nullptr;
     if (find_symbol(handle, name.c_str(), number)) found.dtypes.emplace_back(number(), dtype);
   }
-  // The C interface lacks this flag, so read it through the two C++ accessors, if they exist.
-  find_symbol(handle, "_ZN2at13globalContextEv", found.global_context);
-  find_symbol(handle, "_ZNK2at7Context23deterministicAlgorithmsEv", found.deterministic_algorithms);
   return found;
 }
 
@@ -61,11 +58,6 @@ int32_t Api::from_table(int32_t dtype) const {
     if (ours == dtype) return theirs;
   }
   throw std::runtime_error(text("oneop: this PyTorch lacks ", name_of(static_cast<DType>(dtype))));
-}
-
-bool Api::deterministic() const {
-  return global_context != nullptr && deterministic_algorithms != nullptr &&
-         deterministic_algorithms(global_context());
 }
 
 bool is_loaded() { return find_loaded("libtorch_cpu.so") != nullptr; }

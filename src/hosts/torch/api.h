@@ -52,12 +52,8 @@ struct Api {
   // Between PyTorch's dtype numbers and the table's.
   int32_t to_table(int32_t dtype) const;
   int32_t from_table(int32_t dtype) const;
-  // torch.are_deterministic_algorithms_enabled()
-  bool deterministic() const;
 
   std::vector<std::pair<int32_t, int32_t>> dtypes;  // PyTorch's, the table's
-  void* (*global_context)() = nullptr;
-  bool (*deterministic_algorithms)(void*) = nullptr;
 };
 
 struct CudaApi {

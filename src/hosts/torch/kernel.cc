@@ -7,9 +7,12 @@
 
 #include "../common/call.h"
 #include "../common/platform.h"
+#include "conventions.h"
 
 namespace oneop::hosts::torch {
 namespace {
+
+thread_local std::string last_refusal;
 
 struct Release {
   void operator()(AtenTensorHandle tensor) const { api().aoti_torch_delete_tensor_object(tensor); }
@@ -43,7 +46,7 @@ void append_number(Value& value, StableIValue boxed) {
   }
 }
 
-Value take_attribute(const OneopAttribute& attribute, StableIValue boxed) {
+Value take_attribute(const OneopAttributeInfo& attribute, StableIValue boxed) {
   Value value;
   if ((attribute.flags & ONEOP_OPTIONAL) != 0 && !unwrap_optional(boxed)) return value;
   value.kind = static_cast<OneopKind>(attribute.kind);
@@ -105,14 +108,13 @@ OneopTensor view_of(AtenTensorHandle tensor) {
 }
 
 // Gives `view` its data.
-OwnedTensor allocate(const OneopOperator& op, const char* name, OneopTensor& view,
+OwnedTensor allocate(const OneopSignature& op, const char* name, OneopTensor& view,
                      const Device& device) {
   AtenTensorHandle handle = nullptr;
   if (api().aoti_torch_empty_strided(view.rank, view.shape, view.strides,
                                      api().from_table(view.dtype), device.type, device.index,
                                      &handle) != AOTI_TORCH_SUCCESS) {
-    throw std::runtime_error(
-        text(qualified_name(op), ": ", name, ": out of memory for ", byte_count(view), " bytes"));
+    raise_allocation_failure(text(qualified_name(op), ": ", name), view, device.type, device.index);
   }
   OwnedTensor tensor(handle);
   view.data = data_of(handle);
@@ -161,9 +163,9 @@ void view_inputs(Call& call, OwnedTensor* inputs, const Device& device) {
     bool defined = false;
     if (inputs[i]) succeed(api().aoti_torch_is_defined(inputs[i].get(), &defined), "read a tensor");
     if (defined && !Device(inputs[i].get()).same(device)) {
-      throw std::invalid_argument(text(qualified_name(call.op), ": ", call.op.inputs[i].name,
+      throw std::invalid_argument(text(qualified_name(call.op), ": ", call.op.inputs[i]->name,
                                        ": expected a tensor on ", device.name(), " like ",
-                                       call.op.inputs[0].name, ", got ",
+                                       call.op.inputs[0]->name, ", got ",
                                        Device(inputs[i].get()).name()));
     }
     call.inputs[i] = defined ? view_of(inputs[i].get()) : absent_tensor();
@@ -175,11 +177,11 @@ void make_contiguous(Call& call, OwnedTensor* inputs, const Device& device) {
   bool copied = false;
   for (int i = 0; i < call.op.input_count; ++i) {
     OneopTensor& view = call.inputs[i];
-    if ((call.op.inputs[i].flags & ONEOP_CONTIGUOUS) == 0 || view.rank == ONEOP_ABSENT) continue;
+    if ((call.op.inputs[i]->flags & ONEOP_CONTIGUOUS) == 0 || view.rank == ONEOP_ABSENT) continue;
     const bool ready = is_row_major(view);
     view = make_tensor(view.data, view.dtype, view.rank, view.shape);
     if (ready) continue;
-    OwnedTensor copy = allocate(call.op, call.op.inputs[i].name, view, device);
+    OwnedTensor copy = allocate(call.op, call.op.inputs[i]->name, view, device);
     succeed(api().aoti_torch_copy_(copy.get(), inputs[i].get(), 0), "copy a tensor");
     inputs[i] = std::move(copy);
     copied = true;
@@ -187,28 +189,26 @@ void make_contiguous(Call& call, OwnedTensor* inputs, const Device& device) {
   if (copied) call.infer();  // an output follows the copy's memory order
 }
 
-}  // namespace
-
-void run_boxed(const OneopOperator& op, StableIValue* stack) {
+void run(const OneopSignature& op, StableIValue* stack) {
   // Own everything on the stack before any check can throw.
   OwnedTensor inputs[ONEOP_MAX_TENSORS];
   for (int i = 0; i < op.input_count; ++i) {
-    if ((op.inputs[i].flags & ONEOP_OPTIONAL) == 0 || unwrap_optional(stack[i])) {
+    if ((op.inputs[i]->flags & ONEOP_OPTIONAL) == 0 || unwrap_optional(stack[i])) {
       inputs[i] = own<AtenTensorHandle>(stack[i]);
     }
   }
   std::vector<Value> values;
   values.reserve(static_cast<size_t>(op.attribute_count));
   for (int i = 0; i < op.attribute_count; ++i) {
-    values.push_back(take_attribute(op.attributes[i], stack[op.input_count + i]));
+    values.push_back(take_attribute(*op.attributes[i], stack[op.input_count + i]));
   }
   const Attributes attributes(std::move(values));
 
   const Device device(inputs[0].get());
   uint32_t threads = 1;
   succeed(api().torch_get_num_threads(&threads), "count its threads");
-  OneopContext context{ONEOP_CPU, -1,       api().deterministic() ? 1 : 0,       nullptr,
-                       nullptr,   &threads, threads > 1 ? parallel_for : nullptr};
+  OneopContext context{ONEOP_CPU, -1, 0, nullptr, nullptr, &threads, nullptr};
+  if (threads > 1) context.parallel_for = parallel_for;
   Owned<CUDAGuardHandle> guard;
   if (device.is_cuda()) {
     CUDAGuardHandle handle = nullptr;
@@ -220,6 +220,7 @@ void run_boxed(const OneopOperator& op, StableIValue* stack) {
     context.device = ONEOP_CUDA;
     context.device_index = device.index;
   }
+  context.deterministic = demands_determinism(op, context.device) ? 1 : 0;
 
   Call call(op, attributes);
   view_inputs(call, inputs, device);
@@ -227,7 +228,7 @@ void run_boxed(const OneopOperator& op, StableIValue* stack) {
   make_contiguous(call, inputs, device);
   OwnedTensor outputs[ONEOP_MAX_TENSORS];
   for (int i = 0; i < op.output_count; ++i)
-    outputs[i] = allocate(op, op.outputs[i].name, call.outputs[i], device);
+    outputs[i] = allocate(op, op.outputs[i]->name, call.outputs[i], device);
   OwnedTensor workspace;  // PyTorch's CUDA allocator keeps it until the stream has passed this call
   if (const int64_t bytes = call.workspace(context)) {
     OneopTensor view = make_tensor(nullptr, static_cast<int32_t>(DType::uint8), 1, &bytes);
@@ -238,4 +239,19 @@ void run_boxed(const OneopOperator& op, StableIValue* stack) {
   for (int i = 0; i < op.output_count; ++i) stack[i] = bit_cast<StableIValue>(outputs[i].release());
 }
 
+}  // namespace
+
+void run_boxed(const OneopSignature& op, StableIValue* stack) {
+  try {
+    run(op, stack);
+  } catch (const std::invalid_argument& problem) {
+    last_refusal = problem.what();
+    throw;
+  } catch (const OutOfMemory& problem) {
+    raise_out_of_memory(problem.what());
+  }
+}
+
 }  // namespace oneop::hosts::torch
+
+const char* oneop_torch_last_refusal() { return oneop::hosts::torch::last_refusal.c_str(); }

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <cstdio>
 #include <cstring>
+#include <mutex>
 
 #include "../common/call.h"
 #include "../common/platform.h"
@@ -44,7 +45,7 @@ std::string literal(const OneopValue& value) {
   return value.kind == ONEOP_INTS || value.kind == ONEOP_FLOATS ? "[" + items + "]" : items;
 }
 
-std::string parameter(const OneopAttribute& attribute) {
+std::string parameter(const OneopAttributeInfo& attribute) {
   const std::string integer = (attribute.flags & ONEOP_SYMBOLIC) != 0 ? "SymInt" : "int";
   const std::string types[] = {"", integer, "float", "bool", "str", integer + "[]", "float[]"};
   const bool required = (attribute.flags & ONEOP_REQUIRED) != 0;
@@ -52,44 +53,61 @@ std::string parameter(const OneopAttribute& attribute) {
               attribute.name, required ? "" : "=" + literal(attribute.fallback));
 }
 
-std::string schema(const OneopOperator& op) {
+std::string schema(const OneopSignature& op) {
   // An optional input defaults to None unless something required comes after it.
   int required = op.input_count;
-  if (op.attribute_count == 0 || (op.attributes[0].flags & ONEOP_REQUIRED) == 0) {
-    while ((op.inputs[required - 1].flags & ONEOP_OPTIONAL) != 0) --required;
+  if (op.attribute_count == 0 || (op.attributes[0]->flags & ONEOP_REQUIRED) == 0) {
+    while ((op.inputs[required - 1]->flags & ONEOP_OPTIONAL) != 0) --required;
   }
   std::string words = text(op.name, "(");
   for (int i = 0; i < op.input_count; ++i) {
     words += text(i == 0 ? "" : ", ",
-                  (op.inputs[i].flags & ONEOP_OPTIONAL) != 0 ? "Tensor? " : "Tensor ",
-                  op.inputs[i].name, i < required ? "" : "=None");
+                  (op.inputs[i]->flags & ONEOP_OPTIONAL) != 0 ? "Tensor? " : "Tensor ",
+                  op.inputs[i]->name, i < required ? "" : "=None");
   }
-  for (int i = 0; i < op.attribute_count; ++i) words += ", " + parameter(op.attributes[i]);
+  for (int i = 0; i < op.attribute_count; ++i) words += ", " + parameter(*op.attributes[i]);
   words += ") -> (Tensor";
   for (int i = 1; i < op.output_count; ++i) words += ", Tensor";
   return words + ")";
 }
 
-// The handles are never released, since that would withdraw the operators.
-void register_operators() {
+// What this library has registered. It outlives main(), since releasing it withdraws the operators.
+struct Registrations {
+  std::mutex mutex;
+  std::vector<TorchLibraryHandle> handles;
+  std::string problem;
+  bool withdrawn = false;
+
+  static Registrations& get() {
+    static auto& own = *new Registrations;
+    return own;
+  }
+
+  void release() {
+    for (; !handles.empty(); handles.pop_back())
+      api().aoti_torch_delete_library_object(handles.back());
+  }
+};
+
+void register_operators(std::vector<TorchLibraryHandle>& handles) {
   static constexpr auto kKernels = make_kernels(std::make_index_sequence<kMaxOperators>{});
-  const OneopLibrary& table = library();
+  const OneopTable& table = library();
   if (static_cast<size_t>(table.operator_count) > kMaxOperators) {
     throw std::runtime_error(
         text(table.name, ": a library holds at most ", kMaxOperators, " operators"));
   }
   const std::string taken =
       text("oneop: the name '", table.name,
-           "' is taken in PyTorch by another library. Rename this one, or start a "
-           "new process to load a rebuilt file");
+           "' is taken in PyTorch by another library. Rename this one, or load a "
+           "rebuilt file with oneop.load");
   TorchLibraryHandle handle = nullptr;
   if (api().aoti_torch_library_init_def(table.name, "oneop", 0, &handle) != AOTI_TORCH_SUCCESS) {
     throw std::runtime_error(taken);
   }
+  handles.push_back(handle);
   for (int i = 0; i < table.operator_count; ++i) {
     const std::string words = schema(*table.operators[i]);
     if (api().aoti_torch_library_def(handle, words.c_str()) != AOTI_TORCH_SUCCESS) {
-      api().aoti_torch_delete_library_object(handle);
       throw std::runtime_error(text("oneop: PyTorch refused to define ", table.name, "::", words,
                                     ". Is that name taken?"));
     }
@@ -98,6 +116,7 @@ void register_operators() {
     succeed(api().aoti_torch_library_init_impl(table.name, device == ONEOP_CPU ? "CPU" : "CUDA",
                                                "oneop", 0, &handle),
             "open the dispatcher");
+    handles.push_back(handle);
     for (int i = 0; i < table.operator_count; ++i) {
       if ((table.operators[i]->devices >> device & 1U) == 0) continue;
       succeed(api().torch_library_impl(handle, table.operators[i]->name, kKernels[i],
@@ -120,7 +139,8 @@ void watch_python() {
     return;
   }
   const Hook hook = [](const char* event, void* /*arguments*/, void* /*data*/) {
-    if (std::strcmp(event, "ctypes.dlopen") == 0) oneop_register_torch();
+    const bool loads = std::strcmp(event, "ctypes.dlopen") == 0;
+    if (loads && !Registrations::get().withdrawn) oneop_register_torch();
     return 0;
   };
   add_hook(hook, nullptr);
@@ -137,14 +157,23 @@ __attribute__((constructor)) void register_on_load() {
 }  // namespace oneop::hosts::torch
 
 const char* oneop_register_torch() {
-  if (!oneop::hosts::torch::is_loaded()) return "oneop: PyTorch is not loaded in this process";
-  static const std::string problem = []() -> std::string {
-    try {
-      oneop::hosts::torch::register_operators();
-      return "";
-    } catch (const std::exception& error) {
-      return error.what();
-    }
-  }();
-  return problem.empty() ? nullptr : problem.c_str();
+  using namespace oneop::hosts::torch;
+  if (!is_loaded()) return "oneop: PyTorch is not loaded in this process";
+  Registrations& own = Registrations::get();
+  const std::lock_guard<std::mutex> lock(own.mutex);
+  own.withdrawn = false;
+  try {
+    if (own.handles.empty() && own.problem.empty()) register_operators(own.handles);
+  } catch (const std::exception& error) {
+    own.release();
+    own.problem = error.what();
+  }
+  return own.problem.empty() ? nullptr : own.problem.c_str();
+}
+
+void oneop_unregister_torch() {
+  auto& own = oneop::hosts::torch::Registrations::get();
+  const std::lock_guard<std::mutex> lock(own.mutex);
+  own.release();
+  own.withdrawn = true;
 }

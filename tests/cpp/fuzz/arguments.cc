@@ -11,7 +11,7 @@ int64_t extent(FuzzedDataProvider& data) {
                                                 : data.ConsumeIntegralInRange(0, 6);
 }
 
-Value value_for(const OneopAttribute& attribute, FuzzedDataProvider& data) {
+Value value_for(const OneopAttributeInfo& attribute, FuzzedDataProvider& data) {
   const int kinds[] = {ONEOP_NONE, attribute.kind, attribute.kind,
                        data.ConsumeIntegralInRange<int>(0, ONEOP_OTHER)};
   Value value{static_cast<OneopKind>(data.PickValueInArray(kinds)), {}, {}, {}};
@@ -30,11 +30,11 @@ Value value_for(const OneopAttribute& attribute, FuzzedDataProvider& data) {
 }
 
 void fuzz(FuzzedDataProvider data) {
-  const OneopLibrary& table = hosts::library();
-  const OneopOperator& op =
+  const OneopTable& table = hosts::library();
+  const OneopSignature& op =
       *table.operators[data.ConsumeIntegralInRange(0, table.operator_count - 1)];
   std::vector<Value> values(op.attribute_count);
-  for (int i = 0; i < op.attribute_count; ++i) values[i] = value_for(op.attributes[i], data);
+  for (int i = 0; i < op.attribute_count; ++i) values[i] = value_for(*op.attributes[i], data);
   const hosts::Attributes attributes(values);
   hosts::Call call(op, attributes);
   for (int i = 0; i < op.input_count; ++i) {

@@ -17,7 +17,7 @@ T next() {
 }
 
 int main(int /*argc*/, char** argv) try {
-  const OneopOperator& op = ascend::find_operator(argv[1]);
+  const OneopSignature& op = ascend::find_operator(argv[1]);
   std::vector<oneop::hosts::Value> values(op.attribute_count);
   for (auto& value : values) {
     value.kind = static_cast<OneopKind>(next<int>());

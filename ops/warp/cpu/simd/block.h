@@ -4,7 +4,7 @@
 // works on a patch instead: a small copy of the source with the border applied (see patch.h).
 #pragma once
 
-#include "steps.h"
+#include "fixed_point.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace oneop::ops::warp::ONEOP_SIMD {
@@ -38,15 +38,15 @@ struct Access {
   int spare_rows = 0;           // below the taps, that it may touch
 };
 
-// With kInSteps it finds `weights` (see steps.h) in place of `fx`, `fy` and live().
+// With kInSteps it finds `weights` (see fixed_point.h) in place of `fx`, `fy` and live().
 template <int K, bool kInSteps = false>
-class Block {
+class OutputBlock {
  public:
-  Block(const Tile& tile, const Images& images, const Access& access)
+  OutputBlock(const Tile& tile, const Images& images, const Access& access)
       : tile_(tile),
         images_(images),
         access_(access),
-        snap_(Steps::snap_for(tile)),
+        snap_(FixedPointPosition::snap_for(tile)),
         touching_(Box::from(tile.frame, kLead<K> + 1 - K, images.width - 1 + kLead<K>,
                             kLead<K> + 1 - K, images.height - 1 + kLead<K>)) {}
 
@@ -77,12 +77,14 @@ class Block {
     for (int i = 0; i < pitch; ++i) offsets[i] = (row * pitch + i) * K * y_step;
   }
 
-  HWY_INLINE Line line(int row) const { return {tile_.frame, hn::Set(Floats{}, dy_ + float(row))}; }
+  HWY_INLINE RowPositions line(int row) const {
+    return {tile_.frame, hn::Set(Floats{}, dy_ + float(row))};
+  }
 
   // Calls fn(lane, position) for each vector of a row.
   template <class Fn>
   HWY_INLINE void for_each_position(int row, const Fn& fn) const {
-    const Line along = line(row);
+    const RowPositions along = line(row);
     const bool affine = tile_.frame.affine;
     for (ptrdiff_t i = 0, lanes = pitch; i < lanes; i += kLanes)
       fn(i, along.at(hn::Load(Floats{}, dx + i), affine));
@@ -94,7 +96,7 @@ class Block {
   }
 
   const Access& access() const { return access_; }
-  int snap() const { return snap_; }  // for Steps
+  int snap() const { return snap_; }  // for FixedPointPosition
 
   int patch_bytes() const {  // in each plane
     return y_step * (place == Place::cells ? height * pitch * K : area.height);
@@ -187,7 +189,7 @@ class Block {
                          part.x1 - part.x0);
     const VF y = corners(hn::Dup128VecFromValues(d, 0, 0, 1, 1), part.y0 - frame.centre_y,
                          part.y1 - part.y0);
-    const Line edges(frame, y);
+    const RowPositions edges(frame, y);
     const auto span = [&](VF at, int64_t origin, int64_t& first, int& count) HWY_ATTR {
       constexpr float kMargin = 0x1p-7F;  // more than any position's rounding error
       at = hn::MulAdd(at, edges.reciprocal(x), hn::Set(d, K == 1 ? 0.5F : 0));
@@ -246,7 +248,7 @@ class Block {
   void measure(int across, int down) {
     if constexpr (kInSteps) {
       steps_ = across | down << 16;
-      corner_ = Steps::pixel(left, top);
+      corner_ = FixedPointPosition::pixel(left, top);
     } else {
       across_ = float(across), down_ = float(down);
       start_ = float(-left * across), top_ = float(top);
@@ -265,7 +267,7 @@ class Block {
     const int snap = snap_;
     const VS corner = hn::BitCast(d, hn::Set(Ints{}, corner_));
     for_each_position(row, [&](ptrdiff_t i, const Position& position) HWY_ATTR {
-      const Steps at(position, snap);
+      const FixedPointPosition at(position, snap);
       hn::Store(hn::WidenMulPairwiseAdd(Ints{}, hn::Sub(at.pixels(), corner), steps), Ints{},
                 offsets + i);
       VS pairs[2];

@@ -7,9 +7,9 @@
 HWY_BEFORE_NAMESPACE();
 namespace oneop::ops::warp::ONEOP_SIMD {
 
-// Reads the source in the form F, with the sampler Apart or Together. Each row is located, sampled
-// and stored in separate loops, since the processor overlaps the rounds of a short loop better than
-// those of a long one.
+// Reads the source in the form F, with the sampler PerLaneLoads or ShuffledLoads. Each row is
+// located, sampled and stored in separate loops, since the processor overlaps the rounds of a short
+// loop better than those of a long one.
 template <class F, int K, template <class, int> class Sampler>
 class ByChannel {
   using T = typename F::Type;
@@ -18,7 +18,7 @@ class ByChannel {
   using Row = Sampler<F, K>;
   using Vector = typename Row::Vector;
   using Output = Writer<F, K>;
-  using Ahead = Lines<F::kImagePlanes>;
+  using Ahead = Prefetcher<F::kImagePlanes>;
 
  public:
   explicit ByChannel(const Tile& tile)
@@ -72,8 +72,8 @@ class ByChannel {
     const NextBlock next(tile_, block_);
     Ahead reads(job.source, next.image, first, next.source,
                 block_.height * (kHeavy ? block_.pitch / kLanes : 1));
-    Lines<F::kGroup> writes(target, next.item, first, streamed ? Rect{} : next.target,
-                            block_.height);
+    Prefetcher<F::kGroup> writes(target, next.item, first, streamed ? Rect{} : next.target,
+                                 block_.height);
     int64_t start = target.offset(tile_.item, first, rect.y0, rect.x0);
     for (int y = 0; y < block_.height; ++y, start += y_stride) {
       if constexpr (!kHeavy) reads.step();

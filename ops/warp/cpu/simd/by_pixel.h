@@ -14,10 +14,10 @@ void by_pixel(const Tile& tile) {
   const int64_t channels = target.channels;
   const hn::CappedTag<float, C> d;
   using V = hn::Vec<decltype(d)>;
-  Reader<Form<float, C>> reader(tile);
+  Reader<PixelFormat<float, C>> reader(tile);
   Access access{C * sizeof(float), 1, 0, true};
   access.width = 64;  // a bit of `dead` for each lane
-  Block<K> block(tile, tile.job.source, access);
+  OutputBlock<K> block(tile, tile.job.source, access);
   alignas(64) float weights[2][K][kBlockWidth];
   float border[C];
 

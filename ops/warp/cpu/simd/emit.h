@@ -17,9 +17,9 @@ HWY_INLINE void store_some(hn::Vec<D> values, D d, void* to, int count) {
 // Copies whole lines past the caches. Call hwy::FlushStream() before they are read.
 HWY_INLINE void stream(const void* from, void* to, size_t bytes) {
   const Bytes d;
-  for (size_t line = 0; line < bytes; line += kLine) {
+  for (size_t line = 0; line < bytes; line += kCacheLine) {
     ONEOP_UNROLL
-    for (size_t i = 0; i < kLine; i += hn::MaxLanes(d)) {
+    for (size_t i = 0; i < kCacheLine; i += hn::MaxLanes(d)) {
       hn::Stream(hn::Load(d, static_cast<const uint8_t*>(from) + line + i), d,
                  static_cast<uint8_t*>(to) + line + i);
     }
@@ -162,7 +162,7 @@ inline void emit_border(const Tile& tile, const Rect& rect, int64_t begin, int64
         if (streamed) {
           for (int64_t i = 0; i < length; i += step) hn::Stream(hn::Set(d, bits), d, to + i);
         } else if (stride == 1 && length >= step) {
-          for (int64_t i = 0; i < length; i += kLine / sizeof(T))
+          for (int64_t i = 0; i < length; i += kCacheLine / sizeof(T))
             prefetch(to, (length + i) * sizeof(T));
           for (int64_t i = 0; i < length; i += step)
             hn::StoreU(hn::Set(d, bits), d, to + min(i, length - step));

@@ -94,8 +94,8 @@ class Runs {
   }
 
   // Calls block(lane) for the first lane of each block, and keeps that block of its result.
-  template <class Block>
-  static HWY_INLINE VW join(const Block& block) {
+  template <class OutputBlock>
+  static HWY_INLINE VW join(const OutputBlock& block) {
     if constexpr (kLanes == 4) {
       return block(0);
     } else {

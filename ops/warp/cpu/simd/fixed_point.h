@@ -19,7 +19,7 @@ template <class T, int K>
 constexpr float kUnit = kStepped<T, K> ? 0x1p-14F : 1;
 
 // Positions in steps. Pairs of numbers are the low and high halves of a word.
-class Steps {
+class FixedPointPosition {
  public:
   // What pixels() gives for (x, y) from the frame's origin. 0x2600 is bits 13 to 28 of kRounder.
   static constexpr int32_t pixel(int x, int y) { return (x + 0x2600) | (y + 0x2600) << 16; }
@@ -33,8 +33,8 @@ class Steps {
     return static_cast<int>(ceil(frame.snap * 0x1p13F - 0.5F));
   }
 
-  Steps() = default;
-  HWY_INLINE Steps(const Position& at, int snap)
+  FixedPointPosition() = default;
+  HWY_INLINE FixedPointPosition(const Position& at, int snap)
       : x_(round(at.u, at.reciprocal, snap)), y_(round(at.v, at.reciprocal, snap)) {}
 
   // The column and row at or before each position.

@@ -4,7 +4,7 @@
 #pragma once
 
 #include "../tile.h"
-// Last, as it asks.
+// Highway's header must be included after every other.
 #include <oneop/simd.h>
 
 HWY_BEFORE_NAMESPACE();
@@ -76,10 +76,10 @@ struct Position {
 
 // Positions from the frame's origin, and the reciprocals of their divisors, for lanes whose rows
 // are `dy` from its centre.
-struct Line {
+struct RowPositions {
   VF u0, u1, v0, v1, d0, d1;
 
-  HWY_INLINE Line(const Frame& frame, VF dy) {
+  HWY_INLINE RowPositions(const Frame& frame, VF dy) {
     const Floats d;
     u0 = hn::Set(d, frame.u[0]),
     u1 = hn::MulAdd(hn::Set(d, frame.u[1]), dy, hn::Set(d, frame.u[2]));
@@ -87,8 +87,8 @@ struct Line {
     v1 = hn::MulAdd(hn::Set(d, frame.v[1]), dy, hn::Set(d, frame.v[2]));
     d0 = hn::Set(d, frame.d[0]), d1 = hn::MulAdd(hn::Set(d, frame.d[1]), dy, hn::Set(d, 1));
   }
-  HWY_INLINE Line(const Frame& frame, int64_t row)
-      : Line(frame, hn::Set(Floats{}, static_cast<float>(row - frame.centre_y))) {}
+  HWY_INLINE RowPositions(const Frame& frame, int64_t row)
+      : RowPositions(frame, hn::Set(Floats{}, static_cast<float>(row - frame.centre_y))) {}
 
   HWY_INLINE VF reciprocal(VF dx) const {
     return hn::Div(hn::Set(Floats{}, 1), hn::MulAdd(d0, dx, d1));
@@ -128,8 +128,8 @@ HWY_INLINE void weigh_lanes(VF fractions, VF (&weights)[K]) {
 
 // The sum of line(row) * down[row]. Every vectorised path that rounds adds in this order, so the
 // bits do not depend on the layout. Exchanging the even rows with the odd ones changes nothing.
-template <int K, class V, class Line>
-HWY_INLINE V combine(const V (&down)[K], const Line& line) {
+template <int K, class V, class SumOfRow>
+HWY_INLINE V combine(const V (&down)[K], const SumOfRow& line) {
   V sums[2];
   ONEOP_UNROLL
   for (int row = 0; row < K; ++row) {

@@ -19,7 +19,7 @@ class FrameGradient {
   // For `count` lanes of row y, in whole vectors.
   HWY_INLINE void add(int64_t y, const float* dx, const float* du, const float* dv, int count) {
     const Floats d;
-    const Line line(frame_, y);
+    const RowPositions line(frame_, y);
     VF plain[3] = {hn::Zero(d), hn::Zero(d), hn::Zero(d)};
     VF along[3] = {sums_[0][0], sums_[1][0], sums_[2][0]};
     for (int i = 0; i < count; i += kLanes) {
@@ -43,8 +43,8 @@ class FrameGradient {
   }
 
   // Turns the sums into the gradient for the homography itself.
-  HWY_INLINE void add_to(Nine& sum) const {
-    Nine moments;
+  HWY_INLINE void add_to(Matrix3& sum) const {
+    Matrix3 moments;
     for (int i = 0; i < 9; ++i) moments[i] = hn::ReduceSum(Floats{}, sums_[i / 3][i % 3]);
     frame_.accumulate(moments, sum);
   }
@@ -99,13 +99,13 @@ class Slopes {
 
 // For channels [begin, end), read in the form F.
 template <class F, int K>
-void matrix_gradient(const Tile& tile, int64_t begin, int64_t end, Nine& sum) {
+void matrix_gradient(const Tile& tile, int64_t begin, int64_t end, Matrix3& sum) {
   using Source = Runs<K, F::kPixel>;
-  using Ahead = Lines<F::kImagePlanes>;
+  using Ahead = Prefetcher<F::kImagePlanes>;
   const Floats d;
   const Images& target = tile.job.target;
   Reader<F> reader(tile);
-  Block<K> block(tile, tile.job.source, reader.access(Source::kSlack));
+  OutputBlock<K> block(tile, tile.job.source, reader.access(Source::kSlack));
   FrameGradient gradient(tile.frame);
   alignas(64) float upstream[F::kGroup][kBlockWidth];
   alignas(64) float du[kBlockWidth];
@@ -153,7 +153,7 @@ void matrix_gradient(const Tile& tile, int64_t begin, int64_t end, Nine& sum) {
       const uint8_t* pixels = reader.read(block, first);
       Ahead reads(tile.job.source, next.image, first, next.source,
                   block.height * block.pitch / kLanes);
-      Lines<F::kGroup> gradients(target, next.item, first, next.target, block.height);
+      Prefetcher<F::kGroup> gradients(target, next.item, first, next.target, block.height);
       for (int row = 0; row < block.height; ++row) {
         block.locate(row, block.partial);
         gradients.step();

@@ -11,11 +11,11 @@ namespace oneop::ops::warp::ONEOP_SIMD {
 
 // The cache lines under a rectangle of pixels, in kPlanes planes unless they are interleaved.
 template <int kPlanes>
-class Lines {
+class Prefetcher {
  public:
   // They will be requested in `steps` calls of step(). The processor drops requests that come in
   // large bursts, so heavy kernels step with each vector.
-  Lines(const Images& images, int64_t image, int64_t channel, const Rect& rect, int steps)
+  Prefetcher(const Images& images, int64_t image, int64_t channel, const Rect& rect, int steps)
       : base_(images.data) {
     const int size = size_of(images.dtype);
     const int64_t bytes = (rect.x1 - rect.x0) * images.x_stride * size;
@@ -25,12 +25,12 @@ class Lines {
     next_ = images.offset(image, channel, rect.y0, rect.x0) * size;
     y_step_ = images.y_stride * size;
     plane_step_ = images.interleaved() ? 0 : images.channel_stride * size;
-    const auto skew =
-        y_step_ % kLine != 0 ? kLine - 1 : (bit_cast<intptr_t>(base_) + next_) % kLine;
-    span_ = ceil_div(bytes + skew, kLine) * kLine;
+    const auto skew = y_step_ % kCacheLine != 0 ? kCacheLine - 1
+                                                : (bit_cast<intptr_t>(base_) + next_) % kCacheLine;
+    span_ = ceil_div(bytes + skew, kCacheLine) * kCacheLine;
     row_end_ = next_ + span_;
     rows_ = static_cast<int>(rows);
-    quota_ = static_cast<int>(ceil_div(span_ / kLine * rows, steps));
+    quota_ = static_cast<int>(ceil_div(span_ / kCacheLine * rows, steps));
   }
 
   HWY_INLINE void step() {
@@ -38,7 +38,7 @@ class Lines {
       prefetch(base_, next_);
       for (int p = 1; p < kPlanes && plane_step_ != 0; ++p)
         prefetch(base_, next_ + p * plane_step_);
-      next_ += kLine;
+      next_ += kCacheLine;
       if (HWY_LIKELY(next_ != row_end_)) continue;
       row_end_ += y_step_;
       next_ = row_end_ - span_;
@@ -59,8 +59,8 @@ struct NextBlock {
   int64_t item, image;
   Rect target, source;
 
-  template <class Block>
-  NextBlock(const Tile& tile, const Block& block)
+  template <class OutputBlock>
+  NextBlock(const Tile& tile, const OutputBlock& block)
       : NextBlock(tile, block.rect, block.access().width) {}
 
  private:

@@ -10,7 +10,7 @@ namespace oneop::ops::warp::ONEOP_SIMD {
 
 // How a kernel takes its source: P planes at a time, whose pixels hold C channels of type T.
 template <class T, int C, int P = 1, int kBytes = C * sizeof(T)>
-struct Form {
+struct PixelFormat {
   using Type = T;
   static constexpr int kChannels = C;
   static constexpr int kPlanes = P;
@@ -25,24 +25,24 @@ struct Form {
 
 // Calls fn(form, begin, end) for ranges of the source's channels, in whole groups of that form.
 template <class T, class Fn>
-HWY_INLINE void for_each_form(const Tile& tile, const Fn& fn) {
+HWY_INLINE void for_each_format(const Tile& tile, const Fn& fn) {
   const Images& source = tile.job.source;
   const int64_t channels = source.channels;
   if constexpr (sizeof(T) != 2) {
-    if (source.interleaved() && channels == 3) return fn(Form<T, 3>{}, 0, 3);
-    if (source.interleaved() && channels == 4) return fn(Form<T, 4>{}, 0, 4);
+    if (source.interleaved() && channels == 3) return fn(PixelFormat<T, 3>{}, 0, 3);
+    if (source.interleaved() && channels == 4) return fn(PixelFormat<T, 4>{}, 0, 4);
   }
   int64_t threes = 0;  // planes that share the work of their positions
   if constexpr (std::is_same_v<T, float>) {
     threes = channels / 3 * 3;
-    if (threes > 0) fn(Form<T, 1, 3>{}, 0, threes);
+    if (threes > 0) fn(PixelFormat<T, 1, 3>{}, 0, threes);
   } else if constexpr (std::is_same_v<T, uint8_t>) {
     // Joining costs for each source pixel, so it does not pay where the image shrinks much.
     const Frame& frame = tile.frame;
     if (abs(frame.u[0] * frame.v[1] - frame.u[1] * frame.v[0]) < 9) threes = channels / 3 * 3;
-    if (threes > 0) fn(Form<T, 3, 1, 4>{}, 0, threes);
+    if (threes > 0) fn(PixelFormat<T, 3, 1, 4>{}, 0, threes);
   }
-  if (threes < channels) fn(Form<T, 1>{}, threes, channels);
+  if (threes < channels) fn(PixelFormat<T, 1>{}, threes, channels);
 }
 
 // Calls fn(row, column, y, x, count) where `count` pixels from (column, row) of the area stand for
@@ -91,8 +91,8 @@ class Reader {
   }
 
   // The address from which the block's offsets count, for the channels from `first`.
-  template <class Block>
-  HWY_INLINE const uint8_t* read(const Block& block, int64_t first) {
+  template <class OutputBlock>
+  HWY_INLINE const uint8_t* read(const OutputBlock& block, int64_t first) {
     const Images& source = tile_.job.source;
     if (block.place == Place::image) {
       return reinterpret_cast<const uint8_t*>(
@@ -104,8 +104,8 @@ class Reader {
   }
 
  private:
-  template <class Block>
-  HWY_NOINLINE void copy(const Block& block, int64_t first, uint8_t* patch) const {
+  template <class OutputBlock>
+  HWY_NOINLINE void copy(const OutputBlock& block, int64_t first, uint8_t* patch) const {
     const Images source = tile_.job.source;
     const T* plane = static_cast<const T*>(source.data) + source.offset(tile_.image, first);
     const ptrdiff_t y_step = block.y_step;
@@ -172,7 +172,7 @@ class Reader {
   static constexpr int kVector = kLanes * 4;
   static constexpr int kPattern = std::lcm(kPixel, 2 * kVector);
 
-  static_assert(kPatchBytes / F::kPlanes % kLine == 0, "each plane is aligned");
+  static_assert(kPatchBytes / F::kPlanes % kCacheLine == 0, "each plane is aligned");
 
   const Tile& tile_;
   bool direct_;  // whether the image itself has that form

@@ -9,25 +9,26 @@ namespace oneop::ops::warp::ONEOP_SIMD {
 
 // For a source in the form F.
 template <class F, int K>
-class Apart {
+class PerLaneLoads {
   using T = typename F::Type;
   // SSE2 has no byte shuffle to pair taps with.
   static constexpr bool kPaired = kStepped<T, K> && HWY_TARGET != HWY_SSE2;
   using Source = Runs<K, F::kPixel, kPaired>;
 
  public:
-  using Lanes = Block<K, kStepped<T, K>>;
+  using Lanes = OutputBlock<K, kStepped<T, K>>;
 
   static Access access(const Reader<F>& reader) { return reader.access(Source::kSlack); }
 
-  HWY_INLINE Apart(Lanes& block, int row, bool with_live) : block_(block), y_step_(block.y_step) {
+  HWY_INLINE PerLaneLoads(Lanes& block, int row, bool with_live)
+      : block_(block), y_step_(block.y_step) {
     block.locate(row, with_live);
   }
 
   // The vector that starts at one lane. Its functions take the address of a plane.
   class Vector {
    public:
-    HWY_INLINE Vector(const Apart& row, ptrdiff_t lane)
+    HWY_INLINE Vector(const PerLaneLoads& row, ptrdiff_t lane)
         : offsets_(row.block_.offsets + lane), y_step_(row.y_step_) {
       const Lanes& block = row.block_;
       if constexpr (kStepped<T, K>) {

@@ -11,11 +11,11 @@ namespace oneop::ops::warp::ONEOP_SIMD {
 
 // For a tile that lies_together(). It has the interface of Apart, and gives the same bits.
 template <class F, int K>
-class Together {
+class ShuffledLoads {
   static_assert(F::kPixel == 1 && K == 2);
 
  public:
-  using Lanes = Block<K>;
+  using Lanes = OutputBlock<K>;
 
   static Access access(const Reader<F>& reader) {
     Access access = reader.access(kColumns);
@@ -23,18 +23,20 @@ class Together {
     return access;
   }
 
-  HWY_INLINE Together(const Lanes& block, int row, bool /*with_live*/) : y_step_(block.y_step) {
+  HWY_INLINE ShuffledLoads(const Lanes& block, int row, bool /*with_live*/)
+      : y_step_(block.y_step) {
     place_windows(block, row);
     const int snap = block.snap();
-    block.for_each_position(row, [&](ptrdiff_t i, const Position& at)
-                                     HWY_ATTR { steps_[size_t(i) / kLanes] = Steps(at, snap); });
+    block.for_each_position(row, [&](ptrdiff_t i, const Position& at) HWY_ATTR {
+      steps_[size_t(i) / kLanes] = FixedPointPosition(at, snap);
+    });
   }
 
   class Vector {
    public:
-    HWY_INLINE Vector(const Together& row, size_t lane)
+    HWY_INLINE Vector(const ShuffledLoads& row, size_t lane)
         : offset_(row.offsets_[lane / kLanes]), y_step_(row.y_step_) {
-      const Steps& steps = row.steps_[lane / kLanes];
+      const FixedPointPosition& steps = row.steps_[lane / kLanes];
       const VI corner = hn::Set(Ints{}, row.corners_[lane / kLanes]);
       const VS place = hn::Sub(steps.pixels(), hn::BitCast(Shorts{}, corner));
       // The column and the next, as the halves of a word. A top bit gives zero.
@@ -70,7 +72,7 @@ class Together {
   HWY_INLINE void place_windows(const Lanes& block, int row) {
     const Floats d;
     const Ints di;
-    const Line line = block.line(row);
+    const RowPositions line = block.line(row);
     const VF last = hn::Set(d, block.dx[block.pitch - 1]);
     for (int i = 0; i < kVectors; i += kLanes) {
       const VF centres = hn::MulAdd(hn::Iota(d, i), hn::Set(d, kLanes),
@@ -83,16 +85,16 @@ class Together {
       const VI x = first(at.u, 7, block.left);
       const VI y = first(at.v, 0.5F, block.top);
       hn::Store(hn::MulAdd(y, hn::Set(di, block.y_step), x), di, offsets_ + i);
-      hn::Store(hn::Add(hn::Add(x, hn::Set(di, Steps::pixel(block.left, block.top))),
+      hn::Store(hn::Add(hn::Add(x, hn::Set(di, FixedPointPosition::pixel(block.left, block.top))),
                         hn::ShiftLeft<16>(y)),
                 di, corners_ + i);
     }
   }
 
   ptrdiff_t y_step_;
-  // The first pixel of each window: its offset, and what Steps::pixels() gives for it.
+  // The first pixel of each window: its offset, and what FixedPointPosition::pixels() gives for it.
   alignas(64) int32_t offsets_[kVectors], corners_[kVectors];
-  Steps steps_[kVectors];
+  FixedPointPosition steps_[kVectors];
 };
 
 }  // namespace oneop::ops::warp::ONEOP_SIMD

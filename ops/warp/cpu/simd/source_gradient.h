@@ -4,12 +4,25 @@
 // one vector operation serves them all. Then the patch is added to the image, undoing the border.
 #pragma once
 
+#include <memory>
+
 #include "next_block.h"
 #include "patch.h"
 #include "upstream.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace oneop::ops::warp::ONEOP_SIMD {
+
+constexpr int kGradientRoom = 96 * 1024;  // for a whole block at any angle
+
+// The calling thread's patch, which is too large for the 128 KB stacks that some threads have.
+inline uint8_t* gradient_patch() {
+  struct alignas(64) Patch {
+    uint8_t bytes[kGradientRoom];
+  };
+  static thread_local const std::unique_ptr<Patch> patch(new Patch);
+  return patch->bytes;
+}
 
 // For groups of C channels.
 template <int K, int C>
@@ -29,13 +42,12 @@ class SourceGradient {
   static constexpr int kFloats = C == 1 ? 1 : 4;  // in a pixel of the patch
   static constexpr int kPixel = kFloats * sizeof(float);
   static constexpr int kAlong = C == 1 ? K : 4;
-  static constexpr int kRoom = 96 * 1024;  // for a whole block at any angle
   using Quad = hn::Full128<float>;
 
   static Access access() {
     Access access{kPixel, 1, 0, false};
     access.columns = 4;
-    access.room = kRoom;
+    access.room = kGradientRoom;
     return access;
   }
 
@@ -63,8 +75,8 @@ class SourceGradient {
     const Rect sums{max<int64_t>(area.x, 0), max(area.y, strip_.top),
                     min(area.x + area.width, strip_.sums.width),
                     min(area.y + area.height, strip_.bottom)};
-    Lines<C> writes(strip_.sums, tile_.image, first, sums, block_.height);
-    Lines<C> reads(target, next.item, first, next.target, block_.height);
+    Prefetcher<C> writes(strip_.sums, tile_.image, first, sums, block_.height);
+    Prefetcher<C> reads(target, next.item, first, next.target, block_.height);
     memset(patch_, 0, block_.patch_bytes());
     for (int row = 0; row < block_.height; ++row) {
       writes.step();
@@ -110,6 +122,7 @@ class SourceGradient {
     const hn::CappedTag<float, K * kFloats> d;
     constexpr int kTaps = static_cast<int>(hn::MaxLanes(d)) / kFloats;
     const ptrdiff_t y_step = block_.y_step;
+    uint8_t* const patch = patch_;  // or each store would reload it
     // A load that overlaps part of a recent store stalls, so neighbouring lanes take separate
     // passes. Extra lanes have a gradient of zero.
     ONEOP_UNROLL
@@ -132,7 +145,7 @@ class SourceGradient {
               shares[k / kTaps] = hn::Mul(hn::LoadDup128(d, gradient), weight);
             }
           }
-          uint8_t* taps = patch_ + block_.offsets[lane];
+          uint8_t* taps = patch + block_.offsets[lane];
           ONEOP_UNROLL
           for (int row = 0; row < K; ++row, taps += y_step) {
             const auto down = hn::Set(d, down_[row][lane]);
@@ -219,12 +232,12 @@ class SourceGradient {
 
   const Tile& tile_;
   const Strip& strip_;
-  Block<K> block_;
+  OutputBlock<K> block_;
   // A tap's share is the product of these. With one channel, `along_` holds the weights across and
   // `down_` includes the gradient. With more, it holds the channels' gradients.
   alignas(64) float along_[kBlockWidth * kAlong];
   alignas(64) float across_[K][kBlockWidth], down_[K][kBlockWidth];
-  alignas(64) uint8_t patch_[kRoom];
+  uint8_t* const patch_ = gradient_patch();
 };
 
 template <int K>

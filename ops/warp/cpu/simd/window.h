@@ -6,8 +6,8 @@
 #pragma once
 
 #include "emit.h"
+#include "fixed_point.h"
 #include "lookahead.h"
-#include "steps.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace oneop::ops::warp::ONEOP_SIMD {
@@ -32,7 +32,8 @@ struct Windows {
     const VF margin = hn::Set(d, 0x1p-9F);  // more than any position's rounding error
     for (int strip = 0; rect.y0 + strip * kBlock < rect.y1; ++strip) {
       const int64_t top = rect.y0 + strip * kBlock;
-      const Line lines[2] = {Line(frame, top), Line(frame, top + kBlock - 1)};
+      const RowPositions lines[2] = {RowPositions(frame, top),
+                                     RowPositions(frame, top + kBlock - 1)};
       const auto blocks = static_cast<int>(ceil_div(rect.x1 - rect.x0, kBlock));
       for (int block = 0; block < blocks; block += kLanes) {
         const VF left = hn::MulAdd(hn::Iota(d, block), hn::Set(d, kBlock),
@@ -41,7 +42,7 @@ struct Windows {
         VF u[4];
         VF v[4];
         for (int corner = 0; corner < 4; ++corner) {
-          const Line& line = lines[corner / 2];
+          const RowPositions& line = lines[corner / 2];
           const VF dx = hn::Add(left, hn::Set(d, corner % 2 == 0 ? 0 : kBlock - 1));
           const VF reciprocal = line.reciprocal(dx);
           fits = hn::And(fits, hn::Gt(reciprocal, hn::Zero(d)));
@@ -213,7 +214,7 @@ class BlockSampler {
       const Ints di;
       VF rows[K];
       if constexpr (kStepped<T, K>) {
-        const Steps steps(at, snap_steps);
+        const FixedPointPosition steps(at, snap_steps);
         x = steps.column(), y = steps.row();
         steps.weigh(pairs);
       } else {
@@ -279,8 +280,9 @@ class BlockSampler {
     const Frame& frame = tile_.frame;
     const VI lane = hn::Iota(Ints{}, 0);
     const int64_t first_row = tile_.rect.y0 + strip * kBlock;
-    const Line line(frame, hn::Add(hn::ConvertTo(d, hn::ShiftRight<2>(lane)),
-                                   hn::Set(d, static_cast<float>(first_row - frame.centre_y))));
+    const RowPositions line(frame,
+                            hn::Add(hn::ConvertTo(d, hn::ShiftRight<2>(lane)),
+                                    hn::Set(d, static_cast<float>(first_row - frame.centre_y))));
     VF dx = hn::Add(hn::ConvertTo(d, hn::And(lane, hn::Set(Ints{}, 3))),
                     hn::Set(d, static_cast<float>(tile_.rect.x0 - frame.centre_x)));
 
@@ -293,7 +295,7 @@ class BlockSampler {
     const bool packed = packed_;
     const bool affine = frame.affine;
     const VF snap = hn::Set(d, frame.snap);
-    const int snap_steps = Steps::snap_for(tile_);
+    const int snap_steps = FixedPointPosition::snap_for(tile_);
     const auto blocks = static_cast<int>(ceil_div(tile_.rect.x1 - tile_.rect.x0, kBlock));
 
     // Where each window starts, and a bit for each one that lies wholly inside, or touches at all.
@@ -385,8 +387,8 @@ class BlockSampler {
     const Job& job = tile_.job;
     const Images& source = job.source;
     const Frame& frame = tile_.frame;
-    const Lookup lookup(at, hn::Set(Floats{}, frame.snap), Steps::snap_for(tile_), kToIndex - left,
-                        kToIndex - top);
+    const Lookup lookup(at, hn::Set(Floats{}, frame.snap), FixedPointPosition::snap_for(tile_),
+                        kToIndex - left, kToIndex - top);
     const int64_t x = frame.origin_x + static_cast<int>(left);
     const int64_t y = frame.origin_y + static_cast<int>(top);
     // A pixel with no tap inside is exactly the border value.

@@ -6,11 +6,11 @@ import shutil
 import tempfile
 from pathlib import Path
 
-from oneop._abi import Flag, Kind
-from oneop._author.project import Project
+from oneop._core.abi import Flag, Kind
+from oneop._core.files import PACKAGE, LibraryFile
+from oneop._core.project import Project
+from oneop._core.table import Attribute, Operator, Port
 from oneop._errors import OneopError
-from oneop._library import PACKAGE, LibraryFile
-from oneop._table import Attribute, Operator, Port
 
 _DTYPES = {"float32": "FLOAT", "float64": "DOUBLE", "bfloat16": "BF16"}
 _KINDS = {

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import onnx
+from onnx import TensorProto, numpy_helper
 
-from oneop import _library
 from oneop._errors import OneopError
-from oneop._table import Operator
 
 STANDARD = ("", "ai.onnx")
 
@@ -78,10 +78,53 @@ def declared_values(model: onnx.ModelProto) -> dict[str, onnx.TypeProto.Tensor]:
     return found
 
 
-def known_operators() -> dict[tuple[str, str], Operator]:
-    """The loaded libraries' operators, by domain and node type."""
-    return {
-        (it.library, it.onnx_type): it
-        for file in _library.loaded_files()
-        for it in file.forward_operators
-    }
+def extents(value: onnx.TypeProto.Tensor) -> list[int | None]:
+    return [
+        axis.dim_value if axis.HasField("dim_value") and axis.dim_value >= 0 else None
+        for axis in value.shape.dim
+    ]
+
+
+def make_readable(message: Any) -> None:
+    """Escapes each name that is not UTF-8, which protobuf would hand over as bytes."""
+
+    def readable(text: str | bytes) -> str:
+        return text.decode(errors="backslashreplace") if isinstance(text, bytes) else text
+
+    for field, value in message.ListFields():
+        if field.type == field.TYPE_MESSAGE:
+            for inner in [value] if hasattr(value, "ListFields") else value:
+                make_readable(inner)
+        elif field.type == field.TYPE_STRING and isinstance(value, str | bytes):
+            setattr(message, field.name, readable(value))
+        elif field.type == field.TYPE_STRING:
+            value[:] = [readable(item) for item in value]
+
+
+def lower_doubles(model: onnx.ModelProto) -> None:
+    """References compute positions in float64, which an accelerator may lack."""
+    ends = [*model.graph.input, *model.graph.output]
+    if any(value.type.tensor_type.elem_type == TensorProto.DOUBLE for value in ends):
+        raise OneopError("this target has no float64: export with float32 inputs and outputs")
+
+    def lower(tensor: TensorProto) -> None:
+        if tensor.data_type == TensorProto.DOUBLE:
+            with np.errstate(over="ignore"):
+                values = numpy_helper.to_array(tensor).astype(np.float32)
+            tensor.CopyFrom(numpy_helper.from_array(values, tensor.name))
+
+    for graph in graphs(model.graph):
+        for tensor in graph.initializer:
+            lower(tensor)
+        for value in (*graph.input, *graph.value_info, *graph.output):
+            if value.type.tensor_type.elem_type == TensorProto.DOUBLE:
+                value.type.tensor_type.elem_type = TensorProto.FLOAT
+        for node in graph.node:
+            for attribute in node.attribute:
+                lower(attribute.t)
+                if (
+                    node.op_type == "Cast"
+                    and attribute.name == "to"
+                    and attribute.i == TensorProto.DOUBLE
+                ):
+                    attribute.i = TensorProto.FLOAT

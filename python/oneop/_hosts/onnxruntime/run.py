@@ -8,13 +8,13 @@ import onnxruntime
 import torch
 from torch import Tensor
 
-from oneop import _abi
-from oneop._torch.fake import dtype_name
+from oneop._core import abi
+from oneop._hosts.torch.fake import dtype_name
 
 
 def _to_value(tensor: Tensor) -> Any:
     tensor = tensor.detach().cpu().contiguous()
-    number = _abi.DTYPE_NUMBERS[dtype_name(tensor.dtype)]
+    number = abi.DTYPE_NUMBERS[dtype_name(tensor.dtype)]
     if tensor.dtype != torch.bfloat16:
         return onnxruntime.OrtValue.ortvalue_from_numpy(tensor.numpy())
     return onnxruntime.OrtValue.ortvalue_from_numpy_with_onnx_type(
@@ -23,13 +23,15 @@ def _to_value(tensor: Tensor) -> Any:
 
 
 def _to_tensor(value: Any) -> Tensor:
-    tensor = torch.empty(value.shape(), dtype=getattr(torch, _abi.DTYPES[value.element_type()]))
+    tensor = torch.empty(value.shape(), dtype=getattr(torch, abi.DTYPES[value.element_type()]))
     if tensor.numel() > 0:
         ctypes.memmove(tensor.data_ptr(), value.data_ptr(), tensor.nbytes)
     return tensor
 
 
-def run(session: onnxruntime.InferenceSession, inputs: Mapping[str, Tensor]) -> list[Tensor]:
+def run_session(
+    session: onnxruntime.InferenceSession, inputs: Mapping[str, Tensor]
+) -> list[Tensor]:
     """Inputs that the graph does not have are ignored."""
-    feeds = {it.name: _to_value(inputs[it.name]) for it in session.get_inputs()}
+    feeds = {value.name: _to_value(inputs[value.name]) for value in session.get_inputs()}
     return [_to_tensor(value) for value in session.run_with_ort_values(None, feeds)]

@@ -1,77 +1,92 @@
-"""ONNX Runtime sessions with oneop libraries registered."""
+"""ONNX Runtime sessions with the loaded libraries registered."""
 
-import json
 import os
 import re
 import weakref
-from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, Any
+from pathlib import Path
+from typing import Any
 
-from oneop import _library
-from oneop._errors import LibraryError
+import onnxruntime
 
-if TYPE_CHECKING:
-    import onnxruntime
+from oneop._core import registry
+from oneop._core.files import LibraryFile
+from oneop._errors import ArgumentError, LibraryError
+from oneop._hosts.common import nodes
+from oneop._hosts.onnxruntime import outline
 
-# The model's metadata holds, under this key, a JSON object from library names to versions. It holds
-# no path: a model file never decides what code is loaded.
-METADATA_KEY = "oneop.libraries"
-
-# ONNX Runtime refuses a library that the same options have seen before.
-_registered: "weakref.WeakKeyDictionary[Any, set[str]]" = weakref.WeakKeyDictionary()
+# The build of each library that each SessionOptions has been given here.
+_registered: "weakref.WeakKeyDictionary[Any, dict[str, str]]" = weakref.WeakKeyDictionary()
 
 
-def needed_libraries(metadata: Mapping[str, str]) -> dict[str, int]:
+def _register(options: onnxruntime.SessionOptions, file: LibraryFile) -> bool:
+    """Says whether it was new to the options."""
+    digests = _registered.setdefault(options, {})
+    if digests.get(file.name, file.digest) != file.digest:
+        raise LibraryError(
+            f"'{file.name}' was reloaded since these options were used: make new ones"
+        )
+    if file.name in digests:
+        return False
+    options.register_custom_ops_library(file.loader_name)
+    digests[file.name] = file.digest
+    return True
+
+
+def _check_attribute_names(model: str | bytes) -> None:
+    """ONNX Runtime lets a kernel ask for an attribute by name, but not list those that it has."""
+    operators = nodes.known_operators()
+    content = model if isinstance(model, bytes) else Path(model).read_bytes()
+    for domain, kind, given in outline.nodes(content):
+        operator = operators.get((domain, kind))
+        if operator is not None and (unknown := nodes.unknown_attributes(operator, given)):
+            names = ", ".join(attribute.name for attribute in operator.attributes)
+            raise ArgumentError(
+                f"{kind} node: {operator.qualified_name}: there is no attribute {unknown[0]!r}. "
+                f"It takes {names or 'none'}"
+            )
+
+
+def _open(model: str | bytes, options: Any, providers: Any, others: dict[str, Any]) -> Any:
     try:
-        needed = json.loads(metadata.get(METADATA_KEY, "{}"))
-        return {str(name): int(version) for name, version in needed.items()}
-    except (ValueError, TypeError, AttributeError, OverflowError):
-        raise LibraryError(f"the model's metadata entry {METADATA_KEY} is damaged") from None
-
-
-def session(
-    path: str | os.PathLike[str] | bytes,
-    sess_options: "onnxruntime.SessionOptions | None" = None,
-    providers: Any = None,
-    *,
-    libraries: Iterable[str | os.PathLike[str]] = (),
-    **options: Any,
-) -> "onnxruntime.InferenceSession":
-    """Opens a model with the built-in library, those already loaded, and `libraries`.
-
-    The other arguments are onnxruntime.InferenceSession's.
-    """
-    import onnxruntime
-
-    for library in [libraries] if isinstance(libraries, str | os.PathLike) else libraries:
-        _library.load(library)
-    files = {file.name: file for file in _library.loaded_files()}
-    sess_options = sess_options or onnxruntime.SessionOptions()
-    done = _registered.setdefault(sess_options, set())
-    for name in files.keys() - done:
-        sess_options.register_custom_ops_library(str(files[name].path))
-        done.add(name)
-
-    model = path if isinstance(path, bytes) else os.fspath(path)
-    try:
-        opened = onnxruntime.InferenceSession(model, sess_options, providers, **options)
+        return onnxruntime.InferenceSession(model, options, providers, **others)
     except Exception as problem:
         missing = re.search(r"(\w+):(\w+)\(-?\d+\) is not a registered function/op", str(problem))
         if missing is None:
             raise
-        name, node = missing.groups()
-        if name in files:
-            advice = f"{files[name].path} lacks it: load a later build"
-        else:
+        name, kind = missing.groups()
+        file = registry.current.get(name)
+        if file is None:
             advice = f"pass libraries=['/path/to/lib{name}.so'], or call oneop.load() on it first"
+        elif _register(options, file):
+            return _open(model, options, providers, others)
+        elif (name, kind) in nodes.known_operators():
+            advice = f"{file.path} has no kernel for it: build it with nvcc"
+        else:
+            advice = f"{file.path} lacks it: load a later build"
         raise LibraryError(
-            f"the model needs {node} from the library '{name}': {advice}"
+            f"the model needs {kind} from the library '{name}': {advice}"
         ) from problem
 
-    for name, version in needed_libraries(opened.get_modelmeta().custom_metadata_map).items():
-        if name in files and files[name].version < version:
+
+def open_session(
+    path: str | os.PathLike[str] | bytes,
+    options: onnxruntime.SessionOptions | None = None,
+    providers: Any = None,
+    **others: Any,
+) -> onnxruntime.InferenceSession:
+    fresh, options = options is None, options or onnxruntime.SessionOptions()
+    for file in registry.files():
+        # The caller may have registered it already. With version 1 of the table, doing so again
+        # would spoil the options, so such a library waits until the model is seen to lack it.
+        if fresh or file.table_version > 1:
+            _register(options, file)
+    model = path if isinstance(path, bytes) else os.fspath(path)
+    opened = _open(model, options, providers, others)
+    _check_attribute_names(model)
+    for name, version in nodes.needed_libraries(opened.get_modelmeta().custom_metadata_map).items():
+        if (known := registry.current.get(name)) is not None and known.version < version:
             raise LibraryError(
                 f"the model needs version {version} of the library '{name}', "
-                f"but {files[name].path} is version {files[name].version}"
+                f"but {known.path} is version {known.version}"
             )
     return opened

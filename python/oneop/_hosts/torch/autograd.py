@@ -1,45 +1,72 @@
 """Gradients: from the backward operator where it applies, and otherwise from the reference."""
 
+import contextlib
 from collections.abc import Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch.autograd import forward_ad
 
-from oneop._abi import Flag
-from oneop._torch import private
-from oneop._torch.binding import Binding, as_tuple
-from oneop._torch.reference import Reference
+from oneop._core import imports
+from oneop._core.abi import Flag, Wiring
+from oneop._hosts.torch import private
+from oneop._hosts.torch.binding import Binding, as_tuple
+from oneop._hosts.torch.reference import Reference
+
+KERNEL, RECORD = "the kernel alone", "the kernel, recorded for a backward pass"
+
+
+def route(binding: Binding, inputs: Sequence[Any]) -> str:
+    """How a call must run for its derivatives to be right: KERNEL, RECORD, or else by the
+    reference, for the purpose that the result names."""
+    if binding.function is None:
+        return KERNEL
+    if private.in_forward_mode() and any(
+        isinstance(tensor, Tensor) and forward_ad.unpack_dual(tensor).tangent is not None
+        for tensor in inputs
+    ):
+        return "forward-mode differentiation"
+    if not (torch.is_grad_enabled() and private.any_requires_grad(*inputs)):
+        return KERNEL
+    return "torch.func" if private.in_torch_func() else RECORD
 
 
 class _Wiring:
-    """Connects a backward operator to its forward, by the names in their signatures.
+    """Connects a backward operator to its forward, as the table describes.
 
     A "value" is a position among the forward's inputs followed by its outputs.
     """
 
     def __init__(self, forward: Binding, backward: Binding) -> None:
         self.backward = backward
-        inputs, outputs = forward.operator.inputs, forward.operator.outputs
-        values = [port.name for port in (*inputs, *outputs)]
-        gradients = [f"grad_{port.name}" for port in outputs]
-        reads = [port for port in backward.operator.inputs if port.name in values]
-        self.saved = [values.index(port.name) for port in reads]
-        self.shape_only = {values.index(it.name) for it in reads if Flag.SHAPE_ONLY in it.flags}
+        count, outputs = len(forward.operator.inputs), forward.operator.outputs
+        ports = backward.operator.inputs
+        reads = {
+            port.wired_to + count * (port.wiring == Wiring.FORWARD_OUTPUT): port
+            for port in ports
+            if port.wiring != Wiring.OUTPUT_GRADIENT
+        }
+        self.saved = list(reads)
+        self.shape_only = {value for value, port in reads.items() if Flag.SHAPE_ONLY in port.flags}
         # Each of its inputs, as a position among the saved values followed by the gradients.
-        available = [port.name for port in reads] + gradients
-        self.arguments = [available.index(port.name) for port in backward.operator.inputs]
-        self.targets = [
-            values.index(it.name.removeprefix("grad_")) for it in backward.operator.outputs
+        self.arguments = [
+            len(reads) + port.wired_to
+            if port.wiring == Wiring.OUTPUT_GRADIENT
+            else list(reads.values()).index(port)
+            for port in ports
         ]
-        self.unserved = [i for i in range(len(inputs)) if i not in self.targets]
-        names = [attribute.name for attribute in forward.operator.attributes]
-        self.attributes = [names.index(it.name) for it in backward.operator.attributes[:-1]]
+        self.targets = [port.wired_to for port in backward.operator.outputs]
+        self.unserved = [i for i in range(count) if i not in self.targets]
+        self.attributes = [attribute.wired_to for attribute in backward.operator.attributes[:-1]]
         # If it reads no output, the gradient cannot depend on the inputs that it leaves unread.
-        self.unread = [i for i in range(len(inputs)) if i not in self.saved or i in self.shape_only]
-        self.reads_outputs = any(i >= len(inputs) and i not in self.shape_only for i in self.saved)
-        auxiliary = {it.name for it in outputs if Flag.AUXILIARY in it.flags and it.floating}
-        self.reads_auxiliary = any(port.name in auxiliary for port in reads)
+        self.unread = [i for i in range(count) if i not in reads or i in self.shape_only]
+        self.reads_outputs = any(i >= count and i not in self.shape_only for i in reads)
+        self.reads_auxiliary = any(
+            Flag.AUXILIARY in outputs[i - count].flags and outputs[i - count].floating
+            for i in reads
+            if i >= count
+        )
 
     def gradients(
         self,
@@ -58,13 +85,12 @@ class _Wiring:
         wanted = 0
         for bit, target in enumerate(self.targets):
             wanted |= needed[target] << bit
-        arguments = [available[i] for i in self.arguments]
-        arguments += [attributes[i] for i in self.attributes]
-        if torch.is_grad_enabled() or private.in_forward_mode() or private.in_torch_func():
-            found = self.backward.overload(*arguments, wanted)
-        else:
-            with private.below_autograd():
-                found = self.backward.overload(*arguments, wanted)
+        tensors = [available[i] for i in self.arguments]
+        direct = not private.in_torch_func() and route(self.backward, tensors) is KERNEL
+        with private.below_autograd() if direct else contextlib.nullcontext():
+            found = self.backward.overload(
+                *tensors, *[attributes[i] for i in self.attributes], wanted
+            )
         result: list[Tensor | None] = [None] * len(needed)
         for target, gradient in zip(self.targets, as_tuple(found), strict=True):
             if needed[target]:
@@ -77,6 +103,13 @@ def _stand_in(tensor: Tensor | None) -> Tensor | None:
     return None if tensor is None else tensor.new_zeros(()).expand(tensor.shape)
 
 
+def _frozen(value: Any) -> Any:
+    """The caller may change a list or an array before the backward pass."""
+    if isinstance(value, list | tuple):
+        return [_frozen(item) for item in value]
+    return value.tolist() if hasattr(value, "tolist") else value
+
+
 def _differentiate(
     reference: Reference,
     inputs: Sequence[Any],
@@ -84,22 +117,34 @@ def _differentiate(
     attributes: Sequence[Any],
     needed: Sequence[bool],
 ) -> list[Tensor | None]:
-    positions = [i for i, wanted in enumerate(needed) if wanted]
-    ports = reference.operator.outputs
-    flowing = [
-        i
-        for i, it in enumerate(upstream)
-        if it.is_floating_point() and Flag.AUXILIARY not in ports[i].flags
-    ]
-
-    def function(*varied: Tensor) -> list[Tensor]:
-        replaced = dict(zip(positions, varied, strict=True))
-        outputs = reference([replaced.get(i, it) for i, it in enumerate(inputs)], attributes)
-        return [outputs[i].to(upstream[i].dtype) for i in flowing]
-
-    pull_back = torch.func.vjp(function, *(inputs[i] for i in positions))[1]
-    found = dict(zip(positions, pull_back([upstream[i] for i in flowing]), strict=True))
-    return [found.get(i) for i in range(len(needed))]
+    """With plain autograd, since torch.func refuses to run under saved-tensor hooks."""
+    create_graph = torch.is_grad_enabled()
+    recording = (
+        torch.inference_mode(False) if torch.is_inference_mode_enabled() else torch.enable_grad()
+    )
+    with recording:
+        # A view gets its own share alone, even if one tensor is two of the inputs.
+        varied = {
+            i: x.view_as(x) if x.requires_grad else x.detach().requires_grad_()
+            for i, x in enumerate(inputs)
+            if needed[i]
+        }
+        outputs = reference([varied.get(i, x) for i, x in enumerate(inputs)], attributes)
+        flowing = [
+            (y.to(gradient.dtype), gradient)
+            for port, y, gradient in zip(reference.operator.outputs, outputs, upstream, strict=True)
+            if y.requires_grad and Flag.AUXILIARY not in port.flags
+        ]
+    found: Sequence[Tensor | None] = [None] * len(varied)
+    if flowing:
+        ys, gradients = zip(*flowing, strict=True)
+        found = torch.autograd.grad(
+            ys, list(varied.values()), gradients, create_graph=create_graph, allow_unused=True
+        )
+    result: list[Tensor | None] = [None] * len(needed)
+    for i, gradient in zip(varied, found, strict=True):
+        result[i] = torch.zeros_like(inputs[i]) if gradient is None else gradient
+    return result
 
 
 def make_function(binding: Binding) -> Any:
@@ -107,46 +152,52 @@ def make_function(binding: Binding) -> Any:
     operator, overload = binding.operator, binding.overload
     wiring = None if binding.backward is None else _Wiring(binding, binding.backward)
     auxiliary = [i for i, port in enumerate(operator.outputs) if Flag.AUXILIARY in port.flags]
-    count = len(operator.inputs)
 
     def forward(ctx: Any, attributes: tuple[Any, ...], *inputs: Any) -> Any:
         with private.below_autograd():
             result = overload(*inputs, *attributes)
-        # The caller may reuse a list before the backward pass.
-        ctx.attributes = [it.copy() if isinstance(it, list) else it for it in attributes]
+        ctx.attributes, ctx.needed = _frozen(attributes), ctx.needs_input_grad[1:]
         ctx.wired = (
             wiring is not None
             and wiring.backward.has_kernel(inputs[0])
-            and not (wiring.unserved and any(ctx.needs_input_grad[1 + i] for i in wiring.unserved))
+            and not (wiring.unserved and any(ctx.needed[i] for i in wiring.unserved))
         )
         if wiring and ctx.wired:
             values = [*inputs, *as_tuple(result)]
             for i in wiring.shape_only:
                 values[i] = _stand_in(values[i])
-            ctx.save_for_backward(*[values[i] for i in wiring.saved])
-            if wiring.unread:
-                ctx.unread = {i: _stand_in(inputs[i]) for i in wiring.unread}
+            unread = [_stand_in(inputs[i]) for i in wiring.unread]
+            ctx.save_for_backward(*[values[i] for i in wiring.saved], *unread)
         elif binding.reference is not None:
             ctx.save_for_backward(*inputs)
         if auxiliary:
             ctx.mark_non_differentiable(*[result[i] for i in auxiliary])
         return result
 
-    def backward(ctx: Any, *upstream: Tensor) -> tuple[Tensor | None, ...]:
-        needed = ctx.needs_input_grad[1:]
-        inputs = ctx.saved_tensors
-        if wiring and ctx.wired:
-            # Under create_graph the gradient must itself be differentiable. If the forward's
-            # reference cannot stand in, the backward operator's own will be asked for.
-            recoverable = binding.reference is not None and not (
-                wiring.unread and wiring.reads_outputs
-            )
-            if not (torch.is_grad_enabled() and recoverable):
-                return None, *wiring.gradients(inputs, upstream, ctx.attributes, needed)
-            known = dict(zip(wiring.saved, inputs, strict=True)) | getattr(ctx, "unread", {})
-            inputs = [known[i] for i in range(count)]
-        reference = binding.need_reference("a gradient without a backward kernel")
-        return None, *_differentiate(reference, inputs, upstream, ctx.attributes, needed)
+    def gradients(
+        wired: bool, saved: Sequence[Any], upstream: Sequence[Any], attributes: Any, needed: Any
+    ) -> list[Tensor | None]:
+        binding.refuse_if_retired("run the forward pass again")
+        with private.no_autocast():  # the forward's policies have decided every dtype
+            if wiring and wired:
+                # Under create_graph the gradient must itself be differentiable. If the forward's
+                # reference cannot stand in, the backward operator's own will be asked for.
+                recoverable = binding.reference is not None and not (
+                    wiring.unread and wiring.reads_outputs
+                )
+                if not (torch.is_grad_enabled() and recoverable):
+                    return wiring.gradients(
+                        saved[: len(wiring.saved)], upstream, attributes, needed
+                    )
+                known = dict(zip((*wiring.saved, *wiring.unread), saved, strict=True))
+                saved = [known[i] for i in range(len(operator.inputs))]
+            reference = binding.need_reference("a gradient without a backward kernel")
+            return _differentiate(reference, saved, upstream, attributes, needed)
 
+    def backward(ctx: Any, *upstream: Tensor) -> tuple[Tensor | None, ...]:
+        return None, *gradients(ctx.wired, ctx.saved_tensors, upstream, ctx.attributes, ctx.needed)
+
+    # Compiled autograd traces backward(). This leaves the rest to the tracer that follows it.
+    imports.after_import("torch._dynamo", lambda: torch.compiler.allow_in_graph(gradients))
     members = {"forward": staticmethod(forward), "backward": staticmethod(backward)}
     return type(operator.onnx_type, (torch.autograd.Function,), members)

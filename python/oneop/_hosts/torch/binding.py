@@ -1,27 +1,50 @@
 """An operator together with what PyTorch knows of it."""
 
 from collections.abc import Sequence
-from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from oneop._errors import OneopError
-from oneop._table import Operator
-from oneop._torch import fake
-from oneop._torch.reference import Reference
+from oneop._core.files import LibraryFile
+from oneop._core.table import Operator
+from oneop._errors import LibraryError, OneopError
+from oneop._hosts.torch import fake
+from oneop._hosts.torch.reference import Reference
 
 
 @dataclass(eq=False)
 class Binding:
     operator: Operator
-    version: int  # of its library
+    file: LibraryFile
     overload: Any  # torch.ops.LIBRARY.NAME.default
     reference: Reference | None
     backward: "Binding | None" = None
     function: Any = None  # its torch.autograd.Function
+    retired: bool = False  # its library has been reloaded
+
+    @property
+    def version(self) -> int:
+        return self.file.version
+
+    def refuse_if_retired(self, remedy: str) -> None:
+        if self.retired:
+            raise LibraryError(f"{self.operator.qualified_name}: it has been reloaded, so {remedy}")
+
+    def autocast(self, inputs: Sequence[Any]) -> tuple[Any, ...]:
+        """The inputs after their policies, if autocast is on for their device."""
+        device = inputs[0].device.type
+        if not (torch.amp.is_autocast_available(device) and torch.is_autocast_enabled(device)):
+            return tuple(inputs)
+        dtypes = {"lower": torch.get_autocast_dtype(device), "float32": torch.float32}
+
+        def cast(policy: str, tensor: Tensor | None) -> Tensor | None:
+            if tensor is None or not tensor.is_floating_point() or tensor.dtype == torch.float64:
+                return tensor
+            return tensor.to(dtypes[policy]) if policy in dtypes else tensor
+
+        return tuple(map(cast, (port.autocast for port in self.operator.inputs), inputs))
 
     def has_kernel(self, tensor: Tensor) -> bool:
         devices = self.operator.devices
@@ -38,9 +61,17 @@ class Binding:
         return self.reference
 
     def by_reference(self, inputs: Sequence[Any], attributes: Sequence[Any], purpose: str) -> Any:
-        """The operator's result from its reference, after the checks that the kernel would make."""
-        fake.infer(self.operator, inputs, attributes)
-        return self.result(self.need_reference(purpose)(inputs, attributes))
+        """The operator's result from its reference, cast and checked as the kernel's would be."""
+        inputs = self.autocast(inputs)
+        described = fake.infer(self.operator, inputs, attributes)
+        outputs = self.need_reference(purpose)(inputs, attributes)
+        dtypes = (getattr(torch, output.dtype) for output in described)
+        return self.result(
+            [
+                y if y.dtype == dtype else y.to(dtype)
+                for y, dtype in zip(outputs, dtypes, strict=True)
+            ]
+        )
 
     def portable(self, *args: Any) -> Any:
         """The operator's result in operations that export to standard ONNX nodes."""
@@ -61,8 +92,6 @@ def as_tuple(result: Any) -> tuple[Any, ...]:
 
 # Every registered operator, by its overload.
 BINDINGS: dict[Any, Binding] = {}
-# Set while a model is exported with references in place of operators.
-PORTABLE = ContextVar("portable", default=False)
 
 
 def binding_of(library: str, name: str) -> Binding:

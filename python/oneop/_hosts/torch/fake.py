@@ -7,10 +7,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from oneop._abi import Flag, Operation
+from oneop._core.abi import Flag, Operation
+from oneop._core.table import Described, Operator
 from oneop._errors import ArgumentError
-from oneop._table import Described, Operator
-from oneop._torch import private
+from oneop._hosts.torch import private
 
 _ARITHMETIC: dict[Operation, Callable[[Any, Any], Any]] = {
     Operation.ADD: arithmetic.add,
@@ -53,7 +53,9 @@ def infer(operator: Operator, inputs: Sequence[Any], attributes: Sequence[Any]) 
         if operation == Operation.BROADCAST and (_holds(a == 1) or _holds(b == 1)):
             return b if _holds(a == 1) else a
         condition = a <= b if operation == Operation.AT_MOST else a == b
-        private.check_value(condition, lambda: f"{operator.qualified_name}: {violation}")
+        private.check_with(
+            ArgumentError, condition, lambda: f"{operator.qualified_name}: {violation}"
+        )
         return a
 
     for port, tensor in zip(operator.inputs, inputs, strict=True):
@@ -66,7 +68,7 @@ def infer(operator: Operator, inputs: Sequence[Any], attributes: Sequence[Any]) 
 
 
 def _is_innermost(tensor: Tensor, axis: int) -> bool:
-    """The twin of is_innermost in src/hosts/common/call.cc."""
+    """is_innermost in src/hosts/common/call.cc, for extents that may be symbolic."""
     shape, strides = tensor.shape, tensor.stride()
     telling = [
         i for i in range(axis, tensor.dim()) if _holds(shape[i] > 1) and _holds(strides[i] != 0)
@@ -76,23 +78,29 @@ def _is_innermost(tensor: Tensor, axis: int) -> bool:
     return all(_holds(strides[later] > strides[axis]) for later in telling[1:])
 
 
-def memory_order(operator: Operator, inputs: Sequence[Any], output: Described) -> list[int]:
-    """An output's axes, from outermost to innermost."""
+def _depends_on_data(tensor: Tensor, axis: int) -> bool:
+    """Whether that rule has no answer yet. A row-major tensor fails it whatever its extents."""
+    numbers = (*tensor.shape[axis:], *tensor.stride()[axis:])
+    if not any(isinstance(number, torch.SymInt) for number in numbers):
+        return False
+    from torch.fx.experimental.symbolic_shapes import has_free_unbacked_symbols
+
+    return has_free_unbacked_symbols(numbers) and not private.surely_contiguous(tensor)
+
+
+def _empty(operator: Operator, inputs: Sequence[Any], output: Described) -> Tensor:
+    options = {"dtype": getattr(torch, output.dtype), "device": inputs[0].device}
     order = list(range(len(output.shape)))
-    follows = output.follows >= 0 and Flag.CONTIGUOUS not in operator.inputs[output.follows].flags
-    if follows and _is_innermost(inputs[output.follows], output.channel_axis):
-        order.append(order.pop(output.channel_axis))
-    return order
+    if output.follows >= 0 and Flag.CONTIGUOUS not in operator.inputs[output.follows].flags:
+        leader, axis = inputs[output.follows], output.channel_axis
+        if _depends_on_data(leader, axis):  # then the compiled code reads them off the real output
+            strides = [torch.library.get_ctx().new_dynamic_size(min=1) for _ in order]
+            return torch.empty_strided(output.shape, strides, **options)
+        if _is_innermost(leader, axis):
+            order.append(order.pop(axis))
+    return torch.empty_permuted(output.shape, order, **options)
 
 
 def allocate(operator: Operator, inputs: Sequence[Any], attributes: Sequence[Any]) -> list[Tensor]:
     """Uninitialised outputs, laid out as the real kernel's are."""
-    return [
-        torch.empty_permuted(
-            output.shape,
-            memory_order(operator, inputs, output),
-            dtype=getattr(torch, output.dtype),
-            device=inputs[0].device,
-        )
-        for output in infer(operator, inputs, attributes)
-    ]
+    return [_empty(operator, inputs, output) for output in infer(operator, inputs, attributes)]

@@ -3,12 +3,15 @@
 PyTorch's own `torch.library` needs the same ones to register a gradient.
 """
 
+import contextlib
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import torch
 from torch.autograd import forward_ad
 from torch.utils import _pytree
 
+from oneop._core import imports
 from oneop._errors import LibraryError
 
 try:
@@ -17,7 +20,10 @@ try:
     in_torch_func = torch._C._are_functorch_transforms_active
     any_autocast = torch._C._is_any_autocast_enabled
     tracing = torch._C._is_tracing
-    check_value = torch._check_value
+    no_autocast = torch._C._DisableAutocast
+    check_with = torch._check_with
+    surely_contiguous = torch._prims_common.is_contiguous_or_false
+    destroy = torch.library.Library._destroy
     tree_leaves, tree_map_only = _pytree.tree_leaves, _pytree.tree_map_only
     _exclude = torch._C._ExcludeDispatchKeyGuard
     _ = forward_ad._current_level
@@ -36,3 +42,63 @@ def in_forward_mode() -> bool:
 
 def without_key(key: str) -> torch._C._ExcludeDispatchKeyGuard:
     return _exclude(torch._C.DispatchKeySet(getattr(torch._C.DispatchKey, key)))
+
+
+def add_to_cache_keys(key: Callable[[], str]) -> None:
+    """Makes torch.compile's caches depend on key(), as they do on each device's graph pass.
+
+    The documented `cache_key_tag` is the user's to set, and holds for one thread only.
+    """
+
+    def add() -> None:
+        from torch._inductor.codegen.common import custom_backend_passes
+        from torch._inductor.custom_graph_pass import CustomGraphModulePass
+
+        class Key(CustomGraphModulePass):
+            def __call__(self, module: Any) -> None:
+                """No graph is on a device of this name, so it never runs."""
+
+            def uuid(self) -> str:
+                return key()
+
+        custom_backend_passes["oneop"] = Key()
+
+    imports.after_import("torch._inductor.codegen.common", add)
+
+
+@contextlib.contextmanager
+def decomposing(replacements: Mapping[Any, Callable[..., Any]]) -> Iterator[None]:
+    """The default ONNX exporter expands these operators, in every subgraph, if it has no node."""
+    from torch._decomp import decomposition_table
+
+    decomposition_table.update(replacements)
+    try:
+        yield
+    finally:
+        for overload in replacements:
+            del decomposition_table[overload]
+
+
+def anchor(library: str, name: str) -> torch.library.Library:
+    """The dispatcher frees an operator that has no registration, under whoever still holds it."""
+    handle = torch.library.Library(library, "IMPL")
+    handle.impl(name, torch.library.fallthrough_kernel, "TESTING_ONLY_GenericMode")
+    return handle
+
+
+def forget(namespace: Any, name: str) -> None:
+    """Drops what torch.ops remembers of an operator."""
+    if vars(namespace).pop(name, None) is not None:
+        namespace._dir.remove(name)
+
+
+def refresh(namespace: Any, name: str, overload: Any) -> None:
+    """Makes an operator's old Python objects, and all who hold them, refer to its new schema."""
+    packet, fresh = overload.overloadpacket, getattr(namespace, name)
+    if fresh is packet:
+        return
+    for old, new in ((overload, fresh.default), (packet, fresh)):
+        vars(old).clear()
+        vars(old).update(vars(new))
+    overload._overloadpacket, packet.default = packet, overload
+    setattr(namespace, name, packet)

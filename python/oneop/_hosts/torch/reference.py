@@ -6,16 +6,15 @@ import sys
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from types import ModuleType
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from torch import Tensor
 
-from oneop._abi import Kind
+from oneop._core.abi import Kind
+from oneop._core.files import LibraryFile
+from oneop._core.table import Attribute, Operator
 from oneop._errors import LibraryError
-from oneop._table import Attribute, Operator
-
-if TYPE_CHECKING:
-    from oneop._library import LibraryFile
+from oneop._hosts.torch import private
 
 
 def execute(source: str, name: str, scope: dict[str, Any] | None = None) -> dict[str, Any]:
@@ -50,7 +49,9 @@ class Reference:
 
     def __call__(self, inputs: Sequence[Any], attributes: Sequence[Any]) -> tuple[Tensor, ...]:
         pairs = zip(self.operator.attributes, attributes, strict=True)
-        result = self.function(*inputs, **{it.name: _rounded(it, value) for it, value in pairs})
+        keywords = {attribute.name: _rounded(attribute, value) for attribute, value in pairs}
+        with private.no_autocast():  # it stands for a kernel, inside which nothing is cast
+            result = self.function(*inputs, **keywords)
         outputs = tuple(result) if isinstance(result, tuple | list) else (result,)
         if len(outputs) != len(self.operator.outputs):
             names = ", ".join(port.name for port in self.operator.outputs)
@@ -61,7 +62,7 @@ class Reference:
         return outputs
 
 
-def read(file: "LibraryFile") -> dict[str, Reference]:
+def read(file: LibraryFile) -> dict[str, Reference]:
     found = {}
     for number, source in enumerate(file.references):
         try:

@@ -1,14 +1,14 @@
 """Kernel nodes from the TorchScript-based ONNX exporter."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import torch
 
-from oneop._abi import Kind
-from oneop._table import Attribute, Described, Operator
-from oneop._torch import fake
-from oneop._torch.binding import Binding
+from oneop._core.abi import Kind
+from oneop._core.table import Attribute, Described, Operator
+from oneop._hosts.common.nodes import node_attributes
+from oneop._hosts.torch import fake
+from oneop._hosts.torch.binding import Binding
 
 _SUFFIXES = {Kind.STRING: "s", Kind.FLOAT: "f", Kind.FLOATS: "f"}
 
@@ -18,19 +18,6 @@ def not_constant(operator: Operator, attribute: Attribute) -> ValueError:
         f"{operator.qualified_name}: {attribute.name}: expected a constant, since ONNX stores it "
         "in the node, got a value that depends on the model's inputs"
     )
-
-
-def node_attributes(operator: Operator, values: Sequence[Any]) -> dict[str, Any]:
-    """Every attribute that has a value, defaults too, so that the file says all that it means."""
-    found = {}
-    for attribute, value in zip(operator.attributes, values, strict=True):
-        if value is None or (value == [] and attribute.default == []):
-            continue
-        item = {Kind.STRING: str, Kind.FLOAT: float, Kind.FLOATS: float}.get(attribute.kind, int)
-        found[attribute.name] = (
-            list(map(item, value)) if isinstance(value, list | tuple) else item(value)
-        )
-    return found
 
 
 def _constant(operator: Operator, attribute: Attribute, value: Any) -> Any:

@@ -1,0 +1,209 @@
+// Finds the members that an operator has, and refuses one that it would otherwise overlook.
+#pragma once
+
+#include <oneop/detail/rows.h>
+#include <oneop/shape.h>
+
+namespace oneop::detail {
+
+struct Missing {};
+
+// find_NAME<Op, T>(0) gives &Op::NAME<T>, or &Op::NAME, or Missing.
+// NOLINTBEGIN(bugprone-macro-parentheses)
+#define ONEOP_FINDER(NAME)                                   \
+  template <class Op, class T>                               \
+  auto find_##NAME(int) -> decltype(&Op::template NAME<T>) { \
+    return &Op::template NAME<T>;                            \
+  }                                                          \
+  template <class Op, class T>                               \
+  auto find_##NAME(long) -> decltype(&Op::NAME) {            \
+    return &Op::NAME;                                        \
+  }                                                          \
+  template <class Op, class T>                               \
+  Missing find_##NAME(...) {                                 \
+    return {};                                               \
+  }                                                          \
+  template <class Op, class T>                               \
+  constexpr bool has_##NAME = !std::is_same_v<decltype(find_##NAME<Op, T>(0)), Missing>;
+ONEOP_FINDER(check)
+ONEOP_FINDER(shapes)
+ONEOP_FINDER(workspace)
+ONEOP_FINDER(element)
+ONEOP_FINDER(at)
+ONEOP_FINDER(row)
+ONEOP_FINDER(run)
+ONEOP_FINDER(cpu)
+ONEOP_FINDER(cuda)
+// NOLINTEND(bugprone-macro-parentheses)
+
+template <class Op, class T>
+using RowBody = typename RowKernel<Op, decltype(find_row<Op, T>(0))>::Body;
+template <class Op, class T>
+constexpr bool has_row_kernel = has_row<Op, T> && !std::is_void_v<RowBody<Op, T>>;
+
+template <class Op, class = void>
+constexpr bool has_inner_rank = false;
+template <class Op>
+inline constexpr bool has_inner_rank<Op, std::void_t<decltype(Op::kInnerRank)>> = true;
+
+template <class Op, class = void>
+constexpr int inner_rank = 0;
+template <class Op>
+inline constexpr int inner_rank<Op, std::void_t<decltype(Op::kInnerRank)>> = Op::kInnerRank;
+
+template <class Member>
+struct Arity {
+  static_assert(sizeof(Member) == 0,
+                "oneop: an operator keeps no state, so mark its member functions const");
+};
+template <class Op, class Result, class... Parameters>
+struct Arity<Result (Op::*)(Parameters...) const>
+    : std::integral_constant<size_t, sizeof...(Parameters)> {};
+template <class Op, class Result, class... Parameters>
+struct Arity<Result (Op::*)(Parameters...) const noexcept>
+    : std::integral_constant<size_t, sizeof...(Parameters)> {};
+
+template <class Parameter>
+constexpr bool is_writable = false;
+template <class T>
+inline constexpr bool is_writable<View<T>> = !std::is_const_v<T>;
+template <class T>
+inline constexpr bool is_writable<RowOut<T>> = true;
+template <class T>
+inline constexpr bool is_writable<PerRowOut<T>> = true;
+template <class T>
+inline constexpr bool is_writable<SumOfRows<T>> = true;
+
+// Bit n is set if a kernel can write to its tensor n.
+template <class Op, class Result, class First, class... Parameters>
+uint64_t writable_tensors(Result (Op::*)(First, Parameters...) const) {
+  uint64_t bits = 0;
+  [[maybe_unused]] int position = 0;
+  ((bits |= uint64_t{is_writable<std::decay_t<Parameters>>} << position++), ...);
+  return bits;
+}
+
+// A derived class that also inherits NAME from elsewhere finds it ambiguous just if Op has such a
+// member, whatever its access or type. That is how names_NAME<Op> sees what has_NAME cannot.
+struct Unnamed {};
+template <class Op>
+using Inheritable = std::conditional_t<std::is_final_v<Op>, Unnamed, Op>;
+
+// NOLINTBEGIN(bugprone-macro-parentheses, readability-identifier-naming)
+#define ONEOP_NAME_TEST(NAME)                         \
+  struct With##NAME {                                 \
+    int NAME;                                         \
+  };                                                  \
+  template <class Op>                                 \
+  struct Also##NAME : Inheritable<Op>, With##NAME {}; \
+  template <class Op, class = void>                   \
+  constexpr bool names_##NAME = true;                 \
+  template <class Op>                                 \
+  inline constexpr bool names_##NAME<Op, std::void_t<decltype(&Also##NAME<Op>::NAME)>> = false;
+ONEOP_NAME_TEST(check)
+ONEOP_NAME_TEST(shapes)
+ONEOP_NAME_TEST(workspace)
+ONEOP_NAME_TEST(element)
+ONEOP_NAME_TEST(at)
+ONEOP_NAME_TEST(run)
+ONEOP_NAME_TEST(cpu)
+ONEOP_NAME_TEST(cuda)
+ONEOP_NAME_TEST(kInnerRank)
+#undef ONEOP_NAME_TEST
+
+// What a member function is fit for, judging by its parameters alone.
+template <class Parameter>
+constexpr bool is_tensor = std::is_base_of_v<Layout, std::decay_t<Parameter>>;
+
+struct Unfit {
+  static constexpr bool kCheck = false, kShapes = false, kIndexed = false, kKernel = false,
+                        kWorkspace = false;
+};
+template <class Result, class... Parameters>
+struct Fit : Unfit {
+  static constexpr bool kCheck = std::is_void_v<Result>;
+};
+template <class Result, class First, class... Rest>
+struct Fit<Result, First, Rest...> : Unfit {
+  static constexpr bool kTensors = sizeof...(Rest) > 0 && (is_tensor<Rest> && ...);
+  static constexpr bool kWhole = std::is_same_v<First, const Context&> && kTensors;
+
+  static constexpr bool kShapes =
+      std::is_same_v<std::decay_t<First>, Shape> && (std::is_same_v<Rest, Shape&> || ...);
+  static constexpr bool kIndexed = std::is_same_v<std::decay_t<First>, Index> && kTensors;
+  static constexpr bool kKernel =
+      kWhole && (std::is_void_v<Result> || std::is_same_v<Result, bool>);
+  static constexpr bool kWorkspace =
+      kWhole && std::is_integral_v<Result> && !std::is_same_v<Result, bool>;
+};
+
+Unfit fit_of(...);
+template <class Owner, class Result, class... Parameters>
+Fit<Result, Parameters...> fit_of(Result (Owner::*)(Parameters...) const);
+template <class Owner, class Result, class... Parameters>
+Fit<Result, Parameters...> fit_of(Result (Owner::*)(Parameters...));
+template <class Result, class... Parameters>
+Fit<Result, Parameters...> fit_of(Result (*)(Parameters...));
+
+// The slips and guesses that stand for each optional member. One is refused only if the operator
+// lacks the real member and this has its parameters, so a helper may still bear such a name.
+#define ONEOP_MISSPELLINGS(X)                                                                      \
+  X(shapes, kShapes, shape)                                                                        \
+  X(shapes, kShapes, Shapes)                                                                       \
+  X(shapes, kShapes, shaps) X(shapes, kShapes, shapse) X(shapes, kShapes, sahpes)                  \
+      X(shapes, kShapes, shpaes) X(shapes, kShapes, shapess) X(shapes, kShapes, sizes) X(          \
+          shapes, kShapes, infer) X(shapes, kShapes, infer_shape) X(shapes, kShapes, infer_shapes) \
+          X(shapes, kShapes, shape_rule) X(shapes, kShapes, output_shape)                          \
+              X(shapes, kShapes, output_shapes) X(shapes, kShapes, meta)                           \
+                  X(workspace, kWorkspace, workspaces) X(workspace, kWorkspace, work_space)        \
+                      X(workspace, kWorkspace, Workspace) X(workspace, kWorkspace, worksapce)      \
+                          X(workspace, kWorkspace, workspace_size)                                 \
+                              X(workspace, kWorkspace, workspace_bytes)                            \
+                                  X(workspace, kWorkspace, scratch) X(check, kCheck, checks)       \
+                                      X(check, kCheck, Check) X(check, kCheck, chek)               \
+                                          X(check, kCheck, chekc) X(check, kCheck, validate)       \
+                                              X(cuda, kKernel, gpu) X(cuda, kKernel, Cuda)         \
+                                                  X(cuda, kKernel, CUDA) X(cuda, kKernel, cdua)    \
+                                                      X(cpu, kKernel, Cpu) X(cpu, kKernel, CPU)
+
+#define ONEOP_FIND_MISSPELT(real, fit, NAME) ONEOP_FINDER(NAME)
+ONEOP_MISSPELLINGS(ONEOP_FIND_MISSPELT)
+#undef ONEOP_FIND_MISSPELT
+#undef ONEOP_FINDER
+
+// Instantiating this makes the checks. T is one of the operator's types.
+template <class Op, class T>
+struct CheckMembers {
+#define ONEOP_FIT(NAME, fit) decltype(fit_of(find_##NAME<Op, T>(0)))::fit
+#define ONEOP_CHECK_MEMBER(NAME, fit, form)                             \
+  static_assert(has_##NAME<Op, T> || !names_##NAME<Op>,                 \
+                "oneop: make " #NAME                                    \
+                "() public, with no overload and at most one template " \
+                "parameter, or rename it if it is a helper");           \
+  static_assert(!has_##NAME<Op, T> || ONEOP_FIT(NAME, fit), "oneop: declare it as " form);
+  ONEOP_CHECK_MEMBER(shapes, kShapes, "void shapes(const Shape& input..., Shape& output...) const")
+  ONEOP_CHECK_MEMBER(workspace, kWorkspace, "int64_t workspace(const Context&, tensors...) const")
+  ONEOP_CHECK_MEMBER(at, kIndexed, "void at(const Index&, In<T>..., Out<T>...) const")
+  ONEOP_CHECK_MEMBER(run, kKernel, "void run(const Context&, In<T>..., Out<T>...) const")
+  ONEOP_CHECK_MEMBER(cpu, kKernel, "void cpu(const Context&, In<T>..., Out<T>...) const")
+  ONEOP_CHECK_MEMBER(cuda, kKernel, "void cuda(const Context&, In<T>..., Out<T>...) const")
+  ONEOP_CHECK_MEMBER(check, kCheck, "void check() const, and refuse with oneop::reject()")
+#undef ONEOP_CHECK_MEMBER
+  static_assert(
+      has_element<Op, Compute<T>> || !names_element<Op>,
+      "oneop: make element() public, with no overload and at most one template parameter");
+  static_assert(has_inner_rank<Op> || !names_kInnerRank<Op>, "oneop: make kInnerRank public");
+
+#define ONEOP_REFUSE_MISSPELT(real, fit, NAME)                                            \
+  static_assert(has_##real<Op, T> || !ONEOP_FIT(NAME, fit) ||                             \
+                    (has_run<Op, T> && ONEOP_FIT(NAME, kKernel)), /* run() may call it */ \
+                "oneop: the toolkit never calls " #NAME "(). Name it " #real              \
+                "(), or make it private if it is a helper");
+  ONEOP_MISSPELLINGS(ONEOP_REFUSE_MISSPELT)
+#undef ONEOP_REFUSE_MISSPELT
+#undef ONEOP_FIT
+};
+#undef ONEOP_MISSPELLINGS
+// NOLINTEND(bugprone-macro-parentheses, readability-identifier-naming)
+
+}  // namespace oneop::detail

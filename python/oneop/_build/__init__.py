@@ -1,0 +1,1 @@
+"""Building a source folder into a library or a wheel."""

@@ -1,0 +1,66 @@
+"""The folders in which builds persist, and the pruning that keeps them within bounds."""
+
+import contextlib
+import fcntl
+import os
+import re
+import shutil
+import tempfile
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+_MOST_BYTES = 2 << 30
+_MOST_SECONDS = 30 * 24 * 3600  # since an entry was last used
+
+
+def folder() -> Path:
+    if chosen := os.environ.get("ONEOP_CACHE"):
+        return Path(chosen).resolve()
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "oneop").resolve()
+
+
+@contextlib.contextmanager
+def locked(entry: Path, wait: bool = True) -> Iterator[int]:
+    """Gives the lock's descriptor. The system releases it when all who hold that have ended."""
+    while True:
+        entry.mkdir(parents=True, exist_ok=True)
+        with (entry / "lock").open("w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
+            if os.fstat(lock.fileno()).st_nlink > 0:  # or it was pruned while this waited
+                yield lock.fileno()
+                return
+
+
+def empty(entry: Path) -> None:
+    """Removes all but the lock, and the libraries that processes may have loaded."""
+    for path in entry.iterdir():
+        if path.is_dir() and not path.is_symlink() and path.name != "built":
+            shutil.rmtree(path)
+        elif path.name not in ("lock", "built"):
+            path.unlink()
+
+
+def _size(entry: Path) -> int:
+    return sum(Path(parent, name).lstat().st_size for parent, _, names in os.walk(entry) for name in names)
+
+
+def prune() -> None:
+    """Removes the entries that were used longest ago. It touches nothing that oneop did not make."""
+    locks = [
+        lock for lock in folder().glob("*/lock") if re.fullmatch(r"\w+-[0-9a-f]{20}", lock.parent.name)
+    ]
+    total = 0
+    with contextlib.suppress(FileNotFoundError):  # another process is pruning too
+        for used, entry in sorted(((lock.stat().st_mtime, lock.parent) for lock in locks), reverse=True):
+            age, total = time.time() - used, total + _size(entry)
+            if age > _MOST_SECONDS or (total > _MOST_BYTES and age > 3600):
+                with contextlib.suppress(BlockingIOError), locked(entry, wait=False):
+                    shutil.rmtree(entry)
+
+
+def place(source: Path, target: Path) -> None:
+    """Copies a file so that nobody sees half of it, and a process that has the old one keeps it."""
+    target.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".oneop-", dir=target.parent) as near:
+        Path(shutil.copy(source, near)).replace(target)

@@ -1,0 +1,1 @@
+"""Checking and timing a library's operators, with PyTorch as the oracle."""

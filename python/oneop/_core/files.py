@@ -1,0 +1,60 @@
+"""A library file and its table. Opening one needs no runtime."""
+
+import ctypes
+import hashlib
+from pathlib import Path
+
+from oneop._core import abi, elf, table_v1
+from oneop._core.table import Operator, strings
+from oneop._errors import LibraryError
+
+PACKAGE = Path(__file__).resolve().parents[1]
+
+
+def digest_of(path: Path) -> str:
+    """Refuses a file that is not a whole oneop library."""
+    return hashlib.sha256(elf.read_library(path)).hexdigest()
+
+
+def _read_table(path: Path, handle: ctypes.CDLL) -> abi.Table:
+    if hasattr(handle, "oneop_table"):
+        handle.oneop_table.restype = ctypes.POINTER(abi.Table)
+        return handle.oneop_table()[0]
+    if hasattr(handle, "oneop_library"):
+        return table_v1.adapt(handle)
+    raise LibraryError(f"{path}: not a oneop library")
+
+
+class LibraryFile:
+    def __init__(self, path: Path, digest: str | None = None) -> None:
+        self.path = path
+        self.digest = digest or digest_of(path)
+        self.inode = path.stat().st_ino
+        # `loader_name` opens this build, even after another has replaced it at `path`.
+        self.handle, self.loader_name = elf.open_library(path)
+        table = _read_table(path, self.handle)
+        if table.table_version > abi.TABLE_VERSION:
+            raise LibraryError(
+                f"{path}: built by a later oneop (table version {table.table_version}): upgrade"
+            )
+        if table.error is not None:
+            raise LibraryError(table.error.decode(errors="replace"))
+        for dtype in (table.dtypes[i][0] for i in range(table.dtype_count)):
+            abi.DTYPES[dtype.number] = dtype.name.decode()
+            abi.DTYPE_NUMBERS[dtype.name.decode()] = dtype.number
+        self.table_version: int = table.table_version
+        self.name: str = table.name.decode()
+        self.version: int = table.version
+        self.toolkit_version: str = table.toolkit_version.decode()
+        self.instruction_set: str = table.instruction_set.decode()
+        self.references = strings(table.references)
+        found = (Operator.read(table, index) for index in range(table.operator_count))
+        self.operators = {operator.name: operator for operator in found}
+
+    @property
+    def forward_operators(self) -> list[Operator]:
+        return [operator for operator in self.operators.values() if operator.backward_of is None]
+
+    def backward_of(self, forward: Operator) -> Operator | None:
+        operators = self.operators.values()
+        return next((other for other in operators if other.backward_of == forward.name), None)
