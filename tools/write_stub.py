@@ -2,8 +2,7 @@
 
 from pathlib import Path
 
-from oneop import _library
-from oneop._core import signatures
+from oneop._core import registry, signatures
 
-stub = signatures.stub(_library.open_file(None).forward_operators)
+stub = signatures.stub(registry.built_in().forward_operators)
 (Path(__file__).parents[1] / "python" / "oneop" / "ops.pyi").write_text(stub)

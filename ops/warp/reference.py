@@ -81,6 +81,12 @@ def _to_pixel(values: Tensor, dtype: torch.dtype) -> Tensor:
     return values.to(dtype)
 
 
+def _look_up(table: Tensor, rows: Tensor) -> Tensor:
+    """An embedding exports as one Gather, but an empty one has no second derivative."""
+    empty = isinstance(rows.numel(), int) and rows.numel() == 0
+    return table[rows] if empty else torch.nn.functional.embedding(rows, table)
+
+
 def _sample(
     image: Tensor,
     matrix: Tensor,
@@ -99,9 +105,9 @@ def _sample(
     elif layout == "nchw":
         pixels = pixels.movedim(pixels.dim() - 3, pixels.dim() - 1)
     pixels = pixels if pixels.dim() == 4 else pixels[None]
-    count, height, width, _ = pixels.shape
+    count, height, width, channels = pixels.shape
     # Dead pixels read row 0, which the extra row supplies if the image is empty.
-    table = torch.cat([pixels.flatten(0, 2), pixels.new_zeros(1, pixels.shape[3])])
+    table = torch.cat([pixels.flatten(0, 2), pixels.new_zeros(1, channels)])
 
     if not image.dtype.is_floating_point:
         top = torch.iinfo(image.dtype).max
@@ -136,7 +142,7 @@ def _sample(
         terms = []
         for column, weight, inside in across:
             position = torch.where(live, (first_row + row) * width + column, 0)
-            tap = torch.nn.functional.embedding(position, table)
+            tap = _look_up(table, position)
             if border == "constant":
                 tap = torch.where((row_inside & inside)[..., None], tap, fill)
             terms.append(tap * weight)

@@ -20,16 +20,26 @@ std::string camel_case(const std::string& name) {
   return result;
 }
 
+// For a name that is valid, but fails when a runtime scripts or exports it.
+void refuse_reserved(const char* what, const std::string& name,
+                     std::initializer_list<const char*> reserved) {
+  insist(std::find(reserved.begin(), reserved.end(), name) == reserved.end(), "'", name,
+         "' cannot name ", what, ": PyTorch reserves it");
+}
+
 void check_names(const Definition& definition) {
+  refuse_reserved("an operator", definition.name, {"name", "self"});
   std::set<std::string> seen;
   const auto add = [&](const char* name) {
     check_name("an argument", name);
+    refuse_reserved("an argument", name, {"bool"});
     insist(seen.insert(name).second, "the name '", name, "' is declared twice");
   };
   for (const OneopPort& port : definition.inputs) add(port.name);
   for (const OneopPort& port : definition.outputs) add(port.name);
   for (const detail::Attribute& attribute : definition.attributes) {
     add(attribute.name);
+    refuse_reserved("an attribute", attribute.name, {"self"});
     for (const char* choice : attribute.choices) {
       insist(std::strpbrk(choice, "\"'\\\n") == nullptr, attribute.name,
              ": a choice may not contain quotes, backslashes or line breaks");

@@ -48,6 +48,9 @@ TEST(Declaration, Mistakes) {
   expect_message("declare 1 to 16 outputs", [](Op op) { op.input("x"); });
   expect_message("'x' is declared twice", [](Op op) { op.input("x").output("x"); });
   expect_message("Python reserves it", [](Op op) { op.input("lambda").output("y"); });
+  expect_message("PyTorch reserves it", [](Op op) { op.input("bool").output("y"); });
+  expect_message("'self' cannot name an attribute",
+                 [](Op op) { op.input("x").output("y").attribute("self", &Example::first); });
   expect_message("use letters, digits", [](Op op) { op.input("x); import os").output("y"); });
   expect_message("optional() must follow the input()",
                  [](Op op) { op.input("x").output("y").optional(); });

@@ -6,7 +6,7 @@ import shutil
 
 import pytest
 import torch
-from support import DATA, ROOT
+from support import DATA, ROOT, cli
 
 import oneop
 
@@ -36,6 +36,15 @@ def threads():
     torch.set_num_threads(before)
 
 
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
+    """A new project, at a path that a shell would misread."""
+    monkeypatch.setenv("ONEOP_CACHE", str(tmp_path / "the cache é"))
+    path = tmp_path / 'Zoë\'s $(touch hacked) `ops` "x"' / "my_ops"
+    cli("new", path)
+    return path
+
+
 @pytest.fixture(scope="session")
 def features():
     """A user's library that exercises what the built-in operators do not."""
@@ -47,13 +56,19 @@ def nvcc():
     return shutil.which("nvcc") or pytest.skip("needs nvcc")
 
 
-@pytest.fixture(scope="session")
-def cuobjdump(nvcc):
+def nvidia_program(name):
     """From NVIDIA's wheel, since a slim toolkit lacks it."""
     if "-DONEOP_CUDA=OFF" in os.environ.get("CMAKE_ARGS", ""):
         pytest.skip("needs a build with CUDA")
-    return next(
-        it.locate()
-        for it in importlib.metadata.files("nvidia-cuda-cuobjdump")
-        if it.name == "cuobjdump"
-    )
+    files = importlib.metadata.files(f"nvidia-cuda-{name}")
+    return next(file.locate() for file in files if file.name == name)
+
+
+@pytest.fixture(scope="session")
+def cuobjdump(nvcc):
+    return nvidia_program("cuobjdump")
+
+
+@pytest.fixture(scope="session")
+def nvdisasm(nvcc):
+    return nvidia_program("nvdisasm")

@@ -41,6 +41,36 @@ def python(source, *args, **options):
 cli = functools.partial(run, sys.executable, "-m", "oneop")
 
 
+def edit(path, old, new):
+    assert old in path.read_text()
+    path.write_text(path.read_text().replace(old, new))
+
+
+def pip_install(source, site, *options):
+    pip = [sys.executable, "-m", "pip", "install", "--no-deps", "--no-index", "--target", site]
+    run(
+        *pip,
+        *options,
+        source.name if source.suffix else ".",
+        cwd=source.parent if source.suffix else source,
+    )
+    return site
+
+
+def value_at_zero(library, **options):
+    """What a build of the template gives, in a new process that does not import PyTorch."""
+    source = """
+        import sys, numpy, onnx.parser, oneop
+        model = onnx.parser.parse_model(
+            '<ir_version: 8, opset_import: ["": 18, "my_ops": 1]>'
+            "g(float[1] x) => (float[1] y) { y = my_ops.SquarePlus(x) }"
+        )
+        session = oneop.onnx.session(model.SerializeToString(), libraries=sys.argv[1])
+        print(session.run(None, {"x": numpy.zeros(1, "f")})[0].item())
+    """
+    return float(python(source, library, **options).stdout)
+
+
 def cmake(source, build, *options):
     prefix = cli("info", "--cmake").stdout.strip()
     run("cmake", "-GNinja", "-S", source, "-B", build, f"-Doneop_DIR={prefix}", *options)

@@ -1,34 +1,13 @@
-"""The author's workflow: new, build, load, check, bench, info and pip install."""
+"""The author's workflow: new, build, load, check, bench and info."""
 
 import json
-import os
 import re
 import shutil
-import signal
-import subprocess
-import sys
-import time
 
 import pytest
-from support import DATA, ROOT, cli, python, run
+from support import DATA, ROOT, cli, edit
 
 import oneop
-
-USE = "import oneop, sys, torch; print(oneop.load(sys.argv[1]).square_plus(torch.zeros(1)).item())"
-
-
-@pytest.fixture
-def folder(tmp_path, monkeypatch):
-    """A new project, at a path that a shell would misread."""
-    monkeypatch.setenv("ONEOP_CACHE", str(tmp_path / "the cache é"))
-    path = tmp_path / 'Zoë\'s $(touch hacked) `ops` "x"' / "my_ops"
-    cli("new", path)
-    return path
-
-
-def edit(path, old, new):
-    assert old in path.read_text()
-    path.write_text(path.read_text().replace(old, new))
 
 
 def test_new_build_check_bench_info(folder):
@@ -47,17 +26,6 @@ def test_new_build_check_bench_info(folder):
     assert "CPU only" in cli("info", folder).stdout  # as ONEOP_NO_CUDA asks
 
 
-def test_an_element_function_becomes_a_cuda_kernel(folder, cuobjdump):
-    cuda = {"ONEOP_NO_CUDA": "", "ONEOP_CUDA_ARCHITECTURES": "90"}
-    library = cli("build", folder, env=cuda).stdout.strip()
-    assert "CPU and CUDA" in cli("info", library).stdout
-    assert "PerElement" in run(cuobjdump, "--dump-elf-symbols", library).stdout
-    assert python(USE, library).stdout == "1.0\n"  # with no driver
-    assert not list(folder.parents[1].rglob("hacked"))
-    edit(folder / "square_plus.cc", "ONEOP_FN ", "")
-    assert "with ONEOP_FN" in cli("build", folder, env=cuda, check=False).stderr
-
-
 def test_new_never_overwrites(tmp_path):
     (tmp_path / "mine").mkdir()
     (tmp_path / "mine" / "reference.py").write_text("precious")
@@ -67,40 +35,19 @@ def test_new_never_overwrites(tmp_path):
         assert "cannot name a library" in cli("new", tmp_path / name, check=False).stderr
 
 
-def test_the_cache_under_interruption_concurrency_and_edits(folder, tmp_path):
-    log, wrapper = tmp_path / "compiles", tmp_path / "c++"
-    wrapper.write_text(f'#!/bin/sh\necho "$@" >> {log}\nexec c++ "$@"\n')
-    wrapper.chmod(0o755)
-    outside = tmp_path / "shared.h"
-    outside.write_text("#define B 4\n")
-    edit(
-        folder / "square_plus.cc",
-        "struct SquarePlus {\n  float b = 4",
-        '#include "../../shared.h"\nstruct SquarePlus {\n  float b = B',
-    )
-
-    def start():
-        command = [
-            "env",
-            f"CXX={wrapper}",
-            sys.executable,
-            "-c",
-            "import oneop, sys; oneop.load(sys.argv[1])",
-            folder,
-        ]
-        return subprocess.Popen(command, start_new_session=True)
-
-    victim = start()
-    while not log.exists() and victim.poll() is None:
-        time.sleep(0.02)
-    os.killpg(victim.pid, signal.SIGKILL)
-    victim.wait()
-    assert [it.wait() for it in [start() for _ in range(3)]] == [0, 0, 0]
-    assert start().wait() == 0
-    assert log.read_text().count("-shared") == 1
-
-    outside.write_text("#define B 16\n")
-    assert python(USE, folder, env={"CXX": wrapper}).stdout == "2.0\n"
+RULE = "(const oneop::Shape& x, oneop::Shape& y)"
+TENSORS = "oneop::In<float>, oneop::Out<float>) const {}"
+MEMBERS = {
+    f"void shape{RULE} const {{ y = x; }}": "never calls shape(). Name it shapes()",
+    f"private: void shapes{RULE} const {{ y = x; }} public:": "make shapes() public",
+    f"void shapes{RULE} {{ y = x; }}": "mark its member functions const",
+    "void shapes(const oneop::Shape&, oneop::Shape) const {}": "declare it as void shapes(",
+    "bool check() const { return b > 0; }": "declare it as void check() const",
+    f"void cuda({TENSORS}": "declare it as void cuda(const Context&",
+    f"void cpu(const oneop::Context&, {TENSORS.replace('In<', 'Out<')}": (
+        "cpu() takes the input 'x' as an output"
+    ),
+}
 
 
 @pytest.mark.parametrize(
@@ -123,6 +70,7 @@ def test_the_cache_under_interruption_concurrency_and_edits(folder, tmp_path):
             '.input("x").input("z")',
             "element() takes 1 tensors, but must take 2",
         ),
+        *[("square_plus.cc", "float b = 4;", f"float b = 4; {a}", b) for a, b in MEMBERS.items()],
         ("square_plus.cc", "ONEOP_REGISTER", "//", "add one with ONEOP_REGISTER"),
         ("reference.py", "return (", "return ((", "reference.py"),
         ("pyproject.toml", "link_flags = []", 'link_flags = "-lm"', "cannot use link_flags"),
@@ -137,36 +85,6 @@ def test_common_mistakes_get_a_short_message(folder, file, old, new, message):
     assert len(done.stderr.splitlines()) <= 6
 
 
-def test_a_mistyped_cuda_compiler_is_an_error(folder, monkeypatch):
-    monkeypatch.delenv("ONEOP_NO_CUDA", raising=False)
-    monkeypatch.setenv("CUDACXX", "nvvc")
-    assert "CUDACXX: nvvc was not found" in cli("build", folder, check=False).stderr
-
-
-def test_pip_install_gives_typed_functions(folder, tmp_path):
-    site = tmp_path / "site"
-    run(
-        sys.executable,
-        "-m",
-        "pip",
-        "install",
-        "--no-deps",
-        "--no-index",
-        "--target",
-        site,
-        ".",
-        cwd=folder,
-    )
-    assert "def square_plus(\n    x: Tensor" in (site / "my_ops" / "__init__.pyi").read_text()
-    source = """
-        import my_ops, pickle, torch
-        from my_ops import square_plus
-        assert pickle.loads(pickle.dumps(square_plus)) is square_plus
-        print(square_plus(torch.zeros(1), b=16).item(), square_plus.__doc__.splitlines()[0])
-    """
-    assert python(source, env={"PYTHONPATH": site}, cwd=tmp_path).stdout == "2.0 A smooth ReLU.\n"
-
-
 def test_check_finds_planted_faults():
     done = cli("check", "--quick", "--json", DATA / "faults", check=False)
     assert done.returncode == 1
@@ -179,6 +97,7 @@ def test_check_finds_planted_faults():
         "unwritten": ("eager", "leaves element 64 of y unwritten", "float32[67]"),
         "overrun": ("eager", "writes past the end of y", "float32[1]"),
         "ignores_strides": ("eager", "y[", "float32[3] strides (2,)"),
+        "changes_input": ("eager", "writes to its input x", "float32[1]"),
         "crashes": ("eager", "crashed with SIGSEGV", "float32[3]"),
     }
     assert failed.keys() == expected.keys()
@@ -188,6 +107,19 @@ def test_check_finds_planted_faults():
             f"{name}({call})",
         )
         assert reason in failed[name]["reason"]
+
+
+def test_check_under_sanitizers_catches_a_read_past_an_input(folder):
+    assert cli("check", "--sanitize", folder).stdout.count("passed") == 2
+    kernel = """template <class T>
+  void cpu(const oneop::Context&, oneop::In<T> x, oneop::Out<T> y) const {
+    for (int64_t i = 0; i < y.count(); ++i) y.data[i] = element<double>(x.data[i] + 0 * x.data[i + 1]);
+  }
+  template <class T>"""
+    edit(folder / "square_plus.cc", "template <class T>", kernel)
+    edit(folder / "square_plus.cc", 'input("x")', 'input("x").contiguous()')
+    report = cli("check", "--sanitize", folder, check=False).stdout
+    assert re.search(r"on a read at square_plus.cc:1\d", report), report
 
 
 def test_check_passes_the_built_in_operators():

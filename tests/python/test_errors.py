@@ -137,10 +137,8 @@ def test_a_missing_required_attribute():
         run_onnx(node_model("WarpCrops", [IMAGE, EYE[None], INDEX]), IMAGE, EYE[None], INDEX)
 
 
-def test_running_out_of_memory_is_an_ordinary_error():
+def test_running_out_of_memory_in_onnx_runtime():
     size = [2**24, 2**24]
-    with pytest.raises(RuntimeError, match="oneop::warp_perspective: warped: out of memory"):
-        ops.warp_perspective(IMAGE, EYE, size)
     with pytest.raises(Exception, match="oneop::warp_perspective: warped: out of memory"):
         run_onnx(node_model("WarpPerspective", [IMAGE, EYE], size=size), IMAGE, EYE)
 

@@ -6,7 +6,7 @@ import pytest
 from support import ROOT, blocks, cli, python, run
 
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *(ROOT / "docs").glob("*.md")]
-TEMPLATE = ROOT / "python" / "oneop" / "_author" / "template"
+TEMPLATE = ROOT / "python" / "oneop" / "_build" / "template"
 
 
 def test_listings_are_the_template():

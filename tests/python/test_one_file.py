@@ -71,9 +71,7 @@ def test_importing_oneop_imports_no_runtime():
 
 def test_a_taken_name_is_a_clear_error(tmp_path):
     copy = shutil.copy(LIBRARY, tmp_path)
-    assert oneop.load(LIBRARY).ncrelu is oneop.ops.ncrelu
-    with pytest.raises(oneop.LibraryError, match="the name 'oneop' is taken"):
-        oneop.load(copy)
+    assert oneop.load(LIBRARY).ncrelu is oneop.load(copy).ncrelu is oneop.ops.ncrelu
     source = "import sys, torch; [torch.ops.load_library(it) for it in sys.argv[1:]]"
     assert "the name 'oneop' is taken" in python(source, LIBRARY, copy).stderr
 

@@ -8,7 +8,7 @@ import onnx
 import pytest
 import torch
 from everything import DYNAMIC, Everything, inputs
-from support import DATA, Call, cli, python, run
+from support import DATA, Call, cli, node_model, python, run
 
 import oneop
 
@@ -62,6 +62,7 @@ def test_plugin_attributes_and_casts(tmp_path):
 def test_dtypes_that_a_plugin_cannot_give_are_refused(tmp_path):
     for dtype, message in (
         (torch.uint8, "image: a TensorRT plugin cannot take uint8"),
+        (torch.uint16, "TensorRT has no uint16"),
         (torch.float64, "no float64"),
     ):
         with pytest.raises(oneop.OneopError, match=message):
@@ -71,6 +72,23 @@ def test_dtypes_that_a_plugin_cannot_give_are_refused(tmp_path):
                 tmp_path / "m.onnx",
                 target="tensorrt",
             )
+
+
+def test_an_operator_with_no_cuda_kernel_is_refused(features, tmp_path):
+    arguments = Call(features.total), (torch.ones(3),), tmp_path / "m.onnx"
+    with pytest.raises(oneop.OneopError, match="features::total: .* it has no CUDA kernel"):
+        oneop.onnx.export(*arguments, target="tensorrt")
+    oneop.onnx.export(*arguments)
+    findings = oneop.onnx.verify(tmp_path / "m.onnx", "tensorrt").findings
+    assert any("no plugin can run Total: it has no CUDA kernel" in str(found) for found in findings)
+
+
+def test_an_omitted_input_that_is_not_last_is_refused(tmp_path):
+    proto = node_model("WarpCrops", [torch.ones(1, 1, 2, 2), torch.eye(3), torch.ones(1).long()])
+    proto.graph.node[0].input[1] = ""
+    onnx.save(proto, tmp_path / "m.onnx")
+    findings = oneop.onnx.verify(tmp_path / "m.onnx", "tensorrt").findings
+    assert any("matrices is omitted, and only the last" in str(found) for found in findings)
 
 
 @needs_rtx

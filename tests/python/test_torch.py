@@ -13,7 +13,7 @@ from torch.autograd import forward_ad
 
 import oneop
 from oneop import ops
-from oneop._core import signatures
+from oneop._core import files, signatures
 
 QUAD = [[0.1, 0.3], [8, 0.2], [7.5, 6], [0.4, 6.6]]
 
@@ -348,7 +348,7 @@ def test_the_stub_matches_the_library():
     def normal(source):
         return ast.dump(ast.parse(source))
 
-    stub = (oneop._library.PACKAGE / "ops.pyi").read_text()
+    stub = (files.PACKAGE / "ops.pyi").read_text()
     assert normal(stub) == normal(
         signatures.stub(oneop.load(oneop.library_path())._file.forward_operators)
     )

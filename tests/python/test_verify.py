@@ -1,13 +1,16 @@
 """`oneop verify` catches each vendor's traps, and `oneop view` serves on loopback."""
 
+import contextlib
 import subprocess
 import sys
 import urllib.request
 
 import onnx
 import onnx.parser
+import onnxruntime
 import pytest
-from support import DATA, cli
+import torch
+from support import DATA, cli, run_onnx
 
 import oneop
 
@@ -135,6 +138,71 @@ def test_traps(target, proto, finding, tmp_path):
     report = oneop.onnx.verify(tmp_path / "bad.onnx", target)
     assert any(str(it).startswith(finding) for it in report.findings), report
     assert not report.passed or finding.startswith("warning")
+
+
+WARP = "float[1,1,4,4] x, float[3,3] m"
+PASSED_ON = """<domain: "local", opset_import: ["oneop": 1]>
+Warp <size> (a, b) => (r) { r = oneop.WarpPerspective<size: ints = @size>(a, b) }"""
+LOADS = {
+    "y = oneop.WarpPerspective(x, m)": True,
+    "y = local.Warp<size = [2, 2]>(x, m)": True,
+    "y = oneop.WarpPerspective<border_value = [1]>(x, m)": False,
+    "y = oneop.WarpPerspective<inverse = 1.0>(x, m)": False,
+    "y = WarpPerspective(x, m)": False,
+    "y = oneop.WarpPerspective(x, m, m)": False,
+    "y, z = oneop.WarpPerspective(x, m)": False,
+    "y = Relu(missing)": False,
+}
+
+
+@pytest.mark.parametrize("body", LOADS)
+def test_passing_means_that_onnx_runtime_loads_it(body, tmp_path):
+    path = tmp_path / "model.onnx"
+    onnx.save(model(body, WARP, '"": 18, "oneop": 1, "local": 1', functions=PASSED_ON), path)
+    loads = False
+    with contextlib.suppress(Exception):
+        loads = bool(oneop.onnx.session(path))
+    assert oneop.onnx.verify(path).passed == loads == LOADS[body]
+
+
+@pytest.mark.parametrize("target", ["onnxruntime", "tensorrt", "ascend"])
+@pytest.mark.parametrize("name", [b"NCReLU", b"dim"])
+def test_a_name_that_is_not_utf_8(name, target, tmp_path):
+    content = model("y = oneop.NCReLU<dim = 1>(x)", **OURS).SerializeToString()
+    (tmp_path / "model.onnx").write_bytes(content.replace(name, name[:-1] + b"\xff"))
+    assert not oneop.onnx.verify(tmp_path / "model.onnx", target).passed
+
+
+def test_a_matrix_cast_to_half_precision_and_back(tmp_path):
+    body = "h = Cast<to = 10>(m) f = Cast<to = 1>(h) y = oneop.WarpPerspective(x, f)"
+    onnx.save(model(body, WARP, **OURS), tmp_path / "model.onnx")
+    (finding,) = oneop.onnx.verify(tmp_path / "model.onnx").findings
+    assert str(finding).startswith("warning: WarpPerspective's matrix passes through float16")
+
+
+def test_a_session_refuses_a_misspelt_attribute():
+    proto = model("y = oneop.NCReLU<dims = 2>(x)", **OURS)
+    with pytest.raises(oneop.ArgumentError, match="oneop::ncrelu: there is no attribute 'dims'"):
+        oneop.onnx.session(proto.SerializeToString())
+
+
+def test_a_session_takes_options_that_have_the_library_already():
+    options = onnxruntime.SessionOptions()
+    options.register_custom_ops_library(oneop.library_path())
+    for _ in range(2):
+        session = oneop.onnx.session(model(NODE, **OURS).SerializeToString(), options)
+        assert run_onnx(session, -torch.ones(1, 1, 4, 4))[0].sum() == -16
+
+
+def test_the_command_for_trtexec(tmp_path):
+    onnx.save(model(NODE, "float[n,3,h,4] x", **OURS), tmp_path / "m.onnx")
+    assert oneop.onnx.verify(tmp_path / "m.onnx", "tensorrt").command.split()[2:-1] == [
+        "--stronglyTyped",
+        "--dynamicPlugins=build/liboneop.so",
+        "--minShapes=x:1x3x32x4",
+        "--optShapes=x:4x3x256x4",
+        "--maxShapes=x:16x3x1024x4",
+    ]
 
 
 def test_the_command(tmp_path):

@@ -11,7 +11,7 @@ import re
 import shlex
 import subprocess
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from oneop._build import diagnostics
@@ -138,18 +138,21 @@ class Runner:
         self._run(program("cmake"), "-GNinja", "-S", str(self.folder), "-B", str(self.folder), *options)
 
     def compile(self) -> str:
-        return self._run(program("ninja"), f"-j{len(os.sched_getaffinity(0))}")
+        return self._run(program("ninja"), "-dkeepdepfile", f"-j{len(os.sched_getaffinity(0))}")
 
-    def dependencies(self) -> dict[str, Sequence[str]]:
-        """The files that each object was made from, the system's headers among them."""
-        found: dict[str, list[str]] = {}
-        inputs: list[str] = []
-        for line in self._run(program("ninja"), "-t", "deps").splitlines():
-            if line.startswith("    "):
-                inputs.append(str(self.folder / line[4:]))
-            elif line:
-                inputs = found[str(self.folder / line.rpartition(": #deps")[0])] = []
-        return dict(found)
+    def dependencies(self) -> dict[str, list[str]]:
+        """The files that each object was made from, the system's headers among them.
+
+        Ninja's own record would not do: it shortens `link/..` as if the link were a folder.
+        """
+        found = {}
+        for path in (self.folder / "CMakeFiles").glob("*.dir/**/*.o.d"):
+            _, *words = re.findall(r"(?:\\[ #]|\S)+", os.fsdecode(path.read_bytes())) or [""]
+            names = (re.sub(r"\\([ #])|\$(\$)", r"\1\2", word) for word in words)
+            found[str(path.with_suffix(""))] = [
+                str(self.folder / name) for name in names if name not in (":", "\\")
+            ]
+        return found
 
 
 def compile_commands(project: Project, folder: Path) -> str:

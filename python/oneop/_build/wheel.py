@@ -23,27 +23,25 @@ from oneop._errors import BuildError
 # It outlives the oneop that wrote it, so it uses only the public interface.
 _MODULE = '''"""The operators of {file}, as typed PyTorch functions."""
 
-import os
-import sys
+import os as _os
 
-import oneop
+import oneop as _oneop
 
-_library = oneop.load({location})
+_library = _oneop.load({location})
 __all__ = dir(_library)
 
 
 def library_path():
     """The library's file, for any runtime to load."""
-    return os.fspath(_library)
+    return _os.fspath(_library)
 
 
 def __getattr__(name):
     function = getattr(_library, name)  # this imports PyTorch
     function.__module__ = __name__
-    setattr(sys.modules[__name__], name, function)
     return function
 '''
-_INSTALLED = 'os.path.join(os.path.dirname(__file__), "{file}")'
+_INSTALLED = '_os.path.join(_os.path.dirname(__file__), "{file}")'
 
 
 def _metadata(project: Project) -> dict[str, Any]:
@@ -83,7 +81,10 @@ def pack(project: Project, library: Path, folder: Path, editable: bool = False) 
     folder, modules = folder.resolve(), project.folder / "python"
     location = ascii(str(project.folder)) if editable else _INSTALLED.format(file=project.file_name)
     source = _MODULE.format(file=project.file_name, location=location)
-    stub = signatures.stub(LibraryFile(library).forward_operators)
+    file = LibraryFile(library)
+    if "library_path" in file.operators:
+        raise BuildError(f"{file.name}::library_path: a wheel has a function of that name already")
+    stub = signatures.stub(file.forward_operators)
     wheel = {"cmake": False, "platlib": True, "py-api": "py3", "packages": [f".package/{project.name}"]}
     with _staged(project, {"wheel": wheel}) as stage:
         package = stage / ".package" / project.name

@@ -43,6 +43,9 @@ def _obstacle(node: onnx.NodeProto, operator: Operator) -> str | None:
     """Why no plugin can stand for this node."""
     if "cuda" not in operator.source_devices:
         return "it has no CUDA kernel"
+    for attribute in operator.attributes:
+        if attribute.name in ("plugin_namespace", "plugin_version", "oneop_input_count"):
+            return f"the attribute name {attribute.name} is reserved there"
     present = [bool(name) for name in node.input]
     if present != sorted(present, reverse=True):  # a plugin is told only how many inputs it has
         omitted = operator.inputs[min(present.index(False), len(operator.inputs) - 1)].name

@@ -59,9 +59,10 @@ class _Wiring:
         self.targets = [port.wired_to for port in backward.operator.outputs]
         self.unserved = [i for i in range(count) if i not in self.targets]
         self.attributes = [attribute.wired_to for attribute in backward.operator.attributes[:-1]]
+        self.unread = [i for i in range(count) if i not in reads]
         # If it reads no output, the gradient cannot depend on the inputs that it leaves unread.
-        self.unread = [i for i in range(count) if i not in reads or i in self.shape_only]
-        self.reads_outputs = any(i >= count and i not in self.shape_only for i in reads)
+        valued = set(reads) - self.shape_only
+        self.saves_enough = valued >= set(range(count)) or all(i < count for i in valued)
         self.reads_auxiliary = any(
             Flag.AUXILIARY in outputs[i - count].flags and outputs[i - count].floating
             for i in reads
@@ -182,9 +183,7 @@ def make_function(binding: Binding) -> Any:
             if wiring and wired:
                 # Under create_graph the gradient must itself be differentiable. If the forward's
                 # reference cannot stand in, the backward operator's own will be asked for.
-                recoverable = binding.reference is not None and not (
-                    wiring.unread and wiring.reads_outputs
-                )
+                recoverable = binding.reference is not None and wiring.saves_enough
                 if not (torch.is_grad_enabled() and recoverable):
                     return wiring.gradients(
                         saved[: len(wiring.saved)], upstream, attributes, needed

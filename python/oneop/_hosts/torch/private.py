@@ -70,8 +70,13 @@ def add_to_cache_keys(key: Callable[[], str]) -> None:
 def decomposing(replacements: Mapping[Any, Callable[..., Any]]) -> Iterator[None]:
     """The default ONNX exporter expands these operators, in every subgraph, if it has no node."""
     from torch._decomp import decomposition_table
+    from torch._subclasses.functional_tensor import FunctionalTensorMode, dispatch_functionalize
 
-    decomposition_table.update(replacements)
+    def without_mutation(function: Callable[..., Any]) -> Callable[..., Any]:
+        """The exporter has removed mutation from the graph by then, and accepts no more."""
+        return lambda *args: dispatch_functionalize(function, FunctionalTensorMode())(*args)
+
+    decomposition_table.update({key: without_mutation(f) for key, f in replacements.items()})
     try:
         yield
     finally:

@@ -8,7 +8,7 @@ from oneop._core.abi import Kind
 from oneop._core.table import Attribute, Described, Operator
 from oneop._hosts.common.nodes import node_attributes
 from oneop._hosts.torch import fake
-from oneop._hosts.torch.binding import Binding
+from oneop._hosts.torch.binding import Binding, binding_of
 
 _SUFFIXES = {Kind.STRING: "s", Kind.FLOAT: "f", Kind.FLOATS: "f"}
 
@@ -41,35 +41,35 @@ def _describe(value: Any) -> Described | None:
     return Described(fake.dtype_name(dtype), sizes)
 
 
+def _symbolic(graph: Any, *args: Any) -> Any:
+    operator = binding_of(*graph.original_node.kind().split("::")).operator
+    inputs = list(args[: len(operator.inputs)])
+    pairs = zip(operator.attributes, args[len(inputs) :], strict=True)
+    values = [_constant(operator, attribute, value) for attribute, value in pairs]
+    suffixes = {it.name: _SUFFIXES.get(it.kind, "i") for it in operator.attributes}
+    attributes = {f"{k}_{suffixes[k]}": v for k, v in node_attributes(operator, values).items()}
+    present = inputs.copy()
+    while present[-1].node().mustBeNone():
+        present.pop()
+    kind = f"{operator.library}::{operator.onnx_type}"
+    result = graph.op(kind, *present, outputs=len(operator.outputs), **attributes)
+
+    # An unknown extent is None, and so is anything computed from one.
+    try:
+        found = operator.infer([_describe(it) for it in inputs], values, lambda *_: None)
+    except LookupError:
+        traced = (it.type() for it in graph.original_node.outputs())
+        found = [
+            Described(fake.dtype_name(it.dtype()), [None] * it.dim()) for it in traced if it.dtype()
+        ]
+    outputs = result if isinstance(result, tuple) else (result,)
+    for output, described in zip(outputs, found, strict=False):
+        tensor = torch.TensorType.get().with_dtype(getattr(torch, described.dtype))
+        output.setType(tensor.with_sizes(list(described.shape)))
+    return result
+
+
 def register(binding: Binding) -> None:
-    operator = binding.operator
-
-    def symbolic(graph: Any, *args: Any) -> Any:
-        inputs = list(args[: len(operator.inputs)])
-        pairs = zip(operator.attributes, args[len(inputs) :], strict=True)
-        values = [_constant(operator, attribute, value) for attribute, value in pairs]
-        suffixes = {it.name: _SUFFIXES.get(it.kind, "i") for it in operator.attributes}
-        attributes = {f"{k}_{suffixes[k]}": v for k, v in node_attributes(operator, values).items()}
-        present = inputs.copy()
-        while present[-1].node().mustBeNone():
-            present.pop()
-        kind = f"{operator.library}::{operator.onnx_type}"
-        result = graph.op(kind, *present, outputs=len(operator.outputs), **attributes)
-
-        # An unknown extent is None, and so is anything computed from one.
-        try:
-            found = operator.infer([_describe(it) for it in inputs], values, lambda *_: None)
-        except LookupError:
-            traced = (it.type() for it in graph.original_node.outputs())
-            found = [
-                Described(fake.dtype_name(it.dtype()), [None] * it.dim())
-                for it in traced
-                if it.dtype()
-            ]
-        outputs = result if isinstance(result, tuple) else (result,)
-        for output, described in zip(outputs, found, strict=False):
-            tensor = torch.TensorType.get().with_dtype(getattr(torch, described.dtype))
-            output.setType(tensor.with_sizes(list(described.shape)))
-        return result
-
-    torch.onnx.register_custom_op_symbolic(operator.qualified_name, symbolic, 9)
+    # The exporter takes a last underscore to mean "in place", and looks the name up without it.
+    name = binding.operator.qualified_name.removesuffix("_")
+    torch.onnx.register_custom_op_symbolic(name, _symbolic, 9)

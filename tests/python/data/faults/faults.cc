@@ -8,7 +8,7 @@ using oneop::In;
 using oneop::Out;
 using oneop::Shape;
 
-enum class Fault { shape, gradient, unwritten, overrun, strides, crash };
+enum class Fault { shape, gradient, unwritten, overrun, strides, input, crash };
 
 template <Fault kFault>
 struct Twice {
@@ -29,6 +29,7 @@ struct Twice {
       y(i) = 2 * (kFault == Fault::strides ? x.data[i] : x(i));
     }
     if (kFault == Fault::overrun) y(count) = 0;
+    if (kFault == Fault::input) const_cast<float&>(x(0)) = 7;
   }
 };
 
@@ -46,4 +47,5 @@ ONEOP_REGISTER("wrong_gradient_backward", Thrice);
 ONEOP_REGISTER("unwritten", Twice<Fault::unwritten>);
 ONEOP_REGISTER("overrun", Twice<Fault::overrun>);
 ONEOP_REGISTER("ignores_strides", Twice<Fault::strides>);
+ONEOP_REGISTER("changes_input", Twice<Fault::input>);
 ONEOP_REGISTER("crashes", Twice<Fault::crash>);

@@ -2,7 +2,9 @@ import torch
 
 
 def mix(a, b, weights):
-    return weights[0] * a + weights[1] * b * b
+    y = a * weights[0] + 0 * b
+    y += weights[1] * b * b  # in place, which portable export must cope with
+    return y
 
 
 def pool(x, shift, step, scale):

@@ -1,0 +1,103 @@
+"""What release 0.1.0 built and saved works under this one."""
+
+import pickle
+import platform
+import shutil
+
+import numpy as np
+import pytest
+import torch
+from released_model import Net
+from support import DATA, Call, needs_torchscript, pip_install, python, run_onnx
+
+import oneop
+
+pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="the files are for x86-64")
+RELEASED = DATA / "released"
+VALUES = {name: torch.from_numpy(value) for name, value in np.load(RELEASED / "values.npz").items()}
+INPUTS = VALUES["image"], VALUES["quad"]
+
+
+@pytest.fixture(scope="module")
+def library():
+    loaded = oneop.load(RELEASED / "libreleased_ops.so")
+    assert loaded._file.table_version == 1
+    return loaded
+
+
+def expect_the_stored_output(output):
+    torch.testing.assert_close(output, VALUES["output"], atol=1e-5, rtol=0)
+
+
+def test_a_state_dict(library):
+    model = Net(library)
+    model.load_state_dict({name: VALUES[name] for name in model.state_dict()})
+    expect_the_stored_output(model(*INPUTS))
+
+
+def test_an_onnx_file(library):
+    expect_the_stored_output(*run_onnx(RELEASED / "model.onnx", *INPUTS))
+    assert oneop.onnx.verify(RELEASED / "model.onnx").passed
+
+
+@needs_torchscript
+def test_a_torchscript_file(library):
+    expect_the_stored_output(torch.jit.load(RELEASED / "model.pt")(*INPUTS))
+
+
+def test_an_exported_program(library):
+    expect_the_stored_output(torch.export.load(RELEASED / "model.pt2").module()(*INPUTS))
+
+
+def test_pickles(library):
+    built_in, ncrelu, square_plus, module, error = pickle.loads(
+        (RELEASED / "pickled.bin").read_bytes()
+    )
+    assert built_in.ncrelu is ncrelu is oneop.ops.ncrelu
+    assert square_plus is library.square_plus
+    assert module(torch.ones(1)).tolist() == [1, 0]
+    assert isinstance(error, oneop.ArgumentError)
+
+
+@pytest.mark.parametrize("compiled", [False, True])
+def test_the_library_trains(library, compiled):
+    def ours(x, weight):
+        return library.rms_norm(library.square_plus(x), weight)
+
+    def plain(x, weight):
+        return torch.nn.functional.rms_norm((x + (x * x + 4).sqrt()) / 2, (8,), weight, 1e-6)
+
+    inputs = torch.randn(3, 8, requires_grad=True), torch.randn(8, requires_grad=True)
+    found = (torch.compile(ours, fullgraph=True) if compiled else ours)(*inputs)
+    expected, upstream = plain(*inputs), torch.randn(3, 8)
+    torch.testing.assert_close(
+        (found, torch.autograd.grad(found, inputs, upstream)),
+        (expected, torch.autograd.grad(expected, inputs, upstream)),
+    )
+    assert compiled or found.grad_fn.wired  # by its backward kernel
+
+
+@pytest.mark.parametrize("portable", [False, True])
+def test_the_library_exports(library, portable, tmp_path):
+    x, path = torch.randn(5), tmp_path / "model.onnx"
+    oneop.onnx.export(Call(library.square_plus), (x,), path, portable=portable)
+    assert (b"SquarePlus" in path.read_bytes()) != portable
+    torch.testing.assert_close(run_onnx(path, x)[0], (x + (x * x + 4).sqrt()) / 2)
+
+
+def test_the_library_refuses_a_bad_argument(library):
+    with pytest.raises(oneop.ArgumentError, match="released_ops::rms_norm: weight: expected"):
+        library.rms_norm(torch.ones(2, 3), torch.ones(4))
+
+
+@pytest.mark.parametrize("name", ["old_ops", "old_ops-0.1.0-py3-none-linux_x86_64.whl"])
+def test_a_folder_and_a_wheel_install(name, tmp_path):
+    copy = shutil.copytree(RELEASED, tmp_path / "released") / name
+    source = """
+        import old_ops, os, torch
+        x = torch.zeros(1, requires_grad=True)
+        old_ops.square_plus(x).backward()
+        print(x.grad.item(), os.path.basename(old_ops.library_path()))
+    """
+    site = pip_install(copy, tmp_path / "site")
+    assert python(source, env={"PYTHONPATH": site}).stdout == "0.5 libold_ops.so\n"
