@@ -9,7 +9,7 @@ TESTS := cmake -S . -GNinja -DONEOP_HEADERS="$(HEADERS)" -DONEOP_TESTS=ON -DONEO
 INPUTS := CMakeLists.txt pyproject.toml $(shell find cmake include ops python src tests/cpp -type f ! -name '*.pyc')
 FUZZ_SECONDS ?= 600
 # Passed through the environment, so that a path stays text.
-export IMAGE CORNERS ONLY STAGES LOGS PATIENCE
+export IMAGE CORNERS ONLY RUNTIMES STAGES LOGS PATIENCE
 export ORT_DISABLE_TELEMETRY := 1
 # Ninja chooses its own number of jobs.
 unexport MAKEFLAGS
@@ -18,23 +18,30 @@ unexport MAKEFLAGS
 demo bench: export GOMP_SPINCOUNT := 10000
 
 .PHONY: demo test test-cpp test-python test-sanitizers test-processors test-no-avx test-aarch64 \
-        test-large test-install test-compat test-gpu headers fuzz lint format bench install
+        test-large test-install test-compat test-gpu headers fuzz lint format bench install wheel
 
-demo: install
+demo: .venv/installed
 	python examples/straighten/straighten.py $${IMAGE:+--image="$$IMAGE"} $${CORNERS:+--corners="$$CORNERS"}
 
-install: .venv/installed
+install: .venv/installed .venv/requirements
+
+wheel: .venv/build-tools
+	PYTHONPATH=python python tools/build_wheel.py dist
 
 .venv/build-tools: requirements-build.txt
 	test -d .venv || $(PYTHON) -m venv .venv
 	.venv/bin/pip install --quiet -r $<
 	touch $@
 
-.venv/requirements: requirements-dev.txt .venv/build-tools
+.venv/runtimes: requirements-demo.txt .venv/build-tools
 	.venv/bin/pip install --quiet -r $<
 	touch $@
 
-.venv/installed: .venv/requirements $(INPUTS)
+.venv/requirements: requirements-dev.txt .venv/runtimes
+	.venv/bin/pip install --quiet -r $<
+	touch $@
+
+.venv/installed: .venv/runtimes $(INPUTS)
 	.venv/bin/pip install --quiet --no-build-isolation --no-deps -Cbuild-dir=build/wheel \
 	  -Cbuild.targets=oneop -Ccmake.define.ONEOP_TESTS=ON -Ccmake.define.ONEOP_HEADERS="$(HEADERS)" .
 	touch $@
@@ -78,7 +85,7 @@ test-install: install
 	pytest -m install
 
 test-compat: install
-	python tools/test_compat.py
+	python tools/test_compat.py $$RUNTIMES
 
 headers: .venv/build-tools
 	cmake -DONEOP_HEADERS="$(HEADERS)" -P cmake/headers.cmake

@@ -40,7 +40,9 @@ def _in_onnxruntime(
         # This checks the result.
         oneop.onnx.export(_Call(function), inputs, path, portable=portable)
         session = oneop.onnx.session(path, options)
-    feeds = {port.name: it.numpy() for port, it in zip(session.get_inputs(), inputs, strict=True)}
+    feeds = {
+        port.name: value.numpy() for port, value in zip(session.get_inputs(), inputs, strict=True)
+    }
     return functools.partial(session.run, None, feeds)
 
 
@@ -75,7 +77,7 @@ def ncrelu() -> Iterator[Row]:
 def portable_warp() -> Iterator[Row]:
     inputs = torch.rand(1, 3, 1080, 1920), torch.from_numpy(geometry("tilt", 1080, 1920)[0]).float()
     kernel, graph = (
-        _in_onnxruntime(ops.warp_perspective, *inputs, portable=it) for it in (False, True)
+        _in_onnxruntime(ops.warp_perspective, *inputs, portable=flag) for flag in (False, True)
     )
     yield race("warp in ONNX Runtime, 1x3x1080x1920", kernel, {"portable graph": graph})
 
@@ -105,11 +107,11 @@ def crops() -> Iterator[Row]:
 
     def loop() -> NDArray[np.float32]:
         patches = (
-            cv2.warpPerspective(frame, cv2.getPerspectiveTransform(it, box), (320, 48))
-            for it in quads
+            cv2.warpPerspective(frame, cv2.getPerspectiveTransform(quad, box), (320, 48))
+            for quad in quads
         )
         return np.stack(
-            [((it.astype(np.float32) - mean) / std).transpose(2, 0, 1) for it in patches]
+            [((patch.astype(np.float32) - mean) / std).transpose(2, 0, 1) for patch in patches]
         )
 
     assert np.abs(ours().numpy() - loop()).max() < 1 / 57  # one level

@@ -30,7 +30,7 @@ def machine() -> str:
         re.findall(r"^(model name|model)\s*: (.*)", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
     )
     packages = ("torch", "onnxruntime", "opencv-python-headless", "kornia")
-    versions = ", ".join(f"{it} {importlib.metadata.version(it)}" for it in packages)
+    versions = ", ".join(f"{package} {importlib.metadata.version(package)}" for package in packages)
     kernels = oneop.load(oneop.library_path())._file.instruction_set
     return f"{cpu.get('model name')} (model {cpu.get('model')}), {kernels} kernels; {versions}"
 
@@ -42,9 +42,9 @@ def summary(rows: dict[tuple[warp.Case, int], Row]) -> str:
     ]
     for name, count in dict.fromkeys((case.interpolation, count) for case, count in rows):
         group = [row for (case, n), row in rows.items() if (case.interpolation, n) == (name, count)]
-        worst = min(group, key=lambda it: it.ratio)
-        mean = statistics.geometric_mean(it.ratio for it in group)
-        low = sum(it.ratio < 1.5 for it in group)
+        worst = min(group, key=lambda row: row.ratio)
+        mean = statistics.geometric_mean(row.ratio for row in group)
+        low = sum(row.ratio < 1.5 for row in group)
         lines.append(
             f"| {name} | {count} | {len(group)} | {mean:.2f}x | {low} | "
             f"{worst.ratio:.2f}x: {worst.work.split(', ', 1)[1]} |"
@@ -103,7 +103,7 @@ def main() -> None:
     for count in args.threads:
         torch.manual_seed(0)
         with threads(count):
-            for case in (it for it in warp.CASES if re.search(args.only, str(it))):
+            for case in (case for case in warp.CASES if re.search(args.only, str(case))):
                 warps[case, count] = warp.measure(case, args.seconds)
                 print(warps[case, count], flush=True)
             for row in (
@@ -115,7 +115,7 @@ def main() -> None:
                 others.append(row)
                 print(row, flush=True)
 
-    others.sort(key=lambda it: it.work)
+    others.sort(key=lambda row: row.work)
     report = f"{summary(warps)}\n\n" + "\n".join([HEADER, *map(str, others)])
     print(f"\n{report}")
     args.out.mkdir(parents=True, exist_ok=True)

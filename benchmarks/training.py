@@ -13,7 +13,9 @@ import oneop
 
 
 def _peaks(steps: Mapping[str, Callable[[], Any]]) -> str:
-    return "peak MB: " + ", ".join(f"{name} {peak_memory(it):.1f}" for name, it in steps.items())
+    return "peak MB: " + ", ".join(
+        f"{name} {peak_memory(step):.1f}" for name, step in steps.items()
+    )
 
 
 def warp() -> Iterator[Row]:
@@ -31,11 +33,11 @@ def warp() -> Iterator[Row]:
         steps = {
             name: functools.partial(
                 gradients,
-                functools.partial(it, image, matrix, shape[2:]),
+                functools.partial(warp, image, matrix, shape[2:]),
                 [image, matrix],
                 upstream,
             )
-            for name, it in warps.items()
+            for name, warp in warps.items()
         }
         for got, expected in zip(steps["oneop"](), steps["kornia"](), strict=True):
             assert (got - expected).norm() < 0.05 * expected.norm()  # kornia's positions are floats
@@ -67,9 +69,11 @@ def lltm() -> Iterator[Row]:
         "plain": plain,
         "plain compiled": torch.compile(plain),
     }
-    calls = {name: functools.partial(it, x, (hidden, cell)) for name, it in modules.items()}
+    calls = {name: functools.partial(module, x, (hidden, cell)) for name, module in modules.items()}
     leaves, upstream = [x, hidden, cell, *ours.parameters()], [torch.randn(16, 128)] * 2
-    steps = {name: functools.partial(gradients, it, leaves, upstream) for name, it in calls.items()}
+    steps = {
+        name: functools.partial(gradients, call, leaves, upstream) for name, call in calls.items()
+    }
     torch.testing.assert_close(calls["oneop"](), calls["plain"]())
     torch.testing.assert_close(steps["oneop"](), steps["plain"](), atol=1e-4, rtol=1e-4)
 

@@ -52,7 +52,7 @@ class Case:
         return f"{self.interpolation}, {self.format}, {self.size}, {self.motion}"
 
 
-CASES = [Case(*it) for it in itertools.product(INTERPOLATIONS, FORMATS, SIZES, MOTIONS)]
+CASES = [Case(*case) for case in itertools.product(INTERPOLATIONS, FORMATS, SIZES, MOTIONS)]
 
 
 def geometry(motion: str, height: int, width: int) -> tuple[NDArray[np.float64], tuple[int, int]]:
@@ -86,7 +86,7 @@ def measure(case: Case, seconds: float) -> Row:
         return ops.warp_perspective(images, tensor, size, case.interpolation, layout=layout)  # type: ignore[arg-type]
 
     def theirs() -> list[NDArray[np.generic]]:
-        return [cv2.warpPerspective(it, matrix, size[::-1], flags=flag) for it in arrays]
+        return [cv2.warpPerspective(array, matrix, size[::-1], flags=flag) for array in arrays]
 
     result = ours()
     got = (result if layout == "nhwc" else result.permute(0, 2, 3, 1))[-1].float()

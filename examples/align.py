@@ -21,7 +21,7 @@ MARGIN = 64  # the second view has nothing to show this near its edge
 def corner_error(matrix: Tensor) -> float:
     """How far the image's corners land from where they should, in pixels."""
     corners = torch.tensor([[0, 0, 1], [SIDE, 0, 1], [SIDE, SIDE, 1], [0, SIDE, 1]]).double()
-    found, expected = (corners @ it.detach().T for it in (matrix, TRUTH))
+    found, expected = (corners @ mapping.detach().T for mapping in (matrix, TRUTH))
     return (
         (found[:, :2] / found[:, 2:] - expected[:, :2] / expected[:, 2:]).norm(dim=1).max().item()
     )
@@ -43,7 +43,8 @@ def main() -> None:
     # Blurred views first, so that there is a slope to follow from far away.
     for blur, rate in track([(8, 4e-3), (3, 1e-3), (1, 3e-4), (0, 5e-5)], "Aligning"):
         source, target = (
-            torch.tensor(skimage.filters.gaussian(it, blur)).float() for it in (first, second)
+            torch.tensor(skimage.filters.gaussian(picture, blur)).float()
+            for picture in (first, second)
         )
         for step in range(120):
             matrix = to_unit.inverse() @ (torch.eye(3) + change) @ to_unit

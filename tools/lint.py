@@ -22,9 +22,9 @@ def run(*command: str | Path) -> bool:
 def files(*patterns: str) -> list[str]:
     command = ["git", "ls-files", "--cached", "--others", "--exclude-standard", *patterns]
     return [
-        it
-        for it in subprocess.check_output(command, cwd=ROOT, text=True).splitlines()
-        if (ROOT / it).exists() and "/released/" not in it  # those files never change
+        line
+        for line in subprocess.check_output(command, cwd=ROOT, text=True).splitlines()
+        if (ROOT / line).exists() and "/released/" not in line  # those files never change
     ]
 
 
@@ -49,7 +49,9 @@ def tidy(path: str) -> bool:
         system.insert(0, Path(torch.__file__).with_name("include"))
         flags.append("-std=c++20")
     if path.startswith("tests/cpp/fuzz"):  # for libFuzzer's header
-        flags += [f"-idirafter{it}" for it in Path("/usr/lib").glob("llvm-*/lib/clang/*/include")]
+        flags += [
+            f"-idirafter{folder}" for folder in Path("/usr/lib").glob("llvm-*/lib/clang/*/include")
+        ]
     if path in NEEDS_TENSORRT:
         if "TENSORRT_ROOT" not in os.environ:
             print(f"clang-tidy skips {path}: needs TENSORRT_ROOT")
@@ -58,11 +60,11 @@ def tidy(path: str) -> bool:
             Path(os.environ["TENSORRT_ROOT"], "include"),
             Path(os.environ.get("CUDA_HOME", "/usr/local/cuda"), "include"),
         ]
-    flags += [f"-isystem{it}" for it in system]
+    flags += [f"-isystem{folder}" for folder in system]
     levels = (1, 2) if path.endswith("_simd.cc") else (2,)  # AVX2 and AVX-512 take different code
     return all(
-        run("clang-tidy", "--quiet", path, "--", *flags, f"-DONEOP_SIMD_LEVEL={it}")
-        for it in levels
+        run("clang-tidy", "--quiet", path, "--", *flags, f"-DONEOP_SIMD_LEVEL={level}")
+        for level in levels
     )
 
 
@@ -74,7 +76,7 @@ def main() -> int:
             ("ruff", "check", "--fix", "--exit-zero"),
             ("ruff", "format"),
         ]
-        return int(not all(run(*it) for it in steps))
+        return int(not all(run(*step) for step in steps))
 
     results = [
         run("clang-format", "--dry-run", "--Werror", *sources),

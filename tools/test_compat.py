@@ -8,7 +8,8 @@ from pathlib import Path
 from oneop._core.files import PACKAGE
 
 ROOT = Path(__file__).resolve().parents[1]
-COMMON = ["pytest", "pytest-xdist", "onnx", "onnxscript", "rich"]
+COMMON = ["pytest", "pytest-xdist", "onnx", "onnxscript", "rich", "cmake", "ninja"]
+COMMON += ["scikit-build-core", "tomli-w"]
 ENVIRONMENTS = {
     "oldest": ["torch==2.10.*", "onnxruntime==1.20.*", *COMMON],
     "newest": ["torch", "onnxruntime", *COMMON],
@@ -17,6 +18,8 @@ ENVIRONMENTS = {
 TESTS = [
     "one_file",
     "stored",
+    "released",
+    "conventions",
     "errors",
     "elementwise",
     "warp_values",
@@ -24,6 +27,7 @@ TESTS = [
     "torch",
     "toolkit",
     "onnx",
+    "reload",
 ]
 
 
@@ -39,6 +43,8 @@ def prepare(name: str) -> Path:
     (site,) = folder.glob("lib/python*/site-packages")
     shutil.rmtree(site / "oneop", ignore_errors=True)
     shutil.copytree(PACKAGE, site / "oneop")
+    for metadata in PACKAGE.parent.glob("oneop-*.dist-info"):
+        shutil.copytree(metadata, site / metadata.name, dirs_exist_ok=True)
     versions = "import torch, onnxruntime as o; print(torch.__version__, o.__version__)"
     print(
         f"== {name}: PyTorch and ONNX Runtime",
@@ -51,7 +57,7 @@ def prepare(name: str) -> Path:
 def main() -> int:
     failed = False
     for name in sys.argv[1:] or ENVIRONMENTS:
-        tests = ["-n", "auto", *(f"tests/python/test_{it}.py" for it in TESTS)]
+        tests = ["-n", "auto", *(f"tests/python/test_{name}.py" for name in TESTS)]
         if name == "unsupported":
             tests = ["tests/compat/test_too_old.py"]
         command = [str(prepare(name)), "-m", "pytest", "-q", *tests]

@@ -13,8 +13,7 @@ struct Softmax {
     y = x;
   }
 
-  // The device is already selected, the output is never empty, and the launch is checked
-  // afterwards.
+  // oneop selects the device first, and checks the launch afterwards. The output is never empty.
   void cuda(const oneop::Context& context, oneop::In<float> x, oneop::Out<float> y) const {
     launch_softmax(x.data, y.data, x.count() / x.size(-1), x.size(-1), context.stream());
   }

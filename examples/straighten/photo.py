@@ -21,7 +21,7 @@ def read(path: Path) -> NDArray[np.float32]:
 
 def parse_corners(text: str) -> NDArray[np.float64]:
     """Four (x, y) points, with any punctuation between the eight numbers."""
-    words = [it for it in re.split(r"[\s,;()\[\]]+", text) if it]
+    words = [word for word in re.split(r"[\s,;()\[\]]+", text) if word]
     try:
         corners = np.array(words, float).reshape(4, 2)
     except ValueError:

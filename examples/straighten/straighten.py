@@ -106,7 +106,7 @@ def main() -> None:
     top, right, bottom, left = np.linalg.norm(np.roll(corners, -1, 0) - corners, axis=1)
     sides = np.array([max(left, right), max(top, bottom)])
     sides *= max(1, SMALLEST_SIDE / sides.max())
-    height, width = (max(round(it), 2) for it in sides)
+    height, width = (max(round(side), 2) for side in sides)
     rectangle = np.array([[0, 0], [1, 0], [1, 1], [0, 1]], float) * (width - 1, height - 1)
     matrix = oneop.ops.perspective_transform(corners, rectangle).float()
     image = torch.from_numpy(pixels).permute(2, 0, 1)[None].contiguous()

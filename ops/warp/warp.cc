@@ -292,10 +292,10 @@ struct Crops : Sampling {
     return it;
   }
 
-  Channels crop_channels(const Job& it) const {
+  Channels crop_channels(const Job& call) const {
     const bool uniform = border_value.size() == 1 && mean.size() == 1 && deviation.size() == 1;
-    const int64_t count = uniform ? 1 : it.source.channels;
-    Channels result = channels(it, static_cast<size_t>(count));
+    const int64_t count = uniform ? 1 : call.source.channels;
+    Channels result = channels(call, static_cast<size_t>(count));
     for (int64_t c = 0; c < count; ++c) {
       const int64_t output = reverse_channels ? count - 1 - c : c;
       result.entries[c].mean = for_channel(mean, output);

@@ -134,7 +134,7 @@ def _info(args: argparse.Namespace) -> int:
         print(PACKAGE / "cmake")
         return 0
     file = LibraryFile(_locate(args.library, not args.no_cuda))
-    devices = sorted({device.upper() for it in file.operators.values() for device in it.devices})
+    devices = sorted({device.upper() for op in file.operators.values() for device in op.devices})
     hosts = [host.title for host in _hosts.every() if hasattr(file.handle, host.entry_point or "?")]
     facts = {
         "library": f"{file.name}, version {file.version}, built with oneop {file.toolkit_version}",
@@ -155,7 +155,7 @@ def _info(args: argparse.Namespace) -> int:
         print(
             f"\n{signatures.header(operator, script=False).removeprefix('def ').removesuffix(':')}"
         )
-        kernels, gradients = (", ".join(it.devices if it else ()) for it in (operator, backward))
+        kernels, gradients = (", ".join(op.devices if op else ()) for op in (operator, backward))
         print(f"    ONNX type {operator.onnx_type}; kernels: {kernels or 'none'}; ", end="")
         print(f"backward kernels: {gradients or 'none'}")
     return 0

@@ -93,7 +93,10 @@ def reference(name, *inputs, **attributes):
 
     library, _, name = name.rpartition("::")
     binding = binding_of(library or "oneop", name)
-    values = [attributes.get(it.name, it.default) for it in binding.operator.attributes]
+    values = [
+        attributes.get(attribute.name, attribute.default)
+        for attribute in binding.operator.attributes
+    ]
     return binding.by_reference(inputs, values, "a test")
 
 
@@ -104,19 +107,19 @@ def node_model(op_type, inputs, outputs=1, domain="oneop", opset=18, **attribute
     from oneop._core.abi import DTYPE_NUMBERS
 
     declared = []
-    for i, it in enumerate(inputs):
-        dtype, shape = (it.dtype, it.shape) if isinstance(it, torch.Tensor) else it
+    for i, tensor in enumerate(inputs):
+        dtype, shape = (tensor.dtype, tensor.shape) if isinstance(tensor, torch.Tensor) else tensor
         declared.append(
             helper.make_tensor_value_info(f"in{i}", DTYPE_NUMBERS[str(dtype)[6:]], shape)
         )
     names = [f"out{i}" for i in range(outputs)]
     node = helper.make_node(
-        op_type, [it.name for it in declared], names, domain=domain, **attributes
+        op_type, [value.name for value in declared], names, domain=domain, **attributes
     )
     graph = helper.make_graph(
         [node], "test", declared, list(map(helper.make_empty_tensor_value_info, names))
     )
-    imports = [helper.make_opsetid(*it) for it in ({domain: 1} | {"": opset}).items()]
+    imports = [helper.make_opsetid(*item) for item in ({domain: 1} | {"": opset}).items()]
     return helper.make_model(graph, opset_imports=imports, ir_version=8)
 
 
@@ -128,7 +131,7 @@ def run_onnx(model, *inputs):
     if not hasattr(model, "run"):
         model = oneop.onnx.session(model if isinstance(model, Path) else model.SerializeToString())
     return run_session(
-        model, dict(zip((it.name for it in model.get_inputs()), inputs, strict=True))
+        model, dict(zip((value.name for value in model.get_inputs()), inputs, strict=True))
     )
 
 

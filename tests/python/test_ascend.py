@@ -29,7 +29,7 @@ def test_a_portable_graph_meets_atcs_rules(tmp_path):
     path, model = tmp_path / "model.onnx", Everything("cubic", "wrap")
     oneop.onnx.export(model, inputs(), path, target="ascend", portable=True, dynamic_shapes=DYNAMIC)
     assert oneop.onnx.verify(path, "ascend").findings == []
-    assert [(it.domain, it.version) for it in onnx.load(path).opset_import] == [("", 18)]
+    assert [(item.domain, item.version) for item in onnx.load(path).opset_import] == [("", 18)]
     torch.testing.assert_close(
         tuple(run_onnx(path, *inputs(5, 23))), model(*inputs(5, 23)), atol=2e-3, rtol=0
     )
@@ -46,7 +46,7 @@ def test_kernel_nodes(features, tmp_path):
     assert oneop.onnx.verify(path, "ascend").findings == []
     relu, pool = onnx.load(path).graph.node
     assert (relu.domain, pool.domain) == ("ai.onnx", "features")
-    assert {it.name: it.i for it in pool.attribute}["scale_bits"] == 0x3EAAAAAB
+    assert {attribute.name: attribute.i for attribute in pool.attribute}["scale_bits"] == 0x3EAAAAAB
 
 
 @pytest.fixture
@@ -64,7 +64,7 @@ def test_the_project_has_each_part(project):
         "op_proto/oneop.cc",
         "cpukernel/op_info_cfg/aicpu_kernel/oneop.ini",
     ):
-        assert all(it in (project / file).read_text() for it in types)
+        assert all(kind in (project / file).read_text() for kind in types)
     assert '"oneop::1::NCReLU"' in (project / "framework/onnx_plugin/oneop_plugin.cc").read_text()
 
 
@@ -75,7 +75,7 @@ def as_text(case):
         words += [
             int(attribute.kind) * (value is not None),
             len(items),
-            *(int(it) if isinstance(it, bool) else it for it in items),
+            *(int(item) if isinstance(item, bool) else item for item in items),
         ]
     for tensor in case.inputs:
         words += [ASCEND_DTYPES[tensor.dtype], tensor.dim(), *tensor.shape, *bytes_of(tensor)]
@@ -109,7 +109,7 @@ def test_the_vendor_free_part_on_aarch64(project):
     )
     for name in oneop.ops.__all__:
         binding = binding_of("oneop", name)
-        for case in [it for it in cases.for_operator(binding) if 0 < it.size < 5000][::5]:
+        for case in [case for case in cases.for_operator(binding) if 0 < case.size < 5000][::5]:
             lines = run(
                 "qemu-aarch64", project / "driver", name, input=as_text(case)
             ).stdout.splitlines()
@@ -140,5 +140,12 @@ def test_the_vendor_facing_files_compile(project):
             f"-DCANN_INCLUDE={os.environ['CANN_INCLUDE']}",
             cwd=project,
         )
-        run("cmake", "--build", part, "--target", *(f"{it}_objects" for it in targets), cwd=project)
+        run(
+            "cmake",
+            "--build",
+            part,
+            "--target",
+            *(f"{target}_objects" for target in targets),
+            cwd=project,
+        )
         assert len(list((project / part).glob("CMakeFiles/*_objects.dir/**/*.o"))) == len(targets)

@@ -15,7 +15,7 @@ def test_new_build_check_bench_info(folder):
     assert cli("build", folder).stdout == f"{library}\n"
     report = json.loads(cli("check", "--json", folder).stdout)
     assert report["passed"]
-    statuses = {it["runtime"]: it["status"] for it in report["cells"]}
+    statuses = {cell["runtime"]: cell["status"] for cell in report["cells"]}
     assert statuses.pop("cuda") == "skipped"
     assert set(statuses.values()) == {"passed"}
     assert len(statuses) == 6
@@ -30,7 +30,7 @@ def test_new_never_overwrites(tmp_path):
     (tmp_path / "mine").mkdir()
     (tmp_path / "mine" / "reference.py").write_text("precious")
     assert "exists already" in cli("new", tmp_path / "mine", check=False).stderr
-    assert [it.read_text() for it in (tmp_path / "mine").iterdir()] == ["precious"]
+    assert [file.read_text() for file in (tmp_path / "mine").iterdir()] == ["precious"]
     for name in ("my.ops", "2d", "json", "torch"):
         assert "cannot name a library" in cli("new", tmp_path / name, check=False).stderr
 
@@ -89,7 +89,9 @@ def test_check_finds_planted_faults():
     done = cli("check", "--quick", "--json", DATA / "faults", check=False)
     assert done.returncode == 1
     failed = {
-        it["operator"]: it for it in json.loads(done.stdout)["cells"] if it["status"] == "failed"
+        cell["operator"]: cell
+        for cell in json.loads(done.stdout)["cells"]
+        if cell["status"] == "failed"
     }
     expected = {
         "wrong_shape": ("eager", "[50], expected torch.float32 [67]", "float32[67]"),
@@ -124,7 +126,7 @@ def test_check_under_sanitizers_catches_a_read_past_an_input(folder):
 
 def test_check_passes_the_built_in_operators():
     cells = json.loads(cli("check", "--quick", "--json").stdout)["cells"]
-    assert {it["status"] for it in cells if it["runtime"] != "cuda"} == {"passed"}
+    assert {cell["status"] for cell in cells if cell["runtime"] != "cuda"} == {"passed"}
 
 
 @pytest.mark.parametrize("command", ["build", "check", "bench", "info", "verify", "view", "ascend"])

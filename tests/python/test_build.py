@@ -54,7 +54,7 @@ def test_the_cache_under_interruption_concurrency_and_edits(folder, tmp_path, lo
         time.sleep(0.02)
     os.killpg(victim.pid, signal.SIGKILL)
     victim.wait()
-    assert [it.wait() for it in [start() for _ in range(3)]] == [0, 0, 0]
+    assert [process.wait() for process in [start() for _ in range(3)]] == [0, 0, 0]
     assert start().wait() == 0
     assert log.read_text().count("-shared") == 1
 

@@ -19,14 +19,15 @@ def solve(request, device):
     return (
         perspective_transform
         if request.param == "kernel"
-        else lambda *it: reference("perspective_transform", *it)
+        else lambda *inputs: reference("perspective_transform", *inputs)
     )
 
 
 def exact_homography(source, destination):
     """Gauss-Jordan in rationals, scaled so that w is 1 at the source's mean."""
     source, destination = (
-        [list(map(Fraction, point)) for point in it.tolist()] for it in (source, destination)
+        [list(map(Fraction, point)) for point in points.tolist()]
+        for points in (source, destination)
     )
     rows = [[0] * 6 + [sum(p[0] for p in source) / 4, sum(p[1] for p in source) / 4, 1, 1]]
     for (x, y), (u, v) in zip(source, destination, strict=True):
@@ -36,7 +37,7 @@ def exact_homography(source, destination):
         ]
     for i in range(9):
         rows[i:] = sorted(rows[i:], key=lambda row, i=i: row[i] == 0)
-        pivot = [Fraction(it) / rows[i][i] for it in rows[i]]
+        pivot = [Fraction(entry) / rows[i][i] for entry in rows[i]]
         rows = [
             pivot if k == i else [a - row[i] * b for a, b in zip(row, pivot, strict=True)]
             for k, row in enumerate(rows)
@@ -51,8 +52,8 @@ def test_solver_agrees_with_opencv(solve):
     for got, a, b in zip(found, source.cpu().numpy(), destination.cpu().numpy(), strict=True):
         # OpenCV multiplies the coordinates in float32, so compare where the points land.
         landed = [
-            cv2.perspectiveTransform(a[None].astype(float), it)
-            for it in (got, cv2.getPerspectiveTransform(a, b))
+            cv2.perspectiveTransform(a[None].astype(float), tensor)
+            for tensor in (got, cv2.getPerspectiveTransform(a, b))
         ]
         np.testing.assert_allclose(landed[0][0], b, atol=1e-9)
         np.testing.assert_allclose(*landed, atol=2e-3)

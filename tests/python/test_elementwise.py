@@ -38,7 +38,9 @@ def test_ncrelu_on_every_axis_and_stride(device, shape, dtype):
             leaf = view.detach().requires_grad_()
             got, expected = ncrelu(leaf, dim), plain_ncrelu(leaf, dim)
             upstream = torch.randn_like(got)
-            pairs = [(it, *torch.autograd.grad(it, leaf, upstream)) for it in (got, expected)]
+            pairs = [
+                (tensor, *torch.autograd.grad(tensor, leaf, upstream)) for tensor in (got, expected)
+            ]
             torch.testing.assert_close(*pairs, rtol=0, atol=0, equal_nan=True)
 
 
@@ -61,11 +63,11 @@ def test_lltm_cell_against_float64(device, dtype, batch, state):
         (torch.randn(batch, width) * 3).to(dtype).requires_grad_() for width in (3 * state, state)
     ]
     upstream = [torch.randn(batch, state).to(dtype) for _ in range(2)]
-    exact = [it.detach().double().requires_grad_() for it in inputs]
+    exact = [tensor.detach().double().requires_grad_() for tensor in inputs]
     got, expected = lltm_cell(*inputs), plain_cell(*exact)
     got += torch.autograd.grad(got, inputs, upstream)
-    expected += torch.autograd.grad(expected, exact, [it.double() for it in upstream])
-    torch.testing.assert_close(got, tuple(it.to(dtype) for it in expected))
+    expected += torch.autograd.grad(expected, exact, [tensor.double() for tensor in upstream])
+    torch.testing.assert_close(got, tuple(value.to(dtype) for value in expected))
 
 
 def test_lltm_cell_at_extremes(device):
@@ -78,7 +80,7 @@ def test_lltm_cell_at_extremes(device):
 
 def test_lltm_module(device):
     module = oneop.nn.LLTM(5, 7)
-    assert {name: it.shape for name, it in module.state_dict().items()} == {
+    assert {name: tensor.shape for name, tensor in module.state_dict().items()} == {
         "weights": (21, 12),
         "bias": (21,),
     }

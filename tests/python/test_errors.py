@@ -10,7 +10,7 @@ from support import node_model, run_onnx
 import oneop
 from oneop import ops
 
-TYPES = {it.name: it for it in oneop.load(oneop.library_path())._file.forward_operators}
+TYPES = {op.name: op for op in oneop.load(oneop.library_path())._file.forward_operators}
 IMAGE, EYE, INDEX = torch.ones(2, 3, 4, 5), torch.eye(3), torch.zeros(1, dtype=torch.int64)
 BAD_CALLS = [
     ("ncrelu", [IMAGE.int()], {}, "x: expected float16, bfloat16, float32 or float64, got int32"),
@@ -90,7 +90,7 @@ def test_the_same_message_everywhere(name, inputs, attributes, message):
     pattern = re.escape(f"oneop::{name}: {message}")
     for device in ("cpu", "meta"):
         with pytest.raises(ValueError, match=f"^{pattern}"):
-            getattr(ops, name)(*[it.to(device) for it in inputs], **attributes)
+            getattr(ops, name)(*[tensor.to(device) for tensor in inputs], **attributes)
     operator = TYPES[name]
     with pytest.raises(Exception, match=pattern):
         run_onnx(

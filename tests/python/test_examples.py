@@ -21,16 +21,16 @@ def example(name, *args, **options):
 
 
 def numbers(text):
-    return [float(it) for it in re.findall(r"\d+\.\d+(?:e[-+]\d+)?", text)]
+    return [float(word) for word in re.findall(r"\d+\.\d+(?:e[-+]\d+)?", text)]
 
 
 def test_demo(tmp_path):
     output = example("straighten/straighten.py", "--out", tmp_path).stdout
-    warp, whole = numbers(next(it for it in output.splitlines() if "difference" in it))
+    warp, whole = numbers(next(line for line in output.splitlines() if "difference" in line))
     assert warp == 0
     assert whole < 1e-5
     assert "kornia" in output
-    assert sorted(it.name for it in tmp_path.iterdir()) == ["straighten.onnx", "straighten.png"]
+    assert sorted(file.name for file in tmp_path.iterdir()) == ["straighten.onnx", "straighten.png"]
 
 
 @pytest.fixture
@@ -104,8 +104,8 @@ def test_crops_need_neither_pytorch_nor_opencv(tmp_path):
 
 
 def run_program(*command, inputs):
-    values = " ".join(str(value) for it in inputs for value in it.flatten().tolist())
-    return torch.tensor([float(it) for it in run(*command, input=values).stdout.split()])
+    values = " ".join(str(value) for tensor in inputs for value in tensor.flatten().tolist())
+    return torch.tensor([float(word) for word in run(*command, input=values).stdout.split()])
 
 
 @pytest.fixture
@@ -127,7 +127,7 @@ def run_model():
     )
 
     def call(library, path, inputs):
-        shapes = [",".join(map(str, it.shape)) for it in inputs]
+        shapes = [",".join(map(str, tensor.shape)) for tensor in inputs]
         return run_program(build / "run_model", library, path, *shapes, inputs=inputs)
 
     return call
@@ -166,7 +166,7 @@ def test_onnxruntime_in_cpp(model, tmp_path):
 
 def statuses(library):
     cells = json.loads(cli("check", "--quick", "--json", library).stdout)["cells"]
-    return {it["runtime"] for it in cells if it["status"] == "passed"}
+    return {cell["runtime"] for cell in cells if cell["status"] == "passed"}
 
 
 EVERYWHERE = {"eager", "compile", "torchscript", "onnxruntime"}
@@ -211,7 +211,9 @@ def test_rotated_nms():
     boxes = torch.tensor([[0, 0, 2, 2, 0], [0, 0, 2, 2, torch.pi / 4], [9, 9, 2, 2, 0]])
     nms = oneop.load(EXAMPLES / "rotated_nms").rotated_nms
     for threshold, keep, count in ((0.70, [1, 2, -1], 2), (0.71, [1, 2, 0], 3)):
-        assert [it.tolist() for it in nms(boxes, torch.tensor([0.1, 0.9, 0.5]), threshold)] == [
+        assert [
+            tensor.tolist() for tensor in nms(boxes, torch.tensor([0.1, 0.9, 0.5]), threshold)
+        ] == [
             keep,
             count,
         ]

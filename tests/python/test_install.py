@@ -3,26 +3,21 @@
 import shutil
 import sys
 import zipfile
+from pathlib import Path
 
 import pytest
 from support import DATA, ROOT, blocks, run
 
 pytestmark = pytest.mark.install
-# To spare three long CUDA builds. `make test` covers the build with nvcc.
+# To spare long CUDA builds. `make test` covers the build with nvcc.
 CPU_ONLY = {"CMAKE_ARGS": "-DONEOP_CUDA=OFF"}
 
 
 @pytest.fixture(scope="module")
-def dist(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("dist")
-    run(
-        sys.executable,
-        "-c",
-        f"import scikit_build_core.build as b; b.build_sdist({str(folder)!r})",
-        cwd=ROOT,
-    )
-    run(sys.executable, "-m", "pip", "wheel", "--no-deps", "-w", folder, ROOT, env=CPU_ONLY)
-    return {"wheel": next(folder.glob("*.whl")), "sdist": next(folder.glob("*.tar.gz"))}
+def wheel(tmp_path_factory):
+    """What `make wheel` gives, which it builds from a source distribution."""
+    command = [sys.executable, ROOT / "tools" / "build_wheel.py", tmp_path_factory.mktemp("dist")]
+    return Path(run(*command, env=CPU_ONLY).stdout.strip())
 
 
 def environment(folder, requirement):
@@ -31,19 +26,27 @@ def environment(folder, requirement):
     return folder / "venv" / "bin"
 
 
-@pytest.mark.parametrize("source", ["wheel", "sdist", "git"])
-def test_the_readme_and_the_authors_workflow(source, dist, tmp_path):
-    # pip 23 takes extras only with a URL that names a host.
-    url = f"git+file://localhost{ROOT}" if source == "git" else dist[source].as_uri()
-    programs = environment(tmp_path, f"oneop[onnx] @ {url}")
+def test_the_readme_and_the_authors_workflow(wheel, tmp_path):
+    programs = environment(tmp_path, f"oneop[onnx] @ {wheel.as_uri()}")
     for command in (["new"], ["build"], ["check", "--quick"]):
         run(programs / "oneop", *command, "my_ops", cwd=tmp_path)
     run(programs / "python", "-c", "\n".join(blocks("README.md", "python")), cwd=tmp_path)
     shutil.rmtree(programs.parent)  # gigabytes
 
 
-def test_onnxruntime_alone(dist, tmp_path):
-    programs = environment(tmp_path, f"oneop[onnxruntime] @ {dist['wheel'].as_uri()}")
+def test_from_git_with_no_runtime(tmp_path):
+    programs = environment(tmp_path, f"git+file://localhost{ROOT}")
+    for command in (["new"], ["build", "--wheel", "dist"]):
+        run(programs / "oneop", *command, "my_ops", cwd=tmp_path)
+    run(programs / "pip", "install", "--no-index", "--find-links=dist", "my_ops", cwd=tmp_path)
+    path = run(
+        programs / "python", "-I", "-c", "import my_ops; print(my_ops.library_path())"
+    ).stdout
+    assert "square_plus(" in run(programs / "oneop", "info", path.strip()).stdout
+
+
+def test_onnxruntime_alone(wheel, tmp_path):
+    programs = environment(tmp_path, f"oneop[onnxruntime] @ {wheel.as_uri()}")
     source = """
 import importlib.util, sys, numpy, oneop
 assert not importlib.util.find_spec("torch") and not importlib.util.find_spec("onnx")
@@ -58,10 +61,11 @@ print(oneop.onnx.session(sys.argv[1]).run(None, feeds)[0].mean().round(3))
     )
 
 
-def test_the_wheel_carries_the_licences(dist):
-    names = zipfile.ZipFile(dist["wheel"]).namelist()
+def test_the_wheel_carries_the_licences(wheel):
+    names = zipfile.ZipFile(wheel).namelist()
     assert all(
-        f"oneop/licenses/{it}/LICENSE" in names for it in ("highway", "torch", "onnxruntime")
+        f"oneop/licenses/{licensed}/LICENSE" in names
+        for licensed in ("highway", "torch", "onnxruntime")
     )
-    assert any(it.endswith("licenses/NOTICE") for it in names)
-    assert "-py3-none-" in dist["wheel"].name
+    assert any(name.endswith("licenses/NOTICE") for name in names)
+    assert "-py3-none-manylinux_2_28_" in wheel.name

@@ -5,13 +5,20 @@ import re
 import pytest
 from support import ROOT, blocks, cli, python, run
 
-PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *(ROOT / "docs").glob("*.md")]
+PAGES = [
+    ROOT / "README.md",
+    ROOT / "CONTRIBUTING.md",
+    *ROOT.glob("docs/*.md"),
+    *ROOT.glob("ops/*/*.md"),
+]
 TEMPLATE = ROOT / "python" / "oneop" / "_build" / "template"
 
 
 def test_listings_are_the_template():
     for page in ("README.md", "docs/tutorial.md"):
         assert blocks(page, "cpp")[0] in (TEMPLATE / "square_plus.cc").read_text()
+    example = (ROOT / "examples" / "rms_norm" / "rms_norm.cc").read_text()
+    assert blocks("docs/writing-operators.md", "cpp")[0] in example
 
 
 @pytest.mark.parametrize("page", ["README.md", "docs/tutorial.md"])
@@ -27,7 +34,7 @@ def test_from_nothing_to_onnx_runtime(page, tmp_path):
 
 def test_the_claims_about_opencv_and_kornia():
     code = blocks("docs/from-opencv.md", "python")
-    assert sum(it.count("assert") for it in code) >= 10
+    assert sum(block.count("assert") for block in code) >= 10
     python("\n".join(code))
 
 

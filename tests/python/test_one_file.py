@@ -56,7 +56,7 @@ def test_it_exports_only_its_entry_points():
 def test_bare_loading(order, tmp_path):
     model = tmp_path / "model.onnx"
     model.write_bytes(node_model("NCReLU", [torch.ones(1, 2)]).SerializeToString())
-    source = "import sys; library, model = sys.argv[1:]" + "".join(STEPS[it] for it in order)
+    source = "import sys; library, model = sys.argv[1:]" + "".join(STEPS[cell] for cell in order)
     modules = python(
         source + "print(sorted({'oneop', 'torch'} & set(sys.modules)))", LIBRARY, model
     ).stdout
@@ -72,7 +72,7 @@ def test_importing_oneop_imports_no_runtime():
 def test_a_taken_name_is_a_clear_error(tmp_path):
     copy = shutil.copy(LIBRARY, tmp_path)
     assert oneop.load(LIBRARY).ncrelu is oneop.load(copy).ncrelu is oneop.ops.ncrelu
-    source = "import sys, torch; [torch.ops.load_library(it) for it in sys.argv[1:]]"
+    source = "import sys, torch; [torch.ops.load_library(path) for path in sys.argv[1:]]"
     assert "the name 'oneop' is taken" in python(source, LIBRARY, copy).stderr
 
 
@@ -86,12 +86,14 @@ def test_no_host_or_generic_module_names_an_operator():
         r"ncrelu|lltm|warp_?(persp|affine|crops)|perspective_?transform", re.IGNORECASE
     )
     files = [
-        it
+        file
         for folder in ("src", "include", "python", "cmake")
-        for it in (ROOT / folder).rglob("*")
-        if it.is_file()
+        for file in (ROOT / folder).rglob("*")
+        if file.is_file()
     ]
-    naming = {it.name for it in files if it.suffix != ".pyc" and pattern.search(it.read_text())}
+    naming = {
+        file.name for file in files if file.suffix != ".pyc" and pattern.search(file.read_text())
+    }
     assert naming == {"nn.py", "ops.pyi"}
 
 

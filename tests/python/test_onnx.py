@@ -22,17 +22,18 @@ def path(tmp_path):
 
 
 def dims(value):
-    return [it.dim_param or it.dim_value for it in value.type.tensor_type.shape.dim]
+    return [axis.dim_param or axis.dim_value for axis in value.type.tensor_type.shape.dim]
 
 
 def export_dynamic(model, inputs, path, axes, dynamo=True, **options):
     """`axes` lists the dynamic axes of each input."""
     names = [f"in{i}" for i in range(len(inputs))]
     if dynamo:
-        options["dynamic_shapes"] = (tuple(dict.fromkeys(it, FREE) for it in axes),)
+        options["dynamic_shapes"] = (tuple(dict.fromkeys(dynamic, FREE) for dynamic in axes),)
     else:
         options["dynamic_axes"] = {
-            name: {i: f"{name}_{i}" for i in it} for name, it in zip(names, axes, strict=True)
+            name: {i: f"{name}_{i}" for i in dynamic}
+            for name, dynamic in zip(names, axes, strict=True)
         }
     oneop.onnx.export(model, tuple(inputs), path, input_names=names, dynamo=dynamo, **options)
     return onnx.load(path)
@@ -96,7 +97,7 @@ def test_shape_inference():
     crops = [image, (torch.float32, ["k", 3, 3]), (torch.int64, ["k"])]
     options = {"layout": "nhwc", "size": [5, 6], "dtype": "float16"}
     assert inferred("WarpCrops", crops, **options) == ("tensor(float16)", ["k", 3, 5, 6])
-    dtype, shape = inferred("WarpCrops", [(it[0], None) for it in crops], **options)
+    dtype, shape = inferred("WarpCrops", [(tensor[0], None) for tensor in crops], **options)
     assert (dtype, len(shape)) == ("tensor(float16)", 4)
 
 
@@ -117,21 +118,21 @@ class Pipeline(torch.nn.Module):
 @both_exporters
 def test_kernel_nodes_with_dynamic_shapes(path, dynamo):
     model = Pipeline()
-    state = {name: it.clone() for name, it in model.state_dict().items()}
+    state = {name: tensor.clone() for name, tensor in model.state_dict().items()}
     proto = export_dynamic(
         model, [noise((2, 3, 9, 11)), torch.tensor(TILT)], path, [(0, 2, 3), ()], dynamo
     )
     onnx.checker.check_model(proto, full_check=True)
     assert model.training
     torch.testing.assert_close(dict(model.state_dict()), state)
-    assert (proto.ir_version, {it.domain: it.version for it in proto.opset_import}) == (
+    assert (proto.ir_version, {item.domain: item.version for item in proto.opset_import}) == (
         8,
         {"": 18, "oneop": 1},
     )
-    custom = [it for it in proto.graph.node if it.domain == "oneop"]
-    assert [it.op_type for it in custom] == ["WarpPerspective", "NCReLU", "LLTMCell"]
-    declared = {it.name: it for it in (*proto.graph.value_info, *proto.graph.output)}
-    assert [dims(declared[it.output[0]])[1] for it in custom] == [3, 8, 8]
+    custom = [node for node in proto.graph.node if node.domain == "oneop"]
+    assert [node.op_type for node in custom] == ["WarpPerspective", "NCReLU", "LLTMCell"]
+    declared = {value.name: value for value in (*proto.graph.value_info, *proto.graph.output)}
+    assert [dims(declared[node.output[0]])[1] for node in custom] == [3, 8, 8]
     inputs = noise((5, 3, 20, 7)), torch.tensor(TILT)
     torch.testing.assert_close(tuple(run_onnx(path, *inputs)), model.eval()(*inputs))
 
@@ -144,7 +145,7 @@ def test_plain_export_at_opset_11(path, capfd):
             model, (x,), path, dynamo=False, opset_version=11, custom_opsets={"oneop": 1}
         )
     assert "shape inference" not in capfd.readouterr().err + "".join(
-        str(it.message) for it in caught
+        str(warning.message) for warning in caught
     )
     assert dims(onnx.load(path).graph.output[0]) == [1, 8, 6, 6]
     torch.testing.assert_close(run_onnx(path, x)[0], model(x))
@@ -172,15 +173,15 @@ def test_a_dynamic_size_attribute_is_refused_by_name(path, dynamo):
 def test_portable_warps_at_other_sizes(path, interpolation):
     model = Call(
         lambda *inputs: tuple(
-            ops.warp_perspective(*inputs, None, interpolation, it, 0.25) for it in BORDERS
+            ops.warp_perspective(*inputs, None, interpolation, border, 0.25) for border in BORDERS
         )
     )
     matrices = torch.tensor(TILT) + torch.randn(5, 3, 3) * 0.004
     proto = export_dynamic(
         model, [noise((2, 3, 9, 11)), matrices[:2]], path, [(0, 2, 3), (0,)], portable=True
     )
-    assert [it.domain for it in proto.opset_import] == [""]
-    assert not {it.op_type for it in proto.graph.node} & {"MatMul", "Gemm", "Einsum", "Det"}
+    assert [item.domain for item in proto.opset_import] == [""]
+    assert not {node.op_type for node in proto.graph.node} & {"MatMul", "Gemm", "Einsum", "Det"}
     session = onnxruntime.InferenceSession(path)  # with no library
     matrices[3, 0, 2], matrices[4, 0] = torch.nan, 0
     for inputs in ((noise((5, 3, 21, 6)), matrices), (noise((1, 3, 1, 40)), matrices[:1])):
@@ -266,7 +267,7 @@ def test_a_failed_comparison_keeps_the_old_file(path):
     path.write_text("precious")
     with pytest.raises(oneop.OneopError, match="differs from PyTorch"):
         oneop.onnx.export(model, torch.ones(2), path)
-    assert [it.read_text() for it in path.parent.iterdir()] == ["precious"]
+    assert [file.read_text() for file in path.parent.iterdir()] == ["precious"]
     oneop.onnx.export(model, torch.ones(2), path, check=False)
     assert run_onnx(path, torch.ones(2))[0].tolist() == [2, 2]
 
@@ -274,7 +275,7 @@ def test_a_failed_comparison_keeps_the_old_file(path):
 def test_external_weights_move_with_the_file(path):
     model, x = torch.nn.Sequential(torch.nn.Linear(64, 64), oneop.nn.NCReLU()), torch.ones(1, 64)
     oneop.onnx.export(model, x, path, external_data=True)
-    assert sorted(it.name for it in path.parent.iterdir()) == ["model.onnx", "model.onnx.data"]
+    assert sorted(file.name for file in path.parent.iterdir()) == ["model.onnx", "model.onnx.data"]
     torch.testing.assert_close(run_onnx(path, x)[0], model(x))
 
 

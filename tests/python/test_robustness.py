@@ -36,8 +36,10 @@ def expect_like_fake(function, *inputs):
         function(*inputs),
         function(
             *(
-                torch.empty_strided(it.shape, it.stride(), dtype=it.dtype, device="meta")
-                for it in inputs
+                torch.empty_strided(
+                    tensor.shape, tensor.stride(), dtype=tensor.dtype, device="meta"
+                )
+                for tensor in inputs
             )
         ),
     )
@@ -54,7 +56,7 @@ def test_ncrelu_on_any_view(x, dim):
             ops.ncrelu(x, dim)
         return
     assert torch.equal(
-        expect_like_fake(lambda it: ops.ncrelu(it, dim), x), torch.cat([x, x * 0], dim)
+        expect_like_fake(lambda tensor: ops.ncrelu(tensor, dim), x), torch.cat([x, x * 0], dim)
     )
 
 
@@ -99,11 +101,11 @@ def test_sixteen_threads_give_the_single_threaded_bits():
     session = oneop.onnx.session(
         node_model("WarpPerspective", [images[0], matrix]).SerializeToString()
     )
-    expected = [ops.warp_perspective(it, matrix) for it in images]
+    expected = [ops.warp_perspective(picture, matrix) for picture in images]
     with ThreadPoolExecutor(16) as pool:
         for call in (
-            lambda it: ops.warp_perspective(it, matrix),
-            lambda it: run_onnx(session, it, matrix)[0],
+            lambda tensor: ops.warp_perspective(tensor, matrix),
+            lambda tensor: run_onnx(session, tensor, matrix)[0],
         ):
             assert all(map(same_bits, pool.map(call, images * 8), expected * 8))
 
@@ -147,8 +149,8 @@ def test_memory_stays_flat(calls, sessions, tmp_path):
     )
     (tmp_path / "model.onnx").write_bytes(model.SerializeToString())
     rows = [
-        list(map(int, it.split()))
-        for it in python(LEAKS, tmp_path / "model.onnx", calls, sessions).stdout.splitlines()
+        list(map(int, word.split()))
+        for word in python(LEAKS, tmp_path / "model.onnx", calls, sessions).stdout.splitlines()
     ]
     assert [failures for _, failures in rows] == [calls // 10, calls // 10, 0]
     assert max(growth for growth, _ in rows) < 100_000
@@ -169,4 +171,4 @@ def test_more_than_2_to_the_31_elements():
     x[-1] = -2
     y = ops.ncrelu(x, 0)
     assert (y[len(x) - 2 : len(x) + 1].tolist(), y[-2:].tolist()) == ([1, 0, 0], [0, -2])
-    assert sum(int(it.count_nonzero()) for it in y.split(2**26)) == len(x)
+    assert sum(int(tensor.count_nonzero()) for tensor in y.split(2**26)) == len(x)

@@ -10,13 +10,13 @@ from support import DATA, needs_torchscript, run_onnx
 import oneop
 
 STORED = DATA / "stored"
-every_release = pytest.mark.parametrize("release", [it.stem for it in STORED.glob("*.json")])
+every_release = pytest.mark.parametrize("release", [file.stem for file in STORED.glob("*.json")])
 
 
 def expect_stored(release, outputs):
     expected = json.loads((STORED / f"{release}.json").read_text())
     torch.testing.assert_close(
-        list(outputs), [torch.tensor(it) for it in expected["outputs"]], atol=2e-3, rtol=0
+        list(outputs), [torch.tensor(value) for value in expected["outputs"]], atol=2e-3, rtol=0
     )
 
 

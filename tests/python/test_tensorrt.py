@@ -51,12 +51,12 @@ def export(path, *mode, portable=False):
 
 def test_plugin_attributes_and_casts(tmp_path):
     graph = onnx.load(export(tmp_path / "model.onnx")).graph
-    plugins = [it for it in graph.node if it.domain == "oneop"]
+    plugins = [node for node in graph.node if node.domain == "oneop"]
     assert len(plugins) == 6
     for node in plugins:
-        strings = {it.name: it.s for it in node.attribute}
+        strings = {attribute.name: attribute.s for attribute in node.attribute}
         assert (strings["plugin_namespace"], strings["plugin_version"]) == (b"oneop", b"1")
-    assert [it.op_type for it in graph.node if "frames" in it.input] == ["Cast"]
+    assert [node.op_type for node in graph.node if "frames" in node.input] == ["Cast"]
 
 
 def test_dtypes_that_a_plugin_cannot_give_are_refused(tmp_path):
@@ -116,7 +116,7 @@ def test_life_cycle_through_nvidias_interfaces(library, nvcc, tmp_path):
     run(
         "c++",
         "-std=c++17",
-        *(f"-isystem{it}" for it in folders),
+        *(f"-isystem{folder}" for folder in folders),
         DATA / "tensorrt_life_cycle.cc",
         "-o",
         program,

@@ -85,7 +85,7 @@ def test_a_reduction_ignores_the_thread_count(features, threads):
 def test_a_shape_only_input_is_not_kept(features):
     x = torch.randn(100, 100, requires_grad=True)
     total = features.total(x)
-    assert [it.untyped_storage().nbytes() for it in total.grad_fn.saved_tensors] == [4]
+    assert [tensor.untyped_storage().nbytes() for tensor in total.grad_fn.saved_tensors] == [4]
     total.backward()
     assert (x.grad == 1).all()
 
@@ -147,7 +147,7 @@ def test_portable_export_needs_a_reference(features, tmp_path, dynamo):
 def test_a_file_names_its_libraries_and_never_loads_one(features, tmp_path):
     path = tmp_path / "m.onnx"
     oneop.onnx.export(Call(lambda x: oneop.ops.ncrelu(features.grow(x), 0)), torch.ones(3), path)
-    assert {it.key: it.value for it in onnx.load(path).metadata_props} == {
+    assert {item.key: item.value for item in onnx.load(path).metadata_props} == {
         "oneop.libraries": '{"oneop": 1, "features": 1}'
     }
     source = "import oneop, sys; oneop.onnx.session(sys.argv[1], libraries=sys.argv[2:])"

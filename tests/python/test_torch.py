@@ -40,23 +40,25 @@ def arguments(name, batch=2, dtype=torch.float64):
 
 
 LAYOUTS = {
-    "plain": lambda it: it,
-    "channels_last": lambda it: (
-        it.contiguous(memory_format=torch.channels_last) if it.dim() == 4 else it
+    "plain": lambda tensor: tensor,
+    "channels_last": lambda tensor: (
+        tensor.contiguous(memory_format=torch.channels_last) if tensor.dim() == 4 else tensor
     ),
-    "sliced": lambda it: torch.stack([it, it], -1)[..., 1],
-    "expanded": lambda it: it[:1].expand(it.shape),
-    "empty": lambda it: it[:0],
+    "sliced": lambda tensor: torch.stack([tensor, tensor], -1)[..., 1],
+    "expanded": lambda tensor: tensor[:1].expand(tensor.shape),
+    "empty": lambda tensor: tensor[:0],
 }
 every_operator = pytest.mark.parametrize("name", ops.__all__)
 
 
 def leaves(inputs):
-    return tuple(it.detach().requires_grad_(it.is_floating_point()) for it in inputs)
+    return tuple(tensor.detach().requires_grad_(tensor.is_floating_point()) for tensor in inputs)
 
 
 def flat(result):
-    return torch.cat([it.flatten() for it in (result if isinstance(result, tuple) else [result])])
+    return torch.cat(
+        [tensor.flatten() for tensor in (result if isinstance(result, tuple) else [result])]
+    )
 
 
 @every_operator
@@ -107,7 +109,7 @@ def test_torch_func_and_forward_mode(name, namespace):
             forward_ad.unpack_dual(function(forward_ad.make_dual(first, tangent))).tangent, pushed
         )
     batch = torch.stack([first, first * 1.1])
-    close(torch.vmap(function)(batch), torch.stack([function(it) for it in batch]))
+    close(torch.vmap(function)(batch), torch.stack([function(tensor) for tensor in batch]))
     close(torch.vmap(torch.func.grad(lambda x: function(x).sum()))(batch)[0], jacobian.sum(0))
 
 
@@ -173,8 +175,8 @@ def test_compile_trains_with_one_graph_for_all_sizes(monkeypatch):
     compiled = torch.compile(model, fullgraph=True, dynamic=True, backend=counter)
     for batch, side in ((5, 9), (6, 14), (7, 23)):
         inputs, results = network_inputs(batch, side), []
-        for it in (model, compiled):
-            outputs = it(*inputs)
+        for each in (model, compiled):
+            outputs = each(*inputs)
             results.append(
                 (
                     outputs,
@@ -197,8 +199,8 @@ def test_compile_each_operator(name):
     for batch in (7, 11):
         inputs = leaves(map(LAYOUTS["channels_last"], arguments(name, batch)[0]))
         results = [
-            (out := flat(it(*inputs)), torch.autograd.grad(out.sum(), inputs[0]))
-            for it in (model, compiled)
+            (out := flat(module(*inputs)), torch.autograd.grad(out.sum(), inputs[0]))
+            for module in (model, compiled)
         ]
         torch.testing.assert_close(*results)
         counts.append(counter.frame_count)
@@ -238,8 +240,8 @@ def test_torchscript_saves_loads_and_trains(method):
     inputs = network_inputs(3, 12)
     for _ in range(3):  # the executor optimises after two runs
         results = [
-            (out := flat(it(*inputs)), torch.autograd.grad(out.sum(), it.matrix))
-            for it in (model, module)
+            (out := flat(each(*inputs)), torch.autograd.grad(out.sum(), each.matrix))
+            for each in (model, module)
         ]
         torch.testing.assert_close(*results)
 
@@ -291,19 +293,19 @@ def test_the_kernel_runs_in_eager_mode_and_not_the_reference():
     inputs, attributes = arguments("warp_perspective")
     with torch.profiler.profile() as profile:
         ops.warp_perspective(*leaves(inputs), **attributes).sum().backward()
-    names = {it.name for it in profile.events()}
+    names = {event.name for event in profile.events()}
     assert {"oneop::warp_perspective", "oneop::warp_perspective_backward"} <= names
     assert "aten::embedding" not in names
     with torch.profiler.profile() as profile:
         reference("warp_perspective", *inputs, **attributes)
-    assert "aten::embedding" in {it.name for it in profile.events()}
+    assert "aten::embedding" in {event.name for event in profile.events()}
 
 
 @pytest.mark.parametrize("method", ["fork", "spawn"])
 def test_data_loader_workers(method):
     images = list(noise((4, 1, 3, 200, 200)))
     warp = functools.partial(ops.warp_perspective, matrix=torch.tensor(TILT))
-    expected = [warp(it) for it in images]  # starts the thread pool before the fork
+    expected = [warp(picture) for picture in images]  # starts the thread pool before the fork
     loader = torch.utils.data.DataLoader(
         images, None, num_workers=2, collate_fn=warp, multiprocessing_context=method, timeout=120
     )
@@ -316,7 +318,7 @@ def train_one_rank(rank, folder):
     model, (images, like) = Network(), network_inputs(4, 8)
     parallel = torch.nn.parallel.DistributedDataParallel(model)
     parallel(images.chunk(2)[rank], like)[1].mean().backward()
-    torch.save([it.grad for it in model.parameters()], folder / f"{rank}.pt")
+    torch.save([tensor.grad for tensor in model.parameters()], folder / f"{rank}.pt")
     torch.distributed.destroy_process_group()
 
 
@@ -327,7 +329,7 @@ def test_distributed_data_parallel(tmp_path, monkeypatch):
     torch.multiprocessing.spawn(train_one_rank, (tmp_path,), 2)
     for rank in range(2):
         torch.testing.assert_close(
-            torch.load(tmp_path / f"{rank}.pt"), [it.grad for it in model.parameters()]
+            torch.load(tmp_path / f"{rank}.pt"), [tensor.grad for tensor in model.parameters()]
         )
 
 

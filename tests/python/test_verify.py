@@ -131,12 +131,12 @@ TRAPS = [
 
 
 @pytest.mark.parametrize(
-    ("target", "proto", "finding"), TRAPS, ids=[f"{it[0]} {it[2]}" for it in TRAPS]
+    ("target", "proto", "finding"), TRAPS, ids=[f"{case[0]} {case[2]}" for case in TRAPS]
 )
 def test_traps(target, proto, finding, tmp_path):
     onnx.save(proto, tmp_path / "bad.onnx")
     report = oneop.onnx.verify(tmp_path / "bad.onnx", target)
-    assert any(str(it).startswith(finding) for it in report.findings), report
+    assert any(str(each).startswith(finding) for each in report.findings), report
     assert not report.passed or finding.startswith("warning")
 
 
@@ -225,7 +225,7 @@ def test_view():
         text=True,
     ) as server:
         try:
-            address = next(it for it in server.stdout if "Ctrl-C" in it).split()[0]
+            address = next(line for line in server.stdout if "Ctrl-C" in line).split()[0]
             assert address.startswith("http://127.0.0.1:")
             direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
             assert (

@@ -13,7 +13,7 @@ from oneop.ops import warp_crops, warp_perspective
 
 
 def gradients(function, inputs, upstream=None):
-    leaves = [it.detach().requires_grad_() for it in inputs]
+    leaves = [tensor.detach().requires_grad_() for tensor in inputs]
     result = function(*leaves)
     return torch.autograd.grad(
         result, leaves, torch.ones_like(result) if upstream is None else upstream.to(result)
@@ -52,7 +52,8 @@ def test_vectorised_kernels_against_the_reference(device, interpolation, border)
         upstream = torch.randn(2, 3, *size).to(dtype)
         for i, matrix in enumerate(matrices.cpu()):  # leave out pixels where the derivative jumps
             u, v = (
-                it + 0.5 * (interpolation == "nearest") for it in oracle.positions(matrix, size)
+                position + 0.5 * (interpolation == "nearest")
+                for position in oracle.positions(matrix, size)
             )
             upstream[
                 i, :, torch.tensor((abs(u - u.round()) < 1e-3) | (abs(v - v.round()) < 1e-3))
@@ -64,10 +65,10 @@ def test_vectorised_kernels_against_the_reference(device, interpolation, border)
             "border_value": [0.5],
         }
         got = gradients(
-            lambda *it, o=options: warp_perspective(*it, **o), (image, matrices), upstream
+            lambda *inputs, o=options: warp_perspective(*inputs, **o), (image, matrices), upstream
         )
         expected = gradients(
-            lambda *it, o=options: reference("warp_perspective", *it, **o),
+            lambda *inputs, o=options: reference("warp_perspective", *inputs, **o),
             (image.double(), matrices),
             upstream,
         )
@@ -79,12 +80,14 @@ def test_vectorised_kernels_against_the_reference(device, interpolation, border)
 def test_whole_pixels_take_the_right_hand_derivative(device):
     image = torch.tensor([[0.0, 1, 10], [100, 0, 0]])
     matrix = torch.tensor([[1.0, 0, 1], [0, 1, 0], [0, 0, 1]])
-    _, found = gradients(lambda *it: warp_perspective(*it, (1, 1), inverse=True), (image, matrix))
+    _, found = gradients(
+        lambda *inputs: warp_perspective(*inputs, (1, 1), inverse=True), (image, matrix)
+    )
     assert found[:2, 2].tolist() == [9, -1]
 
 
 @pytest.mark.parametrize(
-    "function", [warp_perspective, lambda *it, **o: reference("warp_perspective", *it, **o)]
+    "function", [warp_perspective, lambda *inputs, **o: reference("warp_perspective", *inputs, **o)]
 )
 @pytest.mark.parametrize("border", BORDERS)
 @pytest.mark.parametrize("inverse", [False, True])
@@ -92,7 +95,8 @@ def test_bad_matrices_have_no_gradient(device, function, border, inverse):
     matrices = torch.tensor(TILT).repeat(4, 1, 1)
     matrices[1, 0, 2], matrices[2, 0, 2], matrices[3, 2] = math.nan, math.inf, 0
     found = gradients(
-        lambda *it: function(*it, border=border, inverse=inverse), (noise((4, 2, 5, 6)), matrices)
+        lambda *inputs: function(*inputs, border=border, inverse=inverse),
+        (noise((4, 2, 5, 6)), matrices),
     )
     for gradient in found:
         assert gradient[0].isfinite().all()
@@ -105,7 +109,9 @@ def test_bad_matrices_have_no_gradient(device, function, border, inverse):
     [((0, 3, 4, 4), None), ((2, 0, 4, 4), None), ((3, 4, 4), (0, 4)), ((1, 0, 4), (2, 2))],
 )
 def test_empty_tensors(device, shape, size):
-    image, matrix = gradients(lambda *it: warp_perspective(*it, size), (noise(shape), torch.eye(3)))
+    image, matrix = gradients(
+        lambda *inputs: warp_perspective(*inputs, size), (noise(shape), torch.eye(3))
+    )
     assert torch.equal(image, torch.zeros(shape))
     assert torch.equal(matrix, torch.zeros(3, 3))
 
@@ -118,20 +124,24 @@ def test_same_bits_on_every_run_and_thread_count(threads):
     )
     for count in (1, 2, 2, 7):
         threads(count)
-        runs.append(gradients(lambda *it: warp_perspective(*it, border="wrap"), inputs, upstream))
+        runs.append(
+            gradients(lambda *inputs: warp_perspective(*inputs, border="wrap"), inputs, upstream)
+        )
     assert all(same_bits(a, b) for run in runs for a, b in zip(run, runs[0], strict=True))
 
 
 def test_only_the_inputs_are_saved_and_only_wanted_gradients_are_made():
     image, matrix, saved = noise((3, 20, 20)), torch.tensor(TILT, requires_grad=True), []
     with torch.autograd.graph.saved_tensors_hooks(
-        lambda it: saved.append(it.data_ptr()) or it, lambda it: it
+        lambda tensor: saved.append(tensor.data_ptr()) or tensor, lambda tensor: tensor
     ):
         result = warp_perspective(image, matrix)
     assert saved == [image.data_ptr(), matrix.data_ptr()]
     with torch.profiler.profile(record_shapes=True) as profile:
         result.sum().backward()
-    (call,) = [it for it in profile.events() if it.name == "oneop::warp_perspective_backward"]
+    (call,) = [
+        event for event in profile.events() if event.name == "oneop::warp_perspective_backward"
+    ]
     assert call.concrete_inputs[-1] == 0b10
     unwanted, wanted = torch.ops.oneop.warp_perspective_backward(
         torch.ones_like(image), image, matrix, wanted=0b10
@@ -152,9 +162,13 @@ def test_crops_of_bytes_have_a_matrix_gradient(device):
     frames, index = noise((2, 30, 40, 3), torch.uint8), torch.tensor([1, -1, 0])
     options = {"size": (9, 20), "layout": "nhwc", "std": [50.0, 60, 70], "reverse_channels": True}
     matrices, upstream = torch.tensor(TILT).repeat(3, 1, 1), torch.randn(3, 3, 9, 20)
-    (got,) = gradients(lambda it: warp_crops(frames, it, index, **options), [matrices], upstream)
+    (got,) = gradients(
+        lambda varied: warp_crops(frames, varied, index, **options), [matrices], upstream
+    )
     (expected,) = gradients(
-        lambda it: reference("warp_crops", frames, it, index, **options), [matrices], upstream
+        lambda varied: reference("warp_crops", frames, varied, index, **options),
+        [matrices],
+        upstream,
     )
     torch.testing.assert_close(got, expected, rtol=1e-3, atol=1e-3)
 
@@ -164,7 +178,7 @@ def test_a_slope_does_not_depend_on_the_level(level, rise, device):
     image = (level + rise * torch.arange(16.0)).expand(3, 16, 16).contiguous()
     shift = torch.tensor([[1, 0, 2.25], [0, 1, 2.5], [0, 0, 1]])
     (found,) = gradients(
-        lambda it: warp_perspective(image, it, (8, 8), inverse=True),
+        lambda varied: warp_perspective(image, varied, (8, 8), inverse=True),
         [shift],
         torch.full((3, 8, 8), 2.3),
     )

@@ -193,7 +193,7 @@ def test_an_empty_image_is_all_border(warp, border):
 
 def test_batches_broadcast(warp):
     image, matrices = noise((3, 9, 8)), torch.stack([shift(1), shift(2)])
-    expected = torch.stack([warp(image, it) for it in matrices])
+    expected = torch.stack([warp(image, mapping) for mapping in matrices])
     assert torch.equal(warp(image[None], matrices), expected)
     assert torch.equal(warp(image, matrices), expected)
     many = noise((70_000, 1, 2, 3))
@@ -246,14 +246,14 @@ def test_sweep_against_the_model(device, interpolation, border):
         interleaved = image.permute(1, 2, 0).contiguous()
         sliced = torch.zeros((*image.shape, 2), dtype=image.dtype)[..., 1].copy_(image)
         others = [
-            warp_perspective(it, matrix, size, **options)
-            for it in (interleaved.permute(2, 0, 1), sliced)
+            warp_perspective(picture, matrix, size, **options)
+            for picture in (interleaved.permute(2, 0, 1), sliced)
         ]
-        for it in (interleaved, image.permute(1, 2, 0)):
+        for picture in (interleaved, image.permute(1, 2, 0)):
             others.append(
-                warp_perspective(it, matrix, size, layout="nhwc", **options).permute(2, 0, 1)
+                warp_perspective(picture, matrix, size, layout="nhwc", **options).permute(2, 0, 1)
             )
-        assert all(same_bits(it.cpu(), planar.cpu()) for it in others)
+        assert all(same_bits(other.cpu(), planar.cpu()) for other in others)
 
 
 @pytest.mark.parametrize("border", BORDERS)
@@ -286,7 +286,7 @@ def test_thread_count_changes_no_bit(threads):
     for count in (1, 2, 5):
         threads(count)
         results.append(warp_perspective(image, torch.tensor(TILT), interpolation="cubic"))
-    assert all(same_bits(it, results[0]) for it in results)
+    assert all(same_bits(output, results[0]) for output in results)
 
 
 INSTRUCTION_SETS = ["baseline", "avx2", "avx512"]

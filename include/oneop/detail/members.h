@@ -147,26 +147,22 @@ Fit<Result, Parameters...> fit_of(Result (*)(Parameters...));
 
 // The slips and guesses that stand for each optional member. One is refused only if the operator
 // lacks the real member and this has its parameters, so a helper may still bear such a name.
-#define ONEOP_MISSPELLINGS(X)                                                                    \
-  X(shapes, kShapes, shape)                                                                      \
-  X(shapes, kShapes, Shapes)                                                                     \
-  X(shapes, kShapes, shaps)                                                                      \
-  X(shapes, kShapes, shapse)                                                                     \
-  X(shapes, kShapes, sahpes)                                                                     \
-  X(shapes, kShapes, shpaes) X(shapes, kShapes, shapess) X(shapes, kShapes, sizes)               \
-      X(shapes, kShapes, infer) X(shapes, kShapes, infer_shape) X(shapes, kShapes, infer_shapes) \
-          X(shapes, kShapes, shape_rule) X(shapes, kShapes, output_shape)                        \
-              X(shapes, kShapes, output_shapes) X(shapes, kShapes, meta)                         \
-                  X(workspace, kWorkspace, workspaces) X(workspace, kWorkspace, work_space)      \
-                      X(workspace, kWorkspace, Workspace) X(workspace, kWorkspace, worksapce)    \
-                          X(workspace, kWorkspace, workspace_size)                               \
-                              X(workspace, kWorkspace, workspace_bytes)                          \
-                                  X(workspace, kWorkspace, scratch) X(check, kCheck, checks)     \
-                                      X(check, kCheck, Check) X(check, kCheck, chek)             \
-                                          X(check, kCheck, chekc) X(check, kCheck, validate)     \
-                                              X(cuda, kKernel, gpu) X(cuda, kKernel, Cuda)       \
-                                                  X(cuda, kKernel, CUDA) X(cuda, kKernel, cdua)  \
-                                                      X(cpu, kKernel, Cpu) X(cpu, kKernel, CPU)
+// clang-format off
+#define ONEOP_MISSPELLINGS(X)                                                                     \
+  X(shapes, kShapes, shape) X(shapes, kShapes, Shapes) X(shapes, kShapes, shaps)                  \
+  X(shapes, kShapes, shapse) X(shapes, kShapes, sahpes) X(shapes, kShapes, shpaes)                \
+  X(shapes, kShapes, shapess) X(shapes, kShapes, sizes) X(shapes, kShapes, infer)                 \
+  X(shapes, kShapes, infer_shape) X(shapes, kShapes, infer_shapes) X(shapes, kShapes, shape_rule) \
+  X(shapes, kShapes, output_shape) X(shapes, kShapes, output_shapes) X(shapes, kShapes, meta)     \
+  X(workspace, kWorkspace, workspaces) X(workspace, kWorkspace, work_space)                       \
+  X(workspace, kWorkspace, Workspace) X(workspace, kWorkspace, worksapce)                         \
+  X(workspace, kWorkspace, workspace_size) X(workspace, kWorkspace, workspace_bytes)              \
+  X(workspace, kWorkspace, scratch)                                                               \
+  X(check, kCheck, checks) X(check, kCheck, Check) X(check, kCheck, chek) X(check, kCheck, chekc) \
+  X(check, kCheck, validate)                                                                      \
+  X(cuda, kKernel, gpu) X(cuda, kKernel, Cuda) X(cuda, kKernel, CUDA) X(cuda, kKernel, cdua)      \
+  X(cpu, kKernel, Cpu) X(cpu, kKernel, CPU)
+// clang-format on
 
 #define ONEOP_FIND_MISSPELT(real, fit, NAME) ONEOP_FINDER(NAME)
 ONEOP_MISSPELLINGS(ONEOP_FIND_MISSPELT)

@@ -69,10 +69,10 @@ void matrix_gradient(const Context& context, const Job& job, const Channels& cha
 // Calls fn(offset, count) for the runs of memory that make up a strip. Its images have no gaps.
 template <class Fn>
 void for_each_run(const Strip& strip, int64_t image, const Fn& fn) {
-  const Images& it = strip.sums;
-  const int64_t pixels = (strip.bottom - strip.top) * it.width;
-  if (it.interleaved()) return fn(it.offset(image, 0, strip.top), pixels * it.channels);
-  for (int64_t c = 0; c < it.channels; ++c) fn(it.offset(image, c, strip.top), pixels);
+  const Images& sums = strip.sums;
+  const int64_t pixels = (strip.bottom - strip.top) * sums.width;
+  if (sums.interleaved()) return fn(sums.offset(image, 0, strip.top), pixels * sums.channels);
+  for (int64_t c = 0; c < sums.channels; ++c) fn(sums.offset(image, c, strip.top), pixels);
 }
 
 // Whether any tap of the tile can land in the strip.

@@ -15,13 +15,8 @@ using cuda::Block;
 using cuda::kThreads;
 
 constexpr int kTile = cuda::kLanes;  // a tile's side, so that a warp of threads writes one row
-#ifndef TUNE_TILES
-#define TUNE_TILES 8
-#endif
-#ifndef TUNE_BLOCKS
-#define TUNE_BLOCKS 512
-#endif
-constexpr int kMostTiles = TUNE_TILES;  // in a block
+constexpr int kMostTiles = 8;        // in a block
+constexpr int kFewestBlocks = 512;   // that keep a large GPU busy
 
 // Per-channel values travel as kernel arguments, since nothing may be copied to the device. So a
 // call with more distinct channels than this takes several launches.
@@ -88,8 +83,8 @@ struct Tiling {
       : across(ceil_div(job.target.width, kTile)),
         in_item(job.target.channels == 0 ? 0 : across * ceil_div(job.target.height, kTile)),
         count(job.target.count * in_item),
-        // More tiles in a block share the wait for their frames, but a large GPU needs 512 blocks.
-        in_block(static_cast<int>(clamp<int64_t>(count / TUNE_BLOCKS, 1, kMostTiles))),
+        // More tiles in a block share the wait for their frames.
+        in_block(static_cast<int>(clamp<int64_t>(count / kFewestBlocks, 1, kMostTiles))),
         frames(fits_32_bits(images) && fits_32_bits(job.target) && images.dtype != DType::float64),
         source(static_cast<char*>(images.data)),
         image_bytes(images.image_stride * size_of(images.dtype)),

@@ -34,11 +34,11 @@ def summarize(output: str) -> str:
         return f"{places[0]}: {own[1]}" if places else own[1]
     lines = output.splitlines()
     first = next(
-        (i for i, it in enumerate(lines) if re.search(r"(?i)error\b|undefined reference|cannot find", it)), None
+        (i for i, line in enumerate(lines) if re.search(r"(?i)error\b|undefined reference|cannot find", line)), None
     )
     if first is None:
         return "\n".join(lines[-5:])
-    quoted = [it for it in lines[first + 1 : first + 3] if re.match(r"\s*\d*\s\|", it)]
+    quoted = [line for line in lines[first + 1 : first + 3] if re.match(r"\s*\d*\s\|", line)]
     hints = [hint for pattern, hint in _HINTS.items() if re.search(pattern, lines[first])]
     return "\n".join([lines[first][:400], *quoted, *hints[:1]])
 

@@ -18,9 +18,9 @@ def create(folder: Path) -> list[Path]:
     if name in _TAKEN or name in sys.stdlib_module_names or keyword.iskeyword(name):
         raise OneopError(f"{name!r} cannot name a library: Python or a runtime uses it")
     files = {
-        folder / it.name.removesuffix(".in"): it.read_text().replace("@NAME@", name)
-        for it in sorted(_TEMPLATE.iterdir())
-        if it.is_file()
+        folder / template.name.removesuffix(".in"): template.read_text().replace("@NAME@", name)
+        for template in sorted(_TEMPLATE.iterdir())
+        if template.is_file()
     }
     for path in files:
         if path.exists() or path.is_symlink():

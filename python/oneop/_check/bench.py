@@ -20,8 +20,8 @@ def _case(binding: Binding) -> cases.Case:
     if reference is None or reference.examples is None:
         for case in cases.generated(binding.operator, cases.BENCHMARK_SHAPES):
             return case
-    dense = [it for it in cases.for_operator(binding) if it.inputs[0].is_contiguous()]
-    return max(dense, key=lambda it: (it.inputs[0].dtype == torch.float32, it.size))
+    dense = [case for case in cases.for_operator(binding) if case.inputs[0].is_contiguous()]
+    return max(dense, key=lambda case: (case.inputs[0].dtype == torch.float32, case.size))
 
 
 def _row(binding: Binding, case: cases.Case) -> list[str]:
@@ -30,7 +30,7 @@ def _row(binding: Binding, case: cases.Case) -> list[str]:
     if reference is not None:
         contenders["reference"] = lambda: reference(case.inputs, case.attributes)
         try:
-            results = (as_tuple(it()) for it in contenders.values())
+            results = (as_tuple(call()) for call in contenders.values())
             for port, got, expected in zip(binding.operator.outputs, *results, strict=True):
                 compare(port.name, got, expected, reference.tolerance, outliers=1e-3)
         except MismatchError as problem:

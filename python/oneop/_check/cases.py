@@ -33,10 +33,10 @@ class Case:
 
     @property
     def size(self) -> int:
-        return sum(it.numel() for it in self.inputs if it is not None)
+        return sum(tensor.numel() for tensor in self.inputs if tensor is not None)
 
     def map(self, change: Callable[[Tensor], Tensor]) -> "Case":
-        inputs = tuple(None if it is None else change(it) for it in self.inputs)
+        inputs = tuple(None if tensor is None else change(tensor) for tensor in self.inputs)
         return Case(self.operator, inputs, self.attributes)
 
     def __str__(self) -> str:
@@ -49,13 +49,13 @@ class Case:
         pairs = zip(self.operator.attributes, self.attributes, strict=True)
         words = [
             *map(spell, self.inputs),
-            *(f"{it.name}={v!r}" for it, v in pairs if v != it.default),
+            *(f"{tensor.name}={v!r}" for tensor, v in pairs if v != tensor.default),
         ]
         return f"{self.operator.name}({', '.join(words)})"
 
 
 def from_keywords(operator: Operator, given: dict[str, Any]) -> Case:
-    names = [it.name for it in operator.arguments]
+    names = [argument.name for argument in operator.arguments]
     if unknown := given.keys() - set(names):
         raise OneopError(
             f"{operator.qualified_name}: an example names "
@@ -67,7 +67,9 @@ def from_keywords(operator: Operator, given: dict[str, Any]) -> Case:
         if attribute.kind in (Kind.INTS, Kind.FLOATS) and value is not None:
             value = list(value) if isinstance(value, list | tuple) else [value]
         attributes.append(value)
-    return Case(operator, tuple(given.get(it.name) for it in operator.inputs), tuple(attributes))
+    return Case(
+        operator, tuple(given.get(port.name) for port in operator.inputs), tuple(attributes)
+    )
 
 
 def _values(attribute: Attribute) -> list[Any]:
@@ -89,7 +91,9 @@ def _values(attribute: Attribute) -> list[Any]:
 def _related(shape: Shape) -> list[Shape]:
     """Shapes that another input might have beside this one."""
     parts = [shape[i:] for i in range(len(shape) + 1)] + [shape[:i] for i in range(1, len(shape))]
-    return list(dict.fromkeys([*parts, *((it,) for it in shape), shape[::-1], (3, 3), (2,), (4,)]))
+    return list(
+        dict.fromkeys([*parts, *((extent,) for extent in shape), shape[::-1], (3, 3), (2,), (4,)])
+    )
 
 
 def _random_tensor(dtype: str, shape: Shape) -> Tensor:
@@ -107,7 +111,8 @@ def _complete(
     for attempt in range(60):
         plain = attempt == 0 or not vary
         dtypes = {
-            it.variable: it.dtypes[0] if plain else rng.choice(it.dtypes) for it in operator.inputs
+            port.variable: port.dtypes[0] if plain else rng.choice(port.dtypes)
+            for port in operator.inputs
         }
         dtypes[first.variable] = dtype
         inputs: list[Described | None] = [Described(dtype, shape)]
@@ -116,13 +121,16 @@ def _complete(
             omit = vary and Flag.OPTIONAL in port.flags and rng.random() < 0.3
             inputs.append(None if omit else Described(dtypes[port.variable], other))
         attributes = tuple(
-            rng.choice(_values(it)) if vary else _values(it)[0] for it in operator.attributes
+            rng.choice(_values(attribute)) if vary else _values(attribute)[0]
+            for attribute in operator.attributes
         )
         try:
             operator.infer(inputs, attributes)
         except ValueError:
             continue
-        tensors = tuple(it and _random_tensor(it.dtype, tuple(it.shape)) for it in inputs)
+        tensors = tuple(
+            tensor and _random_tensor(tensor.dtype, tuple(tensor.shape)) for tensor in inputs
+        )
         return Case(operator, tensors, attributes)
     return None
 
@@ -163,7 +171,7 @@ def for_operator(binding: Binding) -> list[Case]:
     operator, reference = binding.operator, binding.reference
     changes = [_sliced, _reordered]
     if reference is not None and reference.examples is not None:
-        cases = [from_keywords(operator, it) for it in reference.examples()]
+        cases = [from_keywords(operator, case) for case in reference.examples()]
     else:
         cases = list(generated(operator))
         changes.append(_expanded)  # this changes values, which an example may depend on
@@ -174,5 +182,6 @@ def for_operator(binding: Binding) -> list[Case]:
         )
     strided = (case.map(change) for case in cases for change in changes)
     return sorted(
-        {str(it): it for it in (*strided, *cases)}.values(), key=lambda it: (it.size, len(str(it)))
+        {str(case): case for case in (*strided, *cases)}.values(),
+        key=lambda case: (case.size, len(str(case))),
     )

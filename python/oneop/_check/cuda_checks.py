@@ -50,8 +50,8 @@ class CudaChecks(Checks):
 
     def _affordable(self) -> list[Case]:
         """The small cases, and one of each large shape, where blocks and warps must cooperate."""
-        small = [it for it in self.cases if it.size <= _SMALL]
-        large = {it.inputs[0].shape: it for it in reversed(self.cases) if it.size > _SMALL}
+        small = [case for case in self.cases if case.size <= _SMALL]
+        large = {case.inputs[0].shape: case for case in reversed(self.cases) if case.size > _SMALL}
         return [*small[:: 4 if self.quick else 1], *reversed(large.values())]
 
     def simulated(self, library: Path) -> float:
@@ -71,6 +71,7 @@ class CudaChecks(Checks):
                     expected = self._gradients(self._kernel, case)
                     pairs = zip(backward.operator.outputs, gradients, strict=True)
                     self._compare_gradients(
-                        {port.name: it for port, it in pairs if port.name in expected}, expected
+                        {port.name: tensor for port, tensor in pairs if port.name in expected},
+                        expected,
                     )
         return worst

@@ -30,8 +30,8 @@ def storage_bytes(tensor: Tensor) -> Tensor:
 
 def as_the_kernel_gets(case: Case) -> list[Tensor | None]:
     return [
-        it.contiguous() if it is not None and abi.Flag.CONTIGUOUS in port.flags else it
-        for port, it in zip(case.operator.inputs, case.inputs, strict=True)
+        tensor.contiguous() if tensor is not None and abi.Flag.CONTIGUOUS in port.flags else tensor
+        for port, tensor in zip(case.operator.inputs, case.inputs, strict=True)
     ]
 
 
@@ -63,11 +63,11 @@ def _run(case: Case, filling: int, deterministic: bool) -> list[Tensor]:
     operator, device = case.operator, case.inputs[0].device
     inputs = as_the_kernel_gets(case)
     memory = {
-        port.name: storage_bytes(it)
-        for port, it in zip(operator.inputs, inputs, strict=True)
-        if it is not None
+        port.name: storage_bytes(tensor)
+        for port, tensor in zip(operator.inputs, inputs, strict=True)
+        if tensor is not None
     }
-    before = {name: it.clone() for name, it in memory.items()}
+    before = {name: tensor.clone() for name, tensor in memory.items()}
     fences, outputs = [], []
     for port, like in zip(
         operator.outputs, fake.allocate(operator, inputs, case.attributes), strict=True
@@ -89,10 +89,10 @@ def _run(case: Case, filling: int, deterministic: bool) -> list[Tensor]:
     for name, now in memory.items():
         if not torch.equal(now, before[name]):
             raise MismatchError(f"the kernel writes to its input {name}")
-    counts = [math.prod(it.shape[: it.rank]) for it in outputs]
+    counts = [math.prod(output.shape[: output.rank]) for output in outputs]
     return [
-        it.inside.view(count, len(it.inside) // max(count, 1))
-        for it, count in zip(fences, counts, strict=True)
+        fence.inside.view(count, len(fence.inside) // max(count, 1))
+        for fence, count in zip(fences, counts, strict=True)
     ]
 
 

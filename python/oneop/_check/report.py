@@ -126,7 +126,7 @@ def run(
         mode = "quick" if quick else "full"
         command = [*python, "-m", "oneop._check.worker", str(path), str(simulation), mode]
         command = ["env", *[f"ONEOP_LIBRARY={path}"] * (name == registry.BUILT_IN), *command]
-        while pending := [it for it in order if it not in done]:
+        while pending := [cell for cell in order if cell not in done]:
             for cell in _attempt(command, pending):
                 done[cell.operator, cell.runtime] = cell
                 if cell.runtime == "eager" and cell.status == "failed":
@@ -140,7 +140,7 @@ def run(
 
 
 def as_json(name: str, cells: list[Cell]) -> str:
-    passed = all(it.status != "failed" for it in cells)
+    passed = all(cell.status != "failed" for cell in cells)
     return json.dumps(
         {"library": name, "passed": passed, "cells": list(map(dataclasses.asdict, cells))},
         indent=2,
@@ -148,9 +148,9 @@ def as_json(name: str, cells: list[Cell]) -> str:
 
 
 def show(cells: list[Cell]) -> None:
-    columns = list(dict.fromkeys(COLUMNS[it.runtime] for it in cells))
+    columns = list(dict.fromkeys(COLUMNS[cell.runtime] for cell in cells))
     table = Table("operator", *columns)
-    reasons = list(dict.fromkeys(it.reason for it in cells if it.status == "skipped"))
+    reasons = list(dict.fromkeys(cell.reason for cell in cells if cell.status == "skipped"))
 
     def text(cell: Cell) -> Text:
         if cell.status == "passed":
@@ -165,7 +165,7 @@ def show(cells: list[Cell]) -> None:
     Console(width=None if console.is_terminal else 160).print(table)
     for number, reason in enumerate(reasons, 1):
         print(f"({number}) {reason}")
-    for cell in (it for it in cells if it.status == "failed"):
+    for cell in (cell for cell in cells if cell.status == "failed"):
         print(f"\nFAILED {cell.operator}, {COLUMNS[cell.runtime]}: {cell.reason}")
         if cell.call is not None:
             print(f"  in {cell.call}")

@@ -62,8 +62,8 @@ def simulator(library: Path) -> Iterator[Simulate]:
             inputs = guarded.as_the_kernel_gets(case)
             outputs = fake.allocate(case.operator, inputs, case.attributes)
             operands = (
-                [_operand(it, True) for it in inputs],
-                [_operand(it, False) for it in outputs],
+                [_operand(tensor, True) for tensor in inputs],
+                [_operand(output, False) for output in outputs],
             )
             pickle.dump(
                 Call(case.operator.name, case.attributes, *operands, deterministic), process.stdin

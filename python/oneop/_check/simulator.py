@@ -36,8 +36,8 @@ def _allocate(memory: bytes | int) -> ctypes.Array[ctypes.c_char]:
 
 
 def _place(operands: list[Operand]) -> tuple[Any, list[ctypes.Array[ctypes.c_char]]]:
-    buffers = [_allocate(it.memory) for it in operands]
-    tensors = [abi.Tensor.from_buffer_copy(it.layout) for it in operands]
+    buffers = [_allocate(tensor.memory) for tensor in operands]
+    tensors = [abi.Tensor.from_buffer_copy(tensor.layout) for tensor in operands]
     for tensor, buffer in zip(tensors, buffers, strict=True):
         tensor.data = ctypes.addressof(buffer) + (tensor.data or 0)
     return (abi.Tensor * len(tensors))(*tensors), buffers
@@ -55,7 +55,7 @@ def _answer(file: LibraryFile, call: Call) -> list[bytes] | None:
     workspace = _allocate(operator.call("workspace", call.attributes, **fields).workspace_bytes)
     context.workspace = ctypes.addressof(workspace)
     operator.call("run", call.attributes, **fields)
-    return [it.raw[:-1] for it in results]
+    return [output.raw[:-1] for output in results]
 
 
 def serve() -> None:

@@ -28,17 +28,17 @@ class _Module(torch.nn.Module):
     def __init__(self, function: Callable[..., Any], case: Case) -> None:
         super().__init__()
         self.function, self.attributes = function, case.attributes
-        self.present = [it is not None for it in case.inputs]
+        self.present = [tensor is not None for tensor in case.inputs]
 
     def forward(self, *tensors: Tensor) -> Any:
         given = iter(tensors)
         return self.function(
-            *[next(given) if it else None for it in self.present], *self.attributes
+            *[next(given) if tensor else None for tensor in self.present], *self.attributes
         )
 
 
 def _tensors(case: Case) -> tuple[Tensor, ...]:
-    return tuple(it for it in case.inputs if it is not None)
+    return tuple(tensor for tensor in case.inputs if tensor is not None)
 
 
 def _upstream(outputs: Sequence[Tensor], position: int) -> Tensor:
@@ -69,9 +69,9 @@ class Checks:
     def _few(self, count: int, dtypes: Sequence[torch.dtype] = ()) -> Iterator[Case]:
         """For checks that take seconds: some ordinary cases, spread over the sizes."""
         usable = [
-            it for it in self.cases if not dtypes or it.inputs[0].dtype in dtypes
+            case for case in self.cases if not dtypes or case.inputs[0].dtype in dtypes
         ] or self.cases
-        usable = [it for it in usable if all(t.numel() > 1 for t in _tensors(it))] or usable
+        usable = [case for case in usable if all(t.numel() > 1 for t in _tensors(case))] or usable
         count = 1 if self.quick else count
         return self._each(
             [
@@ -98,7 +98,8 @@ class Checks:
         expected = self._kernel(case)
         pairs = zip(signatures.visible_outputs(self.operator), as_tuple(got), strict=True)
         return max(
-            compare(self.operator.outputs[i].name, it, expected[i], tolerance) for i, it in pairs
+            compare(self.operator.outputs[i].name, tensor, expected[i], tolerance)
+            for i, tensor in pairs
         )
 
     def _need_cpu(self) -> None:
@@ -122,7 +123,7 @@ class Checks:
         return worst
 
     def _gradients(self, run: Callable[[Case], Sequence[Tensor]], case: Case) -> dict[str, Tensor]:
-        case = case.map(lambda it: it.detach().requires_grad_(it.is_floating_point()))
+        case = case.map(lambda tensor: tensor.detach().requires_grad_(tensor.is_floating_point()))
         results = run(case)
         visible = signatures.visible_outputs(self.operator)
         flowing = [i for i in visible if results[i].requires_grad]
@@ -131,7 +132,9 @@ class Checks:
         outputs, upstream = [results[i] for i in flowing], [_upstream(results, i) for i in flowing]
         pairs = zip(self.operator.inputs, case.inputs, strict=True)
         leaves = {
-            f"grad_{port.name}": it for port, it in pairs if it is not None and it.requires_grad
+            f"grad_{port.name}": tensor
+            for port, tensor in pairs
+            if tensor is not None and tensor.requires_grad
         }
         found = torch.autograd.grad(
             outputs, list(leaves.values()), upstream, materialize_grads=True
@@ -161,8 +164,8 @@ class Checks:
         tolerance = max(self.tolerance, 1e-3)
         return max(
             (
-                compare(name, it, expected.get(name, it * 0), tolerance, terms=1)
-                for name, it in got.items()
+                compare(name, tensor, expected.get(name, tensor * 0), tolerance, terms=1)
+                for name, tensor in got.items()
             ),
             default=0,
         )
@@ -177,9 +180,9 @@ class Checks:
         worst, measured = 0.0, self.binding.reference is not None
         # In half precision the reference's own rounding would be most of the difference.
         precise = [
-            it
-            for it in self.cases
-            if all(not t.is_floating_point() or t.itemsize > 2 for t in _tensors(it))
+            case
+            for case in self.cases
+            if all(not t.is_floating_point() or t.itemsize > 2 for t in _tensors(case))
         ]
         for case in self._each(precise or self.cases):
             if backward is not None and "cpu" in backward.operator.devices:
@@ -194,7 +197,9 @@ class Checks:
                 and case.size <= 64
                 and all(not t.is_floating_point() or t.itemsize == 8 for t in _tensors(case))
             ):
-                leaves = case.map(lambda it: it.clone().requires_grad_(it.is_floating_point()))
+                leaves = case.map(
+                    lambda tensor: tensor.clone().requires_grad_(tensor.is_floating_point())
+                )
                 torch.autograd.gradcheck(_Module(self.function, case), _tensors(leaves))
                 measured = True
         if not measured:
@@ -217,7 +222,7 @@ class Checks:
         if not hasattr(torch.jit, "script"):
             raise SkippedError("this PyTorch has no torch.jit.script")
         self._need_cpu()
-        names = ", ".join(it.name for it in self.operator.arguments)
+        names = ", ".join(argument.name for argument in self.operator.arguments)
         source = f"{signatures.header(self.operator, script=True)}\n    return _function({names})\n"
         source = source.replace(f"def {self.operator.name}(", "def _caller(", 1)
         scope = self.function.__globals__ | {"_function": self.function}
@@ -228,7 +233,8 @@ class Checks:
         )
         scripted = torch.jit.load(io.BytesIO(saved.getvalue()))
         worst = max(
-            self._compare_visible(scripted(*it.inputs, *it.attributes), it) for it in self._each()
+            self._compare_visible(scripted(*case.inputs, *case.attributes), case)
+            for case in self._each()
         )
         for case in self._few(2):
             traced = torch.jit.trace(_Module(self.function, case), _tensors(case))

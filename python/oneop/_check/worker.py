@@ -47,14 +47,14 @@ def main() -> None:
             binding = binding_of(library._file.name, name)
             calls = cases.for_operator(binding)
             checks = CudaChecks(
-                binding, function, calls, mode == "quick", lambda it: report(call=str(it))
+                binding, function, calls, mode == "quick", lambda case: report(call=str(case))
             )
             report(status="passed", error=_check(checks, column, Path(simulation)))
         except SkippedError as reason:
             report(status="skipped", reason=str(reason))
         except Exception as problem:
             plain = isinstance(problem, MismatchError | oneop.OneopError)
-            lines = [it.strip() for it in str(problem).splitlines() if it.strip()]
+            lines = [line.strip() for line in str(problem).splitlines() if line.strip()]
             report(
                 status="failed",
                 reason=("" if plain else f"{type(problem).__name__}: ") + " ".join(lines[:3])[:500],

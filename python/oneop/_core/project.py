@@ -107,7 +107,7 @@ class Project:
         for key, value in settings.items():
             kind = _SETTINGS.get(key)
             if type(value) is not kind or (
-                isinstance(value, list) and not all(isinstance(it, str) for it in value)
+                isinstance(value, list) and not all(isinstance(each, str) for each in value)
             ):
                 raise OneopError(
                     f"{folder / 'pyproject.toml'}: cannot use {key} = {value!r}. "
@@ -123,7 +123,7 @@ class Project:
             )
 
         files = _walk(folder)
-        sources = [it for it in files if it.suffix in _SOURCES]
+        sources = [file for file in files if file.suffix in _SOURCES]
         if not sources:
             raise OneopError(
                 f"{path}: no .cc, .cpp, .cxx or .cu files. "
@@ -137,8 +137,8 @@ class Project:
             settings.get("cuda_flags", []),
             settings.get("link_flags", []),
             sources,
-            [it for it in files if it.suffix in _HEADERS],
-            [it for it in files if it.name == "reference.py"],
+            [file for file in files if file.suffix in _HEADERS],
+            [file for file in files if file.name == "reference.py"],
             metadata,
         )
 

@@ -55,13 +55,17 @@ class Described(NamedTuple):
 def strings(array: Any) -> tuple[str, ...]:
     """Reads an array of C strings that ends with null."""
     items = (array[i] for i in itertools.count())
-    return tuple(item.decode() for item in itertools.takewhile(lambda it: it is not None, items))
+    return tuple(
+        item.decode() for item in itertools.takewhile(lambda item: item is not None, items)
+    )
 
 
 def _shortest(number: float) -> float:
     """The float with the fewest digits that rounds to the same float32."""
     candidates = (float(f"{number:.{digits}g}") for digits in range(1, 10))
-    return next((it for it in candidates if ctypes.c_float(it).value == number), number)
+    return next(
+        (candidate for candidate in candidates if ctypes.c_float(candidate).value == number), number
+    )
 
 
 def _read_value(raw: abi.Value) -> Any:
@@ -146,10 +150,14 @@ def _write_value(attribute: Attribute, value: Any, symbols: _Symbols) -> abi.Val
         return abi.Value(Kind.STRING, len(letters), text=letters)
     many = isinstance(value, list | tuple)
     items = list(value) if many else [value]
-    if attribute.kind in (Kind.FLOAT, Kind.FLOATS) or any(isinstance(it, float) for it in items):
+    if attribute.kind in (Kind.FLOAT, Kind.FLOATS) or any(
+        isinstance(item, float) for item in items
+    ):
         floats = (ctypes.c_float * len(items))(*map(float, items))
         return abi.Value(Kind.FLOATS if many else Kind.FLOAT, len(items), floats=floats)
-    wrapped = (symbols.wrap(it if Flag.SYMBOLIC in attribute.flags else int(it)) for it in items)
+    wrapped = (
+        symbols.wrap(item if Flag.SYMBOLIC in attribute.flags else int(item)) for item in items
+    )
     ints = (abi.Extent * len(items))(*wrapped)
     return abi.Value(Kind.INTS if many else Kind.INT, len(items), ints=ints)
 
@@ -204,7 +212,7 @@ class Operator:
         count = len(self.inputs)
         inputs = (*args[:count], *[None] * (count - len(args)))
         given = args[count:]
-        return inputs, (*given, *(it.default for it in self.attributes[len(given) :]))
+        return inputs, (*given, *(attribute.default for attribute in self.attributes[len(given) :]))
 
     def call(
         self,

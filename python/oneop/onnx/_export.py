@@ -40,7 +40,7 @@ class _References(TorchFunctionMode):
         if binding is None:
             return func(*args, **kwargs)
         operator = binding.operator
-        names = [it.name for it in operator.arguments]
+        names = [argument.name for argument in operator.arguments]
         pairs = zip(names, sum(operator.complete(args), ()), strict=True)
         return binding.portable(*[kwargs.get(name, value) for name, value in pairs])
 
@@ -49,7 +49,9 @@ class _References(TorchFunctionMode):
 def _evaluating(model: Any) -> Iterator[None]:
     """Dropout would spoil the comparison, and batch normalisation would learn from the examples."""
     modes = (
-        [(it, it.training) for it in model.modules()] if isinstance(model, torch.nn.Module) else []
+        [(module, module.training) for module in model.modules()]
+        if isinstance(model, torch.nn.Module)
+        else []
     )
     for module, _ in modes:
         module.training = False
@@ -111,7 +113,7 @@ def _finish(model: onnx.ModelProto, target: str, portable: bool) -> None:
     model.opset_import.extend(imports)
     _hosts.target(target).part("graph").prepare(model)
 
-    domains = {it.domain for it in model.opset_import}
+    domains = {item.domain for item in model.opset_import}
     needed = {file.name: file.version for file in registry.files() if file.name in domains}
     for item in model.opset_import:
         item.version = needed.get(item.domain, item.version)

@@ -33,13 +33,15 @@ def _schema(binding: Binding) -> onnx.defs.OpSchema:
         inputs=[parameter(port) for port in operator.inputs],
         outputs=[parameter(port) for port in operator.outputs],
         type_constraints=[
-            (f"T_{name}", list(map(spell, it)), "") for name, it in variables.items()
+            (f"T_{name}", list(map(spell, allowed)), "") for name, allowed in variables.items()
         ],
         attributes=[
             _Schema.Attribute(
-                it.name, getattr(_Schema.AttrType, ATTRIBUTE_TYPES[it.kind]), required=False
+                attribute.name,
+                getattr(_Schema.AttrType, ATTRIBUTE_TYPES[attribute.kind]),
+                required=False,
             )
-            for it in operator.attributes
+            for attribute in operator.attributes
         ],
     )
 

@@ -188,9 +188,9 @@ void Call::adopt(int index, const OneopTensor& given) {
   OneopTensor& output = outputs[index];
   if (given.dtype != output.dtype || given.rank != output.rank ||
       !std::equal(output.shape, output.shape + output.rank, given.shape)) {
-    const auto spell = [&](const OneopTensor& it) {
-      return text(name_of(static_cast<DType>(it.dtype)), " ",
-                  Shape(shape_of(it), op.outputs[index]->name, -1));
+    const auto spell = [&](const OneopTensor& tensor) {
+      return text(name_of(static_cast<DType>(tensor.dtype)), " ",
+                  Shape(shape_of(tensor), op.outputs[index]->name, -1));
     };
     throw std::invalid_argument(text(qualified_name(op), ": ", op.outputs[index]->name,
                                      ": expected ", spell(output), ", but the model declares ",

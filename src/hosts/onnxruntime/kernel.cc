@@ -110,8 +110,9 @@ int32_t parallel_for(void* pool, int64_t count, void (*task)(void*, int64_t), vo
     void (*run)(void*, int64_t);
     void* data;
   } shared{task, data};
-  const auto run = [](void* it, size_t i) {
-    static_cast<Task*>(it)->run(static_cast<Task*>(it)->data, static_cast<int64_t>(i));
+  const auto run = [](void* shared_work, size_t i) {
+    static_cast<Task*>(shared_work)
+        ->run(static_cast<Task*>(shared_work)->data, static_cast<int64_t>(i));
   };
   const auto& [api, context] = *static_cast<Pool*>(pool);
   return worked(api,
@@ -184,8 +185,8 @@ OrtStatus* create_kernel(const OrtCustomOp* base, const OrtApi* api, const OrtKe
 }
 
 OrtStatus* compute(void* kernel, OrtKernelContext* context) {
-  const Kernel& it = *static_cast<const Kernel*>(kernel);
-  return guarded(*it.custom_op.api, [&] { run(it, context); });
+  const Kernel& own = *static_cast<const Kernel*>(kernel);
+  return guarded(*own.custom_op.api, [&] { run(own, context); });
 }
 
 void destroy_kernel(void* kernel) { delete static_cast<Kernel*>(kernel); }

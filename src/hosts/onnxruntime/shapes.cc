@@ -34,8 +34,8 @@ class Names : OneopAlgebra {
                                                  "ceildiv", "min", "max", "broadcast"};
     if (operation > ONEOP_BROADCAST) return 0;  // the kernel checks requirements
     const auto& self = *static_cast<const Names*>(base);
-    const auto spell = [&](const OneopExtent* it) {
-      return it->algebra == nullptr ? text(it->value) : self.name(*it);
+    const auto spell = [&](const OneopExtent* extent) {
+      return extent->algebra == nullptr ? text(extent->value) : self.name(*extent);
     };
     if (operation == ONEOP_BROADCAST &&
         (a->algebra == nullptr || b->algebra == nullptr || spell(a) == spell(b))) {
@@ -172,7 +172,7 @@ void infer(const OrtApi& api, const OneopSignature& op, const OrtShapeInferConte
 
   std::vector<OneopShape> outputs;
   if (std::all_of(inputs.begin(), inputs.end(),
-                  [](const OneopShape& it) { return it.rank != 0; })) {
+                  [](const OneopShape& shape) { return shape.rank != 0; })) {
     outputs = infer_shapes(op, attributes, inputs);
   } else if (has_chosen_dtype(op)) {
     outputs = search_ranks(op, attributes, names, inputs);
@@ -188,9 +188,9 @@ bool has_chosen_dtype(const OneopSignature& op) {
 }
 
 OrtStatus* infer_outputs(const OrtCustomOp* base, OrtShapeInferContext* context) {
-  const CustomOp& it = custom(base);
+  const CustomOp& own = custom(base);
   // Nobody else would free the status.
-  worked(*it.api, guarded(*it.api, [&] { infer(*it.api, *it.op, context); }));
+  worked(*own.api, guarded(*own.api, [&] { infer(*own.api, *own.op, context); }));
   return nullptr;
 }
 

@@ -60,9 +60,9 @@ std::vector<OneopTensor> views(const nv::PluginTensorDesc* descriptors, int coun
                                const void* const* data = nullptr) {
   std::vector<OneopTensor> tensors(count);
   for (int i = 0; i < count; ++i) {
-    const nv::PluginTensorDesc& it = descriptors[i];
-    tensors[i] = make_tensor(data == nullptr ? nullptr : data[i], to_table(it.type), it.dims.nbDims,
-                             it.dims.d);
+    const nv::PluginTensorDesc& descriptor = descriptors[i];
+    tensors[i] = make_tensor(data == nullptr ? nullptr : data[i], to_table(descriptor.type),
+                             descriptor.dims.nbDims, descriptor.dims.d);
   }
   return tensors;
 }
@@ -70,8 +70,9 @@ std::vector<OneopTensor> views(const nv::PluginTensorDesc* descriptors, int coun
 std::vector<OneopTensor> largest(const nv::DynamicPluginTensorDesc* descriptors, int count) {
   std::vector<OneopTensor> tensors(count);
   for (int i = 0; i < count; ++i) {
-    const nv::DynamicPluginTensorDesc& it = descriptors[i];
-    tensors[i] = make_tensor(nullptr, to_table(it.desc.type), it.max.nbDims, it.max.d);
+    const nv::DynamicPluginTensorDesc& descriptor = descriptors[i];
+    tensors[i] = make_tensor(nullptr, to_table(descriptor.desc.type), descriptor.max.nbDims,
+                             descriptor.max.d);
   }
   return tensors;
 }
@@ -255,8 +256,8 @@ class Creator : public nv::IPluginCreatorV3One {
     guarded([&] {
       std::vector<Field> fields;
       for (int i = 0; given != nullptr && i < given->nbFields; ++i) {
-        const nv::PluginField& it = given->fields[i];
-        fields.push_back({it.name, field_type(it.type), it.data, it.length});
+        const nv::PluginField& field = given->fields[i];
+        fields.push_back({field.name, field_type(field.type), field.data, field.length});
       }
       plugin = new Plugin(Node(op_, fields));
     });

@@ -145,12 +145,12 @@ int32_t parallel_for(void* pool, int64_t count, void (*task)(void*, int64_t), vo
     work.shares[i].end = count * (i + 1) / work.parts;
   }
   const auto drain = [](int64_t worker, int64_t /*end*/, void* shared) {
-    auto& it = *static_cast<Work*>(shared);
-    for (int64_t turn = 0; turn < it.parts; ++turn) {
-      Share& share = it.shares[(worker + turn) % it.parts];
+    auto& own = *static_cast<Work*>(shared);
+    for (int64_t turn = 0; turn < own.parts; ++turn) {
+      Share& share = own.shares[(worker + turn) % own.parts];
       while (share.next.load(std::memory_order_relaxed) < share.end) {
         const int64_t i = share.next++;
-        if (i < share.end) it.task(it.data, i);
+        if (i < share.end) own.task(own.data, i);
       }
     }
   };

@@ -33,24 +33,24 @@ int main(int /*argc*/, char** argv) try {
   }
 
   std::deque<std::vector<uint8_t>> memory;
-  const auto allocate = [&](const ascend::Description& it) {
-    OneopTensor tensor =
-        oneop::hosts::make_tensor(nullptr, ascend::to_table(it.dtype),
-                                  static_cast<int64_t>(it.shape.size()), it.shape.data());
+  const auto allocate = [&](const ascend::Description& described) {
+    OneopTensor tensor = oneop::hosts::make_tensor(nullptr, ascend::to_table(described.dtype),
+                                                   static_cast<int64_t>(described.shape.size()),
+                                                   described.shape.data());
     tensor.data = memory.emplace_back(oneop::hosts::byte_count(tensor)).data();
     return tensor;
   };
   std::vector<ascend::Description> descriptions(op.input_count);
   std::vector<OneopTensor> inputs;
-  for (auto& it : descriptions) {
-    it = {next<int32_t>(), std::vector<int64_t>(next<size_t>()), true};
-    for (int64_t& extent : it.shape) extent = next<int64_t>();
-    inputs.push_back(allocate(it));
+  for (auto& described : descriptions) {
+    described = {next<int32_t>(), std::vector<int64_t>(next<size_t>()), true};
+    for (int64_t& extent : described.shape) extent = next<int64_t>();
+    inputs.push_back(allocate(described));
     for (uint8_t& byte : memory.back()) byte = static_cast<uint8_t>(next<int>());
   }
   std::vector<OneopTensor> outputs;
-  for (const auto& it : ascend::infer(op, oneop::hosts::Attributes(values), descriptions))
-    outputs.push_back(allocate(it));
+  for (const auto& described : ascend::infer(op, oneop::hosts::Attributes(values), descriptions))
+    outputs.push_back(allocate(described));
 
   std::string error;
   if (ascend::run(argv[1], values, inputs, outputs, error) != 0) throw std::runtime_error(error);

@@ -7,7 +7,7 @@
 HWY_BEFORE_NAMESPACE();
 namespace oneop::ops::warp::ONEOP_SIMD {
 
-// Reads the source in the form F, with the sampler PerLaneLoads or ShuffledLoads. Each row is
+// Reads the source in the format F, with the sampler PerLaneLoads or ShuffledLoads. Each row is
 // located, sampled and stored in separate loops, since the processor overlaps the rounds of a short
 // loop better than those of a long one.
 template <class F, int K, template <class, int> class Sampler>

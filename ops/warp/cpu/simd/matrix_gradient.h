@@ -97,7 +97,7 @@ class Slopes {
   VF wx_[K], wy_[K], sx_[K], sy_[K];
 };
 
-// For channels [begin, end), read in the form F.
+// For channels [begin, end), read in the format F.
 template <class F, int K>
 void matrix_gradient(const Tile& tile, int64_t begin, int64_t end, Matrix3& sum) {
   using Source = Runs<K, F::kPixel>;

@@ -69,7 +69,7 @@ HWY_INLINE void for_each_run(const Area& area, const Images& images, Border bord
   }
 }
 
-// Gives a block its pixels, in the form F.
+// Gives a block its pixels, in the format F.
 template <class F>
 class Reader {
   using T = typename F::Type;

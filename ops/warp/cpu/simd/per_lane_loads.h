@@ -7,7 +7,7 @@
 HWY_BEFORE_NAMESPACE();
 namespace oneop::ops::warp::ONEOP_SIMD {
 
-// For a source in the form F.
+// For a source in the format F.
 template <class F, int K>
 class PerLaneLoads {
   using T = typename F::Type;

@@ -9,7 +9,7 @@
 HWY_BEFORE_NAMESPACE();
 namespace oneop::ops::warp::ONEOP_SIMD {
 
-// For a tile that lies_together(). It has the interface of Apart, and gives the same bits.
+// For a tile that lies_together(). It has the interface of PerLaneLoads, and gives the same bits.
 template <class F, int K>
 class ShuffledLoads {
   static_assert(F::kPixel == 1 && K == 2);

@@ -14,10 +14,10 @@ namespace oneop::ops::warp::ONEOP_SIMD {
 
 constexpr int kBlock = 4;
 constexpr int kWindow = 8;
-constexpr int kRoom = kTileWidth + 2 * kLanes;  // in a row of a strip
+constexpr int kRoom = kTileWidth + 2 * kLanes;  // in a row of a shelf
 constexpr int kBlocksAcross = kTileWidth / kBlock;
 
-// The windows of all the blocks of a tile. A "strip" is one row of blocks.
+// The windows of all the blocks of a tile. A "shelf" is one row of blocks.
 struct Windows {
   // The first pixel of each, from the frame's origin.
   alignas(64) float x[kBandHeight / kBlock][kBlocksAcross];
@@ -30,8 +30,8 @@ struct Windows {
     const Frame& frame = tile.frame;
     const Rect& rect = tile.rect;
     const VF margin = hn::Set(d, 0x1p-9F);  // more than any position's rounding error
-    for (int strip = 0; rect.y0 + strip * kBlock < rect.y1; ++strip) {
-      const int64_t top = rect.y0 + strip * kBlock;
+    for (int shelf = 0; rect.y0 + shelf * kBlock < rect.y1; ++shelf) {
+      const int64_t top = rect.y0 + shelf * kBlock;
       const RowPositions lines[2] = {RowPositions(frame, top),
                                      RowPositions(frame, top + kBlock - 1)};
       const auto blocks = static_cast<int>(ceil_div(rect.x1 - rect.x0, kBlock));
@@ -54,7 +54,7 @@ struct Windows {
               hn::Floor(hn::Sub(hn::Min(hn::Min(at[0], at[1]), hn::Min(at[2], at[3])), margin));
           const VF high = hn::Add(hn::Max(hn::Max(at[0], at[1]), hn::Max(at[2], at[3])), margin);
           fits = hn::And(fits, hn::Lt(hn::Sub(high, low), hn::Set(d, kWindow - K + 1)));
-          hn::Store(hn::Sub(low, hn::Set(d, kLead<K>)), d, (at == u ? x : y)[strip] + block);
+          hn::Store(hn::Sub(low, hn::Set(d, kLead<K>)), d, (at == u ? x : y)[shelf] + block);
         }
         if (!hn::AllFalse(d, hn::AndNot(fits, hn::FirstN(d, static_cast<size_t>(blocks - block)))))
           return false;
@@ -143,7 +143,7 @@ HWY_INLINE void copy_window(const Job& job, const T* plane, const T (&border)[32
   }
 }
 
-// Writes a block into the four rows of a strip.
+// Writes a block into the four rows of a shelf.
 HWY_INLINE void store_block(VF block, float (*rows)[kRoom], int column) {
   const hn::Full128<float> d;
   hn::Store(hn::ExtractBlock<0>(block), d, rows[0] + column);
@@ -175,20 +175,20 @@ class BlockSampler {
     const Images& target = tile_.job.target;
     const Rect& rect = tile_.rect;
     const auto width = static_cast<int>(rect.x1 - rect.x0);
-    for (int strip = 0; rect.y0 + strip * kBlock < rect.y1; ++strip) {
-      const int64_t top = rect.y0 + strip * kBlock;
-      sample(strip, windows.x[strip], windows.y[strip]);
+    for (int shelf = 0; rect.y0 + shelf * kBlock < rect.y1; ++shelf) {
+      const int64_t top = rect.y0 + shelf * kBlock;
+      sample(shelf, windows.x[shelf], windows.y[shelf]);
       for (int row = 0; row < min<int64_t>(kBlock, rect.y1 - top); ++row) {
         const int64_t offset = target.offset(tile_.item, first_, top + row, rect.x0);
         if constexpr (C > 1) {
           auto* to = static_cast<uint8_t*>(target.data) + offset;
           for (int i = 0; i < width && packed_; i += kLanes) {
-            store_pixels<C>(hn::BitCast(Words{}, hn::Load(Floats{}, strip_[0][row] + i)),
+            store_pixels<C>(hn::BitCast(Words{}, hn::Load(Floats{}, shelf_[0][row] + i)),
                             to + i * C, width - i);
           }
         }
         for (int c = 0; c < P * C && !packed_; ++c) {
-          emit_plane(tile_.job, tile_.channels[first_ + c], strip_[c][row], width,
+          emit_plane(tile_.job, tile_.channels[first_ + c], shelf_[c][row], width,
                      offset + c * target.channel_stride);
         }
       }
@@ -270,16 +270,16 @@ class BlockSampler {
 
   HWY_INLINE void put(const VF (&values)[C], int plane, int column, bool packed) {
     if (C > 1 && packed)
-      return store_block(hn::BitCast(Floats{}, pack_pixels<C, K == 4>(values)), strip_[0], column);
-    for (int c = 0; c < C; ++c) store_block(values[c], strip_[plane + c], column);
+      return store_block(hn::BitCast(Floats{}, pack_pixels<C, K == 4>(values)), shelf_[0], column);
+    for (int c = 0; c < C; ++c) store_block(values[c], shelf_[plane + c], column);
   }
 
-  HWY_NOINLINE void sample(int strip, const float* lefts, const float* tops) {
+  HWY_NOINLINE void sample(int shelf, const float* lefts, const float* tops) {
     const Floats d;
     const Job& job = tile_.job;
     const Frame& frame = tile_.frame;
     const VI lane = hn::Iota(Ints{}, 0);
-    const int64_t first_row = tile_.rect.y0 + strip * kBlock;
+    const int64_t first_row = tile_.rect.y0 + shelf * kBlock;
     const RowPositions line(frame,
                             hn::Add(hn::ConvertTo(d, hn::ShiftRight<2>(lane)),
                                     hn::Set(d, static_cast<float>(first_row - frame.centre_y))));
@@ -336,7 +336,7 @@ class BlockSampler {
     };
     // Four blocks at a time, whose positions are ready one round early so that none waits for them.
     Position at[kBlock];
-    for (Position& it : at) advance(it);
+    for (Position& position : at) advance(position);
     for (int group = 0; group < blocks; group += kBlock) {
       lookahead_.step(origin, P, plane_step);
       if (group * target_block % 64 < kBlock * target_block) {
@@ -412,12 +412,12 @@ class BlockSampler {
 
   const Tile& tile_;
   int64_t first_;
-  bool packed_;  // the strip holds finished pixels of C bytes, not samples
+  bool packed_;  // the shelf holds finished pixels of C bytes, not samples
   Box live_;     // the pixels at or before positions that have a tap inside
   Lookahead lookahead_;
   float border_[P * C];
   T border_row_[P][32 / sizeof(T)];
-  alignas(64) float strip_[P * C][kBlock][kRoom];  // padded, so that rows use different cache sets
+  alignas(64) float shelf_[P * C][kBlock][kRoom];  // padded, so that rows use different cache sets
 };
 
 // The source's rows must be runs of C interleaved channels.

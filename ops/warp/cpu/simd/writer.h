@@ -7,7 +7,7 @@
 HWY_BEFORE_NAMESPACE();
 namespace oneop::ops::warp::ONEOP_SIMD {
 
-// For pixels that were read in the form F, with K taps along each axis.
+// For pixels that were read in the format F, with K taps along each axis.
 template <class F, int K>
 class Writer {
   using T = typename F::Type;

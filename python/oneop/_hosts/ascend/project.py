@@ -57,7 +57,7 @@ def _type(operator: Operator) -> str:
 
 
 def _port(macro: str, port: Port) -> str:
-    dtypes = ", ".join(f"DT_{_DTYPES.get(it, it.upper())}" for it in port.dtypes)
+    dtypes = ", ".join(f"DT_{_DTYPES.get(dtype, dtype.upper())}" for dtype in port.dtypes)
     return (
         f".{'OPTIONAL_' * (Flag.OPTIONAL in port.flags)}{macro}({port.name}, "
         f"TensorType({{{dtypes}}}))"
@@ -80,11 +80,15 @@ def _attribute(attribute: Attribute) -> str:
 
 def _prototype(operator: Operator) -> str:
     name = _type(operator)
-    lines = [_port("INPUT", it) for it in operator.inputs] + [
-        _port("OUTPUT", it) for it in operator.outputs
+    lines = [_port("INPUT", port) for port in operator.inputs] + [
+        _port("OUTPUT", port) for port in operator.outputs
     ]
     # A declared attribute always has a value, so an optional one is set only by the parser plugin.
-    lines += [_attribute(it) for it in operator.attributes if Flag.OPTIONAL not in it.flags]
+    lines += [
+        _attribute(attribute)
+        for attribute in operator.attributes
+        if Flag.OPTIONAL not in attribute.flags
+    ]
     chain = "".join(f"    {line}\n" for line in lines)
     return f"""REG_OP({name})
 {chain}    .OP_END_FACTORY_REG({name})
@@ -110,7 +114,9 @@ REGISTER_CPU_KERNEL(k{name}, {name}Kernel);
 
 
 def _plugin(operator: Operator, version: int) -> str:
-    keys = (f"{operator.library}::{it}::{operator.onnx_type}" for it in range(1, version + 1))
+    keys = (
+        f"{operator.library}::{number}::{operator.onnx_type}" for number in range(1, version + 1)
+    )
     origins = ", ".join(f'ge::AscendString("{key}")' for key in keys)
     return f"""REGISTER_CUSTOM_OP("{_type(operator)}")
     .FrameworkType(ONNX)
@@ -140,22 +146,22 @@ def _generated(file: LibraryFile) -> dict[str, str]:
             f"set(TOOLKIT_VERSION {file.toolkit_version})\n"
         ),
         f"cpukernel/impl/{file.name}_kernels.cc": _source(
-            "the kernels", "kernel.h", "aicpu", [_kernel(it) for it in operators]
+            "the kernels", "kernel.h", "aicpu", [_kernel(op) for op in operators]
         ),
         f"cpukernel/op_info_cfg/aicpu_kernel/{file.name}.ini": "".join(
-            f"[{_type(it)}]\n{section}" for it in operators
+            f"[{_type(op)}]\n{section}" for op in operators
         ),
         "cpukernel/cust_aicpu_kernel.json": json.dumps(
-            {_type(it): {"opInfo": _INFORMATION} for it in operators}, indent=2
+            {_type(op): {"opInfo": _INFORMATION} for op in operators}, indent=2
         ),
         f"op_proto/{file.name}.cc": _source(
-            "the prototypes", "prototype.h", "ge", [_prototype(it) for it in operators]
+            "the prototypes", "prototype.h", "ge", [_prototype(op) for op in operators]
         ),
         f"framework/onnx_plugin/{file.name}_plugin.cc": _source(
             "the ONNX parser plugin",
             "parser.h",
             "domi",
-            [_plugin(it, file.version) for it in operators],
+            [_plugin(op, file.version) for op in operators],
         ),
     }
 
@@ -170,8 +176,8 @@ def generate(project: Project, file: LibraryFile, out: Path) -> None:
             shutil.copytree(PACKAGE / part, root / "oneop" / part)
         (root / "oneop/src/hosts/ascend/project.cmake").rename(root / "CMakeLists.txt")
         contents = {name: text.encode() for name, text in _generated(file).items()}
-        macros = (it for it in project.compile_flags if it.startswith(("-D", "-U")))
-        contents["macros.flags"] = "".join(f"{it}\n" for it in macros).encode()
+        macros = (flag for flag in project.compile_flags if flag.startswith(("-D", "-U")))
+        contents["macros.flags"] = "".join(f"{macro}\n" for macro in macros).encode()
         for path in (*project.sources, *project.headers):
             contents[f"operators/{path}"] = (project.folder / path).read_bytes()
         for name, content in contents.items():

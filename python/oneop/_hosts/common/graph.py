@@ -54,13 +54,13 @@ def attributes(node: onnx.NodeProto) -> dict[str, Any]:
 
 
 def set_attribute(node: onnx.NodeProto, name: str, value: Any) -> None:
-    kept = [it for it in node.attribute if it.name != name]
+    kept = [attribute for attribute in node.attribute if attribute.name != name]
     del node.attribute[:]
     node.attribute.extend([*kept, onnx.helper.make_attribute(name, value)])
 
 
 def standard_opset(model: onnx.ModelProto) -> int:
-    return max((it.version for it in model.opset_import if it.domain in STANDARD), default=0)
+    return max((item.version for item in model.opset_import if item.domain in STANDARD), default=0)
 
 
 def declared_values(model: onnx.ModelProto) -> dict[str, onnx.TypeProto.Tensor]:
@@ -71,10 +71,12 @@ def declared_values(model: onnx.ModelProto) -> dict[str, onnx.TypeProto.Tensor]:
         model = onnx.shape_inference.infer_shapes(model)
     found = {}
     for graph in graphs(model.graph):
-        for it in graph.initializer:
-            found[it.name] = onnx.helper.make_tensor_type_proto(it.data_type, it.dims).tensor_type
-        for it in (*graph.input, *graph.value_info, *graph.output):
-            found[it.name] = it.type.tensor_type
+        for initializer in graph.initializer:
+            found[initializer.name] = onnx.helper.make_tensor_type_proto(
+                initializer.data_type, initializer.dims
+            ).tensor_type
+        for each in (*graph.input, *graph.value_info, *graph.output):
+            found[each.name] = each.type.tensor_type
     return found
 
 

@@ -68,7 +68,7 @@ def _with_plugin_dtypes(
         dtype = abi.DTYPES.get(dtypes.get(name, 0))
         if dtype is None or dtype in _PLUGIN_DTYPES:
             continue
-        wider = next((it for it in ("float32", "int32") if it in port.dtypes), None)
+        wider = next((dtype for dtype in ("float32", "int32") if dtype in port.dtypes), None)
         # A wider output would not be rounded and saturated as the narrow one is.
         if wider is None or port.variable in decides_output:
             raise OneopError(
@@ -86,7 +86,7 @@ def prepare(model: onnx.ModelProto) -> None:
         if dtype := _lacking(value):
             raise OneopError(f"{value.name}: TensorRT has no {dtype}. Export with another dtype")
     operators = known_operators()
-    dtypes = {name: it.elem_type for name, it in graphs.declared_values(model).items()}
+    dtypes = {name: value.elem_type for name, value in graphs.declared_values(model).items()}
     for graph in reversed(list(graphs.graphs(model.graph))):
         edited = []
         for node in graph.node:
@@ -130,7 +130,7 @@ def _plugin_findings(model: Model, node: onnx.NodeProto) -> Iterator[Finding]:
             )
     for name, value in given.items():
         items = value if isinstance(value, list) else [value]
-        if any(isinstance(it, int) and not -(2**31) <= it < 2**31 for it in items):
+        if any(isinstance(item, int) and not -(2**31) <= item < 2**31 for item in items):
             yield Finding(
                 "misread",
                 f"{node.op_type}'s {name} would be narrowed to 32 bits",
@@ -179,7 +179,7 @@ def findings(model: Model) -> Iterator[Finding]:
                 f"{node.op_type} reads uint8, which only a network's inputs and outputs may be",
                 "Cast it first",
             )
-        if node.op_type == "Clip" and any(it and "int" in it for it in dtypes):
+        if node.op_type == "Clip" and any(dtype and "int" in dtype for dtype in dtypes):
             yield Finding("refused", "Clip is for floating point only", "Use Min and Max")
         if node.op_type != "GridSample" or len(node.input) < 2:
             continue
@@ -190,7 +190,10 @@ def findings(model: Model) -> Iterator[Finding]:
                 f"GridSample's mode {mode!r} would become nearest",
                 "Export at opset 16 to 19",
             )
-        if any(it.op_type in ("MatMul", "Gemm", "Einsum") for it in model.ancestors(node.input[1])):
+        if any(
+            ancestor.op_type in ("MatMul", "Gemm", "Einsum")
+            for ancestor in model.ancestors(node.input[1])
+        ):
             yield Finding(
                 "warning",
                 "GridSample's positions come from a matrix product, which TF32 rounds to 10 bits",

@@ -40,7 +40,7 @@ def describe(tensor: Tensor | None) -> Described | None:
     if tensor is None:
         return None
     # While torch.jit traces, an extent is a tensor.
-    shape = [it if isinstance(it, torch.SymInt) else int(it) for it in tensor.shape]
+    shape = [extent if isinstance(extent, torch.SymInt) else int(extent) for extent in tensor.shape]
     return Described(dtype_name(tensor.dtype), shape)
 
 

@@ -81,12 +81,14 @@ def _trace(binding: Binding, inputs: Sequence[Any], attributes: Sequence[Any]) -
     pass that to a custom operator, but a scripted call can, and so keeps the extent dynamic."""
     operator = binding.operator
     scope = {"torch": torch, "Tensor": Tensor, "List": typing.List}  # noqa: UP006
-    tensors = {f"input_{i}": it for i, it in enumerate(inputs) if it is not None}
-    words = [f"input_{i}" if it is not None else "None" for i, it in enumerate(inputs)]
+    tensors = {f"input_{i}": tensor for i, tensor in enumerate(inputs) if tensor is not None}
+    words = [f"input_{i}" if tensor is not None else "None" for i, tensor in enumerate(inputs)]
     dynamic = False
     for attribute, value in zip(operator.attributes, attributes, strict=True):
         items = list(value) if isinstance(value, list | tuple) else [value]
-        if Flag.SYMBOLIC not in attribute.flags or not any(isinstance(it, Tensor) for it in items):
+        if Flag.SYMBOLIC not in attribute.flags or not any(
+            isinstance(item, Tensor) for item in items
+        ):
             words.append(repr(items if isinstance(value, tuple) else value))
             continue
         if torch.onnx.is_in_onnx_export():
@@ -158,14 +160,17 @@ def _make_call(binding: Binding) -> Callable[..., Any]:
 def generate(binding: Binding) -> Callable[..., Any]:
     operator = binding.operator
     names = [port.name for port in operator.inputs]
-    scripted = [*names, *(_attribute_expression(it, script=True) for it in operator.attributes)]
+    scripted = [
+        *names,
+        *(_attribute_expression(attribute, script=True) for attribute in operator.attributes),
+    ]
     # An argument may have any name that does not start with an underscore.
     inputs = "".join(
         f"{name} if _isinstance({name}, _Tensor) else _tensor({name}, ({', '.join(names)},)), "
         for name in names
     )
     attributes = "".join(
-        f"{_attribute_expression(it, script=False)}, " for it in operator.attributes
+        f"{_attribute_expression(attribute, script=False)}, " for attribute in operator.attributes
     )
     visible = signatures.visible_outputs(operator)
     result = (

@@ -46,7 +46,9 @@ def _symbolic(graph: Any, *args: Any) -> Any:
     inputs = list(args[: len(operator.inputs)])
     pairs = zip(operator.attributes, args[len(inputs) :], strict=True)
     values = [_constant(operator, attribute, value) for attribute, value in pairs]
-    suffixes = {it.name: _SUFFIXES.get(it.kind, "i") for it in operator.attributes}
+    suffixes = {
+        attribute.name: _SUFFIXES.get(attribute.kind, "i") for attribute in operator.attributes
+    }
     attributes = {f"{k}_{suffixes[k]}": v for k, v in node_attributes(operator, values).items()}
     present = inputs.copy()
     while present[-1].node().mustBeNone():
@@ -56,11 +58,13 @@ def _symbolic(graph: Any, *args: Any) -> Any:
 
     # An unknown extent is None, and so is anything computed from one.
     try:
-        found = operator.infer([_describe(it) for it in inputs], values, lambda *_: None)
+        found = operator.infer([_describe(tensor) for tensor in inputs], values, lambda *_: None)
     except LookupError:
-        traced = (it.type() for it in graph.original_node.outputs())
+        traced = (output.type() for output in graph.original_node.outputs())
         found = [
-            Described(fake.dtype_name(it.dtype()), [None] * it.dim()) for it in traced if it.dtype()
+            Described(fake.dtype_name(kind.dtype()), [None] * kind.dim())
+            for kind in traced
+            if kind.dtype()
         ]
     outputs = result if isinstance(result, tuple) else (result,)
     for output, described in zip(outputs, found, strict=False):

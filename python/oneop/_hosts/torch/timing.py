@@ -25,8 +25,8 @@ def side_by_side(
 
     # Warm up, then make each turn about 2 ms, so that the clock's cost is lost in it.
     repeats = {
-        name: max(1, int(2e-3 / min(measure(it, 1) for _ in range(2))))
-        for name, it in contenders.items()
+        name: max(1, int(2e-3 / min(measure(call, 1) for _ in range(2))))
+        for name, call in contenders.items()
     }
     times: dict[str, list[float]] = {name: [] for name in contenders}
     end = time.perf_counter() + seconds
@@ -35,7 +35,7 @@ def side_by_side(
         for name, function in contenders.items():
             times[name].append(measure(function, repeats[name]))
         rounds += 1
-    return {name: statistics.median(it) for name, it in times.items()}
+    return {name: statistics.median(turns) for name, turns in times.items()}
 
 
 def duration(seconds: float) -> str:
