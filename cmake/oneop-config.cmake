@@ -8,7 +8,9 @@ cmake_path(GET CMAKE_CURRENT_LIST_DIR PARENT_PATH oneop_ROOT_DIR)
 
 if(NOT TARGET oneop::headers)
   add_library(oneop::headers INTERFACE IMPORTED)
-  target_include_directories(oneop::headers INTERFACE "${oneop_ROOT_DIR}/include")
+  # In a system header, nvcc would keep quiet about a call to a function that lacks ONEOP_FN.
+  target_include_directories(oneop::headers INTERFACE "$<$<NOT:$<COMPILE_LANGUAGE:CUDA>>:${oneop_ROOT_DIR}/include>")
+  target_compile_options(oneop::headers INTERFACE "$<$<COMPILE_LANGUAGE:CUDA>:-I${oneop_ROOT_DIR}/include>")
   target_compile_features(oneop::headers INTERFACE cxx_std_17)
 endif()
 if(NOT TARGET oneop::hosts AND NOT ONEOP_HOSTS_FROM_SOURCE)

@@ -56,10 +56,11 @@ def test_no_double_precision_for_each_pixel_unless_the_data_is_float64(cubins, n
                 r"(?ms)^\.text\.(\w+):$(.*?)^(?:\$|//--)", code + "\n//--"
             ):
                 counts[name] = len(re.findall(r"\bD(?:ADD|MUL|FMA|SETP)\b", body))
-    forward = {name: count for name, count in counts.items() if "7ForwardI" in name}
-    assert len(forward) == 18
-    assert [name for name, count in forward.items() if (count > 0) != ("ForwardId" in name)] == []
-    print(counts)
+    # What is left works once for each matrix, or only in deterministic mode.
+    for_pixels = [name for name in counts if re.search("7Forward|7Scatter|14MatrixPartials", name)]
+    assert len(for_pixels) >= 18 + 12 + 8
+    offenders = [name for name in for_pixels if counts[name] > 0]
+    assert offenders == [name for name in for_pixels if "7ForwardId" in name]
 
 
 def test_an_element_function_becomes_a_cuda_kernel(folder, cuobjdump):

@@ -23,7 +23,7 @@ _HINTS = {
 
 def summarize(output: str) -> str:
     """The first error, since the rest mostly follow from it."""
-    if refusal := re.search(r"^CMake Error.*\n +oneop: ((?:.+\n)+)", output, re.MULTILINE):
+    if refusal := re.search(r"^CMake Error.*\n +oneop:\s((?:.+\n)+)", output, re.MULTILINE):
         return " ".join(refusal[1].split())
     # Ninja repeats the command that failed, whose flags may hold the word "error".
     output = re.sub(r"^FAILED: .*\n.*\n", "", output, flags=re.MULTILINE)
