@@ -6,6 +6,7 @@ import re
 import statistics
 from pathlib import Path
 
+import authors
 import inference
 import torch
 import training
@@ -90,19 +91,23 @@ def main() -> None:
         "only",
         nargs="?",
         default="",
-        help=f"a regular expression for warp cases or groups ({', '.join(GROUPS)})",
+        help=f"a regular expression for formulas, warp cases or groups ({', '.join(GROUPS)})",
     )
     parser.add_argument("--threads", type=int, nargs="+", default=[1, 2])
-    parser.add_argument("--seconds", type=float, default=0.5, help="at least, for each warp case")
+    parser.add_argument("--seconds", type=float, default=0.5, help="at least, for each formula and warp case")
     parser.add_argument("--out", type=Path, default=Path("out/bench"))
     args = parser.parse_args()
 
     print(f"{machine()}\n\n{HEADER}")
     warps: dict[tuple[warp.Case, int], Row] = {}
+    formulas: dict[tuple[authors.Case, int], Row] = {}
     others: list[Row] = []
     for count in args.threads:
         torch.manual_seed(0)
         with threads(count):
+            for formula in (case for case in authors.cases() if re.search(args.only, str(case))):
+                formulas[formula, count] = authors.measure(formula, args.seconds)
+                print(formulas[formula, count], flush=True)
             for case in (case for case in warp.CASES if re.search(args.only, str(case))):
                 warps[case, count] = warp.measure(case, args.seconds)
                 print(warps[case, count], flush=True)
@@ -116,10 +121,12 @@ def main() -> None:
                 print(row, flush=True)
 
     others.sort(key=lambda row: row.work)
-    report = f"{summary(warps)}\n\n" + "\n".join([HEADER, *map(str, others)])
+    report = f"{authors.summary(formulas)}\n\n{summary(warps)}\n\n" + "\n".join([HEADER, *map(str, others)])
     print(f"\n{report}")
     args.out.mkdir(parents=True, exist_ok=True)
     (args.out / "summary.md").write_text(f"{machine()}\n\n{report}\n")
+    if formulas:
+        (args.out / "formulas.md").write_text("\n".join([HEADER, *map(str, formulas.values()), ""]))
     if warps:
         (args.out / "warp-cases.md").write_text("\n".join([HEADER, *map(str, warps.values()), ""]))
         chart(warps, args.out / "warp.png")

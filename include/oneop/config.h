@@ -1,14 +1,24 @@
 // What differs between the compilers that read an operator.
 #pragma once
 
-// ONEOP_FN marks a function that runs on both the CPU and the GPU.
-#ifdef __CUDACC__
-#define ONEOP_FN __host__ __device__ __forceinline__
+// For a function that a loop must absorb in order to vectorise. GCC needs no telling, since its
+// `flatten` (see cpu.h) reaches all the way down, and would stop at a function marked so.
+#if defined(__clang__) && !defined(ONEOP_EMULATE_CUDA)
+#define ONEOP_INLINE inline __attribute__((always_inline))
 #else
-#define ONEOP_FN inline
+#define ONEOP_INLINE inline
 #endif
 
-// The same for a function that is rarely called, to keep it out of a GPU kernel's main code.
+// ONEOP_FN marks a function that runs on both the CPU and the GPU.
+#if defined(__CUDA_ARCH__)
+#define ONEOP_FN __host__ __device__ __forceinline__
+#elif defined(__CUDACC__)
+#define ONEOP_FN __host__ __device__ ONEOP_INLINE
+#else
+#define ONEOP_FN ONEOP_INLINE
+#endif
+
+// ONEOP_FN for a function that is rarely called, to keep it out of a GPU kernel's main code.
 #ifdef __CUDACC__
 #define ONEOP_OUT_OF_LINE inline __host__ __device__ __noinline__
 #else

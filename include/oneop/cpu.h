@@ -1,6 +1,8 @@
 // The instruction set chosen when the library loads, and plain loops compiled for each.
 #pragma once
 
+#include <oneop/config.h>
+
 namespace oneop {
 
 // The baseline is SSE2 on x86-64 and NEON on aarch64.
@@ -12,6 +14,20 @@ const char* name_of(InstructionSet set);
 
 namespace detail {
 
+// Whether the code being compiled has a fused multiply-add. An inline function cannot ask for the
+// target of the function that it ends up in. So the functions below promise the compiler an answer
+// from fused_target(), and elsewhere it has none.
+#ifdef __x86_64__
+__attribute__((const)) bool fused_target() noexcept;
+
+ONEOP_INLINE bool fuses() {
+  const bool promised = fused_target();
+  return __builtin_constant_p(promised) && promised;
+}
+#else
+constexpr bool fuses() { return true; }
+#endif
+
 // `flatten` inlines all that fn calls, so wide instructions stay inside these functions and never
 // reach a copy of an inline function that the linker might share with baseline code.
 template <class Fn>
@@ -22,12 +38,14 @@ __attribute__((flatten)) void with_baseline(const Fn& fn) {
 #ifdef __x86_64__
 template <class Fn>
 __attribute__((flatten, target("avx2,fma,f16c,bmi,bmi2"))) void with_avx2(const Fn& fn) {
+  if (!fused_target()) __builtin_unreachable();
   fn();
 }
 
 template <class Fn>
 __attribute__((flatten, target("avx512f,avx512vl,avx512dq,avx512bw,fma,f16c,bmi,bmi2"))) void
 with_avx512(const Fn& fn) {
+  if (!fused_target()) __builtin_unreachable();
   fn();
 }
 #endif

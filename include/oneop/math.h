@@ -1,28 +1,117 @@
 // Functions of one element that work on the CPU and the GPU.
 //
-// On the CPU, float's exp, expm1, tanh and sigmoid have no branches or library calls, so that loops
-// over them vectorise. They are within 4 units in the last place, except that sigmoid may give 0
-// for a subnormal result.
+// On the CPU, a toolkit loop over any of them vectorises for float and the half types. Doubles go
+// to the C library, as do sin, cos and fma on a processor with no fused multiply-add. On the GPU
+// they are CUDA's own. The CPU's largest errors, in units of a float's last place, are:
+//
+//   0.5   sqrt, fma
+//   1.5   rsqrt, exp, exp2
+//   2     log, log1p, sin, cos, erf, pow
+//   3     expm1, log2, tanh, sigmoid, softplus, atan2
+//
+// Those hold for subnormal numbers and for any angle. NaN, infinities and zeros give what C's do.
 #pragma once
 
+#include <oneop/atomic.h>
+#include <oneop/detail/elementary.h>
 #include <oneop/dtype.h>
 
 #include <cmath>
+#include <limits>
 
 namespace oneop {
 
 using std::abs;
 using std::ceil;
-using std::cos;
-using std::erf;
 using std::floor;
-using std::log;
-using std::log1p;
-using std::pow;
-using std::sin;
 using std::sqrt;
 
-// Both return `a` when either operand is NaN.
+namespace detail {
+
+// The number that a T converts to. It is ill-formed if there is none.
+template <class T, class Promoted = decltype(+std::declval<T>())>
+using Arithmetic = std::enable_if_t<std::is_arithmetic_v<Promoted>, Promoted>;
+
+// The type in which a function of such arguments computes. Integers alone give double.
+template <class... Ts>
+using Real = std::conditional_t<std::is_integral_v<std::common_type_t<Arithmetic<Ts>...>>, double,
+                                std::common_type_t<Arithmetic<Ts>...>>;
+
+// The functions in their library forms.
+namespace library {
+using std::atan2, std::cos, std::erf, std::exp, std::exp2, std::expm1, std::log, std::log1p,
+    std::log2, std::pow, std::sin, std::tanh;
+
+template <class T>
+ONEOP_FN T sigmoid(T x) {
+  return 1 / (1 + exp(-x));
+}
+template <class T>
+ONEOP_FN T softplus(T x) {
+  return (x < 0 ? 0 : x) + log1p(exp(-std::abs(x)));
+}
+}  // namespace library
+
+#ifdef __CUDA_ARCH__
+namespace of_floats = library;
+#else
+namespace of_floats = elementary;
+#endif
+
+}  // namespace detail
+
+#define ONEOP_UNARY(name)                                  \
+  template <class T, class R = detail::Real<T>>            \
+  ONEOP_FN R name(const T& x) {                     \
+    if constexpr (std::is_same_v<R, float>) {              \
+      return detail::of_floats::name(static_cast<R>(x));   \
+    } else {                                               \
+      return detail::library::name(static_cast<R>(x));     \
+    }                                                      \
+  }
+ONEOP_UNARY(exp)
+ONEOP_UNARY(exp2)
+ONEOP_UNARY(expm1)
+ONEOP_UNARY(log)
+ONEOP_UNARY(log2)
+ONEOP_UNARY(log1p)
+ONEOP_UNARY(sin)
+ONEOP_UNARY(cos)
+ONEOP_UNARY(tanh)
+ONEOP_UNARY(erf)
+ONEOP_UNARY(sigmoid)   // 1 / (1 + e^-x)
+ONEOP_UNARY(softplus)  // log(1 + e^x), with no overflow
+#undef ONEOP_UNARY
+
+#define ONEOP_BINARY(name)                                                  \
+  template <class A, class B, class R = detail::Real<A, B>>                 \
+  ONEOP_FN R name(const A& a, const B& b) {                          \
+    if constexpr (std::is_same_v<R, float>) {                               \
+      return detail::of_floats::name(static_cast<R>(a), static_cast<R>(b)); \
+    } else {                                                                \
+      return detail::library::name(static_cast<R>(a), static_cast<R>(b));   \
+    }                                                                       \
+  }
+ONEOP_BINARY(pow)
+ONEOP_BINARY(atan2)
+#undef ONEOP_BINARY
+
+// 1 / sqrt(x).
+template <class T, class R = detail::Real<T>>
+ONEOP_FN R rsqrt(const T& x) {
+#ifdef __CUDA_ARCH__
+  if constexpr (std::is_same_v<R, float>) return ::rsqrtf(x);
+#endif
+  return 1 / std::sqrt(static_cast<R>(x));
+}
+
+// a * b + c, rounded once. On the CPU, no product that you write is fused unless you call this.
+template <class A, class B, class C, class R = detail::Real<A, B, C>>
+ONEOP_FN R fma(const A& a, const B& b, const C& c) {
+  return std::fma(static_cast<R>(a), static_cast<R>(b), static_cast<R>(c));
+}
+
+// Both return `a` when the operands are equal, or either is NaN.
 template <class T>
 ONEOP_FN constexpr T min(T a, T b) {
   return b < a ? b : a;
@@ -37,6 +126,27 @@ ONEOP_FN constexpr T clamp(T x, T low, T high) {
   return min(max(x, low), high);
 }
 
+namespace detail {
+// The type of a + b, if the operands differ and it has fractions.
+template <class A, class B, class Sum = decltype(std::declval<A>() + std::declval<B>())>
+using Mixed = std::enable_if_t<!std::is_same_v<A, B> && std::numeric_limits<Sum>::is_iec559, Sum>;
+}  // namespace detail
+
+// For max(x, 0) and the like. The empty pack leaves a call such as max<float>(...) to those above.
+template <int..., class A, class B, class R = detail::Mixed<A, B>>
+ONEOP_FN constexpr R min(A a, B b) {
+  return min<R>(a, b);
+}
+template <int..., class A, class B, class R = detail::Mixed<A, B>>
+ONEOP_FN constexpr R max(A a, B b) {
+  return max<R>(a, b);
+}
+template <int..., class T, class Low, class High,
+          class = std::enable_if_t<!std::is_same_v<T, Low> || !std::is_same_v<T, High>>>
+ONEOP_FN constexpr auto clamp(T x, Low low, High high) {
+  return min(max(x, low), high);
+}
+
 template <class T>
 ONEOP_FN bool is_finite(T x) {
   return x - x == T(0);  // NOLINT(misc-redundant-expression): NaN for infinity and NaN
@@ -45,116 +155,6 @@ ONEOP_FN bool is_finite(T x) {
 // For a count that is not negative and a positive step.
 ONEOP_FN constexpr int64_t ceil_div(int64_t count, int64_t step) {
   return (count + step - 1) / step;
-}
-
-ONEOP_FN double exp(double x) { return std::exp(x); }
-ONEOP_FN double expm1(double x) { return std::expm1(x); }
-ONEOP_FN double tanh(double x) { return std::tanh(x); }
-
-#ifdef __CUDA_ARCH__
-ONEOP_FN float exp(float x) { return ::expf(x); }
-ONEOP_FN float expm1(float x) { return ::expm1f(x); }
-ONEOP_FN float tanh(float x) { return ::tanhf(x); }
-#else
-namespace detail {
-
-// e^x = (1 + fraction) * 2^n, for x from -104 to 89.
-struct Exponential {
-  float fraction;
-  uint32_t n;  // in the lowest 22 bits, as a two's complement
-
-  ONEOP_FN explicit Exponential(float x) {
-    constexpr float kRounder = 0x1.8p23F;  // the sum holds round(x / ln 2) in its lowest bits
-    const float shifted = x * 1.44269504F + kRounder;
-    const float whole = shifted - kRounder;
-    const float r = (x - whole * 0.693359375F) + whole * 2.12194440e-4F;  // ln 2 in two parts
-    const float r2 = r * r;
-    // Chebyshev's approximation of (e^r - 1 - r) / r^2.
-    const float series =
-        (0.5F + r * 0.16666576F) + r2 * ((0.041666552F + r * 0.008363247F) + r2 * 0.0013926268F);
-    fraction = r + r2 * series;
-    n = bit_cast<uint32_t>(shifted);
-  }
-};
-
-// From the lowest 9 bits of n, for n from -126 to 128, which gives infinity.
-ONEOP_FN float power_of_two(uint32_t n) { return bit_cast<float>((n + 127U) << 23); }
-
-}  // namespace detail
-
-ONEOP_FN float exp(float x) {
-  const detail::Exponential e(clamp(x, -104.0F, 89.0F));
-  // Two factors reach subnormal results.
-  const uint32_t half = e.n >> 1;
-  return (1 + e.fraction) * detail::power_of_two(half) * detail::power_of_two(e.n - half);
-}
-
-ONEOP_FN float expm1(float x) {
-  const detail::Exponential e(clamp(x, -30.0F, 89.0F));
-  const float half = detail::power_of_two(e.n - 1);  // the whole may overflow
-  return 2 * (e.fraction * half + (half - 0.5F));
-}
-
-ONEOP_FN float tanh(float x) {
-  const detail::Exponential e(-2 * min(std::abs(x), 15.0F));
-  const float scale = detail::power_of_two(e.n);
-  const float t = e.fraction * scale + (scale - 1);
-  return std::copysign(t / (t + 2), x);
-}
-#endif
-
-template <class T>
-ONEOP_FN T sigmoid(T x) {
-#ifndef __CUDA_ARCH__
-  if constexpr (std::is_same_v<T, float>) {
-    const detail::Exponential e(clamp(-x, -30.0F, 89.0F));
-    return 1 / (1 + (1 + e.fraction) * detail::power_of_two(e.n));
-  }
-#endif
-  return 1 / (1 + exp(-x));
-}
-
-// 1 / sqrt(x), within 2 units in the last place.
-template <class T>
-ONEOP_FN T rsqrt(T x) {
-#ifdef __CUDA_ARCH__
-  if constexpr (std::is_same_v<T, float>) return ::rsqrtf(x);
-#endif
-  return 1 / std::sqrt(x);
-}
-
-// Adds to *target atomically. Floating-point sums made this way depend on the order of arrival, so
-// an operator that makes them must declare itself nondeterministic.
-template <class T>
-ONEOP_FN void atomic_add(T* target, T value) {
-  static_assert(sizeof(T) >= 4, "oneop: accumulate in a 32-bit or 64-bit type");
-#ifdef __CUDA_ARCH__
-  if constexpr (std::is_same_v<T, int64_t>) {
-    atomicAdd(reinterpret_cast<unsigned long long*>(target), value);
-  } else {
-    atomicAdd(target, value);
-  }
-#else
-  T seen;
-  T sum;
-  __atomic_load(target, &seen, __ATOMIC_RELAXED);
-  do {
-    sum = seen + value;
-  } while (
-      !__atomic_compare_exchange(target, &seen, &sum, true, __ATOMIC_RELAXED, __ATOMIC_RELAXED));
-#endif
-}
-
-// Raises *target to `value`, atomically.
-ONEOP_FN void atomic_max(int64_t* target, int64_t value) {  // NOLINT(*-non-const-parameter)
-#ifdef __CUDA_ARCH__
-  atomicMax(reinterpret_cast<long long*>(target), value);
-#else
-  int64_t seen = __atomic_load_n(target, __ATOMIC_RELAXED);
-  while (seen < value && !__atomic_compare_exchange_n(target, &seen, value, true, __ATOMIC_RELAXED,
-                                                      __ATOMIC_RELAXED)) {
-  }
-#endif
 }
 
 }  // namespace oneop

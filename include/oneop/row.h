@@ -13,16 +13,18 @@
 namespace oneop {
 namespace detail {
 
-// The loops of a Row pass one of these, or a plain int64_t. They convert to the column's number,
-// and their type tells a row how it may be accessed.
-struct DenseColumn {  // every row has stride 1
-  int64_t number;
+// What a row of T holds. The CPU works on dense copies where it must, in which halves are floats.
+#if defined(__CUDA_ARCH__) || defined(ONEOP_EMULATE_CUDA)
+template <class T>
+using RowElement = T;
+#else
+template <class T>
+using RowElement = std::conditional_t<std::is_const_v<T>, const Compute<T>, Compute<T>>;
+#endif
 
-  ONEOP_FN operator int64_t() const { return number; }
-};
-
+// The loops of a Row pass a plain int64_t, or on the GPU one of these, which converts to that.
 template <int kPack>
-struct PackedColumn {  // also, column `first` starts a whole and aligned pack in every row
+struct PackedColumn {  // every row has stride 1, and a whole and aligned pack from column `first`
   int64_t first;
   int lane;
 
@@ -64,8 +66,6 @@ class Cell {
       Together all = *reinterpret_cast<Together*>(first_);
       all.at[lane_] = value;
       *reinterpret_cast<Together*>(first_) = all;
-    } else if constexpr (is_half<T>) {
-      first_->bits = T(value).bits;  // GCC vectorises no copy of a struct
     } else {
       *first_ = value;
     }
@@ -87,8 +87,10 @@ class Cell {
   int lane_;
 };
 
-template <class T>
+template <class Stored>
 class RowView {
+  using T = RowElement<Stored>;
+
  public:
   ONEOP_FN RowView(T* data, int64_t size, int64_t stride)
       : data_(data), size_(size), stride_(stride) {}
@@ -99,7 +101,6 @@ class RowView {
 
  protected:
   ONEOP_FN Cell<T, 1> cell(int64_t column) const { return {data_ + column * stride_, 0}; }
-  ONEOP_FN Cell<T, 1> cell(DenseColumn column) const { return {data_ + column.number, 0}; }
   template <int kPack>
   ONEOP_FN auto cell(PackedColumn<kPack> column) const {
     constexpr int kCount = pack_alignment(kPack, sizeof(T)) / sizeof(T);
@@ -128,7 +129,7 @@ class RowIn : public detail::RowView<const T> {
 };
 
 // One row of an output. Within one loop, write it either at the loop's `i` or at columns that you
-// compute, but not both.
+// compute, but not both. A half type that is read back may not have been rounded yet.
 template <class T>
 class RowOut : public detail::RowView<T> {
  public:
@@ -183,7 +184,7 @@ class Row {
   using Scratch = uint64_t[cuda::kWarps];
 
   // On the CPU.
-  Row(int64_t size, bool dense) : size_(size), dense_(dense) {}
+  explicit Row(int64_t size) : size_(size) {}
   // On the GPU, among `threads` threads, a warp or a block. `pack` is 0 if the rows allow none.
   ONEOP_FN Row(int64_t size, int threads, int pack, Scratch& scratch)
       : size_(size), threads_(threads), pack_(pack), scratch_(scratch) {}
@@ -197,12 +198,8 @@ class Row {
       own_columns(fn);
       return threads_ == cuda::kLanes ? cuda::sync_warp() : cuda::sync_block();
     }
-    if (dense_) {
-      ONEOP_INDEPENDENT
-      for (int64_t i = 0; i < size_; ++i) fn(detail::DenseColumn{i});
-    } else {
-      for (int64_t i = 0; i < size_; ++i) fn(i);
-    }
+    ONEOP_INDEPENDENT
+    for (int64_t i = 0; i < size_; ++i) fn(i);  // oneop bench watches this loop
   }
 
   // The sum of fn(i), in an order that is the same on every run and at any number of CPU threads.
@@ -247,14 +244,12 @@ class Row {
 
   template <class N, class Fn, class Combine>
   ONEOP_FN N reduce(N identity, const Fn& fn, const Combine& combine) const {
-    if (on_gpu()) return reduce_on_gpu(identity, fn, combine);
-    return dense_ ? reduce_on_cpu<detail::DenseColumn>(identity, fn, combine)
-                  : reduce_on_cpu<int64_t>(identity, fn, combine);
+    return on_gpu() ? reduce_on_gpu(identity, fn, combine) : reduce_on_cpu(identity, fn, combine);
   }
 
   // The number of accumulators is fixed, so every instruction set gives the same bits. They restart
   // with each span, which keeps a long sum from drifting.
-  template <class Column, class N, class Fn, class Combine>
+  template <class N, class Fn, class Combine>
   ONEOP_FN N reduce_on_cpu(N identity, const Fn& fn, const Combine& combine) const {
     constexpr int kWidth = 32;
     constexpr int64_t kSpan = 256 * kWidth;
@@ -265,9 +260,11 @@ class Row {
       for (N& lane : lanes) lane = identity;
       for (; i + kWidth <= end; i += kWidth) {
         ONEOP_INDEPENDENT
-        for (int k = 0; k < kWidth; ++k) lanes[k] = combine(lanes[k], N(fn(Column{i + k})));
+        for (int k = 0; k < kWidth; ++k) {  // oneop bench watches this loop
+          lanes[k] = combine(lanes[k], N(fn(i + k)));
+        }
       }
-      for (int k = 0; i < end; ++i, ++k) lanes[k] = combine(lanes[k], N(fn(Column{i})));
+      for (int k = 0; i < end; ++i, ++k) lanes[k] = combine(lanes[k], N(fn(i)));
       ONEOP_UNROLL
       for (int half = kWidth / 2; half > 0; half /= 2) {
         for (int k = 0; k < half; ++k) lanes[k] = combine(lanes[k], lanes[k + half]);
@@ -318,7 +315,6 @@ class Row {
   }
 
   int64_t size_;
-  bool dense_ = false;
   int threads_ = 0;
   int pack_ = 0;
   uint64_t* scratch_ = nullptr;

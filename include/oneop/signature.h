@@ -16,6 +16,9 @@ template <class Op>
 struct TypesOf<Op, std::void_t<typename Op::Types>> {
   using Set = typename Op::Types;
 };
+
+template <class Op, class Set>
+struct Derived;
 }  // namespace detail
 
 // Calls chain. A modifier applies to the input, output or attribute declared just before it. Every
@@ -119,6 +122,11 @@ class Signature {
   // of the forward's.
   Signature& backward_of(const char* forward) {
     definition_.backward_of = forward;
+    return *this;
+  }
+  // Derives the backward operator from element(), by running that on dual numbers (see dual.h).
+  Signature& differentiable() {
+    definition_.run_derived = detail::Derived<Op, typename detail::TypesOf<Op>::Set>::run;
     return *this;
   }
   // The kernel for this device may give other bits on another run, and so refuses to run when the

@@ -113,17 +113,19 @@ void check_size(const char* name, const Shape& shape, DType dtype) {
 
 // A gradient is shaped like its input, where the backward operator has that input.
 Shape default_shape(const Definition& definition, const Shape* inputs, const OneopPort& output) {
-  if (definition.elementwise) {
-    Shape shape = inputs[0];
-    for (size_t i = 1; i < definition.inputs.size(); ++i) shape = inputs[i].broadcast(shape);
-    return shape;
-  }
+  if (definition.elementwise) return broadcast_shape(inputs, definition.inputs.size());
   return inputs[definition.backward_of == nullptr
                     ? 0
                     : max(differentiated_input(definition, output), 0)];
 }
 
 }  // namespace
+
+Shape broadcast_shape(const Shape* shapes, size_t count) {
+  Shape shape = shapes[0];
+  for (size_t i = 1; i < count; ++i) shape = shapes[i].broadcast(shape);
+  return shape;
+}
 
 bool wanted(const Definition& definition, const OneopValue* values, size_t output) {
   if (definition.backward_of == nullptr) return true;

@@ -4,6 +4,7 @@
 #include <oneop/detail/definition.h>
 #include <oneop/table.h>
 
+#include <deque>
 #include <string>
 #include <vector>
 
@@ -42,6 +43,9 @@ Wires wire(const Definition& definition, const Definition* forward);
 // The input of a backward operator of which `output` is the gradient, or -1 if it does not take it.
 int differentiated_input(const Definition& backward, const OneopPort& output);
 
+// derived.cc: declares the backward of a differentiable() operator. `names` keeps its strings.
+void derive_backward(const Definition& forward, Definition& backward, std::deque<std::string>& names);
+
 // calls.cc: the table's functions, which alone do not throw.
 int32_t check_call(OneopCall* call);
 int32_t infer_call(OneopCall* call);
@@ -52,6 +56,7 @@ int32_t run_call(OneopCall* call);
 void check_attributes(const Definition& definition, const OneopValue* values);
 void infer(const Definition& definition, const OneopValue* values, const OneopShape* inputs,
            OneopShape* outputs);
+Shape broadcast_shape(const Shape* shapes, size_t count);
 bool wanted(const Definition& definition, const OneopValue* values, size_t output);
 
 // execution.cc

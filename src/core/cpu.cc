@@ -39,6 +39,10 @@ InstructionSet instruction_set() {
   return chosen;
 }
 
+#ifdef __x86_64__
+bool detail::fused_target() noexcept { return instruction_set() != InstructionSet::baseline; }
+#endif
+
 const char* name_of(InstructionSet set) {
   static constexpr const char* kNames[] = {"baseline", "avx2", "avx512"};
   return kNames[static_cast<int>(set)];

@@ -79,6 +79,14 @@ void Definition::expect_read_only_inputs(const char* function, uint64_t writable
   }
 }
 
+uint32_t Definition::filled_outputs() const {
+  uint32_t bits = 0;
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    if ((outputs[i].flags & ONEOP_FILLED) != 0) bits |= 1U << (inputs.size() + i);
+  }
+  return bits;
+}
+
 void Definition::bind(void* op, const OneopValue* values) const {
   for (size_t i = 0; i < attributes.size(); ++i) {
     const Attribute& attribute = attributes[i];

@@ -90,7 +90,7 @@ RowPlan plan_rows(const Context& context, const Tensor* tensors, const RowRole* 
 
   int64_t most_groups = max<int64_t>(plan.rows, 1);
   char* workspace = context.workspace<char>();
-  plan.dense = plan.packed = true;
+  plan.packed = true;
   for (int k = 0; k < count; ++k) {
     RowOperand& operand = operands[k];
     if (operand.size <= 0) continue;
@@ -104,8 +104,8 @@ RowPlan plan_rows(const Context& context, const Tensor* tensors, const RowRole* 
       most_groups = min(most_groups, copies_budget(context, pitch) / pitch);
     }
     if (roles[k].per_row) continue;
-    plan.dense = plan.dense && (operand.stride == 1 || operand.size == 1);
-    plan.packed = plan.packed && plan.dense && allows_packs(plan, operand, pack, element_size);
+    const bool dense = operand.stride == 1 || operand.size == 1;
+    plan.packed = plan.packed && dense && allows_packs(plan, operand, pack, element_size);
   }
 
   const int64_t least_rows =

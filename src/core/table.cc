@@ -29,6 +29,7 @@ class Published {
 // One operator, with the storage behind its entry in the table.
 struct Entry {
   Definition definition;
+  std::deque<std::string> names;
   std::deque<std::vector<const char*>> choices;
   Published<OneopPortInfo> inputs, outputs;
   Published<OneopAttributeInfo> attributes;
@@ -120,6 +121,10 @@ class Table {
     definition.name = registration.name;
     registration.define(definition);
     core::complete(definition);
+    if (definition.run_derived == nullptr) return;
+    Entry& derived = entries_.emplace_front();
+    core::derive_backward(definition, derived.definition, derived.names);
+    core::complete(derived.definition);
   }
 
   void link(Entry& entry) {

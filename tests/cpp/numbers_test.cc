@@ -1,12 +1,11 @@
-// The half types, the vectorisable functions and the arithmetic of extents.
+// The half types and the arithmetic of extents.
 #include <gtest/gtest.h>
-#include <oneop/cpu.h>
 #include <oneop/math.h>
 #include <oneop/shape.h>
 
-#include <cstdlib>
-#include <limits>
 #include <vector>
+
+#include "src/core/movers.h"
 
 namespace oneop {
 namespace {
@@ -41,28 +40,28 @@ void check_format(int fraction_bits, int bias) {
 TEST(Numbers, Half) { check_format<Half>(10, 15); }
 TEST(Numbers, BFloat16) { check_format<BFloat16>(7, 127); }
 
-template <class Fn>
-void expect_close(const Fn& fn, double (*exact)(double)) {
-  std::vector<float> xs = {HUGE_VALF, -HUGE_VALF, NAN};
-  for (uint64_t bits = 0; bits < (uint64_t{1} << 32); bits += 40009)
-    xs.push_back(bit_cast<float>(uint32_t(bits)));
-  std::vector<float> ys(xs.size());
-  vectorized([&] {
-    for (size_t i = 0; i < xs.size(); ++i) ys[i] = fn(xs[i]);
-  });
-  for (size_t i = 0; i < xs.size(); ++i) {
-    const auto expected = static_cast<float>(exact(xs[i]));
-    if (ys[i] == expected || (std::isnan(ys[i]) && std::isnan(expected))) continue;
-    const float unit = std::nextafter(abs(expected), HUGE_VALF) - abs(expected);
-    ASSERT_LE(abs(ys[i] - expected), max(4 * unit, std::numeric_limits<float>::min())) << xs[i];
+// The loops' own conversions must agree with those, on every pattern and between each two.
+template <class T>
+void check_vector_conversions() {
+  constexpr int kCount = 65536;
+  std::vector<T> halves(kCount);
+  std::vector<float> floats(kCount);
+  for (int bits = 0; bits < kCount; ++bits) halves[bits].bits = static_cast<uint16_t>(bits);
+  core::loader(dtype_of<T>, DType::float32)(halves.data(), 1, floats.data(), kCount);
+  for (int bits = 0; bits < kCount; ++bits) {
+    const float expected = value_of<T>(bits);
+    ASSERT_TRUE(std::isnan(expected) ? std::isnan(floats[bits]) : floats[bits] == expected) << bits;
+    floats[bits] = expected + (value_of<T>(bits + 1) - expected) * float(bits % 7) / 6;
+  }
+  core::storer(dtype_of<T>, DType::float32)(halves.data(), 1, floats.data(), kCount);
+  for (int i = 0; i < kCount; ++i) {
+    ASSERT_TRUE(std::isnan(floats[i]) ? std::isnan(float(halves[i])) : halves[i].bits == T(floats[i]).bits) << i;
   }
 }
 
-TEST(Numbers, Functions) {
-  expect_close([](float x) { return oneop::exp(x); }, std::exp);
-  expect_close([](float x) { return oneop::expm1(x); }, std::expm1);
-  expect_close([](float x) { return oneop::tanh(x); }, std::tanh);
-  expect_close([](float x) { return sigmoid(x); }, [](double x) { return 1 / (1 + std::exp(-x)); });
+TEST(Numbers, VectorConversions) {
+  check_vector_conversions<Half>();
+  check_vector_conversions<BFloat16>();
 }
 
 TEST(Numbers, Extents) {

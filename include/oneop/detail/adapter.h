@@ -1,25 +1,14 @@
 // Turns an operator's member functions into the core's entry points.
 #pragma once
 
+#include <oneop/detail/elements.h>
+#include <oneop/detail/indices.h>
 #include <oneop/detail/members.h>
-#include <oneop/loops.h>
 #include <oneop/signature.h>
 
 #include <utility>
 
 namespace oneop::detail {
-
-template <class Parameter>
-Parameter convert(const Tensor& tensor) {
-  if constexpr (std::is_same_v<Parameter, Tensor>) {
-    return tensor;
-  } else {
-    static_assert(
-        std::is_base_of_v<Layout, Parameter>,
-        "oneop: a kernel takes each tensor as oneop::In<T>, oneop::Out<T> or oneop::Tensor");
-    return tensor.as<std::remove_pointer_t<decltype(Parameter::data)>>();
-  }
-}
 
 template <class Op, class Owner, class Result, class... Parameters, size_t... I>
 Result call(const Op& op, Result (Owner::*member)(const Context&, Parameters...) const,
@@ -43,56 +32,6 @@ bool attempt(const Op& op, Member member, const Context& context, const Tensor* 
   } else {
     return call(op, member, context, tensors);
   }
-}
-
-template <class Op, class T, size_t... I>
-struct PerElement {
-  Op op;
-
-  ONEOP_FN Values<T, 1> operator()(const Values<T, sizeof...(I)>& in) const {
-    return {{static_cast<T>(op.element(static_cast<Compute<T>>(in[I])...))}};
-  }
-};
-
-template <class T, class Op, size_t... I>
-void run_per_element(const Op& op, const Context& context, const Tensor* tensors,
-                     std::index_sequence<I...>) {
-  map<T>(context, {tensors[sizeof...(I)].template as<T>()}, {tensors[I].template as<const T>()...},
-         PerElement<Op, T, I...>{op});
-}
-
-// std::tuple is not trivially copyable, so it cannot be a kernel's argument.
-template <size_t I, class Parameter>
-struct Slot {
-  Parameter value;
-};
-
-template <class Op, class Sequence, class... Parameters>
-struct PerIndex;
-
-template <class Op, size_t... I, class... Parameters>
-struct PerIndex<Op, std::index_sequence<I...>, Parameters...> : Slot<I, Parameters>... {
-  Op op;
-  Layout domain;
-
-  PerIndex(const Op& bound, const Tensor* tensors, const Layout& indices)
-      : Slot<I, Parameters>{convert<Parameters>(tensors[I])}..., op(bound), domain(indices) {}
-
-  ONEOP_FN void operator()(int64_t flat) const {
-    op.at(domain.index(flat, domain.rank), Slot<I, Parameters>::value...);
-  }
-};
-
-template <class Op, class Owner, class Position, class... Parameters>
-void run_per_index(const Op& op, void (Owner::*)(Position, Parameters...) const,
-                   const Context& context, const Tensor* tensors, const Tensor& output) {
-  if (output.rank < inner_rank<Op>) throw std::logic_error("kInnerRank exceeds the output's rank");
-  Layout domain = output;
-  domain.rank -= inner_rank<Op>;
-  if (domain.count() == 0) return;
-  using Body = PerIndex<Op, std::index_sequence_for<Parameters...>, std::decay_t<Parameters>...>;
-  const int64_t inner = max<int64_t>(output.count() / domain.count(), 1);
-  for_each(context, domain.count(), ceil_div(8192, inner), Body(op, tensors, domain));
 }
 
 template <class First, class... Rest>
@@ -147,20 +86,19 @@ struct Adapter {
   }
 
   template <class T>
-  static void run(const Op& op, const Context& context, const Tensor* tensors,
-                  [[maybe_unused]] const Tensor& first_output) {
+  static void run([[maybe_unused]] const Definition& self, const Op& op, const Context& context, const Tensor* tensors) {
 #if ONEOP_CUDA_KERNELS
     if (context.on_cuda() && attempt(op, find_cuda<Op, T>(0), context, tensors)) return;
 #endif
     if (!context.on_cuda() && attempt(op, find_cpu<Op, T>(0), context, tensors)) return;
     if (attempt(op, find_run<Op, T>(0), context, tensors)) return;
     if constexpr (has_element<Op, Compute<T>>) {
-      constexpr size_t kInputs = Arity<decltype(find_element<Op, Compute<T>>(0))>::value;
+      constexpr size_t kInputs = kElementInputs<Op, Compute<T>>;
       run_per_element<T>(op, context, tensors, std::make_index_sequence<kInputs>{});
     } else if constexpr (has_row_kernel<Op, T>) {
-      RowBody<Op, T>::run(op, context, tensors);
+      RowBody<Op, T>::run(op, context, tensors, self.filled_outputs());
     } else if constexpr (has_at<Op, T>) {
-      run_per_index(op, find_at<Op, T>(0), context, tensors, first_output);
+      run_per_index(op, find_at<Op, T>(0), context, tensors, tensors[self.inputs.size()]);
     } else {
       throw std::logic_error("the kernel returned false, and there is none to fall back on");
     }
@@ -170,12 +108,11 @@ struct Adapter {
                        const Tensor* tensors) {
     const Op op = bound(self, values);
     const DType dtype = self.dispatched < 0 ? dtype_of<Any> : tensors[self.dispatched].dtype;
-    const Tensor& first_output = tensors[self.inputs.size()];
 #ifdef __CUDACC__  // for a kernel that launches with <<<>>> or calls a library
     if (context.on_cuda()) cuda::detail::select_device(context);
 #endif
     Set::visit(dtype, [&](auto zero) {
-      Adapter::template run<decltype(zero)>(op, context, tensors, first_output);
+      Adapter::template run<decltype(zero)>(self, op, context, tensors);
     });
 #ifdef __CUDACC__
     if (context.on_cuda()) cuda::check(cudaGetLastError());
@@ -212,8 +149,7 @@ struct Adapter {
     }
     if constexpr (has_element<Op, Compute<Any>>) {
       definition.elementwise = true;
-      definition.expect_parameters(
-          "element", Arity<decltype(find_element<Op, Compute<Any>>(0))>::value, false);
+      definition.expect_parameters("element", kElementInputs<Op, Compute<Any>>, false);
     }
 
     if (kShared || has_cpu<Op, Any>) definition.source_devices |= 1U << ONEOP_CPU;

@@ -73,8 +73,11 @@ struct Definition {
   void (*infer)(const Definition&, const OneopValue*, Shape* shapes) = nullptr;
   int64_t (*workspace)(const Definition&, const OneopValue*, const Context&,
                        const Tensor* tensors) = nullptr;
-  void (*run)(const Definition&, const OneopValue*, const Context&,
-              const Tensor* tensors) = nullptr;
+  using Run = void (*)(const Definition&, const OneopValue*, const Context&, const Tensor* tensors);
+  Run run = nullptr;
+  // A differentiable() operator has the kernel of its backward, which in turn points back.
+  Run run_derived = nullptr;
+  const Definition* derived_from = nullptr;
   void (*fill)(const Context&, const Fill&) = nullptr;
 
   void add_port(bool output, const char* port_name, TypeVariable type);
@@ -89,6 +92,9 @@ struct Definition {
   // Refuses a kernel that could write to an input. Bit n of `writable` is set if it can to tensor
   // n.
   void expect_read_only_inputs(const char* function, uint64_t writable) const;
+
+  // Bit n is set if tensor n is an output that is filled() first.
+  uint32_t filled_outputs() const;
 
   // Sets the members of the operator at `op` from checked values.
   void bind(void* op, const OneopValue* values) const;

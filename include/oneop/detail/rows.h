@@ -25,7 +25,7 @@ struct RowParameter {
 template <class T, class Seen, bool kOutput, bool kPerRow = false, bool kSummed = false>
 struct RowParameterOf {
   using Stored = T;      // in the tensor
-  using Element = Seen;  // in the memory that the kernel gets
+  using Element = RowElement<Seen>;  // in the memory that the kernel gets
   static constexpr RowRole kRole{kOutput, kPerRow, kSummed};
 };
 template <class T>
@@ -53,7 +53,6 @@ struct RowPlan {
   int64_t rows, size;
   int64_t groups, group_rows;
   int threads;  // for each group, on the GPU
-  bool dense;   // see DenseColumn
   bool packed;  // see PackedColumn
   int rank;
   int64_t shape[ONEOP_MAX_RANK];  // the leading axes, merged where every tensor allows
@@ -66,6 +65,15 @@ int64_t row_workspace(const Context& context, const Tensor* tensors, const RowRo
 // Fills in `count` operands. `pack` is the number of columns that a GPU thread would take at once.
 RowPlan plan_rows(const Context& context, const Tensor* tensors, const RowRole* roles, int count,
                   int pack, RowOperand* operands);
+
+// Runs the kernel on `count` rows. Those of tensor n start at rows[n], steps[n] bytes apart.
+using RowLoop = void (*)(const void* self, void* const* rows, int64_t count, const int64_t* steps);
+
+// Hands all the rows to `loop`, dense and in the `seen` dtypes. Bit n of `filled` is set if tensor n
+// is an output that starts with values in it.
+void run_rows_on_cpu(const Context& context, const RowPlan& plan, const RowOperand* operands,
+                     const Tensor* tensors, const RowRole* roles, const DType* seen, int count,
+                     uint32_t filled, RowLoop loop, const void* self);
 
 // Adds up the groups' copies of a SumOfRows, in two passes so that long columns are shared out.
 template <class T>
@@ -163,35 +171,39 @@ struct PerRow<Op, std::index_sequence<I...>, Parameters...> {
     }
   }
 
-  ONEOP_FN void clear_group(int64_t group, int thread, int threads) const {
-    (clear<Parameters>(operands[I], group, thread, threads), ...);
-  }
-
   ONEOP_FN void operator()(const cuda::Block& block, Shared& scratch) const {
     const bool whole = plan.threads == cuda::kThreads;
     const int64_t group = whole ? block.index : block.index * cuda::kWarps + cuda::warp_index();
     if (group >= plan.groups) return;
     const int thread = cuda::thread_index() & (plan.threads - 1);
     if constexpr (kSums) {
-      clear_group(group, thread, plan.threads);
+      (clear<Parameters>(operands[I], group, thread, plan.threads), ...);
       whole ? cuda::sync_block() : cuda::sync_warp();
     }
     run_group(Row(plan.size, plan.threads, plan.packed ? kPack : 0, scratch), group, thread == 0);
   }
 
-  void run_groups(const Context& context) const {
+  static void dense_rows(const void* self, void* const* rows, int64_t count, const int64_t* steps) {
+    vectorized([&] {
+      const auto& body = *static_cast<const PerRow*>(self);
+      const Op local = body.op;  // no store can alias it, so attributes stay in registers
+      for (int64_t number = 0; number < count; ++number) {
+        local.row(Row(body.plan.size),
+                  Parameters(reinterpret_cast<Element<Parameters>*>(static_cast<char*>(rows[I]) +
+                                                                    number * steps[I]),
+                             body.operands[I].size, 1)...);
+      }
+    });
+  }
+
+  void run_groups(const Context& context, const Tensor* tensors, uint32_t filled) const {
 #if ONEOP_CUDA_KERNELS
     if (context.on_cuda()) {
       return cuda::launch(context, ceil_div(plan.groups, cuda::kThreads / plan.threads), *this);
     }
 #endif
-    context.parallel_for(plan.groups, 1, [&](int64_t group, int64_t /*end*/) {
-      vectorized([&] {
-        const PerRow local = *this;  // no store can alias it, so attributes stay in registers
-        local.clear_group(group, 0, 1);
-        local.run_group(Row(plan.size, plan.dense), group, true);
-      });
-    });
+    const DType seen[] = {dtype_of<Element<Parameters>>...};
+    run_rows_on_cpu(context, plan, operands, tensors, kRoles, seen, kCount, filled, dense_rows, this);
   }
 
   template <class Parameter>
@@ -205,11 +217,11 @@ struct PerRow<Op, std::index_sequence<I...>, Parameters...> {
     }
   }
 
-  static void run(const Op& bound, const Context& context, const Tensor* tensors) {
+  static void run(const Op& bound, const Context& context, const Tensor* tensors, uint32_t filled) {
     (tensors[I].template as<typename RowParameter<Parameters>::Stored>(), ...);  // checks the dtype
     PerRow body{bound, {}, {}};
     body.plan = plan_rows(context, tensors, kRoles, kCount, kPack, body.operands);
-    body.run_groups(context);
+    body.run_groups(context, tensors, filled);
     (body.template add_groups<Parameters>(context, body.operands[I], tensors[I]), ...);
   }
 };

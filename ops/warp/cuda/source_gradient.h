@@ -36,6 +36,7 @@ struct LargestGradient {
     const int64_t c = channels.first + plane % count;
     const int64_t start = target.offset(plane / count, c, row % target.height);
     double best = 0;
+    ONEOP_ROLLED
     for (int64_t x = lane; x < target.width; x += cuda::kLanes) {
       const auto upstream = load<double>(target.data, target.dtype, start + x * target.x_stride);
       const double size = abs(upstream * channels[c].scale);

@@ -6,6 +6,7 @@ struct SquarePlus {
 
   static void declare(oneop::Signature<SquarePlus>& op) {
     op.input("x").output("y").attribute("b", &SquarePlus::b).doc("A smooth ReLU.");
+    op.differentiable();
   }
 
   template <class T>

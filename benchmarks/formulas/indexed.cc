@@ -1,0 +1,22 @@
+// Formulas that read their inputs by index.
+#include <oneop/oneop.h>
+
+using oneop::In;
+using oneop::Index;
+using oneop::Out;
+using oneop::Shape;
+
+// The first half of each row gates the second.
+struct SiluAndMultiply {
+  static void declare(oneop::Signature<SiluAndMultiply>& op) { op.input("x").output("y"); }
+  void shapes(const Shape& x, Shape& y) const {
+    x.require(x.rank() == 2, "shape [N, 2D]");
+    y = {x[0], floor_div(x[1], 2)};
+  }
+  template <class T>
+  ONEOP_FN void at(const Index& i, In<T> x, Out<T> y) const {
+    const oneop::Compute<T> gate = x(i[0], i[1]);
+    y(i) = gate * oneop::sigmoid(gate) * x(i[0], i[1] + y.size(1));
+  }
+};
+ONEOP_REGISTER("silu_and_multiply", SiluAndMultiply);

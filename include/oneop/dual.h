@@ -1,0 +1,177 @@
+// Dual numbers: a value with its derivatives, on which op.differentiable() runs element().
+#pragma once
+
+#include <oneop/math.h>
+
+namespace oneop {
+
+// It converts from a plain number, but not to a float, which would drop the derivatives.
+template <class T, int N>
+struct Dual {
+  T value;
+  // The derivative with respect to each input. Where the value does not depend on an input at all,
+  // nothing multiplies that slope, so no infinity can turn it into NaN. It is then -0, which the
+  // compiler drops from sums.
+  T slopes[N];
+  int depends[N];
+
+  ONEOP_FN Dual() : Dual(T(0)) {}
+
+  template <class U, class = std::enable_if_t<std::is_convertible_v<U, T>>>
+  ONEOP_FN Dual(U constant) : value(static_cast<T>(constant)) {
+    ONEOP_UNROLL
+    for (int k = 0; k < N; ++k) slopes[k] = -T(0), depends[k] = 0;
+  }
+
+  static ONEOP_FN Dual input(T value, int position) {
+    Dual x(value);
+    x.slopes[position] = 1, x.depends[position] = 1;
+    return x;
+  }
+
+  // The chain rule: f(this), given f and its derivative at this value.
+  ONEOP_FN Dual through(T result, T derivative) const {
+    Dual y = *this;
+    y.value = result;
+    ONEOP_UNROLL
+    for (int k = 0; k < N; ++k) y.slopes[k] = depends[k] != 0 ? slopes[k] * derivative : -T(0);
+    return y;
+  }
+
+  // A result to which both a and b contribute the slopes that they have.
+  static ONEOP_FN Dual joined(T result, const Dual& a, const Dual& b) {
+    Dual y(result);
+    ONEOP_UNROLL
+    for (int k = 0; k < N; ++k) {
+      y.slopes[k] = a.slopes[k] + b.slopes[k];
+      y.depends[k] = a.depends[k] | b.depends[k];
+    }
+    return y;
+  }
+
+  // f(a, b), given f and its two derivatives.
+  static ONEOP_FN Dual of(T result, const Dual& a, T by_a, const Dual& b, T by_b) {
+    return joined(result, a.through(result, by_a), b.through(result, by_b));
+  }
+
+  template <class U, class = std::enable_if_t<std::is_integral_v<U>>>
+  ONEOP_FN explicit operator U() const {
+    return static_cast<U>(value);
+  }
+
+  friend ONEOP_FN Dual operator+(const Dual& x) { return x; }
+  friend ONEOP_FN Dual operator-(const Dual& x) { return x.through(-x.value, -1); }
+  friend ONEOP_FN Dual operator+(const Dual& a, const Dual& b) {
+    return joined(a.value + b.value, a, b);
+  }
+  friend ONEOP_FN Dual operator-(const Dual& a, const Dual& b) { return a + -b; }
+  friend ONEOP_FN Dual operator*(const Dual& a, const Dual& b) {
+    return of(a.value * b.value, a, b.value, b, a.value);
+  }
+  friend ONEOP_FN Dual operator/(const Dual& a, const Dual& b) {
+    const T quotient = a.value / b.value;
+    const T reciprocal = 1 / b.value;
+    return of(quotient, a, reciprocal, b, -(a.value * reciprocal) * reciprocal);
+  }
+
+  ONEOP_FN Dual& operator+=(const Dual& other) { return *this = *this + other; }
+  ONEOP_FN Dual& operator-=(const Dual& other) { return *this = *this - other; }
+  ONEOP_FN Dual& operator*=(const Dual& other) { return *this = *this * other; }
+  ONEOP_FN Dual& operator/=(const Dual& other) { return *this = *this / other; }
+
+// A comparison with a double is made in double, so that it goes as it did in the forward pass.
+#define ONEOP_COMPARE(op)                                                  \
+  friend ONEOP_FN bool operator op(const Dual& a, const Dual& b) {  \
+    return a.value op b.value;                                             \
+  }                                                                        \
+  template <class U, class = detail::Arithmetic<U>>                        \
+  friend ONEOP_FN bool operator op(const Dual& a, U b) {            \
+    return a.value op b;                                                   \
+  }                                                                        \
+  template <class U, class = detail::Arithmetic<U>>                        \
+  friend ONEOP_FN bool operator op(U a, const Dual& b) {            \
+    return a op b.value;                                                   \
+  }
+  ONEOP_COMPARE(==)
+  ONEOP_COMPARE(!=)
+  ONEOP_COMPARE(<)
+  ONEOP_COMPARE(<=)
+  ONEOP_COMPARE(>)
+  ONEOP_COMPARE(>=)
+#undef ONEOP_COMPARE
+};
+
+// Each function's derivative, in terms of its argument x and its result y.
+#define ONEOP_DERIVATIVE(name, derivative)                    \
+  template <class T, int N>                                   \
+  ONEOP_FN Dual<T, N> name(const Dual<T, N>& operand) { \
+    const T x = operand.value;                                \
+    const T y = oneop::name(x);                               \
+    return operand.through(y, derivative);                    \
+  }
+ONEOP_DERIVATIVE(abs, T(x > 0 ? 1 : 0) - T(x < 0 ? 1 : 0))
+ONEOP_DERIVATIVE(sqrt, T(0.5) / y)
+ONEOP_DERIVATIVE(rsqrt, T(-0.5) * y * y * y)
+ONEOP_DERIVATIVE(exp, y)
+ONEOP_DERIVATIVE(exp2, y * T(0.6931471805599453))
+ONEOP_DERIVATIVE(expm1, y + 1)
+ONEOP_DERIVATIVE(log, 1 / x)
+ONEOP_DERIVATIVE(log2, T(1.4426950408889634) / x)
+ONEOP_DERIVATIVE(log1p, 1 / (1 + x))
+ONEOP_DERIVATIVE(sin, oneop::cos(x))
+ONEOP_DERIVATIVE(cos, -oneop::sin(x))
+ONEOP_DERIVATIVE(tanh, 1 - y * y)
+ONEOP_DERIVATIVE(erf, T(1.1283791670955126) * oneop::exp(-x * x))
+ONEOP_DERIVATIVE(sigmoid, y * (1 - y))
+ONEOP_DERIVATIVE(softplus, oneop::sigmoid(x))
+#undef ONEOP_DERIVATIVE
+
+template <class T, int N>
+ONEOP_FN Dual<T, N> floor(const Dual<T, N>& x) {
+  return std::floor(x.value);
+}
+template <class T, int N>
+ONEOP_FN Dual<T, N> ceil(const Dual<T, N>& x) {
+  return std::ceil(x.value);
+}
+
+namespace detail {
+template <class T>
+constexpr bool is_dual = false;
+template <class T, int N>
+inline constexpr bool is_dual<Dual<T, N>> = true;
+
+// The Dual among these types. It is ill-formed if there is none.
+template <class... Ts>
+using DualOf = std::enable_if_t<(is_dual<Ts> || ...), std::common_type_t<Ts...>>;
+}  // namespace detail
+
+// As in PyTorch, a power of 0 has no slope in its base, and a base of 0 none in its power.
+template <class A, class B, class D = detail::DualOf<A, B>>
+ONEOP_FN D pow(A base, B power) {
+  const D a = base;
+  const D b = power;
+  const auto y = oneop::pow(a.value, b.value);
+  const auto by_base = b.value * oneop::pow(a.value, b.value == 0 ? 0 : b.value - 1);
+  return D::of(y, a, by_base, b, y * oneop::log(a.value == 0 && b.value >= 0 ? 1 : a.value));
+}
+
+template <class A, class B, class D = detail::DualOf<A, B>>
+ONEOP_FN D atan2(A rise, B run) {
+  const D y = rise;
+  const D x = run;
+  const auto square = x.value * x.value + y.value * y.value;
+  const auto scale = square == 0 ? 0 : 1 / square;
+  return D::of(oneop::atan2(y.value, x.value), y, x.value * scale, x, -y.value * scale);
+}
+
+template <class A, class B, class C, class D = detail::DualOf<A, B, C>>
+ONEOP_FN D fma(A a, B b, C c) {
+  return D::joined(oneop::fma(D(a).value, D(b).value, D(c).value), D(a) * D(b), c);
+}
+
+}  // namespace oneop
+
+// Without this, a dual's epsilon() and infinity() would be 0.
+template <class T, int N>
+struct std::numeric_limits<oneop::Dual<T, N>> : std::numeric_limits<T> {};

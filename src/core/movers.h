@@ -1,0 +1,17 @@
+// Copies between a tensor's elements and the dense arrays that the CPU's loops work on.
+#pragma once
+
+#include <oneop/dtype.h>
+
+namespace oneop::core {
+
+// `stride` is the tensor's, in elements.
+using Mover = void (*)(void* tensor, int64_t stride, void* array, int64_t count);
+
+// The array has the tensor's own dtype, or float32 for a half type.
+Mover loader(DType stored, DType seen);
+Mover storer(DType stored, DType seen);
+
+inline DType computed(DType stored) { return size_of(stored) == 8 ? stored : DType::float32; }
+
+}  // namespace oneop::core
