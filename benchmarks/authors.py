@@ -48,7 +48,12 @@ def _binding(formula: str) -> Binding:
 def cases() -> Iterator[Case]:
     for formula in dir(oneop.load(FOLDER)):
         for backward in (False, True)[: 1 + (_binding(formula).backward is not None)]:
-            yield from (Case(formula, dtype, size, backward) for dtype in DTYPES for size in SIZES)
+            yield from (
+                Case(formula, dtype, size, backward) for dtype in DTYPES for size in SIZES[:2]
+            )
+            rng = random.Random(f"{formula} {backward}")
+            for dtype in DTYPES if formula in ROWS else [rng.choice(DTYPES)]:
+                yield Case(formula, dtype, "random", backward)
 
 
 def _inputs(case: Case, binding: Binding) -> list[Tensor]:
@@ -79,7 +84,9 @@ def measure(case: Case, seconds: float) -> Row:
     if case.backward:
         upstream = torch.randn_like(expected[0], dtype=case.dtype)
         expected = torch.autograd.grad(expected, wide, upstream.float())
-        calls = {name: functools.partial(gradients, f, inputs, upstream) for name, f in calls.items()}
+        calls = {
+            name: functools.partial(gradients, f, inputs, upstream) for name, f in calls.items()
+        }
     ours = calls.pop("oneop")
     for found, exact in zip(ours() if case.backward else [ours()], expected, strict=True):
         compare(str(case), found, exact.to(case.dtype), outliers=1e-5)
@@ -99,9 +106,16 @@ def summary(rows: dict[tuple[Case, int], Row]) -> str:
     ]
     for name, count in sorted({(work(case), count) for case, count in rows}):
         group = {case: row for (case, n), row in rows.items() if (work(case), n) == (name, count)}
-        parts = [[row.ratio for case, row in group.items() if size in ("", case.size)] for size in ("", *SIZES)]
-        means = " | ".join(f"{statistics.geometric_mean(part):.2f}x" if part else "" for part in parts)
+        parts = [
+            [row.ratio for case, row in group.items() if size in ("", case.size)]
+            for size in ("", *SIZES)
+        ]
+        means = " | ".join(
+            f"{statistics.geometric_mean(part):.2f}x" if part else "" for part in parts
+        )
         worst = min(group.values(), key=lambda row: row.ratio)
-        slowest = f"{worst.ratio:.2f}x: {worst.work.removeprefix('formula ').replace(' + backward', '')}"
+        slowest = (
+            f"{worst.ratio:.2f}x: {worst.work.removeprefix('formula ').replace(' + backward', '')}"
+        )
         lines.append(f"| {name} | {count} | {len(group)} | {means} | {slowest} |")
     return "\n".join(lines)

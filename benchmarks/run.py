@@ -94,7 +94,9 @@ def main() -> None:
         help=f"a regular expression for formulas, warp cases or groups ({', '.join(GROUPS)})",
     )
     parser.add_argument("--threads", type=int, nargs="+", default=[1, 2])
-    parser.add_argument("--seconds", type=float, default=0.5, help="at least, for each formula and warp case")
+    parser.add_argument(
+        "--seconds", type=float, default=0.5, help="at least, for each formula and warp case"
+    )
     parser.add_argument("--out", type=Path, default=Path("out/bench"))
     args = parser.parse_args()
 
@@ -121,7 +123,9 @@ def main() -> None:
                 print(row, flush=True)
 
     others.sort(key=lambda row: row.work)
-    report = f"{authors.summary(formulas)}\n\n{summary(warps)}\n\n" + "\n".join([HEADER, *map(str, others)])
+    report = f"{authors.summary(formulas)}\n\n{summary(warps)}\n\n" + "\n".join(
+        [HEADER, *map(str, others)]
+    )
     print(f"\n{report}")
     args.out.mkdir(parents=True, exist_ok=True)
     (args.out / "summary.md").write_text(f"{machine()}\n\n{report}\n")

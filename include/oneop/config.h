@@ -50,6 +50,13 @@
 #define ONEOP_INDEPENDENT _Pragma("GCC ivdep")
 #endif
 
+// ONEOP_VECTOR stands before a loop so short that GCC would unroll it before it could vectorise it.
+#if defined(__clang__) || defined(__CUDACC__) || __GNUC__ < 8
+#define ONEOP_VECTOR
+#else
+#define ONEOP_VECTOR _Pragma("GCC unroll 1")
+#endif
+
 // ONEOP_ROLLED stands before a loop that nvcc would unroll at the cost of too many registers.
 #ifdef __CUDA_ARCH__
 #define ONEOP_ROLLED _Pragma("unroll 1")

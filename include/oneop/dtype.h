@@ -93,8 +93,9 @@ struct BFloat16 {
     asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(bits) : "f"(value));
 #else
     const auto whole = bit_cast<uint32_t>(value);
-    const uint32_t rounded = (whole + 0x7FFFU + ((whole >> 16) & 1U)) >> 16;
-    bits = static_cast<uint16_t>((whole & 0x7FFFFFFFU) > 0x7F800000U ? 0x7FC0U : rounded);
+    const uint32_t rounded = whole + 0x7FFFU + ((whole >> 16) & 1U);
+    const bool nan = value != value;  // NOLINT(misc-redundant-expression)
+    bits = static_cast<uint16_t>((nan ? 0x7FC00000U : rounded) >> 16);
 #endif
   }
 

@@ -80,17 +80,15 @@ struct Dual {
   ONEOP_FN Dual& operator/=(const Dual& other) { return *this = *this / other; }
 
 // A comparison with a double is made in double, so that it goes as it did in the forward pass.
-#define ONEOP_COMPARE(op)                                                  \
-  friend ONEOP_FN bool operator op(const Dual& a, const Dual& b) {  \
-    return a.value op b.value;                                             \
-  }                                                                        \
-  template <class U, class = detail::Arithmetic<U>>                        \
-  friend ONEOP_FN bool operator op(const Dual& a, U b) {            \
-    return a.value op b;                                                   \
-  }                                                                        \
-  template <class U, class = detail::Arithmetic<U>>                        \
-  friend ONEOP_FN bool operator op(U a, const Dual& b) {            \
-    return a op b.value;                                                   \
+#define ONEOP_COMPARE(op)                                                                       \
+  friend ONEOP_FN bool operator op(const Dual& a, const Dual& b) { return a.value op b.value; } \
+  template <class U, class = detail::Arithmetic<U>>                                             \
+  friend ONEOP_FN bool operator op(const Dual& a, U b) {                                        \
+    return a.value op b;                                                                        \
+  }                                                                                             \
+  template <class U, class = detail::Arithmetic<U>>                                             \
+  friend ONEOP_FN bool operator op(U a, const Dual& b) {                                        \
+    return a op b.value;                                                                        \
   }
   ONEOP_COMPARE(==)
   ONEOP_COMPARE(!=)
@@ -102,18 +100,18 @@ struct Dual {
 };
 
 // Each function's derivative, in terms of its argument x and its result y.
-#define ONEOP_DERIVATIVE(name, derivative)                    \
-  template <class T, int N>                                   \
+#define ONEOP_DERIVATIVE(name, derivative)              \
+  template <class T, int N>                             \
   ONEOP_FN Dual<T, N> name(const Dual<T, N>& operand) { \
-    const T x = operand.value;                                \
-    const T y = oneop::name(x);                               \
-    return operand.through(y, derivative);                    \
+    const T x = operand.value;                          \
+    const T y = oneop::name(x);                         \
+    return operand.through(y, derivative);              \
   }
 ONEOP_DERIVATIVE(abs, T(x > 0 ? 1 : 0) - T(x < 0 ? 1 : 0))
 ONEOP_DERIVATIVE(sqrt, T(0.5) / y)
 ONEOP_DERIVATIVE(rsqrt, T(-0.5) * y * y * y)
 ONEOP_DERIVATIVE(exp, y)
-ONEOP_DERIVATIVE(exp2, y * T(0.6931471805599453))
+ONEOP_DERIVATIVE(exp2, y* T(0.6931471805599453))
 ONEOP_DERIVATIVE(expm1, y + 1)
 ONEOP_DERIVATIVE(log, 1 / x)
 ONEOP_DERIVATIVE(log2, T(1.4426950408889634) / x)

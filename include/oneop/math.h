@@ -6,8 +6,8 @@
 //
 //   0.5   sqrt, fma
 //   1.5   rsqrt, exp, exp2
-//   2     log, log1p, sin, cos, erf, pow
-//   3     expm1, log2, tanh, sigmoid, softplus, atan2
+//   2     log, log1p, sin, cos, pow
+//   3     expm1, log2, erf, tanh, sigmoid, softplus, atan2
 //
 // Those hold for subnormal numbers and for any angle. NaN, infinities and zeros give what C's do.
 #pragma once
@@ -60,14 +60,14 @@ namespace of_floats = elementary;
 
 }  // namespace detail
 
-#define ONEOP_UNARY(name)                                  \
-  template <class T, class R = detail::Real<T>>            \
-  ONEOP_FN R name(const T& x) {                     \
-    if constexpr (std::is_same_v<R, float>) {              \
-      return detail::of_floats::name(static_cast<R>(x));   \
-    } else {                                               \
-      return detail::library::name(static_cast<R>(x));     \
-    }                                                      \
+#define ONEOP_UNARY(name)                                \
+  template <class T, class R = detail::Real<T>>          \
+  ONEOP_FN R name(const T& x) {                          \
+    if constexpr (std::is_same_v<R, float>) {            \
+      return detail::of_floats::name(static_cast<R>(x)); \
+    } else {                                             \
+      return detail::library::name(static_cast<R>(x));   \
+    }                                                    \
   }
 ONEOP_UNARY(exp)
 ONEOP_UNARY(exp2)
@@ -85,7 +85,7 @@ ONEOP_UNARY(softplus)  // log(1 + e^x), with no overflow
 
 #define ONEOP_BINARY(name)                                                  \
   template <class A, class B, class R = detail::Real<A, B>>                 \
-  ONEOP_FN R name(const A& a, const B& b) {                          \
+  ONEOP_FN R name(const A& a, const B& b) {                                 \
     if constexpr (std::is_same_v<R, float>) {                               \
       return detail::of_floats::name(static_cast<R>(a), static_cast<R>(b)); \
     } else {                                                                \

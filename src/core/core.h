@@ -44,7 +44,8 @@ Wires wire(const Definition& definition, const Definition* forward);
 int differentiated_input(const Definition& backward, const OneopPort& output);
 
 // derived.cc: declares the backward of a differentiable() operator. `names` keeps its strings.
-void derive_backward(const Definition& forward, Definition& backward, std::deque<std::string>& names);
+void derive_backward(const Definition& forward, Definition& backward,
+                     std::deque<std::string>& names);
 
 // calls.cc: the table's functions, which alone do not throw.
 int32_t check_call(OneopCall* call);

@@ -26,7 +26,8 @@ struct Stream {
     const int64_t length = operand->size;
     if (step == 0) return mover(first, operand->stride, array, length);
     if (length == 1) return mover(first, step, array, rows);
-    if (step == length * operand->stride) return mover(first, operand->stride, array, rows * length);
+    if (step == length * operand->stride)
+      return mover(first, operand->stride, array, rows * length);
     for (int64_t row = 0; row < rows; ++row) {
       mover(first + row * step * size, operand->stride, array + row * row_bytes, length);
     }
@@ -76,7 +77,8 @@ void run_rows_on_cpu(const Context& context, const RowPlan& plan, const RowOpera
     char* sources[kMostTensors] = {};
     for (int k = 0; k < count; ++k) {
       if (!roles[k].summed || operands[k].size <= 0) continue;
-      rows[k] = static_cast<char*>(operands[k].data) + group * operands[k].leading[0] * streams[k].size;
+      rows[k] =
+          static_cast<char*>(operands[k].data) + group * operands[k].leading[0] * streams[k].size;
       memset(rows[k], 0, operands[k].size * streams[k].size);
     }
     const int64_t end = min((group + 1) * plan.group_rows, plan.rows);
@@ -86,8 +88,8 @@ void run_rows_on_cpu(const Context& context, const RowPlan& plan, const RowOpera
       for (int k = 0; k < count; ++k) {
         const Stream& stream = streams[k];
         if (roles[k].summed || operands[k].size <= 0) continue;
-        char* source =
-            static_cast<char*>(operands[k].data) + offset_of(plan, operands[k], number) * stream.size;
+        char* source = static_cast<char*>(operands[k].data) +
+                       offset_of(plan, operands[k], number) * stream.size;
         const bool loaded = stream.step == 0 && source == sources[k];  // as a weight's row is
         sources[k] = source;
         rows[k] = stream.buffered() ? scratch + stream.buffer : source;
@@ -98,7 +100,8 @@ void run_rows_on_cpu(const Context& context, const RowPlan& plan, const RowOpera
       loop(self, rows, taken, steps);
       for (int k = 0; k < count; ++k) {
         const Stream& stream = streams[k];
-        if (stream.store != nullptr) stream.move(stream.store, sources[k], scratch + stream.buffer, taken);
+        if (stream.store != nullptr)
+          stream.move(stream.store, sources[k], scratch + stream.buffer, taken);
       }
       number += taken;
     }

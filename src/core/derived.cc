@@ -1,4 +1,5 @@
-// The backward operator of a differentiable() one: its signature, and the sums for broadcast inputs.
+// The backward operator of a differentiable() one: its signature, and the sums for broadcast
+// inputs.
 #include <oneop/detail/elements.h>
 
 #include <algorithm>
@@ -10,8 +11,8 @@
 namespace oneop::detail {
 namespace {
 
-constexpr int64_t kMostRows = 64;     // that one pass adds up, which keeps a long sum accurate
-constexpr int64_t kLeastWidth = 64;   // of a pass, so that neighbours read neighbouring memory
+constexpr int64_t kMostRows = 64;    // that one pass adds up, which keeps a long sum accurate
+constexpr int64_t kLeastWidth = 64;  // of a pass, so that neighbours read neighbouring memory
 
 // A dense layout of `shape`, whose axes lie in memory as those of `like` do where it has them.
 Layout ordered_like(const Layout& shape, Layout like) {
@@ -23,9 +24,11 @@ Layout ordered_like(const Layout& shape, Layout like) {
   int count = 0;
   std::iota(order, order + shape.rank, 0);
   for (int axis = 0; axis < shape.rank; ++axis) {
-    if (like.strides[axis] != 0 && shape.shape[axis] > 1) places[count] = own[count] = axis, ++count;
+    if (like.strides[axis] != 0 && shape.shape[axis] > 1)
+      places[count] = own[count] = axis, ++count;
   }
-  std::stable_sort(own, own + count, [&](int a, int b) { return like.strides[a] > like.strides[b]; });
+  std::stable_sort(own, own + count,
+                   [&](int a, int b) { return like.strides[a] > like.strides[b]; });
   for (int i = 0; i < count; ++i) order[places[i]] = own[i];
   Layout dense = shape;
   int64_t step = 1;
@@ -60,7 +63,8 @@ void add_columns(const Context& context, const ColumnSums& sums) {
           const C* terms = from_size == sizeof(C) ? reinterpret_cast<const C*>(from) : row;
           for (int64_t i = 0; i < count; ++i) totals[i] += terms[i];
         }
-        store(static_cast<char*>(sums.to) + (outer * sums.width + first) * to_size, 1, totals, columns);
+        store(static_cast<char*>(sums.to) + (outer * sums.width + first) * to_size, 1, totals,
+              columns);
       }
     });
   });
@@ -69,7 +73,8 @@ void add_columns(const Context& context, const ColumnSums& sums) {
 }  // namespace
 
 Shares::Shares(const Context& context, const Tensor* tensors, int inputs)
-    : workspace_(context.workspace<char>()), targets_(tensors + 1 + inputs, tensors + 1 + 2 * inputs) {
+    : workspace_(context.workspace<char>()),
+      targets_(tensors + 1 + inputs, tensors + 1 + 2 * inputs) {
   const Tensor& upstream = tensors[0];
   for (Tensor& target : targets_) {
     const Tensor gradient = target;
@@ -93,7 +98,8 @@ void* Shares::reserve(int64_t count, DType dtype) {
 
 void Shares::plan_sums(const Tensor& shares, const Tensor& gradient) {
   if (shares.count() == 0) {
-    sums_.push_back({shares.data, gradient.data, shares.dtype, gradient.dtype, 1, 0, gradient.count()});
+    sums_.push_back(
+        {shares.data, gradient.data, shares.dtype, gradient.dtype, 1, 0, gradient.count()});
     return;
   }
   Layout merged[] = {shares, gradient};
@@ -110,7 +116,8 @@ void Shares::plan_sums(const Tensor& shares, const Tensor& gradient) {
     }
     const int64_t outer = count / (rows * inner);
     while (rows > 1) {
-      const int64_t left = rows <= kMostRows ? 1 : max(ceil_div(rows, kMostRows), kLeastWidth / inner);
+      const int64_t left =
+          rows <= kMostRows ? 1 : max(ceil_div(rows, kMostRows), kLeastWidth / inner);
       count = outer * left * inner;
       const bool last = count == gradient.count();
       const DType to_type = last ? gradient.dtype : core::computed(from_type);

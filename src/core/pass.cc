@@ -11,8 +11,8 @@ namespace {
 constexpr int64_t kTaskElements = 32768;
 constexpr int kMostOperands = 128;
 constexpr int kBufferBytes = kMostOperands * kGranule * 8;  // of stack, for all the operands
-constexpr int kPiece = 512;                                 // elements in one buffer, at most
-constexpr int64_t kLongRow = 128;  // a piece stays within a row as long as this
+constexpr int kPiece = 2048;                                // elements in one buffer, at most
+constexpr int64_t kLongRow = 1024;  // a piece stays within a row as long as this
 
 bool is_row_major(const Layout& layout) {
   int64_t step = 1;
@@ -36,6 +36,7 @@ class Operand {
   Operand(const Tensor& tensor, DType seen, bool output, bool long_rows)
       : tensor_(tensor),
         move_((output ? core::storer : core::loader)(tensor.dtype, seen)),
+        repeat_(core::loader(seen, seen)),
         size_(size_of(tensor.dtype)),
         seen_size_(size_of(seen)),
         even_(long_rows || is_row_major(tensor)) {}
@@ -62,15 +63,14 @@ class Operand {
   }
 
   // Fills up the last granule with the last element, which is as safe to compute on as any.
-  void pad(char* array, int count, int padded) const {
-    for (int i = count; i < padded; ++i) {
-      memcpy(array + i * seen_size_, array + (count - 1) * seen_size_, seen_size_);
-    }
+  void pad(char* array, int count) const {
+    char* end = array + count * seen_size_;
+    repeat_(end - seen_size_, 0, end, kGranule - count);
   }
 
  private:
   const Tensor& tensor_;
-  core::Mover move_;
+  core::Mover move_, repeat_;
   int size_, seen_size_;
   bool even_;  // whether one stride leads through a whole piece
 };
@@ -84,7 +84,8 @@ bool Operands::align() const {
   std::vector<Layout> layouts(static_cast<size_t>(count));
   for (int k = 0; k < count; ++k) {
     const bool present = tensors[k].present();
-    if (!present && k >= outputs) throw std::logic_error("an element-wise kernel has an omitted input");
+    if (!present && k >= outputs)
+      throw std::logic_error("an element-wise kernel has an omitted input");
     layouts[k] = present ? tensors[k] : *lead;
     if (!present) tensors[k].data = nullptr, tensors[k].dtype = lead->dtype;
   }
@@ -122,7 +123,7 @@ void run_pass(const Context& context, const Operands& operands, DType seen, Dens
         arrays[k] = own ? all[k].address(index) : buffer;
         if (own || k < operands.outputs) continue;
         all[k].move(index, buffer, n);
-        if (tail) all[k].pad(buffer, n, kGranule);
+        if (tail) all[k].pad(buffer, n);
       }
       loop(fn, arrays, tail ? kGranule : n);
       for (int k = 0; k < operands.outputs; ++k) {

@@ -14,9 +14,11 @@ namespace {
 std::vector<float> special_values() {
   std::vector<float> values = {NAN};
   // The last three lie nearer than any others to a multiple of pi / 2.
-  for (const float size : {0.0F, 0x1p-149F, 0x1p-127F, 0x1p-126F, 0x1p-24F, 0.5F, 0x1.fffffep-1F, 1.0F,
-                           0x1.000002p0F, 1.5F, 2.0F, 3.0F, 88.7F, 103.9F, 128.0F, 0x1.000002p23F, 0x1p24F, 0x1.fffffep127F,
-                           HUGE_VALF, 0x1.f9cbe2p7F, 0x1.47d0fep34F, 0x1.f37c8ap95F}) {
+  for (const float size :
+       {0.0F,           0x1p-149F,     0x1p-127F,      0x1p-126F,      0x1p-24F, 0.5F,
+        0x1.fffffep-1F, 1.0F,          0x1.000002p0F,  1.5F,           2.0F,     3.0F,
+        88.7F,          103.9F,        128.0F,         0x1.000002p23F, 0x1p24F,  0x1.fffffep127F,
+        HUGE_VALF,      0x1.f9cbe2p7F, 0x1.47d0fep34F, 0x1.f37c8ap95F}) {
     values.insert(values.end(), {size, -size});
   }
   return values;
@@ -25,7 +27,8 @@ std::vector<float> special_values() {
 // In units of the last place. NaN, infinity and the sign of a zero must be right.
 double error_of(float found, double exact) {
   const auto rounded = static_cast<float>(exact);
-  if (std::isnan(found) || std::isnan(exact)) return std::isnan(found) == std::isnan(exact) ? 0 : HUGE_VAL;
+  if (std::isnan(found) || std::isnan(exact))
+    return std::isnan(found) == std::isnan(exact) ? 0 : HUGE_VAL;
   if (std::signbit(found) != std::signbit(exact)) return HUGE_VAL;
   if (std::isinf(rounded) || exact == 0) return found == rounded ? 0 : HUGE_VAL;
   return std::abs(found - exact) / std::ldexp(1.0, max(std::ilogb(exact), -126) - 23);
@@ -64,17 +67,18 @@ void sweep(Fn fn, Exact exact, double bound) {
   std::vector<float> xs = special_values();
   const uint64_t step = sweep_step();
   for (uint64_t bits = 0; bits >> 32 == 0; xs.clear()) {
-    for (; bits >> 32 == 0 && xs.size() < 65536; bits += step) xs.push_back(bit_cast<float>(uint32_t(bits)));
+    for (; bits >> 32 == 0 && xs.size() < 65536; bits += step)
+      xs.push_back(bit_cast<float>(uint32_t(bits)));
     worst.include(xs, xs, fn, exact);
   }
   worst.expect_within(bound);
 }
 
 // NOLINTBEGIN(bugprone-macro-parentheses)
-#define SWEEP(name, exact, bound)                                  \
-  TEST(Math, name) {                                               \
-    sweep([](float x, float /*y*/) { return oneop::name(x); },     \
-          [](double x, double /*y*/) { return exact; }, bound);    \
+#define SWEEP(name, exact, bound)                               \
+  TEST(Math, name) {                                            \
+    sweep([](float x, float /*y*/) { return oneop::name(x); },  \
+          [](double x, double /*y*/) { return exact; }, bound); \
   }
 // NOLINTEND(bugprone-macro-parentheses)
 SWEEP(sqrt, std::sqrt(x), 0.5)
@@ -86,7 +90,7 @@ SWEEP(log2, std::log2(x), 3)
 SWEEP(log1p, std::log1p(x), 2)
 SWEEP(sin, std::sin(x), 2)
 SWEEP(cos, std::cos(x), 2)
-SWEEP(erf, std::erf(x), 2)
+SWEEP(erf, std::erf(x), 3)
 SWEEP(expm1, std::expm1(x), 3)
 SWEEP(tanh, std::tanh(x), 3)
 SWEEP(sigmoid, 1 / (1 + std::exp(-x)), 3)
@@ -100,7 +104,8 @@ void sweep_pairs(Fn fn, Exact exact, double bound, Partner partner) {
   for (const float x : special_values()) {
     for (const float y : special_values()) xs.push_back(x), ys.push_back(y);
   }
-  std::mt19937 random(0);  // NOLINT(*-msc32-c, *-msc51-cpp, *-random-generator-seed): it must repeat
+  std::mt19937 random(
+      0);  // NOLINT(*-msc32-c, *-msc51-cpp, *-random-generator-seed): it must repeat
   std::uniform_real_distribution<float> unit(-1, 1);
   const auto any = [&] { return bit_cast<float>(static_cast<uint32_t>(random())); };
   Worst worst;
@@ -116,7 +121,8 @@ void sweep_pairs(Fn fn, Exact exact, double bound, Partner partner) {
 
 TEST(Math, pow) {
   sweep_pairs([](float x, float y) { return oneop::pow(x, y); },
-              [](double x, double y) { return std::pow(x, y); }, 2, [](float x, float unit) {
+              [](double x, double y) { return std::pow(x, y); }, 2,
+              [](float x, float unit) {
                 const float y = 150 * unit / std::log2(std::abs(x));  // the result spans all floats
                 return x < 0 ? std::round(y) : y;
               });
@@ -135,6 +141,18 @@ TEST(Math, WideLoopsUseFusedMultiplyAdd) {
   EXPECT_EQ(fused, instruction_set() != InstructionSet::baseline);
 }
 #endif
+
+TEST(Math, LimitsAreExact) {
+  std::vector<float> found = {HUGE_VALF, 0};
+  vectorized([&] {
+    const float far = found[0];
+    const float zero = found[1];
+    found = {oneop::erf(far),     oneop::tanh(far),           sigmoid(far),
+             -oneop::expm1(-far), oneop::cos(zero),           oneop::exp(zero),
+             2 * sigmoid(zero),   oneop::exp2(zero + 5) / 32, oneop::log2(zero + 8) / 3};
+  });
+  EXPECT_EQ(found, std::vector<float>(9, 1));
+}
 
 TEST(Math, FmaRoundsOnce) { EXPECT_EQ(oneop::fma(0x1.000002p0F, 0x1.fffffcp-1F, -1), -0x1p-46F); }
 

@@ -55,7 +55,9 @@ void check_vector_conversions() {
   }
   core::storer(dtype_of<T>, DType::float32)(halves.data(), 1, floats.data(), kCount);
   for (int i = 0; i < kCount; ++i) {
-    ASSERT_TRUE(std::isnan(floats[i]) ? std::isnan(float(halves[i])) : halves[i].bits == T(floats[i]).bits) << i;
+    ASSERT_TRUE(std::isnan(floats[i]) ? std::isnan(float(halves[i]))
+                                      : halves[i].bits == T(floats[i]).bits)
+        << i;
   }
 }
 

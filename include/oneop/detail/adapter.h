@@ -86,7 +86,8 @@ struct Adapter {
   }
 
   template <class T>
-  static void run([[maybe_unused]] const Definition& self, const Op& op, const Context& context, const Tensor* tensors) {
+  static void run([[maybe_unused]] const Definition& self, const Op& op, const Context& context,
+                  const Tensor* tensors) {
 #if ONEOP_CUDA_KERNELS
     if (context.on_cuda() && attempt(op, find_cuda<Op, T>(0), context, tensors)) return;
 #endif

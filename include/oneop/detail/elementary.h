@@ -22,7 +22,9 @@ constexpr uint32_t kSign = 0x80000000U;
 ONEOP_INLINE uint32_t bits(float x) { return bit_cast<uint32_t>(x); }
 ONEOP_INLINE float number(uint32_t pattern) { return bit_cast<float>(pattern); }
 // For a `size` that is not negative.
-ONEOP_INLINE float with_sign(float size, float of) { return number(bits(size) | (bits(of) & kSign)); }
+ONEOP_INLINE float with_sign(float size, float of) {
+  return number(bits(size) | (bits(of) & kSign));
+}
 // Both keep a NaN.
 ONEOP_INLINE float at_least(float x, float low) { return x < low ? low : x; }
 ONEOP_INLINE float at_most(float x, float high) { return x > high ? high : x; }
@@ -45,22 +47,23 @@ ONEOP_INLINE T polynomial([[maybe_unused]] T x, T first, Rest... rest) {
   }
 }
 
-// e^x = (1 + fraction) * 2^n. The lowest bits of `biased` hold n + bias.
+// e^x = e^r * 2^n. The lowest bits of `biased` hold n + bias.
 struct Exponential {
-  float fraction;
+  float r;     // within ln(2) / 2 of 0
+  float rest;  // (e^r - 1 - r) / r^2
   uint32_t biased;
 
   ONEOP_INLINE Exponential(float x, float bias) {
     const float shifted = mul_add(x, kLog2E, kRounder + bias);
     const float n = shifted - (kRounder + bias);
-    const float r = mul_add(n, -kLn2Low, mul_add(n, -kLn2High, x));  // within ln(2) / 2 of 0
-    const float rest =
-        polynomial(r, 0.49999997F, 0.16666546F, 0.041667435F, 0.008366265F, 0.0013870675F);
-    fraction = mul_add(r * r, rest, r);
+    r = mul_add(n, -kLn2Low, mul_add(n, -kLn2High, x));
+    rest = polynomial(r, 0.49999997F, 0.16666546F, 0.041667435F, 0.008366265F, 0.0013870675F);
     biased = bits(shifted);
   }
 
-  ONEOP_INLINE float power() const { return number(biased << 23); }  // with a bias of 127
+  ONEOP_INLINE float whole() const { return polynomial(r, 1.0F, 1.0F, rest); }  // e^r
+  ONEOP_INLINE float fraction() const { return mul_add(r * r, rest, r); }       // e^r - 1
+  ONEOP_INLINE float power() const { return number(biased << 23); }  // 2^(n + bias - 127)
 };
 
 // x * 2^n, given n + 254. Two factors reach subnormal results and infinity. At n = -254 one is 0,
@@ -70,16 +73,17 @@ ONEOP_INLINE float scale(float x, uint32_t biased) {
   return x * number(half << 23) * number((biased - half) << 23);
 }
 
-// 2^r, for r within 1/2 of 0.
-ONEOP_INLINE float small_exp2(float r) {
-  return polynomial(r, 1.0F, 0.6931472F, 0.24022648F, 0.0555036F, 0.009618506F, 0.0013390806F,
-                    0.00015326461F);
+// (2^r - 1) / r, for r within 1/2 of 0.
+ONEOP_INLINE float exp2_slope(float r) {
+  return polynomial(r, 0.6931472F, 0.24022649F, 0.055503674F, 0.009618309F, 0.0013387388F,
+                    0.0001538284F);
 }
+ONEOP_INLINE float small_exp2(float r) { return mul_add(exp2_slope(r), r, 1); }
 
 // For x up to 89.
 ONEOP_INLINE float bounded_exp(float x) {
   const Exponential e(at_least(x, -176.0F), 254);
-  return scale(1 + e.fraction, e.biased);
+  return scale(e.whole(), e.biased);
 }
 
 ONEOP_INLINE float exp(float x) { return bounded_exp(at_most(x, 89.0F)); }
@@ -93,18 +97,18 @@ ONEOP_INLINE float exp2(float x) {
 ONEOP_INLINE float expm1(float x) {
   const Exponential e(at_most(at_least(x, -30.0F), 89.0F), 126);
   const float half = e.power();  // the whole may overflow
-  return std::abs(x) < 0x1p-30F ? x : 2 * mul_add(e.fraction, half, half - 0.5F);
+  return std::abs(x) < 0x1p-30F ? x : 2 * mul_add(e.fraction(), half, half - 0.5F);
 }
 
 ONEOP_INLINE float tanh(float x) {
   const Exponential e(-2 * at_most(std::abs(x), 15.0F), 127);
-  const float t = mul_add(e.fraction, e.power(), e.power() - 1);
+  const float t = mul_add(e.fraction(), e.power(), e.power() - 1);
   return std::copysign(t / (t + 2), x);
 }
 
 ONEOP_INLINE float sigmoid(float x) {
-  const float small = bounded_exp(-std::abs(x));
-  return (x < 0 ? small : 1) / (1 + small);
+  const Exponential e(-at_most(at_least(x, -120.0F), 30.0F), 127 - 64);
+  return 0x1p-64F / mul_add(e.whole(), e.power(), 0x1p-64F);  // scaled, to reach subnormal results
 }
 
 ONEOP_INLINE float softplus(float x) {
@@ -167,18 +171,13 @@ ONEOP_INLINE float log1p(float x) {
 
 ONEOP_INLINE float erf(float x) {
   const float size = at_most(std::abs(x), 4.0F);
-  const float near = mul_add(size,
-                             polynomial(size * size, 0.12837917F, -0.3761263F, 0.11283618F,
-                                        -0.026855126F, 0.005190734F, -0.00080307614F, 7.920368e-05F),
-                             size);  // up to 1
-  const float power = polynomial(size - 1, -2.6684167F, -3.807215F, -1.216503F, -0.059225854F,
-                                 0.013057148F, -0.0016708013F);  // log2(1 - erf), from 1 to 4
-  const float shifted = power + (kRounder + 127);
-  const float rest = polynomial(power - (shifted - (kRounder + 127)), 1.0F, 0.693147F, 0.24022247F,
-                                0.055507112F, 0.009671294F, 0.0013269406F);
-  const float far = mul_add(-rest, number(bits(shifted) << 23), 1);
-  const uint32_t is_near = -uint32_t{size < 1};  // a mask, or the compiler would make it a branch
-  return with_sign(number((bits(near) & is_near) | (bits(far) & ~is_near)), x);
+  // log2(1 - erf(size)) / size, from 0 to 4.
+  const float ratio = polynomial(size, -1.627907F, -0.9184447F, -0.14832157F, 0.02785221F,
+                                 -0.00026511133F, -0.0018281669F, 0.0005573536F, -5.9753802e-05F);
+  const float shifted = mul_add(size, ratio, kRounder + 127);
+  const float r = mul_add(size, ratio, (kRounder + 127) - shifted);
+  const float power = number(bits(shifted) << 23);
+  return std::copysign(mul_add(r * exp2_slope(r), power, power - 1), x);
 }
 
 // x = r + quadrant * pi / 2, modulo a turn, for any float. It needs a fused multiply-add.
@@ -191,20 +190,22 @@ struct Angle {
 
   ONEOP_INLINE explicit Angle(float x) {
     constexpr double kWideRounder = 0x1.8p52;
-    constexpr double kDivisors[] = {0x1.e0664dbedfec5p+85, 0x1.065c829d6873p+41, 0x1.921fb54442d18p0};
+    constexpr double kDivisors[] = {0x1.e0664dbedfec5p+85, 0x1.065c829d6873p+41,
+                                    0x1.921fb54442d18p0};
     constexpr double kExcess[] = {-0x1.c0de77c1ccc58p-53, -0x1.14e87fd83e16cp-54,
                                   -0x1.1a62633145c07p-54};
     double rest = x;
     double shifted = 0;
-    double excess = -0.0;
+    double quotients[3];
     ONEOP_UNROLL
     for (int i = 0; i < 3; ++i) {
       shifted = __builtin_fma(rest, 1 / kDivisors[i], kWideRounder);
-      const double quotient = shifted - kWideRounder;
-      rest = __builtin_fma(quotient, -kDivisors[i], rest);
-      excess = i == 0 ? quotient * kExcess[i] : __builtin_fma(quotient, kExcess[i], excess);
+      quotients[i] = shifted - kWideRounder;
+      rest = __builtin_fma(quotients[i], -kDivisors[i], rest);
     }
-    r = static_cast<float>(rest + excess);
+    ONEOP_UNROLL
+    for (int i = 0; i < 3; ++i) rest = __builtin_fma(quotients[i], kExcess[i], rest);
+    r = static_cast<float>(rest);
     quadrant = static_cast<uint32_t>(bit_cast<uint64_t>(shifted));
   }
 
@@ -213,9 +214,9 @@ struct Angle {
     const float z = r * r;  // up to (pi / 4 + 0.004)^2
     const float odd = r * polynomial(z, 1.0F, -0.16666655F, 0.0083321845F, -0.000195172F);
     const float even = polynomial(z, 1.0F, -0.5F, 0.041666646F, -0.0013887301F, 2.4430661e-05F);
-    const uint32_t is_even = -((quadrant + turn) & 1U);
-    const uint32_t chosen = (bits(even) & is_even) | (bits(odd) & ~is_even);
-    return number(chosen ^ ((quadrant + turn) << 30 & kSign));
+    const uint32_t top = (quadrant + turn) << 30;
+    const auto is_even = static_cast<uint32_t>(int32_t(top << 1) >> 31);
+    return number(((bits(even) & is_even) | (bits(odd) & ~is_even)) ^ (top & kSign));
   }
 };
 
@@ -242,10 +243,10 @@ ONEOP_INLINE float atan2(float y, float x) {
 ONEOP_INLINE float positive_pow(float size, float y) {
   const Logarithm l(size);
   const double f = l.fraction;
-  const double ratio = polynomial(
-      f, 1.4426950409393933, -0.7213475252305823, 0.4808983207303495, -0.36067279768704297,
-      0.2885406398083706, -0.24050429787435082, 0.20609651392162143, -0.17904507111363308,
-      0.15899617811017705, -0.15698961864716107, 0.15489121759889218, -0.08637146552933325);
+  const double ratio = polynomial(f, 1.4426950409393933, -0.7213475252305823, 0.4808983207303495,
+                                  -0.36067279768704297, 0.2885406398083706, -0.24050429787435082,
+                                  0.20609651392162143, -0.17904507111363308, 0.15899617811017705,
+                                  -0.15698961864716107, 0.15489121759889218, -0.08637146552933325);
   const double power = mul_add(f, ratio, double{or_log_limit(l.n, size)}) * y;
   const float rough = at_most(at_least(static_cast<float>(power), -254.0F), 254.0F);
   const float shifted = rough + (kRounder + 254);
@@ -262,7 +263,8 @@ ONEOP_INLINE float pow(float x, float y) {
   const uint32_t whole = mask(std::floor(y) == y);
   const uint32_t odd = whole & ~mask(std::floor(y / 2) == y / 2);
   const uint32_t undefined = mask(x < 0) & mask(size < HUGE_VALF) & ~whole;
-  const uint32_t one = mask(y == 0) | mask(x == 1) | (mask(size == 1) & mask(std::abs(y) == HUGE_VALF));
+  const uint32_t one =
+      mask(y == 0) | mask(x == 1) | (mask(size == 1) & mask(std::abs(y) == HUGE_VALF));
   const uint32_t value = bits(positive_pow(size, y)) | (bits(x) & odd & kSign) | undefined;
   return number((value & ~one) | (bits(1.0F) & one));
 }

@@ -111,7 +111,8 @@ void run_per_gradient(const Op& op, const Context& context, const Tensor* tensor
 template <class Op, class = void>
 constexpr bool has_generic_element = false;
 template <class Op>
-inline constexpr bool has_generic_element<Op, std::void_t<decltype(&Op::template element<float>)>> = true;
+inline constexpr bool has_generic_element<Op, std::void_t<decltype(&Op::template element<float>)>> =
+    true;
 
 template <class Op, class Set>
 struct Derived;

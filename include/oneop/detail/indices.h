@@ -41,14 +41,29 @@ struct PerIndex<Op, std::index_sequence<I...>, Parameters...> : Slot<I, Paramete
     op.at(domain.index(flat, domain.rank), Slot<I, Parameters>::value...);
   }
 
-  // Only when it knows the rank can the compiler tell which coordinate runs. It then makes a copy
-  // of the loop for tensors whose last stride is 1.
+  // Moves to the start of the next row.
+  void next_row(Index& index) const {
+    index.at[index.rank - 1] = 0;
+    for (int axis = index.rank - 2; axis >= 0 && ++index.at[axis] == domain.shape[axis]; --axis) {
+      index.at[axis] = 0;
+    }
+  }
+
+  // Whether each tensor that has the domain's last axis may be taken to have stride 1 there.
+  bool dense() const {
+    const int axis = domain.rank - 1;
+    const auto fits = [&](const Layout& x) { return x.rank <= axis || x.strides[axis] == 1; };
+    return (fits(Slot<I, Parameters>::value) && ...);
+  }
+
+  // The compiler vectorises this, since it knows which coordinate runs, and with what stride.
   template <int kRank>
-  void run_rows(int64_t begin, int64_t end) const {
+  void run_dense(int64_t begin, int64_t end) const {
     vectorized([&] {
-      const PerIndex local = *this;  // no store can alias it
+      PerIndex local = *this;  // no store can alias it
+      ((local.Slot<I, Parameters>::value.strides[kRank - 1] = 1), ...);
       Index first = domain.index(begin, kRank);
-      for (int64_t left = end - begin; left > 0;) {
+      for (int64_t left = end - begin; left > 0; next_row(first)) {
         const int64_t start = first.at[kRank - 1];
         const int64_t stop = min(start + left, domain.shape[kRank - 1]);
         ONEOP_INDEPENDENT
@@ -61,21 +76,24 @@ struct PerIndex<Op, std::index_sequence<I...>, Parameters...> : Slot<I, Paramete
           local.op.at(index, local.Slot<I, Parameters>::value...);
         }
         left -= stop - start;
-        first.at[kRank - 1] = 0;
-        for (int axis = kRank - 2; axis >= 0 && ++first.at[axis] == domain.shape[axis]; --axis) {
-          first.at[axis] = 0;
-        }
       }
     });
   }
 
   void run_on_cpu(int64_t begin, int64_t end) const {
-    if (domain.rank == 1) return run_rows<1>(begin, end);
-    if (domain.rank == 2) return run_rows<2>(begin, end);
-    if (domain.rank == 3) return run_rows<3>(begin, end);
-    if (domain.rank == 4) return run_rows<4>(begin, end);
+    const int rank = domain.rank;
+    if (rank > 0 && dense()) {
+      if (rank == 1) return run_dense<1>(begin, end);
+      if (rank == 2) return run_dense<2>(begin, end);
+      if (rank == 3) return run_dense<3>(begin, end);
+      if (rank == 4) return run_dense<4>(begin, end);
+    }
     vectorized([&] {
-      for (int64_t flat = begin; flat < end; ++flat) (*this)(flat);
+      Index index = domain.index(begin, rank);
+      for (int64_t flat = begin; flat < end; ++flat) {
+        op.at(index, Slot<I, Parameters>::value...);
+        if (rank > 0 && ++index.at[rank - 1] == domain.shape[rank - 1]) next_row(index);
+      }
     });
   }
 };

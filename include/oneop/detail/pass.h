@@ -60,7 +60,8 @@ ONEOP_FN void copy_element(T& to, const T& from) {
 template <class T, int kOut, int kIn, class Fn>
 void dense_loop(const void* fn, void* const* arrays, int count) {
   vectorized([&] {
-    const Fn local = *static_cast<const Fn*>(fn);  // no store can alias it, so it stays in registers
+    const Fn local =
+        *static_cast<const Fn*>(fn);  // no store can alias it, so it stays in registers
     T* data[kOut + kIn];
     ONEOP_UNROLL
     for (int k = 0; k < kOut + kIn; ++k) data[k] = static_cast<T*>(arrays[k]);

@@ -24,7 +24,7 @@ struct RowParameter {
 };
 template <class T, class Seen, bool kOutput, bool kPerRow = false, bool kSummed = false>
 struct RowParameterOf {
-  using Stored = T;      // in the tensor
+  using Stored = T;                  // in the tensor
   using Element = RowElement<Seen>;  // in the memory that the kernel gets
   static constexpr RowRole kRole{kOutput, kPerRow, kSummed};
 };
@@ -69,8 +69,8 @@ RowPlan plan_rows(const Context& context, const Tensor* tensors, const RowRole* 
 // Runs the kernel on `count` rows. Those of tensor n start at rows[n], steps[n] bytes apart.
 using RowLoop = void (*)(const void* self, void* const* rows, int64_t count, const int64_t* steps);
 
-// Hands all the rows to `loop`, dense and in the `seen` dtypes. Bit n of `filled` is set if tensor n
-// is an output that starts with values in it.
+// Hands all the rows to `loop`, dense and in the `seen` dtypes. Bit n of `filled` is set if tensor
+// n is an output that starts with values in it.
 void run_rows_on_cpu(const Context& context, const RowPlan& plan, const RowOperand* operands,
                      const Tensor* tensors, const RowRole* roles, const DType* seen, int count,
                      uint32_t filled, RowLoop loop, const void* self);
@@ -203,7 +203,8 @@ struct PerRow<Op, std::index_sequence<I...>, Parameters...> {
     }
 #endif
     const DType seen[] = {dtype_of<Element<Parameters>>...};
-    run_rows_on_cpu(context, plan, operands, tensors, kRoles, seen, kCount, filled, dense_rows, this);
+    run_rows_on_cpu(context, plan, operands, tensors, kRoles, seen, kCount, filled, dense_rows,
+                    this);
   }
 
   template <class Parameter>
