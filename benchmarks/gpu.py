@@ -136,6 +136,8 @@ def authors() -> Iterator[Race]:
         torch.compiler.reset()
         x = torch.randn(16384, 4096, device="cuda", dtype=dtype)
         yield _beside_compile("square_plus", square_plus, _square_plus, x)
+        leaf = x.detach().requires_grad_()
+        yield _beside_compile("square_plus + backward", square_plus, _square_plus, leaf)
         for rows in (x, x.view(-1, 512)):
             weight = torch.rand(rows.shape[-1], device="cuda")
             yield _beside_compile("rms_norm", rms_norm, _rms_norm, rows, weight)

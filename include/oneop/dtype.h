@@ -58,13 +58,15 @@ struct Half {
     asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(value));
 #else
     const uint32_t sign = bit_cast<uint32_t>(value) & 0x80000000U;
-    const uint32_t size = bit_cast<uint32_t>(value) ^ sign;
-    // Adding 0.5 makes the hardware round at 2^-24, the unit of a subnormal half.
-    const uint32_t subnormal = bit_cast<uint32_t>(bit_cast<float>(size) + 0.5F) - 0x3F000000U;
-    const uint32_t normal = (size - (112U << 23) + 0xFFFU + ((size >> 13) & 1U)) >> 13;
-    const uint32_t finite = size < (113U << 23) ? subnormal : normal;
-    const uint32_t special = size > 0x7F800000U ? 0x7E00U : 0x7C00U;
-    bits = static_cast<uint16_t>((sign >> 16) | (size < (143U << 23) ? finite : special));
+    const auto given = static_cast<int32_t>(bit_cast<uint32_t>(value) ^ sign);
+    const uint32_t size = given < 143 << 23 ? given : 143 << 23;  // 65536 rounds to infinity
+    // Adding 2^13 times its power of two makes the hardware round to a half's digits.
+    const uint32_t power = (size > 113U << 23 ? size : 113U << 23) & 0x7F800000U;
+    const auto sum =
+        bit_cast<uint32_t>(bit_cast<float>(size) + bit_cast<float>(power + (13U << 23)));
+    const uint32_t nan = static_cast<uint32_t>(0x7F800000 - given) >> 31 << 9;
+    bits =
+        static_cast<uint16_t>(((sum & 0xFFFU) + ((power - (113U << 23)) >> 13)) | nan | sign >> 16);
 #endif
   }
 
@@ -74,10 +76,13 @@ struct Half {
     asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(bits));
     return value;
 #else
-    const uint32_t size = bits & 0x7FFFU;
-    const auto subnormal = bit_cast<uint32_t>(static_cast<float>(int32_t(size)) * 0x1p-24F);
-    const uint32_t normal = (size << 13) + (size < 0x7C00U ? 112U << 23 : 224U << 23);
-    return bit_cast<float>((size < 0x400U ? subnormal : normal) | ((bits & 0x8000U) << 16));
+    const auto top = static_cast<int32_t>(uint32_t{bits} << 16);
+    const int32_t size = (top >> 3) & 0x0FFFE000;
+    const int32_t special = ((0x0F7FFFFF - size) >> 31) & 0x7F800000;  // for infinity and NaN
+    // Each reading is too large where the other is right.
+    const int32_t normal = size + (112 << 23);
+    const auto subnormal = bit_cast<int32_t>(bit_cast<float>(size + (113 << 23)) - 0x1p-14F);
+    return bit_cast<float>((subnormal < normal ? subnormal : normal) | special | (top & INT32_MIN));
 #endif
   }
 };

@@ -4,6 +4,15 @@
 #include <oneop/math.h>
 
 namespace oneop {
+namespace detail {
+
+// Calls fn(0) to fn(N - 1). A loop might outlive the moment when the compiler gives out registers.
+template <int N, class Fn>
+ONEOP_FN void unrolled([[maybe_unused]] const Fn& fn) {
+  if constexpr (N > 0) unrolled<N - 1>(fn), fn(N - 1);
+}
+
+}  // namespace detail
 
 // It converts from a plain number, but not to a float, which would drop the derivatives.
 template <class T, int N>
@@ -18,9 +27,24 @@ struct Dual {
   ONEOP_FN Dual() : Dual(T(0)) {}
 
   template <class U, class = std::enable_if_t<std::is_convertible_v<U, T>>>
-  ONEOP_FN Dual(U constant) : value(static_cast<T>(constant)) {
-    ONEOP_UNROLL
-    for (int k = 0; k < N; ++k) slopes[k] = -T(0), depends[k] = 0;
+  ONEOP_FN Dual(U constant) : value(converted(constant)) {
+    detail::unrolled<N>([&](int k) { slopes[k] = -T(0), depends[k] = 0; });
+  }
+
+  // GCC vectorises no conversion of a bool, as in x * (x > 0), but it does a choice.
+  template <class U>
+  static ONEOP_FN T converted(U constant) {
+    if constexpr (std::is_same_v<U, bool>) return constant ? T(1) : T(0);
+    return static_cast<T>(constant);
+  }
+
+  // Member by member, since a compiler may leave a copy of the whole struct in memory.
+  ONEOP_FN Dual(const Dual& other) { *this = other; }  // NOLINT(*-member-init)
+  // NOLINTNEXTLINE(bugprone-unhandled-self-assignment)
+  ONEOP_FN Dual& operator=(const Dual& other) {
+    value = other.value;
+    detail::unrolled<N>([&](int k) { slopes[k] = other.slopes[k], depends[k] = other.depends[k]; });
+    return *this;
   }
 
   static ONEOP_FN Dual input(T value, int position) {
@@ -33,19 +57,18 @@ struct Dual {
   ONEOP_FN Dual through(T result, T derivative) const {
     Dual y = *this;
     y.value = result;
-    ONEOP_UNROLL
-    for (int k = 0; k < N; ++k) y.slopes[k] = depends[k] != 0 ? slopes[k] * derivative : -T(0);
+    detail::unrolled<N>(
+        [&](int k) { y.slopes[k] = depends[k] != 0 ? slopes[k] * derivative : -T(0); });
     return y;
   }
 
   // A result to which both a and b contribute the slopes that they have.
   static ONEOP_FN Dual joined(T result, const Dual& a, const Dual& b) {
     Dual y(result);
-    ONEOP_UNROLL
-    for (int k = 0; k < N; ++k) {
+    detail::unrolled<N>([&](int k) {
       y.slopes[k] = a.slopes[k] + b.slopes[k];
       y.depends[k] = a.depends[k] | b.depends[k];
-    }
+    });
     return y;
   }
 

@@ -44,7 +44,8 @@ using std::atan2, std::cos, std::erf, std::exp, std::exp2, std::expm1, std::log,
 
 template <class T>
 ONEOP_FN T sigmoid(T x) {
-  return 1 / (1 + exp(-x));
+  const T small = exp(-std::abs(x));
+  return (x < 0 ? small : 1) / (1 + small);
 }
 template <class T>
 ONEOP_FN T softplus(T x) {

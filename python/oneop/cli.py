@@ -115,8 +115,10 @@ def _check(args: argparse.Namespace) -> int:
 def _bench(args: argparse.Namespace) -> int:
     library = _library.load(_locate_to_run(args))
     from oneop._check import bench
+    from oneop._core.project import Project
 
-    bench.run(library)
+    has_source = args.folder is not None and args.folder.is_dir()
+    bench.run(library, Project.read(args.folder) if has_source else None, args.quick)
     return 0
 
 
@@ -260,6 +262,7 @@ def _parser() -> argparse.ArgumentParser:
         help="run the CPU kernels under AddressSanitizer and UBSan",
     )
     bench = add(_bench, "time every operator beside its reference", "a source folder or a library")
+    bench.add_argument("--quick", action="store_true", help="leave out torch.compile")
     info = add(_info, "list a library's operators, and the runtimes found")
     info.add_argument("library", nargs="?", type=Path, metavar="LIBRARY")
     info.add_argument(

@@ -13,7 +13,10 @@ TEMPLATE = ROOT / "build" / "gpu" / "template"
 def load_all():
     if not TEMPLATE.exists():
         new.create(TEMPLATE)
-    patterns = ("examples/*/*.cc", "tests/python/data/features/*.cc", "tests/python/data/rows/*.cc")
+    patterns = (
+        "examples/*/*.cc",
+        *(f"tests/python/data/{name}/*.cc" for name in ("features", "rows", "derived")),
+    )
     sources = [source for pattern in patterns for source in ROOT.glob(pattern)]
     folders = {
         source.parent

@@ -19,7 +19,17 @@ def test_new_build_check_bench_info(folder):
     assert statuses.pop("cuda") == "skipped"
     assert set(statuses.values()) == {"passed"}
     assert len(statuses) == 6
-    assert re.search(r"square_plus.*\d\.\dx", cli("bench", folder, env={"COLUMNS": 200}).stdout)
+    edit(
+        folder / "square_plus.cc",
+        "float b",
+        "using Types = oneop::Types<float, oneop::Half>;\nfloat b",
+    )
+    times = cli("bench", folder).stdout
+    rows = re.findall(r"(float\d+) +│ (forward|\+ backward) +(?:│ [\d.]+ .s +){4}│ [\d.]+x", times)
+    assert rows == [
+        (dtype, way) for dtype in ("float32", "float16") for way in ("forward", "+ backward")
+    ]
+    assert "loops all vectorised" in times
     info = cli("info", library).stdout
     assert "CPU only" in info
     assert "b: float = 4.0" in info
@@ -63,7 +73,7 @@ MEMBERS = {
             "oneop::Shape& y) const { if (x[0] == 1) y = x; }",
             "cannot branch on an extent",
         ),
-        ("square_plus.cc", "/ 2;", "/ two;", "square_plus.cc:13"),
+        ("square_plus.cc", "/ 2;", "/ two;", "square_plus.cc:14"),
         (
             "square_plus.cc",
             '.input("x")',

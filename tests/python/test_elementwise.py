@@ -73,9 +73,9 @@ def test_lltm_cell_against_float64(device, dtype, batch, state):
 def test_lltm_cell_at_extremes(device):
     values = torch.tensor([-math.inf, -1e30, -100, -1e-20, 0, 1e-20, 100, 1e30, math.inf, math.nan])
     grid = torch.cartesian_prod(values, values, values, values)
-    torch.testing.assert_close(
-        lltm_cell(grid[:, :3], grid[:, 3:]), plain_cell(grid[:, :3], grid[:, 3:]), equal_nan=True
-    )
+    # In float32, PyTorch's sigmoid(-100) is 0, which makes NaN of an infinite candidate.
+    expected = [y.float() for y in plain_cell(grid[:, :3].double(), grid[:, 3:].double())]
+    torch.testing.assert_close(list(lltm_cell(grid[:, :3], grid[:, 3:])), expected, equal_nan=True)
 
 
 def test_lltm_module(device):

@@ -47,6 +47,7 @@ def test_planted_faults(name, words):
     ("folder", "name"),
     [
         (DATA / "races", "sound"),
+        (DATA / "derived", "guarded"),
         (DATA / "rows", "softmax"),
         (DATA / "rows", "mirror"),
         (ROOT / "examples" / "rms_norm", "rms_norm"),

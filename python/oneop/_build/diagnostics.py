@@ -3,6 +3,11 @@
 import re
 
 _HINTS = {
+    r"(?:no matching function|no instance of overloaded|cannot convert|invalid \w*.?cast|no suitable conversion)"
+    r"(?s:.*)oneop::Dual<": (
+        "In a differentiable() formula, keep every value that depends on an input as a T, and "
+        "call oneop::sqrt, not std::sqrt."
+    ),
     r"calling a __host__ function": "Mark element(), at() and all that they call with ONEOP_FN.",
     r"undefined reference to": (
         "Define it in a source of this folder, or add its library to link_flags in pyproject.toml."
@@ -39,7 +44,8 @@ def summarize(output: str) -> str:
     if first is None:
         return "\n".join(lines[-5:])
     quoted = [line for line in lines[first + 1 : first + 3] if re.match(r"\s*\d*\s\|", line)]
-    hints = [hint for pattern, hint in _HINTS.items() if re.search(pattern, lines[first])]
+    error = "\n".join(lines[first : first + 2])  # nvcc gives the types on the next line
+    hints = [hint for pattern, hint in _HINTS.items() if re.search(pattern, error)]
     return "\n".join([lines[first][:400], *quoted, *hints[:1]])
 
 

@@ -16,6 +16,7 @@ _VARIANTS = {
     "release": ((), None),
     "debug": (("-O0", "-g", "-UNDEBUG"), None),
     "sanitize": (("-O1", "-g", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"), "asan"),
+    "explain": (("-g1", "-fsave-optimization-record", "-DONEOP_EXPLAIN"), None),
     "simulate": (("-O1", "-g1", "-fsanitize=thread"), "tsan"),
 }
 _SANITIZER_SETTINGS = (

@@ -1,0 +1,42 @@
+// Formulas whose loops do not vectorise, each for its own reason, and one whose loop does.
+#include <oneop/oneop.h>
+
+template <class Op>
+struct Unary {
+  using Types = oneop::Types<float, double>;
+
+  static void declare(oneop::Signature<Op>& op) { op.input("x").output("y"); }
+};
+
+struct Standard : Unary<Standard> {
+  template <class T>
+  ONEOP_FN T element(T x) const {
+    return x * std::erf(x);  // the C library's
+  }
+};
+ONEOP_REGISTER("standard", Standard);
+
+struct Widened : Unary<Widened> {
+  template <class T>
+  ONEOP_FN T element(T x) const {
+    return T(oneop::tanh(x * 0.3));  // a double constant
+  }
+};
+ONEOP_REGISTER("widened", Widened);
+
+struct Searching : Unary<Searching> {
+  template <class T>
+  ONEOP_FN T element(T x) const {
+    while (x > 1 && x < 100) x /= 2;  // as many rounds as the data asks
+    return x;
+  }
+};
+ONEOP_REGISTER("searching", Searching);
+
+struct Quick : Unary<Quick> {
+  template <class T>
+  ONEOP_FN T element(T x) const {
+    return x > 0 ? oneop::sin(x) : oneop::erf(x);
+  }
+};
+ONEOP_REGISTER("quick", Quick);
