@@ -45,15 +45,15 @@ def _binding(formula: str) -> Binding:
     return binding_of(FOLDER.name, formula)
 
 
-def cases() -> Iterator[Case]:
-    for formula in dir(oneop.load(FOLDER)):
+def cases(threads: int, every_dtype: bool) -> Iterator[Case]:
+    """Compiling the peer takes most of the time. So unless `every_dtype`, the dtypes take turns
+    across an element-wise formula's sizes and thread counts."""
+    for number, formula in enumerate(dir(oneop.load(FOLDER))):
         for backward in (False, True)[: 1 + (_binding(formula).backward is not None)]:
-            yield from (
-                Case(formula, dtype, size, backward) for dtype in DTYPES for size in SIZES[:2]
-            )
-            rng = random.Random(f"{formula} {backward}")
-            for dtype in DTYPES if formula in ROWS else [rng.choice(DTYPES)]:
-                yield Case(formula, dtype, "random", backward)
+            for turn, size in enumerate(SIZES, number + threads):
+                whole = every_dtype or (formula in ROWS and size != "random")
+                for dtype in DTYPES if whole else [DTYPES[turn % len(DTYPES)]]:
+                    yield Case(formula, dtype, size, backward)
 
 
 def _inputs(case: Case, binding: Binding) -> list[Tensor]:

@@ -97,6 +97,7 @@ def main() -> None:
     parser.add_argument(
         "--seconds", type=float, default=0.5, help="at least, for each formula and warp case"
     )
+    parser.add_argument("--every-dtype", action="store_true", help="for each formula at each size")
     parser.add_argument("--out", type=Path, default=Path("out/bench"))
     args = parser.parse_args()
 
@@ -107,7 +108,11 @@ def main() -> None:
     for count in args.threads:
         torch.manual_seed(0)
         with threads(count):
-            for formula in (case for case in authors.cases() if re.search(args.only, str(case))):
+            for formula in (
+                case
+                for case in authors.cases(count, args.every_dtype)
+                if re.search(args.only, str(case))
+            ):
                 formulas[formula, count] = authors.measure(formula, args.seconds)
                 print(formulas[formula, count], flush=True)
             for case in (case for case in warp.CASES if re.search(args.only, str(case))):

@@ -26,9 +26,15 @@ void for_each(const Context& context, int64_t count, int64_t chunk, const Fn& fn
 template <class T, int kOut, int kIn, class Fn>
 void map(const Context& context, const Out<T> (&outputs)[kOut], const In<T> (&inputs)[kIn],
          const Fn& fn) {
+  static_assert(8 % sizeof(T) == 0, "oneop: map() takes elements of 1, 2, 4 or 8 bytes");
   Tensor tensors[kOut + kIn];
-  for (int k = 0; k < kOut; ++k) tensors[k] = Tensor(outputs[k]);
-  for (int k = 0; k < kIn; ++k) tensors[kOut + k] = Tensor(inputs[k]);
+  const auto describe = [](Tensor& tensor, const auto& view) {
+    static_cast<Layout&>(tensor) = view;
+    tensor.data = const_cast<T*>(view.data);
+    tensor.dtype = detail::moved_as<T>;
+  };
+  for (int k = 0; k < kOut; ++k) describe(tensors[k], outputs[k]);
+  for (int k = 0; k < kIn; ++k) describe(tensors[kOut + k], inputs[k]);
   detail::pass<T, T, kOut, kIn>(context, tensors, fn);
 }
 

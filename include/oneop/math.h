@@ -63,7 +63,7 @@ namespace of_floats = elementary;
 
 #define ONEOP_UNARY(name)                                \
   template <class T, class R = detail::Real<T>>          \
-  ONEOP_FN R name(const T& x) {                          \
+  ONEOP_FN R name(T x) {                                 \
     if constexpr (std::is_same_v<R, float>) {            \
       return detail::of_floats::name(static_cast<R>(x)); \
     } else {                                             \
@@ -86,7 +86,7 @@ ONEOP_UNARY(softplus)  // log(1 + e^x), with no overflow
 
 #define ONEOP_BINARY(name)                                                  \
   template <class A, class B, class R = detail::Real<A, B>>                 \
-  ONEOP_FN R name(const A& a, const B& b) {                                 \
+  ONEOP_FN R name(A a, B b) {                                               \
     if constexpr (std::is_same_v<R, float>) {                               \
       return detail::of_floats::name(static_cast<R>(a), static_cast<R>(b)); \
     } else {                                                                \
@@ -99,7 +99,7 @@ ONEOP_BINARY(atan2)
 
 // 1 / sqrt(x).
 template <class T, class R = detail::Real<T>>
-ONEOP_FN R rsqrt(const T& x) {
+ONEOP_FN R rsqrt(T x) {
 #ifdef __CUDA_ARCH__
   if constexpr (std::is_same_v<R, float>) return ::rsqrtf(x);
 #endif
@@ -108,7 +108,7 @@ ONEOP_FN R rsqrt(const T& x) {
 
 // a * b + c, rounded once. On the CPU, no product that you write is fused unless you call this.
 template <class A, class B, class C, class R = detail::Real<A, B, C>>
-ONEOP_FN R fma(const A& a, const B& b, const C& c) {
+ONEOP_FN R fma(A a, B b, C c) {
   return std::fma(static_cast<R>(a), static_cast<R>(b), static_cast<R>(c));
 }
 

@@ -95,9 +95,6 @@ struct Tensor : Layout {
 
   Tensor() = default;
   explicit Tensor(const OneopTensor& raw);
-  template <class T>
-  explicit Tensor(const View<T>& view)
-      : Layout(view), data(const_cast<std::remove_const_t<T>*>(view.data)), dtype(dtype_of<T>) {}
 
   template <class T>
   View<T> as() const {

@@ -48,7 +48,9 @@ int64_t offset_of(const RowPlan& plan, const RowOperand& operand, int64_t number
 void run_rows_on_cpu(const Context& context, const RowPlan& plan, const RowOperand* operands,
                      const Tensor* tensors, const RowRole* roles, const DType* seen, int count,
                      uint32_t filled, RowLoop loop, const void* self) {
-  const int64_t batch = max<int64_t>(kBatchElements / max<int64_t>(plan.size, 1), 1);
+  int64_t longest = 1;
+  for (int k = 0; k < count; ++k) longest = max(longest, operands[k].size);
+  const int64_t batch = max<int64_t>(kBatchElements / longest, 1);
   Stream streams[kMostTensors] = {};
   int64_t steps[kMostTensors] = {};
   int64_t scratch_bytes = 0;

@@ -134,7 +134,8 @@ TEST(Math, atan2) {
               [](float y, float unit) { return 4 * y * unit; });
 }
 
-#if defined(__x86_64__)
+// Clang keeps that promise only from -O2, and the sanitizer builds are below it.
+#if defined(__x86_64__) && !defined(__clang__)
 TEST(Math, WideLoopsUseFusedMultiplyAdd) {
   bool fused = false;
   vectorized([&] { fused = detail::fuses(); });

@@ -77,3 +77,9 @@ def test_the_bits_depend_on_neither_threads_nor_strides(rms_norm, threads):
         y = rms_norm(view, weight)
         results.append((y, *torch.autograd.grad(y, weight, x)))
     assert all(all(map(same_bits, results[0], other)) for other in results)
+
+
+def test_an_output_that_starts_filled(device):
+    x = torch.randn(50, 70).bfloat16()
+    expected = torch.where(x == x.amax(-1, keepdim=True), x, -3)
+    assert torch.equal(oneop.load(DATA / "rows").peaks(x), expected)

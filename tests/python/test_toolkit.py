@@ -158,5 +158,7 @@ def test_a_file_names_its_libraries_and_never_loads_one(features, tmp_path):
 
 def test_a_library_pickles_and_lists_its_operators(features):
     assert pickle.loads(pickle.dumps(features)) is features
-    with pytest.raises(AttributeError, match="features has no operator 'nope'; it has grow, mix"):
+    with pytest.raises(
+        AttributeError, match="features has no operator 'nope'; it has affine, grow"
+    ):
         features.nope  # noqa: B018

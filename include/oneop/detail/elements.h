@@ -26,6 +26,7 @@ template <class T, class Op, size_t... I>
 void run_per_element(const Op& op, const Context& context, const Tensor* tensors,
                      std::index_sequence<I...>) {
   Tensor operands[] = {tensors[sizeof...(I)], tensors[I]...};
+  for (const Tensor& tensor : operands) tensor.as<T>();  // checks the dtype
   pass<T, Compute<T>, 1, sizeof...(I)>(context, operands, PerElement<Op, Compute<T>, I...>{op});
 }
 
@@ -95,6 +96,7 @@ void run_per_gradient(const Op& op, const Context& context, const Tensor* tensor
   constexpr int kInputs = sizeof...(I);
   const Shares shares(context, tensors, kInputs);
   Tensor operands[] = {shares.target(I)..., tensors[0], tensors[1 + I]...};
+  for (const Tensor& tensor : operands) tensor.as<T>();
   pass<T, Compute<T>, kInputs, 1 + kInputs>(context, operands,
                                             PerGradient<Op, Compute<T>, I...>{op});
   for (const ColumnSums& sums : shares.sums()) {

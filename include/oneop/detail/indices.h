@@ -49,19 +49,17 @@ struct PerIndex<Op, std::index_sequence<I...>, Parameters...> : Slot<I, Paramete
     }
   }
 
-  // Whether each tensor that has the domain's last axis may be taken to have stride 1 there.
-  bool dense() const {
-    const int axis = domain.rank - 1;
-    const auto fits = [&](const Layout& x) { return x.rank <= axis || x.strides[axis] == 1; };
-    return (fits(Slot<I, Parameters>::value) && ...);
-  }
+  // The compiler vectorises a loop whose running coordinate it knows, and loads whole vectors from
+  // the tensors that it knows to have stride 1 there. Bit n of a `unit` says that tensor n has.
+  static constexpr uint32_t kEvery = ((1U << I) | ...);
+  static constexpr uint32_t kMain = 1U | ((uint32_t{is_writable<Parameters>} << I) | ...);
 
-  // The compiler vectorises this, since it knows which coordinate runs, and with what stride.
-  template <int kRank>
+  template <int kRank, uint32_t kUnit>
   void run_dense(int64_t begin, int64_t end) const {
     vectorized([&] {
       PerIndex local = *this;  // no store can alias it
-      ((local.Slot<I, Parameters>::value.strides[kRank - 1] = 1), ...);
+      Layout* const layouts[] = {&static_cast<Slot<I, Parameters>&>(local).value...};
+      (((kUnit >> I & 1U) != 0 ? layouts[I]->strides[kRank - 1] = 1 : 0), ...);
       Index first = domain.index(begin, kRank);
       for (int64_t left = end - begin; left > 0; next_row(first)) {
         const int64_t start = first.at[kRank - 1];
@@ -73,21 +71,29 @@ struct PerIndex<Op, std::index_sequence<I...>, Parameters...> : Slot<I, Paramete
           for (int axis = 0; axis < kRank; ++axis) {
             index.at[axis] = axis == kRank - 1 ? column : first.at[axis];
           }
-          local.op.at(index, local.Slot<I, Parameters>::value...);
+          local.op.at(index, static_cast<const Slot<I, Parameters>&>(local).value...);
         }
         left -= stop - start;
       }
     });
   }
 
-  void run_on_cpu(int64_t begin, int64_t end) const {
+  template <uint32_t kUnit>
+  bool try_dense(int64_t begin, int64_t end) const {
     const int rank = domain.rank;
-    if (rank > 0 && dense()) {
-      if (rank == 1) return run_dense<1>(begin, end);
-      if (rank == 2) return run_dense<2>(begin, end);
-      if (rank == 3) return run_dense<3>(begin, end);
-      if (rank == 4) return run_dense<4>(begin, end);
-    }
+    if (rank < 1 || rank > 4) return false;
+    const auto unit = ((uint32_t{Slot<I, Parameters>::value.strides[rank - 1] == 1} << I) | ...);
+    if ((unit & kUnit) != kUnit) return false;
+    if (rank == 1) run_dense<1, kUnit>(begin, end);
+    if (rank == 2) run_dense<2, kUnit>(begin, end);
+    if (rank == 3) run_dense<3, kUnit>(begin, end);
+    if (rank == 4) run_dense<4, kUnit>(begin, end);
+    return true;
+  }
+
+  void run_on_cpu(int64_t begin, int64_t end) const {
+    if (try_dense<kEvery>(begin, end) || try_dense<kMain>(begin, end)) return;
+    const int rank = domain.rank;
     vectorized([&] {
       Index index = domain.index(begin, rank);
       for (int64_t flat = begin; flat < end; ++flat) {

@@ -47,6 +47,14 @@ using DenseLoop = void (*)(const void* fn, void* const* arrays, int count);
 void run_pass(const Context& context, const Operands& operands, DType seen, DenseLoop loop,
               const void* fn);
 
+// A map() may work on elements that are of no dtype. They move like integers of their size.
+template <class T>
+constexpr DType moved_as = dtype_of<T> != DType::unknown ? dtype_of<T>
+                           : sizeof(T) == 1              ? DType::int8
+                           : sizeof(T) == 2              ? DType::int16
+                           : sizeof(T) == 4              ? DType::int32
+                                                         : DType::int64;
+
 // GCC vectorises no copy of a struct from memory.
 template <class T>
 ONEOP_FN void copy_element(T& to, const T& from) {
@@ -168,7 +176,6 @@ struct PerPack {
 // The tensors hold T, and fn takes and returns Values of `Seen`. Their layouts are rearranged.
 template <class T, class Seen, int kOut, int kIn, class Fn>
 void pass(const Context& context, Tensor (&tensors)[kOut + kIn], const Fn& fn) {
-  for (const Tensor& tensor : tensors) tensor.template as<T>();  // checks the dtype
   const Operands operands{tensors, kOut, kOut + kIn};
   if (!operands.align()) return;
 #if ONEOP_CUDA_KERNELS
@@ -179,7 +186,7 @@ void pass(const Context& context, Tensor (&tensors)[kOut + kIn], const Fn& fn) {
   }
 #endif
   expect_cpu(context);
-  run_pass(context, operands, dtype_of<Seen>, dense_loop<Seen, kOut, kIn, Fn>, &fn);
+  run_pass(context, operands, moved_as<Seen>, dense_loop<Seen, kOut, kIn, Fn>, &fn);
 }
 
 }  // namespace detail

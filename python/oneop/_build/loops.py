@@ -80,7 +80,7 @@ def _findings(remarks: list[_Remark]) -> Iterator[str]:
 
     def kernel(loop: _Remark) -> tuple[str, tuple[Place, ...]]:
         """An `at` kernel has a loop for each rank, and is written for some."""
-        return re.sub(r"run_dense<\d>", "", loop.function), loop.places
+        return re.sub(r"run_dense<.*?>", "", loop.function), loop.places
 
     vectorised = {kernel(loop) for loop in loops if loop.words.startswith("loop vectorized")}
     for loop in loops:

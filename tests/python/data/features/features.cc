@@ -46,6 +46,26 @@ struct Pool {
 };
 ONEOP_REGISTER("pool", Pool);
 
+// Tensors with fewer axes than the index: one read by the last coordinate, one by the leading ones.
+struct Affine {
+  using Types = oneop::Types<float>;
+
+  static void declare(Signature<Affine>& op) {
+    op.input("x").input("columns").input("rows").output("y");
+  }
+  void shapes(const Shape& x, const Shape& columns, const Shape& rows, Shape& y) const {
+    x.require(x.rank() == 2, "shape [M, N]");
+    columns.require_like({x[1]}, "shape [N]");
+    rows.require_like({x[0]}, "shape [M]");
+    y = x;
+  }
+  ONEOP_FN void at(const oneop::Index& i, In<float> x, In<float> columns, In<float> rows,
+                   Out<float> y) const {
+    y(i) = x(i) * columns(i[1]) + rows(i);
+  }
+};
+ONEOP_REGISTER("affine", Affine);
+
 // No reference, a contiguous input, a reduction, and a backward that needs only a shape.
 struct Total {
   using Types = oneop::Types<float, double>;

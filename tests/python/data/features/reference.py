@@ -13,6 +13,14 @@ def pool(x, shift, step, scale):
     return y, torch.full((count,), -7, dtype=torch.int32, device=x.device)
 
 
+def affine(x, columns, rows):
+    return x * columns + rows[:, None]
+
+
+def affine_examples():
+    yield {"x": torch.randn(70, 301), "columns": torch.randn(301), "rows": torch.randn(70)}
+
+
 def grow(x):
     return torch.exp(x)
 

@@ -24,6 +24,22 @@ struct Softmax {
 };
 ONEOP_REGISTER("softmax", Softmax);
 
+// It writes few elements of an output that starts filled.
+struct Peaks {
+  using Types = oneop::Types<oneop::BFloat16>;
+
+  static void declare(Signature<Peaks>& op) { op.input("x").output("y").filled(-3); }
+  void shapes(const Shape& x, Shape& y) const { Softmax{}.shapes(x, y); }
+  template <class T>
+  ONEOP_FN void row(const Row& row, RowIn<T> x, RowOut<T> y) const {
+    const auto largest = row.max([&](auto i) { return x[i]; });
+    row.each([&](auto i) {
+      if (x[i] == largest) y[i] = largest;
+    });
+  }
+};
+ONEOP_REGISTER("peaks", Peaks);
+
 // Computed columns, a broadcast and optional input, a minimum, and one value for each row.
 struct Mirror {
   static void declare(Signature<Mirror>& op) {
