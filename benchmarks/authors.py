@@ -80,7 +80,7 @@ def measure(case: Case, seconds: float) -> Row:
     }
     calls = {name: functools.partial(f, *inputs, *attributes) for name, f in functions.items()}
     wide = [tensor.detach().float().requires_grad_(case.backward) for tensor in inputs]
-    expected = (plain(*wide, *attributes),)
+    expected: tuple[Tensor, ...] = (plain(*wide, *attributes),)
     if case.backward:
         upstream = torch.randn_like(expected[0], dtype=case.dtype)
         expected = torch.autograd.grad(expected, wide, upstream.float())

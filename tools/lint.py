@@ -45,6 +45,9 @@ def tidy(path: str) -> bool:
         "-DONEOP_EMULATE_CUDA",
         '-DONEOP_VERSION="0"',
     ]
+    if "<<<" in (ROOT / path).read_text():  # a raw launch, which only a CUDA compiler can parse
+        flags[0:1] = ["-xcuda", "--cuda-host-only", "-nocudainc", "-nocudalib"]
+        system.insert(0, ROOT / "tools" / "lint_cuda")
     if path.startswith("examples/libtorch"):
         system.insert(0, Path(torch.__file__).with_name("include"))
         flags.append("-std=c++20")

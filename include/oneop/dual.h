@@ -168,8 +168,9 @@ using DualOf = std::enable_if_t<(is_dual<Ts> || ...), std::common_type_t<Ts...>>
 }  // namespace detail
 
 // As in PyTorch, a power of 0 has no slope in its base, and a base of 0 none in its power.
-template <class A, class B, class D = detail::DualOf<A, B>>
-ONEOP_FN D pow(A base, B power) {
+template <class A, class B>
+ONEOP_FN detail::DualOf<A, B> pow(A base, B power) {
+  using D = detail::DualOf<A, B>;
   const D a = base;
   const D b = power;
   const auto y = oneop::pow(a.value, b.value);
@@ -177,8 +178,9 @@ ONEOP_FN D pow(A base, B power) {
   return D::of(y, a, by_base, b, y * oneop::log(a.value == 0 && b.value >= 0 ? 1 : a.value));
 }
 
-template <class A, class B, class D = detail::DualOf<A, B>>
-ONEOP_FN D atan2(A rise, B run) {
+template <class A, class B>
+ONEOP_FN detail::DualOf<A, B> atan2(A rise, B run) {
+  using D = detail::DualOf<A, B>;
   const D y = rise;
   const D x = run;
   const auto square = x.value * x.value + y.value * y.value;
@@ -186,8 +188,9 @@ ONEOP_FN D atan2(A rise, B run) {
   return D::of(oneop::atan2(y.value, x.value), y, x.value * scale, x, -y.value * scale);
 }
 
-template <class A, class B, class C, class D = detail::DualOf<A, B, C>>
-ONEOP_FN D fma(A a, B b, C c) {
+template <class A, class B, class C>
+ONEOP_FN detail::DualOf<A, B, C> fma(A a, B b, C c) {
+  using D = detail::DualOf<A, B, C>;
   return D::joined(oneop::fma(D(a).value, D(b).value, D(c).value), D(a) * D(b), c);
 }
 

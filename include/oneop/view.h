@@ -110,7 +110,8 @@ struct Tensor : Layout {
 template <class C>
 ONEOP_FN C load(const void* data, DType dtype, int64_t offset) {
 #define ONEOP_CASE(name, number, Type, words) \
-  case DType::name: return C(Compute<Type>(static_cast<const Type*>(data)[offset]));
+  case DType::name:                           \
+    return C(Compute<Type>(static_cast<std::add_pointer_t<const Type>>(data)[offset]));
   switch (dtype) {
     ONEOP_DTYPES(ONEOP_CASE)
     case DType::unknown: break;

@@ -125,7 +125,7 @@ def test_check_under_sanitizers_catches_a_read_past_an_input(folder):
     assert cli("check", "--sanitize", folder).stdout.count("passed") == 2
     kernel = """template <class T>
   void cpu(const oneop::Context&, oneop::In<T> x, oneop::Out<T> y) const {
-    for (int64_t i = 0; i < y.count(); ++i) y.data[i] = element<double>(x.data[i] + 0 * x.data[i + 1]);
+    for (int64_t i = 0; i < y.count(); ++i) y.data[i] = element<double>(x.data[i + 1]);
   }
   template <class T>"""
     edit(folder / "square_plus.cc", "template <class T>", kernel)

@@ -76,7 +76,7 @@ def test_dtypes_that_a_plugin_cannot_give_are_refused(tmp_path):
 
 def test_an_operator_with_no_cuda_kernel_is_refused(features, tmp_path):
     arguments = Call(features.total), (torch.ones(3),), tmp_path / "m.onnx"
-    with pytest.raises(oneop.OneopError, match="features::total: .* it has no CUDA kernel"):
+    with pytest.raises(oneop.OneopError, match=r"features::total: .* it has no CUDA kernel"):
         oneop.onnx.export(*arguments, target="tensorrt")
     oneop.onnx.export(*arguments)
     findings = oneop.onnx.verify(tmp_path / "m.onnx", "tensorrt").findings

@@ -44,7 +44,7 @@ struct Adapter {
 
   static constexpr bool kShared = has_element<Op, Compute<Any>> || has_at<Op, Any> ||
                                   has_row_kernel<Op, Any> || has_run<Op, Any>;
-  static_assert(sizeof(CheckMembers<Op, Any>) > 0);
+  static_assert(std::is_empty_v<CheckMembers<Op, Any>>);
   static_assert(kShared || has_cpu<Op, Any> || has_cuda<Op, Any>,
                 "oneop: an operator needs a kernel: a public const member function named element, "
                 "at, row, run, cpu or cuda, with at most one template parameter");

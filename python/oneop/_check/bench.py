@@ -131,9 +131,7 @@ def run(library: Library, project: Project | None, quick: bool) -> None:
     for name in dir(library):
         getattr(library, name)  # registers it
         console.print(_table(binding_of(library._file.name, name), quick))
-    print(
-        f"Medians, on {torch.get_num_threads()} threads. The copy moves as many bytes as the kernel."
-    )
+    print(f"Medians, on {torch.get_num_threads()} threads. The copy moves the same bytes.")
     if project is None:
         print("Give the source folder, to learn whether its loops vectorised.")
         return

@@ -1,14 +1,16 @@
 // Formulas whose loops do not vectorise, each for its own reason, and one whose loop does.
 #include <oneop/oneop.h>
 
-template <class Op>
 struct Unary {
   using Types = oneop::Types<float, double>;
 
-  static void declare(oneop::Signature<Op>& op) { op.input("x").output("y"); }
+  template <class Op>
+  static void declare(oneop::Signature<Op>& op) {
+    op.input("x").output("y");
+  }
 };
 
-struct Standard : Unary<Standard> {
+struct Standard : Unary {
   template <class T>
   ONEOP_FN T element(T x) const {
     return x * std::erf(x);  // the C library's
@@ -16,7 +18,7 @@ struct Standard : Unary<Standard> {
 };
 ONEOP_REGISTER("standard", Standard);
 
-struct Widened : Unary<Widened> {
+struct Widened : Unary {
   template <class T>
   ONEOP_FN T element(T x) const {
     return T(oneop::tanh(x * 0.3));  // a double constant
@@ -24,7 +26,7 @@ struct Widened : Unary<Widened> {
 };
 ONEOP_REGISTER("widened", Widened);
 
-struct Searching : Unary<Searching> {
+struct Searching : Unary {
   template <class T>
   ONEOP_FN T element(T x) const {
     while (x > 1 && x < 100) x /= 2;  // as many rounds as the data asks
@@ -33,7 +35,7 @@ struct Searching : Unary<Searching> {
 };
 ONEOP_REGISTER("searching", Searching);
 
-struct Quick : Unary<Quick> {
+struct Quick : Unary {
   template <class T>
   ONEOP_FN T element(T x) const {
     return x > 0 ? oneop::sin(x) : oneop::erf(x);
