@@ -171,8 +171,8 @@ using DualOf = std::enable_if_t<(is_dual<Ts> || ...), std::common_type_t<Ts...>>
 template <class A, class B>
 ONEOP_FN detail::DualOf<A, B> pow(A base, B power) {
   using D = detail::DualOf<A, B>;
-  const D a = base;
-  const D b = power;
+  const D& a = base;
+  const D& b = power;
   const auto y = oneop::pow(a.value, b.value);
   const auto by_base = b.value * oneop::pow(a.value, b.value == 0 ? 0 : b.value - 1);
   return D::of(y, a, by_base, b, y * oneop::log(a.value == 0 && b.value >= 0 ? 1 : a.value));
@@ -181,8 +181,8 @@ ONEOP_FN detail::DualOf<A, B> pow(A base, B power) {
 template <class A, class B>
 ONEOP_FN detail::DualOf<A, B> atan2(A rise, B run) {
   using D = detail::DualOf<A, B>;
-  const D y = rise;
-  const D x = run;
+  const D& y = rise;
+  const D& x = run;
   const auto square = x.value * x.value + y.value * y.value;
   const auto scale = square == 0 ? 0 : 1 / square;
   return D::of(oneop::atan2(y.value, x.value), y, x.value * scale, x, -y.value * scale);

@@ -109,9 +109,10 @@ struct Tensor : Layout {
 // Reads element `offset` of an array of any dtype, as a C. An absent tensor reads as 0.
 template <class C>
 ONEOP_FN C load(const void* data, DType dtype, int64_t offset) {
+// NOLINTBEGIN(bugprone-macro-parentheses)
 #define ONEOP_CASE(name, number, Type, words) \
-  case DType::name:                           \
-    return C(Compute<Type>(static_cast<std::add_pointer_t<const Type>>(data)[offset]));
+  case DType::name: return C(Compute<Type>(static_cast<const Type*>(data)[offset]));
+  // NOLINTEND(bugprone-macro-parentheses)
   switch (dtype) {
     ONEOP_DTYPES(ONEOP_CASE)
     case DType::unknown: break;

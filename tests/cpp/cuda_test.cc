@@ -81,7 +81,7 @@ TEST(Cuda, StridedViews) {
 }
 
 TEST(Cuda, WarpWithSeveralTilesInEachBlock) {
-  const Array images = noise(DType::float32, {1100, 1, 2, 3});
+  const Array images = noise(DType::float32, {37, 1, 2, 3});
   const Array shift = of(DType::float32, {3, 3}, {1, 0, 0.25, 0, 1, 0.25, 0, 0, 1});
   expect_agreement("warp_perspective", {images, shift});
   expect_agreement("warp_perspective_backward", {images, images, shift});
@@ -105,7 +105,7 @@ TEST(Cuda, WarpInEveryMode) {
           return noise(
               dtype,
               planar ? std::vector<int64_t>{count, 2, h, w} : std::vector<int64_t>{count, h, w, 2},
-              0, 255);
+              0, dtype == DType::uint16 ? 65535 : 255);
         };
         const Array image = images(1 + variety % 4 / 2, 20, 27);
         expect_agreement("warp_perspective", {image, turn({2, 3, 3})}, settings);

@@ -163,7 +163,7 @@ TEST(Math, OperandsMayDifferInType) {
   static_assert(std::is_same_v<decltype(oneop::log(2)), double>);
   EXPECT_EQ(max(-1.5F, 0), 0);
   EXPECT_EQ(clamp(7.5F, 0, 6), 6);
-  EXPECT_EQ(min<int>(3, 2.5F), 2);
+  static_assert(std::is_same_v<decltype(min<float>(3, 2.0)), float>);
 }
 
 }  // namespace

@@ -131,7 +131,8 @@ struct Adapter {
   static void expect_kernel(const Definition& definition, const char* function) {
     if constexpr (!std::is_same_v<Member, Missing>) {
       expect<Member>(definition, function, 1);
-      definition.expect_read_only_inputs(function, writable_tensors(Member{}));
+      const Member member = nullptr;
+      definition.expect_read_only_inputs(function, writable_tensors(member));
     }
   }
 

@@ -16,7 +16,11 @@ using cuda::kThreads;
 
 constexpr int kTile = cuda::kLanes;  // a tile's side, so that a warp of threads writes one row
 constexpr int kMostTiles = 8;        // in a block
-constexpr int kFewestBlocks = 512;   // that keep a large GPU busy
+#ifdef ONEOP_EMULATE_CUDA
+constexpr int kFewestBlocks = cuda::simulator::kBlocks;
+#else
+constexpr int kFewestBlocks = 512;  // that keep a large GPU busy
+#endif
 
 // Per-channel values travel as kernel arguments, since nothing may be copied to the device. So a
 // call with more distinct channels than this takes several launches.
