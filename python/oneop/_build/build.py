@@ -50,7 +50,9 @@ def describe(library: Path, python: list[str]) -> tuple[str, list[str]]:
 def entry_of(project: Project, toolchain: Toolchain) -> Path:
     entry = cache.folder() / f"{project.name}-{_digest(project.folder, PACKAGE, toolchain)}"
     if re.search(r"""[;"'$`\\#\n,]""", str(entry)):
-        raise BuildError(f"CMake and nvcc cannot work in {entry.parent}: set ONEOP_CACHE to a plainer path")
+        raise BuildError(
+            f"CMake and nvcc cannot work in {entry.parent}: set ONEOP_CACHE to a plainer path"
+        )
     return entry
 
 
@@ -67,12 +69,14 @@ def _publish(linked: Path, toolchain: Toolchain) -> Path:
 
 
 def _update(runner: cmake.Runner, old: Manifest, new: Manifest, files: dict[str, str]) -> None:
-    """Builds, and fills in `new`. That happens after a failure too, so that its objects are kept."""
+    """Builds, and fills in `new`. That happens after a failure too, to keep its objects."""
     project, entry = runner.project, runner.folder
     linked = str(entry / project.file_name)
     tools = [runner.toolchain.cxx[0], runner.toolchain.nvcc, *sorted((PACKAGE / "cmake").iterdir())]
     tools += sorted(PACKAGE.glob("src/hosts/*/host.cmake"))
-    foundations = [str(path) for path in (*filter(None, tools), *(entry / f for f in cmake.GENERATED))]
+    foundations = [
+        str(path) for path in (*filter(None, tools), *(entry / f for f in cmake.GENERATED))
+    ]
     changed = old.changed(new.headers)
     if not old.stamps or set(changed) & set(foundations):
         cache.empty(entry)
@@ -88,7 +92,11 @@ def _update(runner: cmake.Runner, old: Manifest, new: Manifest, files: dict[str,
         if not Path(path).resolve().is_relative_to(entry)
     }
     # With nvcc, any edit may change which sources it must see.
-    if new.settings != old.settings or runner.toolchain.nvcc or not (entry / "build.ninja").exists():
+    if (
+        new.settings != old.settings
+        or runner.toolchain.nvcc
+        or not (entry / "build.ninja").exists()
+    ):
         runner.configure()
     new.linked = old.linked
     try:
@@ -114,7 +122,10 @@ def build(project: Project, toolchain: Toolchain, force: bool = False) -> Path:
     """The library in the cache, built if need be. `force` starts from nothing."""
     left_out = [path for path in project.sources if path.suffix == ".cu"]
     if left_out and toolchain.wants_cuda and not toolchain.nvcc and project.name != "oneop":
-        print(f"oneop: nvcc was not found, so {project.folder / left_out[0]} is left out", file=sys.stderr)
+        print(
+            f"oneop: nvcc was not found, so {project.folder / left_out[0]} is left out",
+            file=sys.stderr,
+        )
     entry, files = entry_of(project, toolchain), cmake.describe(project, toolchain)
     settings, headers = _digest(files), list(map(str, project.headers))
     with cache.locked(entry) as lock:

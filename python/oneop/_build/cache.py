@@ -42,17 +42,23 @@ def empty(entry: Path) -> None:
 
 
 def _size(entry: Path) -> int:
-    return sum(Path(parent, name).lstat().st_size for parent, _, names in os.walk(entry) for name in names)
+    return sum(
+        Path(parent, name).lstat().st_size for parent, _, names in os.walk(entry) for name in names
+    )
 
 
 def prune() -> None:
-    """Removes the entries that were used longest ago. It touches nothing that oneop did not make."""
+    """Removes the entries that were used longest ago. It touches only what oneop made."""
     locks = [
-        lock for lock in folder().glob("*/lock") if re.fullmatch(r"\w+-[0-9a-f]{20}", lock.parent.name)
+        lock
+        for lock in folder().glob("*/lock")
+        if re.fullmatch(r"\w+-[0-9a-f]{20}", lock.parent.name)
     ]
     total = 0
     with contextlib.suppress(FileNotFoundError):  # another process is pruning too
-        for used, entry in sorted(((lock.stat().st_mtime, lock.parent) for lock in locks), reverse=True):
+        for used, entry in sorted(
+            ((lock.stat().st_mtime, lock.parent) for lock in locks), reverse=True
+        ):
             age, total = time.time() - used, total + _size(entry)
             if age > _MOST_SECONDS or (total > _MOST_BYTES and age > 3600):
                 with contextlib.suppress(BlockingIOError), locked(entry, wait=False):

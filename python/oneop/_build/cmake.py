@@ -1,7 +1,7 @@
 """Describes a source folder to CMake, which builds it by oneop_add_library as any project's would.
 
-The build's folder reaches the sources and the toolkit through plainly named links, and flags through
-response files, since nvcc and CMake would misread many a path.
+The build's folder reaches the sources and the toolkit through plainly named links, and flags
+through response files, since nvcc and CMake would misread many a path.
 """
 
 import hashlib
@@ -34,7 +34,9 @@ def _for_nvcc(flags: Iterable[str]) -> Iterator[str]:
             yield from ("-isystem", flag.removeprefix("-isystem"))
         elif flag == "-pedantic" or flag.startswith(("-Wpedantic", "-pedantic-")):
             continue  # the code that nvcc generates is not standard
-        elif flag.startswith("-") and not flag.startswith(("-I", "-D", "-U", "-O", "-std", "-isystem", "-include")):
+        elif flag.startswith("-") and not flag.startswith(
+            ("-I", "-D", "-U", "-O", "-std", "-isystem", "-include")
+        ):
             yield "-Xcompiler=" + flag.replace(",", "\\,")
         else:
             yield flag
@@ -52,8 +54,12 @@ def _reference(path: Path) -> str:
 def _unit(project: Project, path: Path) -> tuple[str, str]:
     """A plainly named source that includes the author's."""
     if re.search(r'["\n\\]', str(path)):
-        raise BuildError(f"{project.folder / path}: a source's name cannot hold quotes or backslashes")
-    ending = "_simd.cc" if path.name.endswith("_simd.cc") else ".cu" if path.suffix == ".cu" else ".cc"
+        raise BuildError(
+            f"{project.folder / path}: a source's name cannot hold quotes or backslashes"
+        )
+    ending = (
+        "_simd.cc" if path.name.endswith("_simd.cc") else ".cu" if path.suffix == ".cu" else ".cc"
+    )
     name = f"unit_{hashlib.sha256(os.fsencode(path)).hexdigest()[:8]}{ending}"
     return name, f'#include "project/{path}"\n'
 
@@ -65,11 +71,17 @@ def describe(project: Project, toolchain: Toolchain) -> dict[str, str]:
         f"reference_{number}.py": _reference(project.folder / path)
         for number, path in enumerate(project.references)
     }
-    options = {"simulate": "SIMULATE_CUDA"}.get(toolchain.variant, "" if toolchain.nvcc else "NO_CUDA")
-    options += "".join(f' {host.upper()} "${{CMAKE_SOURCE_DIR}}/sdk_{host}"' for host, _ in toolchain.sdks)
+    options = {"simulate": "SIMULATE_CUDA"}.get(
+        toolchain.variant, "" if toolchain.nvcc else "NO_CUDA"
+    )
+    options += "".join(
+        f' {host.upper()} "${{CMAKE_SOURCE_DIR}}/sdk_{host}"' for host, _ in toolchain.sdks
+    )
     settings = {
         "NAME": project.name,
-        "ARGUMENTS": f"{' '.join(units)} VERSION {project.version} {options} REFERENCE {' '.join(references)}",
+        "ARGUMENTS": " ".join(
+            [*units, f"VERSION {project.version}", options, "REFERENCE", *references]
+        ),
         "ONEOP_HOSTS_FROM_SOURCE": "ON" if toolchain.hosts_from_source else "OFF",
     }
     flags = [*toolchain.flags, *project.compile_flags]
@@ -97,8 +109,13 @@ class Runner:
         for name in ("CXXFLAGS", "CUDAFLAGS", "LDFLAGS", "CMAKE_BUILD_TYPE", "CLICOLOR_FORCE"):
             environment.pop(name, None)  # pyproject.toml alone decides the flags
         done = subprocess.run(
-            command, cwd=self.folder, env=environment, pass_fds=[self.lock],
-            stdout=subprocess.PIPE, stderr=subprocess.STDOUT, check=False,
+            command,
+            cwd=self.folder,
+            env=environment,
+            pass_fds=[self.lock],
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            check=False,
         )
         output = done.stdout.decode(errors="surrogateescape")
         if done.returncode != 0:
@@ -119,7 +136,9 @@ class Runner:
     def write(self, files: dict[str, str]) -> None:
         """Leaves alone each file that is right already, so that nothing rebuilds for its sake."""
         links = {"project": self.project.folder, "toolkit": PACKAGE}
-        for name, target in (links | {f"sdk_{host}": sdk for host, sdk in self.toolchain.sdks}).items():
+        for name, target in (
+            links | {f"sdk_{host}": sdk for host, sdk in self.toolchain.sdks}
+        ).items():
             if not (self.folder / name).is_symlink():
                 (self.folder / name).symlink_to(target)
         for name, text in files.items():
@@ -128,14 +147,19 @@ class Runner:
                 path.write_bytes(content)
 
     def configure(self) -> None:
-        options = [f"-DCMAKE_MAKE_PROGRAM={program('ninja')}", f"-DPython_EXECUTABLE={sys.executable}"]
+        options = [
+            f"-DCMAKE_MAKE_PROGRAM={program('ninja')}",
+            f"-DPython_EXECUTABLE={sys.executable}",
+        ]
         if self.toolchain.nvcc is not None:
             options += [
                 f"-DCMAKE_CUDA_COMPILER={self.toolchain.nvcc}",
                 f"-DCMAKE_CUDA_HOST_COMPILER={self.toolchain.cxx[0]}",
                 f"-DONEOP_CUDA_ARCHITECTURES={self.toolchain.architectures}",
             ]
-        self._run(program("cmake"), "-GNinja", "-S", str(self.folder), "-B", str(self.folder), *options)
+        self._run(
+            program("cmake"), "-GNinja", "-S", str(self.folder), "-B", str(self.folder), *options
+        )
 
     def compile(self) -> str:
         return self._run(program("ninja"), "-dkeepdepfile", f"-j{len(os.sched_getaffinity(0))}")
@@ -160,9 +184,13 @@ def compile_commands(project: Project, folder: Path) -> str:
     entries = json.loads((folder / "compile_commands.json").read_text(errors="surrogateescape"))
     # The source that names the library never goes to nvcc, whose flags clangd would not know.
     words = shlex.split(next(e for e in entries if e["file"].endswith("identity.cc"))["command"])
-    words = [word for word in words[: words.index("-o")] if not word.startswith(("@", "-fsanitize"))]
     words = [
-        word.replace(f"{folder}/toolkit", str(PACKAGE)).replace(f"{folder}/project", str(project.folder))
+        word for word in words[: words.index("-o")] if not word.startswith(("@", "-fsanitize"))
+    ]
+    words = [
+        word.replace(f"{folder}/toolkit", str(PACKAGE)).replace(
+            f"{folder}/project", str(project.folder)
+        )
         for word in words
     ]
     commands = []

@@ -3,7 +3,8 @@
 import re
 
 _HINTS = {
-    r"(?:no matching function|no instance of overloaded|cannot convert|invalid \w*.?cast|no suitable conversion)"
+    r"(?:no matching function|no instance of overloaded|"
+    r"cannot convert|invalid \w*.?cast|no suitable conversion)"
     r"(?s:.*)oneop::Dual<": (
         "In a differentiable() formula, keep every value that depends on an input as a T, and "
         "call oneop::sqrt, not std::sqrt."
@@ -39,7 +40,12 @@ def summarize(output: str) -> str:
         return f"{places[0]}: {own[1]}" if places else own[1]
     lines = output.splitlines()
     first = next(
-        (i for i, line in enumerate(lines) if re.search(r"(?i)error\b|undefined reference|cannot find", line)), None
+        (
+            i
+            for i, line in enumerate(lines)
+            if re.search(r"(?i)error\b|undefined reference|cannot find", line)
+        ),
+        None,
     )
     if first is None:
         return "\n".join(lines[-5:])

@@ -34,13 +34,20 @@ class _Remark:
     def read(cls, raw: dict[str, Any]) -> "_Remark":
         chain = raw.get("inlining_chain") or [{"fndecl": ""}]
         spots = filter(None, [raw.get("location"), *(link.get("site") for link in chain)])
-        parts = (part if isinstance(part, str) else part.get("symtab_node", "") for part in raw["message"])
+        parts = (
+            part if isinstance(part, str) else part.get("symtab_node", "")
+            for part in raw["message"]
+        )
         places = tuple((spot["file"], spot["line"]) for spot in spots)
         return cls("".join(parts).strip(), chain[-1]["fndecl"], places)
 
     @property
     def author(self) -> str | None:
-        own = (f"{file.split('/project/', 1)[1]}:{line}" for file, line in self.places if "/project/" in file)
+        own = (
+            f"{file.split('/project/', 1)[1]}:{line}"
+            for file, line in self.places
+            if "/project/" in file
+        )
         return next(own, None)
 
     def lies_in(self, loop: "_Remark") -> bool:
@@ -88,7 +95,9 @@ def _findings(remarks: list[_Remark]) -> Iterator[str]:
             inside = [remark for remark in remarks if remark.author and remark.lies_in(loop)]
             place = next((r.author for r in (*inside, loop) if r.author), None)
             place = place or re.sub(r".*?Per[A-Z]\w+<([\w:]+).*", r"\1", loop.function)
-            yield from list(_blame(inside)) or [f"{place}: something here has no vector form, such as a switch"]
+            yield from list(_blame(inside)) or [
+                f"{place}: something here has no vector form, such as a switch"
+            ]
 
 
 def unvectorised(project: Project) -> list[str]:
@@ -103,8 +112,7 @@ def unvectorised(project: Project) -> list[str]:
             [
                 remark
                 for remark in every
-                if remark.places
-                and not _OF_DOUBLES.search(remark.function)
+                if remark.places and not _OF_DOUBLES.search(remark.function)
             ]
         )
     return list(dict.fromkeys(found))

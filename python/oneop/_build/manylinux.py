@@ -36,7 +36,10 @@ def compiler() -> str:
             import rattler  # noqa: F401 (so that its absence is reported as an extra's)
 
             print("oneop: fetching GCC 9 and glibc 2.28 from conda-forge", file=sys.stderr)
-            if subprocess.run([sys.executable, "-m", __name__, prefix], check=False).returncode != 0:
+            if (
+                subprocess.run([sys.executable, "-m", __name__, prefix], check=False).returncode
+                != 0
+            ):
                 raise BuildError("could not fetch the compiler for --manylinux")
             (prefix / "ready").touch()
     return str(prefix / "bin" / f"{platform.machine()}-conda-linux-gnu-g++")
@@ -50,13 +53,24 @@ def audit(wheel: Path, folder: Path) -> Path:
     """Has auditwheel check and tag the wheel, and copy in any other library that it needs."""
     search = os.pathsep.join([str(Path(program("patchelf")).parent), os.environ.get("PATH", "")])
     with tempfile.TemporaryDirectory() as scratch:
-        options = ["repair", "--only-plat", f"--plat={PLATFORM}", f"--wheel-dir={scratch}", str(wheel)]
+        options = [
+            "repair",
+            "--only-plat",
+            f"--plat={PLATFORM}",
+            f"--wheel-dir={scratch}",
+            str(wheel),
+        ]
         done = subprocess.run(
-            [program("auditwheel"), *options], env=os.environ | {"PATH": search},
-            capture_output=True, text=True, check=False,
+            [program("auditwheel"), *options],
+            env=os.environ | {"PATH": search},
+            capture_output=True,
+            text=True,
+            check=False,
         )
         if done.returncode != 0:
-            raise BuildError(f"auditwheel refuses the wheel: {done.stderr.strip().splitlines()[-1]}")
+            raise BuildError(
+                f"auditwheel refuses the wheel: {done.stderr.strip().splitlines()[-1]}"
+            )
         (repaired,) = Path(scratch).iterdir()
         cache.place(repaired, folder / repaired.name)
     return folder / repaired.name

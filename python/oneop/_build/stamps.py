@@ -28,7 +28,9 @@ class Manifest:
     headers: list[str] = dataclasses.field(default_factory=list)  # in the author's folder
     linked: list[str] = dataclasses.field(default_factory=list)
     stamps: dict[str, Stamp] = dataclasses.field(default_factory=dict)
-    outputs: dict[str, list[str]] = dataclasses.field(default_factory=dict)  # that each file affects
+    outputs: dict[str, list[str]] = dataclasses.field(
+        default_factory=dict
+    )  # that each file affects
 
     @classmethod
     def read(cls, path: Path) -> "Manifest":

@@ -15,7 +15,10 @@ from oneop._errors import BuildError
 _VARIANTS = {
     "release": ((), None),
     "debug": (("-O0", "-g", "-UNDEBUG"), None),
-    "sanitize": (("-O1", "-g", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"), "asan"),
+    "sanitize": (
+        ("-O1", "-g", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"),
+        "asan",
+    ),
     "explain": (("-g1", "-fsave-optimization-record", "-DONEOP_EXPLAIN"), None),
     "simulate": (("-O1", "-g1", "-fsanitize=thread"), "tsan"),
 }
@@ -64,7 +67,9 @@ class Toolchain:
             raise BuildError(f"--{next(iter(sdks))} needs CUDA kernels, and so nvcc")
         architectures = os.environ.get("ONEOP_CUDA_ARCHITECTURES", "") if nvcc else ""
         folders = tuple((host, folder.resolve()) for host, folder in sdks.items())
-        return cls((str(Path(found).absolute()), *options), cuda, nvcc, architectures, variant, folders)
+        return cls(
+            (str(Path(found).absolute()), *options), cuda, nvcc, architectures, variant, folders
+        )
 
     @property
     def flags(self) -> tuple[str, ...]:
@@ -72,7 +77,9 @@ class Toolchain:
 
     def _library(self, name: str) -> str:
         command = [*self.cxx, f"-print-file-name=lib{name}.so"]
-        found = Path(subprocess.run(command, capture_output=True, text=True, check=False).stdout.strip())
+        found = Path(
+            subprocess.run(command, capture_output=True, text=True, check=False).stdout.strip()
+        )
         if not found.is_absolute():
             raise BuildError(f"{self.cxx[0]} has no lib{name}.so: install it, or set CXX to g++")
         return str(found.resolve())

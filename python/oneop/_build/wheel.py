@@ -47,10 +47,14 @@ _INSTALLED = '_os.path.join(_os.path.dirname(__file__), "{file}")'
 def _metadata(project: Project) -> dict[str, Any]:
     metadata = {"name": project.name, "version": "0", **project.metadata}
     if metadata.get("dynamic"):
-        raise BuildError(f"{project.folder / 'pyproject.toml'}: [project] cannot have dynamic fields")
+        raise BuildError(
+            f"{project.folder / 'pyproject.toml'}: [project] cannot have dynamic fields"
+        )
     # A later oneop loads what an earlier one built, and not the other way round.
     needed = f"oneop>={importlib.metadata.version('oneop')}"
-    others = [r for r in metadata.get("dependencies", []) if str(Requirement(r)) not in ("oneop", needed)]
+    others = [
+        r for r in metadata.get("dependencies", []) if str(Requirement(r)) not in ("oneop", needed)
+    ]
     return metadata | {"dependencies": [needed, *others]}
 
 
@@ -85,13 +89,18 @@ def pack(project: Project, library: Path, folder: Path, editable: bool = False) 
     if "library_path" in file.operators:
         raise BuildError(f"{file.name}::library_path: a wheel has a function of that name already")
     stub = signatures.stub(file.forward_operators)
-    wheel = {"cmake": False, "platlib": True, "py-api": "py3", "packages": [f".package/{project.name}"]}
+    wheel = {
+        "cmake": False,
+        "platlib": True,
+        "py-api": "py3",
+        "packages": [f".package/{project.name}"],
+    }
     with _staged(project, {"wheel": wheel}) as stage:
         package = stage / ".package" / project.name
         if (modules / "__init__.py").exists():
             raise BuildError(f"{modules}: oneop writes the package's __init__.py. Rename yours")
         if editable:
-            source += f"\n\n__path__.append({ascii(str(modules))})\n"
+            source += f"\n\n__path__.append({str(modules)!a})\n"
         elif modules.is_dir():
             shutil.copytree(modules, package, ignore=shutil.ignore_patterns("__pycache__"))
         package.mkdir(parents=True, exist_ok=True)
