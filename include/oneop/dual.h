@@ -168,30 +168,31 @@ using DualOf = std::enable_if_t<(is_dual<Ts> || ...), std::common_type_t<Ts...>>
 }  // namespace detail
 
 // As in PyTorch, a power of 0 has no slope in its base, and a base of 0 none in its power.
-template <class A, class B>
-ONEOP_FN detail::DualOf<A, B> pow(A base, B power) {
-  using D = detail::DualOf<A, B>;
-  const D& a = base;
-  const D& b = power;
+template <class Left, class Right>
+ONEOP_FN detail::DualOf<Left, Right> pow(Left base, Right power) {
+  using Number = detail::DualOf<Left, Right>;
+  const Number& a = base;
+  const Number& b = power;
   const auto y = oneop::pow(a.value, b.value);
   const auto by_base = b.value * oneop::pow(a.value, b.value == 0 ? 0 : b.value - 1);
-  return D::of(y, a, by_base, b, y * oneop::log(a.value == 0 && b.value >= 0 ? 1 : a.value));
+  return Number::of(y, a, by_base, b, y * oneop::log(a.value == 0 && b.value >= 0 ? 1 : a.value));
 }
 
-template <class A, class B>
-ONEOP_FN detail::DualOf<A, B> atan2(A rise, B run) {
-  using D = detail::DualOf<A, B>;
-  const D& y = rise;
-  const D& x = run;
+template <class Left, class Right>
+ONEOP_FN detail::DualOf<Left, Right> atan2(Left rise, Right run) {
+  using Number = detail::DualOf<Left, Right>;
+  const Number& y = rise;
+  const Number& x = run;
   const auto square = x.value * x.value + y.value * y.value;
   const auto scale = square == 0 ? 0 : 1 / square;
-  return D::of(oneop::atan2(y.value, x.value), y, x.value * scale, x, -y.value * scale);
+  return Number::of(oneop::atan2(y.value, x.value), y, x.value * scale, x, -y.value * scale);
 }
 
-template <class A, class B, class C>
-ONEOP_FN detail::DualOf<A, B, C> fma(A a, B b, C c) {
-  using D = detail::DualOf<A, B, C>;
-  return D::joined(oneop::fma(D(a).value, D(b).value, D(c).value), D(a) * D(b), c);
+template <class Left, class Right, class C>
+ONEOP_FN detail::DualOf<Left, Right, C> fma(Left a, Right b, C c) {
+  using Number = detail::DualOf<Left, Right, C>;
+  return Number::joined(oneop::fma(Number(a).value, Number(b).value, Number(c).value),
+                        Number(a) * Number(b), c);
 }
 
 }  // namespace oneop

@@ -61,14 +61,14 @@ namespace of_floats = elementary;
 
 }  // namespace detail
 
-#define ONEOP_UNARY(name)                                \
-  template <class T, class R = detail::Real<T>>          \
-  ONEOP_FN R name(T x) {                                 \
-    if constexpr (std::is_same_v<R, float>) {            \
-      return detail::of_floats::name(static_cast<R>(x)); \
-    } else {                                             \
-      return detail::library::name(static_cast<R>(x));   \
-    }                                                    \
+#define ONEOP_UNARY(name)                                     \
+  template <class T, class Result = detail::Real<T>>          \
+  ONEOP_FN Result name(T x) {                                 \
+    if constexpr (std::is_same_v<Result, float>) {            \
+      return detail::of_floats::name(static_cast<Result>(x)); \
+    } else {                                                  \
+      return detail::library::name(static_cast<Result>(x));   \
+    }                                                         \
   }
 ONEOP_UNARY(exp)
 ONEOP_UNARY(exp2)
@@ -84,32 +84,32 @@ ONEOP_UNARY(sigmoid)   // 1 / (1 + e^-x)
 ONEOP_UNARY(softplus)  // log(1 + e^x), with no overflow
 #undef ONEOP_UNARY
 
-#define ONEOP_BINARY(name)                                                  \
-  template <class A, class B, class R = detail::Real<A, B>>                 \
-  ONEOP_FN R name(A a, B b) {                                               \
-    if constexpr (std::is_same_v<R, float>) {                               \
-      return detail::of_floats::name(static_cast<R>(a), static_cast<R>(b)); \
-    } else {                                                                \
-      return detail::library::name(static_cast<R>(a), static_cast<R>(b));   \
-    }                                                                       \
+#define ONEOP_BINARY(name)                                                            \
+  template <class Left, class Right, class Result = detail::Real<Left, Right>>        \
+  ONEOP_FN Result name(Left a, Right b) {                                             \
+    if constexpr (std::is_same_v<Result, float>) {                                    \
+      return detail::of_floats::name(static_cast<Result>(a), static_cast<Result>(b)); \
+    } else {                                                                          \
+      return detail::library::name(static_cast<Result>(a), static_cast<Result>(b));   \
+    }                                                                                 \
   }
 ONEOP_BINARY(pow)
 ONEOP_BINARY(atan2)
 #undef ONEOP_BINARY
 
 // 1 / sqrt(x).
-template <class T, class R = detail::Real<T>>
-ONEOP_FN R rsqrt(T x) {
+template <class T, class Result = detail::Real<T>>
+ONEOP_FN Result rsqrt(T x) {
 #ifdef __CUDA_ARCH__
-  if constexpr (std::is_same_v<R, float>) return ::rsqrtf(x);
+  if constexpr (std::is_same_v<Result, float>) return ::rsqrtf(x);
 #endif
-  return 1 / std::sqrt(static_cast<R>(x));
+  return 1 / std::sqrt(static_cast<Result>(x));
 }
 
 // a * b + c, rounded once. On the CPU, no product that you write is fused unless you call this.
-template <class A, class B, class C, class R = detail::Real<A, B, C>>
-ONEOP_FN R fma(A a, B b, C c) {
-  return std::fma(static_cast<R>(a), static_cast<R>(b), static_cast<R>(c));
+template <class Left, class Right, class C, class Result = detail::Real<Left, Right, C>>
+ONEOP_FN Result fma(Left a, Right b, C c) {
+  return std::fma(static_cast<Result>(a), static_cast<Result>(b), static_cast<Result>(c));
 }
 
 // Both return `a` when the operands are equal, or either is NaN.
@@ -129,18 +129,20 @@ ONEOP_FN constexpr T clamp(T x, T low, T high) {
 
 namespace detail {
 // The type of a + b, if the operands differ and it has fractions.
-template <class A, class B, class Sum = decltype(std::declval<A>() + std::declval<B>())>
-using Mixed = std::enable_if_t<!std::is_same_v<A, B> && std::numeric_limits<Sum>::is_iec559, Sum>;
+template <class Left, class Right,
+          class Sum = decltype(std::declval<Left>() + std::declval<Right>())>
+using Mixed =
+    std::enable_if_t<!std::is_same_v<Left, Right> && std::numeric_limits<Sum>::is_iec559, Sum>;
 }  // namespace detail
 
 // For max(x, 0) and the like. The empty pack leaves a call such as max<float>(...) to those above.
-template <int..., class A, class B, class R = detail::Mixed<A, B>>
-ONEOP_FN constexpr R min(A a, B b) {
-  return min<R>(a, b);
+template <int..., class Left, class Right, class Result = detail::Mixed<Left, Right>>
+ONEOP_FN constexpr Result min(Left a, Right b) {
+  return min<Result>(a, b);
 }
-template <int..., class A, class B, class R = detail::Mixed<A, B>>
-ONEOP_FN constexpr R max(A a, B b) {
-  return max<R>(a, b);
+template <int..., class Left, class Right, class Result = detail::Mixed<Left, Right>>
+ONEOP_FN constexpr Result max(Left a, Right b) {
+  return max<Result>(a, b);
 }
 template <int..., class T, class Low, class High,
           class = std::enable_if_t<!std::is_same_v<T, Low> || !std::is_same_v<T, High>>>

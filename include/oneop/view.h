@@ -106,13 +106,13 @@ struct Tensor : Layout {
   }
 };
 
+// NOLINTBEGIN(bugprone-macro-parentheses): the macros take types
+
 // Reads element `offset` of an array of any dtype, as a C. An absent tensor reads as 0.
 template <class C>
 ONEOP_FN C load(const void* data, DType dtype, int64_t offset) {
-// NOLINTBEGIN(bugprone-macro-parentheses)
 #define ONEOP_CASE(name, number, Type, words) \
   case DType::name: return C(Compute<Type>(static_cast<const Type*>(data)[offset]));
-  // NOLINTEND(bugprone-macro-parentheses)
   switch (dtype) {
     ONEOP_DTYPES(ONEOP_CASE)
     case DType::unknown: break;
@@ -124,15 +124,15 @@ ONEOP_FN C load(const void* data, DType dtype, int64_t offset) {
 // Writes element `offset` of an array of any dtype, converting as static_cast does.
 template <class C>
 ONEOP_FN void store(void* data, DType dtype, int64_t offset, C value) {
-#define ONEOP_CASE(name, number, Type, words)                                   \
-  case DType::name:                                                             \
-    static_cast<std::add_pointer_t<Type>>(data)[offset] = Compute<Type>(value); \
-    break;
+#define ONEOP_CASE(name, number, Type, words) \
+  case DType::name: static_cast<Type*>(data)[offset] = Compute<Type>(value); break;
   switch (dtype) {
     ONEOP_DTYPES(ONEOP_CASE)
     case DType::unknown: break;
   }
 #undef ONEOP_CASE
 }
+
+// NOLINTEND(bugprone-macro-parentheses)
 
 }  // namespace oneop

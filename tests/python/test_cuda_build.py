@@ -99,7 +99,7 @@ def test_a_lambda_in_for_each_builds_and_a_launch_without_a_driver_is_explained(
     launch = """
         import ctypes, pathlib, sys
         from oneop._core import abi, files
-        (operator,) = files.LibraryFile(pathlib.Path(sys.argv[1])).operators.values()
+        operator = files.LibraryFile(pathlib.Path(sys.argv[1])).operators["square_plus"]
         tensor = ctypes.pointer(abi.Tensor(16, 1, 1, (1,), (1,)))
         operator.call("run", [4.0], inputs=tensor, outputs=tensor, context=abi.Context(device=1))
     """

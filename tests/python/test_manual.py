@@ -40,7 +40,8 @@ def test_the_claims_about_opencv_and_kornia():
 
 def test_links_lead_somewhere():
     for page in PAGES:
-        for target in re.findall(r"\]\(([^)#:]+)[#)]", page.read_text()):
+        prose = re.sub(r"(?ms)^```.*?^```", "", page.read_text())
+        for target in re.findall(r"\]\(([^)#:]+)[#)]", prose):
             assert (page.parent / target).exists(), f"{page.name}: {target}"
 
 

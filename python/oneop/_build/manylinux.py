@@ -23,7 +23,7 @@ async def _install(prefix: Path) -> None:
     from rattler import Platform, VirtualPackage, install, solve
 
     # A later GCC's headers call into a later libstdc++ than such systems have.
-    specs = [f"gxx_impl_{Platform.current()} 9.*", f"sysroot_{Platform.current()} 2.28"]
+    specs = [f"gxx_impl_{Platform.current()} 9.*", f"sysroot_{Platform.current()} 2.28.*"]
     records = await solve(["conda-forge"], specs, virtual_packages=VirtualPackage.detect())
     with tempfile.TemporaryDirectory() as downloads:
         await install(records, prefix, cache_dir=Path(downloads), show_progress=False)
