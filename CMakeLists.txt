@@ -40,7 +40,10 @@ endif()
 file(GLOB_RECURSE operator_sources CONFIGURE_DEPENDS ops/*.cc ops/*.cu)
 file(GLOB operator_references CONFIGURE_DEPENDS ops/*/reference.py)
 if(ONEOP_LIBRARY)
-  oneop_add_library(oneop ${operator_sources} REFERENCE ${operator_references})
+  if(NOT ONEOP_CUDA OR NOT CMAKE_CUDA_COMPILER)
+    set(no_cuda NO_CUDA)
+  endif()
+  oneop_add_library(oneop ${operator_sources} ${no_cuda} REFERENCE ${operator_references})
   # ops/pyproject.toml has the same flag, and the reason.
   target_compile_options(oneop PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:--fmad=false>")
   if(ONEOP_TESTS)  # a test build fails if any kernel spills registers
