@@ -110,7 +110,8 @@ HWY_INLINE VF fraction(VF position, VF pixel) {
 template <int K, void (*kFunction)(float, float (&)[K]) = weigh<K, float>>
 HWY_INLINE void weigh_lanes(VF fractions, VF (&weights)[K]) {
   const Floats d;
-  if constexpr (K == 2 && kFunction == weigh<K, float>) {
+  constexpr decltype(kFunction) kWeigh = weigh<K, float>;
+  if constexpr (K == 2 && kFunction == kWeigh) {
     weights[0] = hn::Sub(hn::Set(d, 1), fractions);
     weights[1] = fractions;
   } else {
