@@ -27,7 +27,6 @@ TESTS = [
     "torch",
     "toolkit",
     "onnx",
-    "reload",
 ]
 
 

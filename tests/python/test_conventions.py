@@ -17,13 +17,15 @@ def test_running_out_of_memory(call):
         call(torch.ones(4, 4), torch.eye(3), [2**24, 2**24])
 
 
-def test_a_nondeterministic_kernel_warns_if_asked_only_to(features):
+def test_a_nondeterministic_kernel_warns_if_asked_only_to(features, recwarn, capfd):
+    """PyTorch 2.10 prints any warning from torch.ops, and later releases hand it to Python."""
     torch.use_deterministic_algorithms(True, warn_only=True)
     try:
-        with pytest.warns(UserWarning, match="features::which does not have a deterministic"):
-            assert features.which(torch.ones(2)).tolist() == [2, 2]
+        assert features.which(torch.ones(2)).tolist() == [2, 2]
     finally:
         torch.use_deterministic_algorithms(False)
+    said = capfd.readouterr().err + "".join(str(warning.message) for warning in recwarn)
+    assert "features::which does not have a deterministic" in said
 
 
 def test_only_a_refused_argument_is_an_argument_error(features):

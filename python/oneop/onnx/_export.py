@@ -32,10 +32,16 @@ _IR_VERSION = 8
 
 
 class _References(TorchFunctionMode):
-    """Replaces each operator with its reference, while the TorchScript-based exporter traces."""
+    """Replaces each operator with its reference, while an exporter traces the model.
+
+    Decomposition reaches those that this cannot: in control flow, and in an exported program. It
+    cannot serve alone, since PyTorch 2.10 loses the constants that a decomposition makes.
+    """
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
+        if torch.compiler.is_dynamo_compiling():
+            return func(*args, **kwargs)
         binding = BINDINGS.get(getattr(func, "default", func))
         if binding is None:
             return func(*args, **kwargs)
@@ -80,7 +86,7 @@ def _write(model: Any, args: Any, path: Path, portable: bool, options: dict[str,
         elif options["dynamo"]:
             table = translation_table() | (options.get("custom_translation_table") or {})
             options["custom_translation_table"] = table
-        elif portable:
+        if portable:
             stack.enter_context(_References())
             # The argument checks read extents, but put nothing in the graph.
             stack.enter_context(warnings.catch_warnings())
