@@ -2,12 +2,12 @@
 //
 // On the CPU, a toolkit loop over any of them vectorises for float and the half types. Doubles go
 // to the C library, as do sin, cos and fma on a processor with no fused multiply-add. On the GPU
-// they are CUDA's own. The CPU's largest errors, in units of a float's last place, are:
+// they are CUDA's own. The CPU's errors, in units of a float's last place, are within:
 //
 //   0.5   sqrt, fma
 //   1.5   rsqrt, exp, exp2
-//   2     log, log1p, sin, cos, pow
-//   3     expm1, log2, erf, tanh, sigmoid, softplus, atan2
+//   2.5   log, log1p, sin, cos, pow
+//   3.5   expm1, log2, erf, tanh, sigmoid, softplus, atan2
 //
 // Those hold for subnormal numbers and for any angle. NaN, infinities and zeros give what C's do.
 #pragma once

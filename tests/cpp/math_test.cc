@@ -1,6 +1,6 @@
 // The errors that math.h states, measured against the C library's functions of doubles.
 //
-// With ONEOP_SWEEP_STEP=1 it tries every float, which takes an hour.
+// ONEOP_SWEEP_STEP sets the distance between the floats that it tries.
 #include <gtest/gtest.h>
 #include <oneop/math.h>
 
