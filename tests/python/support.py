@@ -17,6 +17,7 @@ FLOATS = (torch.float16, torch.bfloat16, torch.float32, torch.float64)
 PIXELS = (torch.uint8, torch.uint16, *FLOATS)
 TILT = [[0.93, 0.11, 0.37], [-0.08, 1.04, 0.61], [0.002, -0.003, 1]]
 
+both_exporters = pytest.mark.parametrize("dynamo", [True, False], ids=["dynamo", "torchscript"])
 needs_torchscript = pytest.mark.skipif(
     not hasattr(torch.jit, "script"), reason="this PyTorch has no torch.jit.script"
 )
@@ -44,6 +45,12 @@ cli = functools.partial(run, sys.executable, "-m", "oneop")
 def edit(path, old, new):
     assert old in path.read_text()
     path.write_text(path.read_text().replace(old, new))
+
+
+def place_of(source, comment):
+    """The line of a source that has this comment, as file:number."""
+    lines = enumerate(source.read_text().splitlines(), 1)
+    return next(f"{source.name}:{number}" for number, line in lines if comment in line)
 
 
 def pip_install(source, site, *options):

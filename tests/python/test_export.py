@@ -5,13 +5,11 @@ import stat
 import onnx
 import pytest
 import torch
-from support import Call, noise, run_onnx
+from support import Call, both_exporters, noise, run_onnx
 from torch._higher_order_ops import scan, while_loop
 
 import oneop
 from oneop import ops
-
-both_exporters = pytest.mark.parametrize("dynamo", [True, False], ids=["dynamo", "torchscript"])
 
 
 @pytest.fixture

@@ -7,13 +7,12 @@ import onnxruntime
 import pytest
 import torch
 from oracle import BORDERS, INTERPOLATIONS
-from support import PIXELS, TILT, Call, node_model, noise, run_onnx, same_bits
+from support import PIXELS, TILT, Call, both_exporters, node_model, noise, run_onnx, same_bits
 
 import oneop
 from oneop import ops
 
 FREE = torch.export.Dim.DYNAMIC
-both_exporters = pytest.mark.parametrize("dynamo", [True, False], ids=["dynamo", "torchscript"])
 
 
 @pytest.fixture

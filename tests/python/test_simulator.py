@@ -1,9 +1,10 @@
 """The CUDA simulator finds planted faults, and passes sound kernels."""
 
+import functools
 import json
 
 import pytest
-from support import DATA, ROOT, cli
+from support import DATA, ROOT, cli, place_of
 
 import oneop
 from oneop._build import build
@@ -23,9 +24,7 @@ def simulate(folder, name):
     )
 
 
-def line_of(comment):
-    lines = (DATA / "races" / "races.cc").read_text().splitlines()
-    return next(f"races.cc:{number}" for number, line in enumerate(lines, 1) if comment in line)
+line_of = functools.partial(place_of, DATA / "races" / "races.cc")
 
 
 @pytest.mark.parametrize(

@@ -1,10 +1,11 @@
 """Ordinary formulas vectorise, keep their values in any layout, and `bench` names what does not."""
 
+import functools
 import random
 
 import pytest
 import torch
-from support import DATA, FLOATS, ROOT, cli, node_model, run_onnx, same_bits
+from support import DATA, FLOATS, ROOT, cli, node_model, place_of, run_onnx, same_bits
 
 import oneop
 from oneop._build import loops
@@ -14,9 +15,7 @@ from oneop._hosts.torch.binding import binding_of
 FORMULAS = ROOT / "benchmarks" / "formulas"
 
 
-def line_of(comment):
-    lines = (DATA / "slow" / "slow.cc").read_text().splitlines()
-    return next(f"slow.cc:{number}" for number, line in enumerate(lines, 1) if comment in line)
+line_of = functools.partial(place_of, DATA / "slow" / "slow.cc")
 
 
 def test_bench_names_the_line_to_blame():

@@ -49,7 +49,7 @@ class Case:
         pairs = zip(self.operator.attributes, self.attributes, strict=True)
         words = [
             *map(spell, self.inputs),
-            *(f"{tensor.name}={v!r}" for tensor, v in pairs if v != tensor.default),
+            *(f"{attribute.name}={v!r}" for attribute, v in pairs if v != attribute.default),
         ]
         return f"{self.operator.name}({', '.join(words)})"
 
@@ -129,7 +129,7 @@ def _complete(
         except ValueError:
             continue
         tensors = tuple(
-            tensor and _random_tensor(tensor.dtype, tuple(tensor.shape)) for tensor in inputs
+            given and _random_tensor(given.dtype, tuple(given.shape)) for given in inputs
         )
         return Case(operator, tensors, attributes)
     return None
@@ -171,7 +171,7 @@ def for_operator(binding: Binding) -> list[Case]:
     operator, reference = binding.operator, binding.reference
     changes = [_sliced, _reordered]
     if reference is not None and reference.examples is not None:
-        cases = [from_keywords(operator, case) for case in reference.examples()]
+        cases = [from_keywords(operator, keywords) for keywords in reference.examples()]
     else:
         cases = list(generated(operator))
         changes.append(_expanded)  # this changes values, which an example may depend on

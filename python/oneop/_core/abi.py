@@ -109,6 +109,7 @@ class DtypeInfo(ctypes.Structure):
     _fields_ = (("size", c_size_t), ("number", c_int32), ("name", c_char_p))
 
 
+# The runs of fields that both versions of the table have.
 PORT_FIELDS = (
     ("name", c_char_p),
     ("variable", c_char_p),
@@ -117,6 +118,15 @@ PORT_FIELDS = (
     ("autocast", c_int32),
     ("typed_by", c_int32),
     ("fill", ctypes.c_double),
+)
+LIBRARY_FIELDS = (
+    ("table_version", c_int32),
+    ("version", c_int32),
+    ("name", c_char_p),
+    ("toolkit_version", c_char_p),
+    ("instruction_set", c_char_p),
+    ("error", c_char_p),
+    ("references", POINTER(c_char_p)),
 )
 ATTRIBUTE_FIELDS = (
     ("name", c_char_p),
@@ -180,13 +190,7 @@ Function = ctypes.CFUNCTYPE(c_int32, POINTER(Call))
 class Table(ctypes.Structure):
     _fields_ = (
         ("size", c_size_t),
-        ("table_version", c_int32),
-        ("version", c_int32),
-        ("name", c_char_p),
-        ("toolkit_version", c_char_p),
-        ("instruction_set", c_char_p),
-        ("error", c_char_p),
-        ("references", POINTER(c_char_p)),
+        *LIBRARY_FIELDS,
         ("dtype_count", c_int32),
         ("operator_count", c_int32),
         ("dtypes", POINTER(POINTER(DtypeInfo))),

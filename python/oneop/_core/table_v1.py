@@ -44,13 +44,7 @@ _TENSORS = (POINTER(abi.Tensor), POINTER(abi.Tensor), POINTER(abi.Context))
 
 class Library(ctypes.Structure):
     _fields_ = (
-        ("table_version", c_int32),
-        ("version", c_int32),
-        ("name", c_char_p),
-        ("toolkit_version", c_char_p),
-        ("instruction_set", c_char_p),
-        ("error", c_char_p),
-        ("references", POINTER(c_char_p)),
+        *abi.LIBRARY_FIELDS,
         ("operator_count", c_int32),
         ("operators", POINTER(POINTER(Operator))),
         ("check", _function()),
@@ -91,12 +85,12 @@ def _wires(forward: Operator) -> dict[str, dict[bytes, dict[str, int]]]:
 
 def _signature(old: Operator, operators: Sequence[Operator]) -> abi.Signature:
     forward = next((other for other in operators if other.name == old.backward_of), None)
+    wires = _wires(forward) if forward else {}
     groups = {}
     for group in ("input", "output", "attribute"):
         kind = abi.AttributeInfo if group == "attribute" else abi.PortInfo
-        wires = _wires(forward)[group] if forward else {}
         members = [
-            _upgraded(kind, item, **wires.get(item.name, {"wired_to": -1}))
+            _upgraded(kind, item, **wires.get(group, {}).get(item.name, {"wired_to": -1}))
             for item in _members(old, group)
         ]
         groups[f"{group}s"] = _pointers(kind, members)
