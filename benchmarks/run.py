@@ -8,6 +8,7 @@ from pathlib import Path
 
 import authors
 import inference
+import models
 import torch
 import training
 import warp
@@ -23,6 +24,9 @@ GROUPS = {
     "portable": inference.portable_warp,
     "crops": inference.crops,
     "scaling": warp.scaling,
+    "models: attention": models.attention,
+    "models: detector": models.detector,
+    "models: scan": models.scan,
 }
 
 
@@ -30,7 +34,7 @@ def machine() -> str:
     cpu = dict(
         re.findall(r"^(model name|model)\s*: (.*)", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
     )
-    packages = ("torch", "onnxruntime", "opencv-python-headless", "kornia")
+    packages = ("torch", "onnxruntime", "opencv-python-headless", "kornia", "transformers")
     versions = ", ".join(f"{package} {importlib.metadata.version(package)}" for package in packages)
     kernels = oneop.load(oneop.library_path())._file.instruction_set
     return f"{cpu.get('model name')} (model {cpu.get('model')}), {kernels} kernels; {versions}"

@@ -14,8 +14,13 @@ struct RmsNorm {
   float eps = 1e-6F;
 
   static void declare(oneop::Signature<RmsNorm>& op) {
-    op.input("x").input("weight", oneop::float32).autocast(oneop::Autocast::float32);
-    op.output("y").output("scale", oneop::float32).auxiliary();
+    op.input("x").batch_axes("..._");
+    op.input("weight", oneop::float32).autocast(oneop::Autocast::float32);
+    op.output("y")
+        .batch_axes("..._")
+        .output("scale", oneop::float32)
+        .batch_axes("..._")
+        .auxiliary();
     op.attribute("eps", &RmsNorm::eps);
   }
 

@@ -25,6 +25,16 @@
 #define ONEOP_OUT_OF_LINE inline
 #endif
 
+// The same, to keep it out of the CPU's loops as well. A GPU inlines it, since a call spills
+// registers.
+#ifdef __CUDA_ARCH__
+#define ONEOP_NEVER_INLINE ONEOP_FN
+#elif defined(__CUDACC__)
+#define ONEOP_NEVER_INLINE __host__ __device__ __noinline__
+#else
+#define ONEOP_NEVER_INLINE __attribute__((noinline))
+#endif
+
 // 1 where CUDA kernels are compiled: by nvcc, or by an ordinary compiler with
 // ONEOP_EMULATE_CUDA defined, which simulates their threads on the CPU for sanitizers to watch.
 #if defined(__CUDACC__) || defined(ONEOP_EMULATE_CUDA)

@@ -227,7 +227,7 @@ void launch([[maybe_unused]] const Context& context, [[maybe_unused]] int64_t pi
   } else {
     static_assert(std::is_trivially_copyable_v<Body>,
                   "oneop: a CUDA kernel gets its operator by value, so use std::array in place of "
-                  "std::vector for its list attributes");
+                  "std::vector for its list attributes, and choice() in place of std::string");
     if (pieces > 0) detail::start(context, pieces, body);
   }
 }

@@ -114,6 +114,11 @@ constexpr bool is_half = std::is_same_v<T, Half> || std::is_same_v<T, BFloat16>;
 template <class T>
 using Compute = std::conditional_t<is_half<std::remove_const_t<T>>, float, std::remove_const_t<T>>;
 
+// The same, for a dtype.
+constexpr DType widened(DType dtype) {
+  return dtype == DType::float16 || dtype == DType::bfloat16 ? DType::float32 : dtype;
+}
+
 template <class T>
 constexpr DType dtype_of = DType::unknown;
 template <class T>

@@ -4,6 +4,7 @@
 #pragma once
 
 #include <oneop/detail/pass.h>
+#include <oneop/detail/walk.h>
 
 namespace oneop {
 
@@ -19,6 +20,19 @@ void for_each(const Context& context, int64_t count, int64_t chunk, const Fn& fn
       for (int64_t i = begin; i < end; ++i) fn(i);
     });
   });
+}
+
+// Calls fn(lanes) for each index of `shape`. Each call does the work of about `work` elements,
+// which tells the CPU how many to give a thread at a time.
+template <int kRank, class Fn>
+void for_each_lanes(const Context& context, const int64_t (&shape)[kRank], int64_t work,
+                    const Fn& fn) {
+  static_assert(kRank <= ONEOP_MAX_RANK, "oneop: an index has at most 8 coordinates");
+  Layout domain{kRank, {}, {}};
+  for (int axis = 0; axis < kRank; ++axis) domain.shape[axis] = shape[axis];
+  const detail::Walk walk(domain, work);
+  detail::visit<Lanes>(context, walk, fn,
+                       [&](int64_t begin, int64_t end) { walk.run<Lanes>(begin, end, fn); });
 }
 
 // One pass over several tensors. fn takes Values<T, kIn>, an element of each input, and returns

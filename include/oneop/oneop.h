@@ -7,12 +7,15 @@
 #include <oneop/dtype.h>
 #include <oneop/dual.h>
 #include <oneop/error.h>
+#include <oneop/lanes.h>
 #include <oneop/loops.h>
 #include <oneop/math.h>
 #include <oneop/row.h>
 #include <oneop/shape.h>
 #include <oneop/signature.h>
+#include <oneop/sum.h>
 #include <oneop/view.h>
+#include <oneop/workspace.h>
 
 #define ONEOP_JOIN_EXPANDED(a, b) a##b
 #define ONEOP_JOIN(a, b) ONEOP_JOIN_EXPANDED(a, b)

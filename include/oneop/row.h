@@ -6,6 +6,7 @@
 #pragma once
 
 #include <oneop/cuda.h>
+#include <oneop/lanes.h>
 #include <oneop/math.h>
 
 #include <limits>
@@ -247,19 +248,6 @@ class Row {
     return on_gpu() ? reduce_on_gpu(identity, fn, combine) : reduce_on_cpu(identity, fn, combine);
   }
 
-  // Combines the two halves of the lanes, until one is left.
-  template <class N, int kCount, class Combine>
-  static ONEOP_FN N fold(const N (&lanes)[kCount], const Combine& combine) {
-    if constexpr (kCount == 1) {
-      return lanes[0];
-    } else {
-      N half[kCount / 2];
-      ONEOP_VECTOR
-      for (int k = 0; k < kCount / 2; ++k) half[k] = combine(lanes[k], lanes[k + kCount / 2]);
-      return fold(half, combine);
-    }
-  }
-
   // The number of accumulators is fixed, so every instruction set gives the same bits. They restart
   // with each span, which keeps a long sum from drifting.
   template <class N, class Fn, class Combine>
@@ -278,7 +266,7 @@ class Row {
         }
       }
       for (int k = 0; i < end; ++i, ++k) lanes[k] = combine(lanes[k], N(fn(i)));
-      total = combine(total, fold(lanes, combine));
+      total = combine(total, detail::fold(lanes, combine));
     }
     return total;
   }

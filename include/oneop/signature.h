@@ -2,6 +2,7 @@
 #pragma once
 
 #include <oneop/detail/attribute.h>
+#include <oneop/detail/pass.h>
 
 #include <initializer_list>
 
@@ -49,6 +50,12 @@ class Signature {
     definition_.last_input("autocast").autocast = static_cast<int32_t>(policy);
     return *this;
   }
+  // The operator changes it in place, so its kernel and shape rule take it as they do an output.
+  // Where a runtime has no mutation, its new values are one more output, named new_<input>.
+  Signature& mutated() {
+    definition_.copy = detail::copy_tensor<Op>;
+    return set(definition_.last_input("mutated").flags, ONEOP_MUTATED);
+  }
 
   Signature& output(const char* name, TypeVariable type = T) {
     definition_.add_port(true, name, type);
@@ -67,7 +74,23 @@ class Signature {
   Signature& zeroed() { return filled(0); }
   // Its dtype is the one named by a choice() attribute, such as "float16".
   Signature& typed_by(const char* attribute) {
-    definition_.type_last_output_by(attribute);
+    detail::Port& port = definition_.last_output("typed_by");
+    port.variable = port.dtype_attribute = attribute;
+    return *this;
+  }
+  // It is float32 where its variable is a half type: it holds Compute<T>.
+  Signature& widened() { return set(definition_.last_output("widened").flags, ONEOP_WIDENED); }
+
+  // Names the axes of this input or output along which the work splits into independent pieces,
+  // with one letter each, and '_' for any other axis: "b_h" for [batch, pixels, heads, ...]. Or
+  // "..." for all the leading axes, then '_' for each of the rest: "..._" for rows.
+  Signature& batch_axes(const char* axes) {
+    definition_.last_port("batch_axes").batch_axes = axes;
+    return *this;
+  }
+  // at() is called for each index of this input or output, in place of the first output's.
+  Signature& indexes() {
+    definition_.last_port("indexes").indexes = true;
     return *this;
   }
 
@@ -105,6 +128,13 @@ class Signature {
   // It has no default.
   Signature& required() {
     return set(definition_.last_attribute("required").flags, ONEOP_REQUIRED);
+  }
+
+  // This optional input or this attribute is newer than a release of the operator, so it comes
+  // after every argument that is not appended. Those that are keep the order of their declarations.
+  Signature& appended() {
+    definition_.append_last_argument();
+    return *this;
   }
 
   // The Python function's docstring.

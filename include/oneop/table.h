@@ -20,6 +20,16 @@ extern "C" {
 /* A status beside OneopStatus's. Version 1 reports it as ONEOP_FAILURE. */
 #define ONEOP_OUT_OF_MEMORY 3
 
+/* Flags of a port, beside OneopFlag's.
+ *
+ * An input that is MUTATED has an output that is too, for its new values. These outputs come last,
+ * in their inputs' order. A host may pass the input itself there, with its strides. Otherwise run()
+ * copies the input into it first.
+ *
+ * A WIDENED output is float32 where its variable is a half type. */
+#define ONEOP_MUTATED 128U
+#define ONEOP_WIDENED 256U
+
 /* NOLINTBEGIN(modernize-use-using): this header is C. */
 
 /* What an argument of a backward operator is to its forward. `wired_to` then counts among the
@@ -51,6 +61,11 @@ typedef struct {
   double fill;
   int32_t wiring; /* OneopWiring */
   int32_t wired_to;
+  int32_t position; /* of an input, among the arguments of a function that takes attributes too */
+  /* A letter for each leading axis along which the work splits, and '_' for another axis. Or "..."
+   * for all the leading axes, which broadcast, and then '_' for each other axis. An output that
+   * lacks a batch axis is the sum of the pieces' outputs. Never null. */
+  const char* batch_axes;
 } OneopPortInfo;
 
 typedef struct {
@@ -59,10 +74,11 @@ typedef struct {
   int32_t kind;               /* OneopKind */
   uint32_t flags;             /* OneopFlag */
   int64_t length;             /* of a list, or -1 for any */
-  const char* const* choices; /* of a string; ends with null */
+  const char* const* choices; /* of a string, or none if it may be any; ends with null */
   OneopValue fallback;
   int32_t wiring; /* OneopWiring */
   int32_t wired_to;
+  int32_t position; /* as an input's */
 } OneopAttributeInfo;
 
 typedef struct {
@@ -85,7 +101,7 @@ typedef struct {
   const void* definition; /* private to the library */
 } OneopSignature;
 
-/* The arguments of all four functions. Each reads only the fields that it names below. Inputs left
+/* The arguments of all the functions. Each reads only the fields that it names below. Inputs left
  * off the end are absent, and attributes left off the end have their defaults. */
 typedef struct {
   size_t size;
@@ -128,6 +144,8 @@ typedef struct {
   /* Runs the kernel in `context`, on `attributes` and `inputs` that infer() accepted, and on
    * `outputs` of the shapes that it gave. */
   int32_t (*run)(OneopCall* call);
+  /* Copies the dense inputs[0] from the device of `context` to outputs[0] on the CPU, and waits. */
+  int32_t (*download)(OneopCall* call);
 } OneopTable;
 
 /* NOLINTEND(modernize-use-using) */

@@ -60,6 +60,16 @@ struct Layout {
     return result;
   }
 
+  // Moves `position` to the start of the next row.
+  void next_row(Index& position) const {
+    position.at[position.rank - 1] = 0;
+    for (int axis = position.rank - 2; axis >= 0 && ++position.at[axis] == shape[axis]; --axis) {
+      position.at[axis] = 0;
+    }
+  }
+
+  // The same elements, with one more axis, of extent 1, at `axis`.
+  void unsqueeze(int axis);
   // The same elements as `like` has, repeated by NumPy's rule, leaving the last `kept` axes alone.
   void expand(const Layout& like, int kept = 0);
 };
@@ -104,6 +114,13 @@ struct Tensor : Layout {
     }
     return {*this, static_cast<T*>(data)};
   }
+
+  // An element, converted to C. An absent tensor reads as 0.
+  template <class C, class... Coordinates>
+  ONEOP_FN C get(const Coordinates&... coordinates) const;
+  // Converts `value`, and makes it the element.
+  template <class C, class... Coordinates>
+  ONEOP_FN void set(C value, const Coordinates&... coordinates) const;
 };
 
 // NOLINTBEGIN(bugprone-macro-parentheses): the macros take types
@@ -134,5 +151,39 @@ ONEOP_FN void store(void* data, DType dtype, int64_t offset, C value) {
 }
 
 // NOLINTEND(bugprone-macro-parentheses)
+
+namespace detail {
+// The rare conversions stay out of a kernel's main code.
+template <class C>
+ONEOP_NEVER_INLINE C load_rare(const void* data, DType dtype, int64_t offset) {
+  return load<C>(data, dtype, offset);
+}
+template <class C>
+ONEOP_NEVER_INLINE void store_rare(void* data, DType dtype, int64_t offset, C value) {
+  store(data, dtype, offset, value);
+}
+}  // namespace detail
+
+template <class C, class... Coordinates>
+ONEOP_FN C Tensor::get(const Coordinates&... coordinates) const {
+  const int64_t at = offset(coordinates...);
+  if (dtype == dtype_of<C>) return static_cast<const C*>(data)[at];
+  if constexpr (std::is_same_v<C, float>) {
+    if (dtype == DType::bfloat16) return static_cast<const BFloat16*>(data)[at];
+    if (dtype == DType::float16) return static_cast<const Half*>(data)[at];
+  }
+  return detail::load_rare<C>(data, dtype, at);
+}
+
+template <class C, class... Coordinates>
+ONEOP_FN void Tensor::set(C value, const Coordinates&... coordinates) const {
+  const int64_t at = offset(coordinates...);
+  if (dtype == dtype_of<C>) return void(static_cast<C*>(data)[at] = value);
+  if constexpr (std::is_same_v<C, float>) {
+    if (dtype == DType::bfloat16) return void(static_cast<BFloat16*>(data)[at] = value);
+    if (dtype == DType::float16) return void(static_cast<Half*>(data)[at] = value);
+  }
+  detail::store_rare(data, dtype, at, value);
+}
 
 }  // namespace oneop

@@ -48,8 +48,9 @@ View<T> gate(const View<T>& gates, int which) {
 struct LltmCell {
   static void declare(Signature<LltmCell>& op) {
     // The cell sums over many steps, which half precision would spoil.
-    op.input("gates").autocast(Autocast::float32).input("cell").autocast(Autocast::float32);
-    op.output("hidden").output("new_cell").onnx_type("LLTMCell");
+    op.input("gates").autocast(Autocast::float32).batch_axes("b");
+    op.input("cell").autocast(Autocast::float32).batch_axes("b");
+    op.output("hidden").batch_axes("b").output("new_cell").batch_axes("b").onnx_type("LLTMCell");
     op.doc(
         "One LLTM step. `gates` is [B, 3S], in the order input, output, candidate, and `cell` is\n"
         "[B, S]. Returns the hidden state and the new cell.");

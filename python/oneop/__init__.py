@@ -9,7 +9,7 @@ from oneop._errors import ArgumentError, BuildError, LibraryError, OneopError
 from oneop._library import Library, load
 
 if TYPE_CHECKING:
-    from oneop import nn, onnx, ops
+    from oneop import nn, onnx, ops, transformers
 
 __all__ = [
     "ArgumentError",
@@ -22,11 +22,12 @@ __all__ = [
     "nn",
     "onnx",
     "ops",
+    "transformers",
 ]
 
 
 def __getattr__(name: str) -> Any:
-    if name in ("nn", "onnx", "ops"):  # these import a runtime
+    if name in ("nn", "onnx", "ops", "transformers"):  # these import a runtime
         return importlib.import_module(f"oneop.{name}")
     if name == "__version__":
         return importlib.import_module("importlib.metadata").version("oneop")

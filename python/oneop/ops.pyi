@@ -5,6 +5,23 @@ from typing import Literal
 from numpy import ndarray
 from torch import Tensor
 
+def deformable_attention(
+    value: Tensor | ndarray,
+    spatial_shapes: Tensor | ndarray,
+    sampling_locations: Tensor | ndarray,
+    attention_weights: Tensor | ndarray,
+) -> Tensor:
+    """Multi-scale deformable attention. `value` is [B, S, H, D], `spatial_shapes` [L, 2],
+    `sampling_locations` [B, Q, H, L, P, 2] and `attention_weights` [B, Q, H, L, P].
+    Returns [B, Q, H * D].
+
+    Dtypes:
+        value: float32, float16, float64, bfloat16
+        spatial_shapes: int32, int64
+        sampling_locations: float32, float16, float64, bfloat16
+        attention_weights: float32, float16, float64, bfloat16
+    """
+
 def lltm_cell(
     gates: Tensor | ndarray,
     cell: Tensor | ndarray,
@@ -37,6 +54,34 @@ def perspective_transform(
     Dtypes:
         source: float32, float64
         destination: float32, float64
+    """
+
+def selective_scan(
+    u: Tensor | ndarray,
+    delta: Tensor | ndarray,
+    a: Tensor | ndarray,
+    b: Tensor | ndarray,
+    c: Tensor | ndarray,
+    d: Tensor | ndarray | None = None,
+    z: Tensor | ndarray | None = None,
+    delta_bias: Tensor | ndarray | None = None,
+    state: Tensor | ndarray | None = None,
+    delta_softplus: bool = False,
+) -> tuple[Tensor, Tensor]:
+    """Mamba's selective scan. `u`, `delta` and `z` are [B, D, L], `a` is [D, N], `b` and `c` are
+    [B, N, L] or [B, G, N, L], `d` and `delta_bias` are [D], and `state` is [B, D, N].
+    Returns the output, like `u`, and the last state.
+
+    Dtypes:
+        u: float32, float16, float64, bfloat16
+        delta: float32, float16, float64, bfloat16
+        a: float32, float16, float64, bfloat16
+        b: float32, float16, float64, bfloat16
+        c: float32, float16, float64, bfloat16
+        d: float32, float16, float64, bfloat16
+        z: float32, float16, float64, bfloat16
+        delta_bias: float32, float16, float64, bfloat16
+        state: float32, float16, float64, bfloat16
     """
 
 def warp_perspective(

@@ -37,7 +37,7 @@ void check_attribute(const detail::Attribute& attribute, const OneopValue& value
   if (attribute.length >= 0 && value.count != attribute.length) {
     reject(attribute.name, text(attribute.length, " numbers"), value.count);
   }
-  if (value.kind == ONEOP_STRING && attribute.choice(value) < 0) {
+  if (!attribute.choices.empty() && attribute.choice(value) < 0) {
     std::vector<std::string> names;
     names.reserve(attribute.choices.size());
     for (const char* choice : attribute.choices) names.push_back(text("'", choice, "'"));
@@ -61,7 +61,7 @@ int binder(const Definition& definition, const OneopShape* inputs, const char* v
 }
 
 void check_input(const Definition& definition, const OneopShape* inputs, size_t index) {
-  const OneopPort& port = definition.inputs[index];
+  const Port& port = definition.inputs[index];
   const OneopShape& input = inputs[index];
   if (input.rank == ONEOP_ABSENT) {
     if ((port.flags & ONEOP_OPTIONAL) == 0) reject(port.name, "a tensor", "nothing");
@@ -86,7 +86,7 @@ void check_input(const Definition& definition, const OneopShape* inputs, size_t 
 }
 
 DType output_dtype(const Definition& definition, const OneopValue* values, const OneopShape* inputs,
-                   const OneopPort& port) {
+                   const Port& port) {
   if (port.typed_by >= 0) {
     const detail::Attribute& attribute = definition.attributes[port.typed_by];
     const OneopValue& value = values[port.typed_by];
@@ -95,7 +95,9 @@ DType output_dtype(const Definition& definition, const OneopValue* values, const
                        port.dtypes);
   }
   const int first = binder(definition, inputs, port.variable);
-  return static_cast<DType>(first >= 0 ? inputs[first].dtype : __builtin_ctz(port.dtypes));
+  const auto dtype =
+      static_cast<DType>(first >= 0 ? inputs[first].dtype : __builtin_ctz(port.dtypes));
+  return (port.flags & ONEOP_WIDENED) != 0 ? widened(dtype) : dtype;
 }
 
 // Zero extents are left out of the product, since the other extents still make up strides.
@@ -112,7 +114,7 @@ void check_size(const char* name, const Shape& shape, DType dtype) {
 }
 
 // A gradient is shaped like its input, where the backward operator has that input.
-Shape default_shape(const Definition& definition, const Shape* inputs, const OneopPort& output) {
+Shape default_shape(const Definition& definition, const Shape* inputs, const Port& output) {
   if (definition.elementwise) return broadcast_shape(inputs, definition.inputs.size());
   return inputs[definition.backward_of == nullptr
                     ? 0
@@ -151,11 +153,22 @@ void infer(const Definition& definition, const OneopValue* values, const OneopSh
     check_size(definition.inputs[i].name, shapes[i], shapes[i].dtype());
   }
   if (definition.infer != nullptr) definition.infer(definition, values, shapes.data());
+  for (size_t i = 0; i < input_count; ++i) {
+    if (!is_mutated(definition.inputs[i])) continue;
+    const Shape given(inputs[i], definition.inputs[i].name, static_cast<int>(i));
+    if (definition.elementwise) {
+      given.require_like(broadcast_shape(shapes.data(), input_count),
+                         "the shape to which the inputs broadcast, since it is changed in place");
+    }
+    shapes[input_count + output_for(definition, i)] = given;
+  }
 
   for (size_t i = 0; i < definition.outputs.size(); ++i) {
-    const OneopPort& port = definition.outputs[i];
+    const Port& port = definition.outputs[i];
     Shape& shape = shapes[input_count + i];
-    if (definition.infer == nullptr) shape = default_shape(definition, shapes.data(), port);
+    if (definition.infer == nullptr && !is_mutated(port)) {
+      shape = default_shape(definition, shapes.data(), port);
+    }
     if (!wanted(definition, values, i) || !shape.present()) shape = {0};
     const DType dtype = output_dtype(definition, values, inputs, port);
     check_size(port.name, shape, dtype);

@@ -1,4 +1,4 @@
-// The table's four functions. They complete a call's arguments, and exceptions stop here.
+// The table's functions. They complete a call's arguments, and exceptions stop here.
 #include <algorithm>
 #include <cstdio>
 #include <new>
@@ -86,6 +86,21 @@ int32_t measure_workspace(OneopCall* call) {
 int32_t run_call(OneopCall* call) {
   return guarded(*call, [&](const Definition& op) {
     run(op, attributes_of(*call), inputs_of(*call, call->inputs), call->outputs, call->context);
+  });
+}
+
+int32_t download_call(OneopCall* call) {
+  return guarded(*call, [&](const Definition& op) {
+    const Context context(call->context);
+    const Tensor from(call->inputs[0]);
+    const auto bytes = static_cast<size_t>(from.count() * size_of(from.dtype));
+    if (bytes == 0) return;
+    if (context.on_cuda() && op.download != nullptr) {
+      op.download(context, call->outputs[0].data, from.data, bytes);
+    } else {
+      insist(!context.on_cuda(), "there is no CUDA kernel");
+      std::memcpy(call->outputs[0].data, from.data, bytes);
+    }
   });
 }
 

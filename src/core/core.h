@@ -6,11 +6,13 @@
 
 #include <deque>
 #include <string>
+#include <string_view>
 #include <vector>
 
 namespace oneop::core {
 
 using detail::Definition;
+using detail::Port;
 
 template <class... Parts>
 void insist(bool holds, const Parts&... message) {
@@ -26,9 +28,21 @@ int position_of(const std::vector<Item>& items, const std::string& name) {
   return -1;
 }
 
+inline bool is_mutated(const Port& port) { return (port.flags & ONEOP_MUTATED) != 0; }
+// The output that holds the new values of a mutated input.
+size_t output_for(const Definition& definition, size_t input);
+
 // declaration.cc: an author's mistakes, found when the library loads.
 void check_name(const char* what, const std::string& name);
-void complete(Definition& definition);
+// `names` keeps the strings that this makes.
+void complete(Definition& definition, std::deque<std::string>& names);
+// Where an input or an attribute stands among all the arguments.
+int32_t input_position(const Definition& definition, size_t input);
+int32_t attribute_position(const Definition& definition, size_t attribute);
+
+// batch_axes.cc: checks those that an operator declares, and adds those that follow from them.
+void complete_batch_axes(Definition& definition);
+inline bool takes_leading_axes(std::string_view axes) { return axes.substr(0, 3) == "..."; }
 
 // wiring.cc: what each argument of a backward operator is to its forward, found from their names.
 struct Wire {
@@ -40,8 +54,10 @@ struct Wires {
 };
 // A forward operator has no `forward`, and its arguments stay unwired.
 Wires wire(const Definition& definition, const Definition* forward);
+// Gives a backward operator the batch axes of the tensors that its own are wired to.
+void inherit_batch_axes(Definition& backward, const Definition& forward, const Wires& wires);
 // The input of a backward operator of which `output` is the gradient, or -1 if it does not take it.
-int differentiated_input(const Definition& backward, const OneopPort& output);
+int differentiated_input(const Definition& backward, const Port& output);
 
 // derived.cc: declares the backward of a differentiable() operator. `names` keeps its strings.
 void derive_backward(const Definition& forward, Definition& backward,
@@ -52,6 +68,7 @@ int32_t check_call(OneopCall* call);
 int32_t infer_call(OneopCall* call);
 int32_t measure_workspace(OneopCall* call);
 int32_t run_call(OneopCall* call);
+int32_t download_call(OneopCall* call);
 
 // arguments.cc: a caller's mistakes, found at each call.
 void check_attributes(const Definition& definition, const OneopValue* values);

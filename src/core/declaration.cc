@@ -35,8 +35,8 @@ void check_names(const Definition& definition) {
     refuse_reserved("an argument", name, {"bool"});
     insist(seen.insert(name).second, "the name '", name, "' is declared twice");
   };
-  for (const OneopPort& port : definition.inputs) add(port.name);
-  for (const OneopPort& port : definition.outputs) add(port.name);
+  for (const Port& port : definition.inputs) add(port.name);
+  for (const Port& port : definition.outputs) add(port.name);
   for (const detail::Attribute& attribute : definition.attributes) {
     add(attribute.name);
     refuse_reserved("an attribute", attribute.name, {"self"});
@@ -44,6 +44,10 @@ void check_names(const Definition& definition) {
       insist(std::strpbrk(choice, "\"'\\\n") == nullptr, attribute.name,
              ": a choice may not contain quotes, backslashes or line breaks");
     }
+    const std::string& fallback = attribute.fallback.text;
+    const auto plain = [](char c) { return c >= ' ' && c <= '~' && !std::strchr("\"'\\", c); };
+    insist(!attribute.choices.empty() || std::all_of(fallback.begin(), fallback.end(), plain),
+           attribute.name, ": a default is printable ASCII, with no quotes or backslashes");
   }
 }
 
@@ -63,12 +67,42 @@ void check_order(const Definition& definition) {
   }
 }
 
+// An Argument is a port or an attribute, which is `omissible` if a caller may leave it out.
+template <class Argument, class Test>
+void check_appended(const std::vector<Argument>& arguments, const Test& omissible) {
+  bool appending = false;
+  for (const Argument& argument : arguments) {
+    insist(!appending || argument.appended != 0, argument.name,
+           ": it is declared after one that is appended(), so it must be too");
+    appending = argument.appended != 0;
+    insist(
+        !appending || omissible(argument.flags), argument.name,
+        ": older callers leave out what is appended(), so it must be optional or have a default");
+  }
+}
+
+// Gives each mutated input its output.
+void add_new_values(Definition& definition, std::deque<std::string>& names) {
+  for (const Port& input : definition.inputs) {
+    if (!is_mutated(input)) continue;
+    insist((input.flags & (ONEOP_OPTIONAL | ONEOP_SHAPE_ONLY)) == 0 &&
+               input.autocast == ONEOP_KEEP && definition.backward_of == nullptr,
+           input.name, ": a mutated() input cannot be optional(), shape_only() or autocast(), ",
+           "nor belong to a backward operator");
+    Port& output = definition.outputs.emplace_back(input);
+    output.name = names.emplace_back(text("new_", input.name)).c_str();
+    output.flags = ONEOP_MUTATED;
+    output.indexes = false;
+  }
+}
+
 void resolve_output_type(Definition& definition, size_t index) {
-  OneopPort& output = definition.outputs[index];
-  if (const char* name = definition.typed_by[index]) {
+  Port& output = definition.outputs[index];
+  if (const char* name = output.dtype_attribute) {
     output.typed_by = position_of(definition.attributes, name);
-    insist(output.typed_by >= 0 && definition.attributes[output.typed_by].kind == ONEOP_STRING,
+    insist(output.typed_by >= 0 && !definition.attributes[output.typed_by].choices.empty(),
            output.name, ": typed_by() must name a choice() attribute");
+    insist((output.flags & ONEOP_WIDENED) == 0, output.name, ": typed_by() excludes widened()");
     output.dtypes = 0;
     for (const char* choice : definition.attributes[output.typed_by].choices) {
       const DType dtype = dtype_named(choice, AnyType::kMask);
@@ -77,11 +111,15 @@ void resolve_output_type(Definition& definition, size_t index) {
     }
     return;
   }
+  if ((output.flags & ONEOP_WIDENED) != 0 && (output.dtypes & Types<Half, BFloat16>::kMask) != 0) {
+    output.dtypes = (output.dtypes & ~Types<Half, BFloat16>::kMask) | Types<float>::kMask;
+  }
   const bool fixed = (output.dtypes & (output.dtypes - 1)) == 0;
   const bool bound =
-      std::any_of(definition.inputs.begin(), definition.inputs.end(), [&](const OneopPort& input) {
+      std::any_of(definition.inputs.begin(), definition.inputs.end(), [&](const Port& input) {
+        // The gradient of an omitted input is empty, so its dtype does not matter.
         return std::strcmp(input.variable, output.variable) == 0 &&
-               (input.flags & ONEOP_OPTIONAL) == 0;
+               ((input.flags & ONEOP_OPTIONAL) == 0 || definition.backward_of != nullptr);
       });
   insist(fixed || bound, output.name, ": no required input has its dtype variable '",
          output.variable, "'. Share one, give it a single dtype, or use typed_by()");
@@ -103,7 +141,33 @@ void check_name(const char* what, const std::string& name) {
   insist(kKeywords.count(name) == 0, "'", name, "' cannot name ", what, ": Python reserves it");
 }
 
-void complete(Definition& definition) {
+size_t output_for(const Definition& definition, size_t input) {
+  const auto& inputs = definition.inputs;
+  return definition.outputs.size() -
+         std::count_if(inputs.begin() + static_cast<int64_t>(input), inputs.end(), is_mutated);
+}
+
+int32_t input_position(const Definition& definition, size_t input) {
+  const auto count = static_cast<int32_t>(definition.inputs.size() + definition.attributes.size());
+  const int appended = definition.inputs[input].appended;
+  return appended == 0 ? static_cast<int32_t>(input) : count - definition.appended + appended - 1;
+}
+
+int32_t attribute_position(const Definition& definition, size_t attribute) {
+  const auto& attributes = definition.attributes;
+  const auto count = static_cast<int32_t>(definition.inputs.size() + attributes.size());
+  if (attributes[attribute].appended != 0) {
+    return count - definition.appended + attributes[attribute].appended - 1;
+  }
+  const auto original = [](const auto& argument) { return argument.appended == 0; };
+  return static_cast<int32_t>(
+      std::count_if(definition.inputs.begin(), definition.inputs.end(), original) +
+      std::count_if(attributes.begin(), attributes.begin() + static_cast<int64_t>(attribute),
+                    original));
+}
+
+void complete(Definition& definition, std::deque<std::string>& names) {
+  add_new_values(definition, names);
   check_name("an operator", definition.name);
   if (definition.onnx_type.empty()) definition.onnx_type = camel_case(definition.name);
   check_name("an ONNX type", definition.onnx_type);
@@ -114,6 +178,11 @@ void complete(Definition& definition) {
   insist((definition.inputs[0].flags & ONEOP_OPTIONAL) == 0, "the first input cannot be optional");
   insist((definition.outputs[0].flags & ONEOP_AUXILIARY) == 0,
          "the first output cannot be auxiliary");
+
+  check_appended(definition.inputs, [](uint32_t flags) { return (flags & ONEOP_OPTIONAL) != 0; });
+  check_appended(definition.attributes,
+                 [](uint32_t flags) { return (flags & ONEOP_REQUIRED) == 0; });
+  complete_batch_axes(definition);
 
   if (definition.backward_of != nullptr) {
     detail::Attribute wanted;
@@ -127,7 +196,7 @@ void complete(Definition& definition) {
   for (size_t i = 0; i < definition.outputs.size(); ++i) resolve_output_type(definition, i);
 
   for (size_t i = definition.inputs.size(); i-- > 0;) {
-    const OneopPort& input = definition.inputs[i];
+    const Port& input = definition.inputs[i];
     const bool dispatches =
         std::strcmp(input.variable, "T") == 0 && (input.flags & ONEOP_OPTIONAL) == 0;
     if (dispatches) definition.dispatched = static_cast<int>(i);

@@ -1,6 +1,7 @@
 // Records an operator's declaration, and sets its attributes for a call.
 #include <oneop/detail/definition.h>
 
+#include <algorithm>
 #include <cstring>
 #include <string_view>
 
@@ -28,8 +29,8 @@ int Attribute::choice(const OneopValue& value) const {
 }
 
 void Definition::add_port(bool output, const char* port_name, TypeVariable type) {
-  (output ? outputs : inputs).push_back({port_name, type.name, type.dtypes, 0, ONEOP_KEEP, -1, 0});
-  if (output) typed_by.push_back(nullptr);
+  (output ? outputs : inputs)
+      .push_back({{port_name, type.name, type.dtypes, 0, ONEOP_KEEP, -1, 0}});
   last = output ? Last::output : Last::input;
 }
 
@@ -38,12 +39,12 @@ void Definition::add_attribute(Attribute attribute) {
   last = Last::attribute;
 }
 
-OneopPort& Definition::last_input(const char* modifier) {
+Port& Definition::last_input(const char* modifier) {
   expect_after(last == Last::input, modifier, "input()");
   return inputs.back();
 }
 
-OneopPort& Definition::last_output(const char* modifier) {
+Port& Definition::last_output(const char* modifier) {
   expect_after(last == Last::output, modifier, "output()");
   return outputs.back();
 }
@@ -53,15 +54,25 @@ Attribute& Definition::last_attribute(const char* modifier) {
   return attributes.back();
 }
 
-void Definition::type_last_output_by(const char* attribute) {
-  last_output("typed_by").variable = attribute;
-  typed_by.back() = attribute;
+Port& Definition::last_port(const char* modifier) {
+  expect_after(last == Last::input || last == Last::output, modifier, "input() or output()");
+  return last == Last::input ? inputs.back() : outputs.back();
+}
+
+void Definition::append_last_argument() {
+  expect_after(last == Last::input || last == Last::attribute, "appended",
+               "input(), attribute() or choice()");
+  int& number = last == Last::input ? inputs.back().appended : attributes.back().appended;
+  if (number == 0) number = ++appended;
 }
 
 void Definition::expect_parameters(const char* function, size_t found, bool with_outputs) const {
-  if (!with_outputs && outputs.size() != 1) {
+  const auto mutated = std::count_if(inputs.begin(), inputs.end(), [](const Port& input) {
+    return (input.flags & ONEOP_MUTATED) != 0;
+  });
+  if (!with_outputs && outputs.size() + mutated != 1) {
     throw std::logic_error(
-        text(function, "() gives one output, but ", outputs.size(), " are declared"));
+        text(function, "() gives one output, but ", outputs.size() + mutated, " are declared"));
   }
   const size_t declared = inputs.size() + (with_outputs ? outputs.size() : 0);
   if (found == declared) return;
@@ -70,19 +81,27 @@ void Definition::expect_parameters(const char* function, size_t found, bool with
       with_outputs ? ": each declared input, then each output" : ": one for each declared input"));
 }
 
-void Definition::expect_read_only_inputs(const char* function, uint64_t writable) const {
-  for (size_t i = 0; i < inputs.size(); ++i) {
-    if ((writable >> i & 1U) == 0) continue;
-    throw std::logic_error(text(function, "() takes the input '", inputs[i].name,
-                                "' as an output. Runtimes assume that inputs never change, so take "
-                                "it as In<T>, and write the result to a declared output"));
+void Definition::expect_access(const char* function, uint64_t writable, uint64_t summed) const {
+  for (size_t n = 0; n < inputs.size() + outputs.size(); ++n) {
+    const Port& tensor = port(n);
+    const bool mutated = (tensor.flags & ONEOP_MUTATED) != 0;
+    if (n < inputs.size() && (writable >> n & 1U) != 0 && !mutated) {
+      throw std::logic_error(text(function, "() takes the input '", tensor.name,
+                                  "' as an output. Runtimes assume that inputs never change, so "
+                                  "take it as In<T>, or declare it mutated()"));
+    }
+    if ((summed >> n & 1U) != 0 && (mutated || tensor.fill != 0)) {
+      throw std::logic_error(text(function, "() takes '", tensor.name,
+                                  "' as a sum, which starts at zero, so it cannot be ",
+                                  mutated ? "mutated()" : "filled()"));
+    }
   }
 }
 
-uint32_t Definition::filled_outputs() const {
+uint32_t Definition::initialised_tensors() const {
   uint32_t bits = 0;
-  for (size_t i = 0; i < outputs.size(); ++i) {
-    if ((outputs[i].flags & ONEOP_FILLED) != 0) bits |= 1U << (inputs.size() + i);
+  for (size_t n = 0; n < inputs.size() + outputs.size(); ++n) {
+    if ((port(n).flags & (ONEOP_FILLED | ONEOP_MUTATED)) != 0) bits |= 1U << n;
   }
   return bits;
 }

@@ -73,8 +73,7 @@ void add_columns(const Context& context, const ColumnSums& sums) {
 }  // namespace
 
 Shares::Shares(const Context& context, const Tensor* tensors, int inputs)
-    : workspace_(context.workspace<char>()),
-      targets_(tensors + 1 + inputs, tensors + 1 + 2 * inputs) {
+    : workspace_(context), targets_(tensors + 1 + inputs, tensors + 1 + 2 * inputs) {
   const Tensor& upstream = tensors[0];
   for (Tensor& target : targets_) {
     const Tensor gradient = target;
@@ -91,9 +90,7 @@ Shares::Shares(const Context& context, const Tensor* tensors, int inputs)
 }
 
 void* Shares::reserve(int64_t count, DType dtype) {
-  void* start = workspace_ == nullptr ? nullptr : workspace_ + bytes_;
-  bytes_ += ceil_div(count * size_of(dtype), 64) * 64;
-  return start;
+  return workspace_.take<char>({count, size_of(dtype)}).data;
 }
 
 void Shares::plan_sums(const Tensor& shares, const Tensor& gradient) {
@@ -120,7 +117,7 @@ void Shares::plan_sums(const Tensor& shares, const Tensor& gradient) {
           rows <= kMostRows ? 1 : max(ceil_div(rows, kMostRows), kLeastWidth / inner);
       count = outer * left * inner;
       const bool last = count == gradient.count();
-      const DType to_type = last ? gradient.dtype : core::computed(from_type);
+      const DType to_type = last ? gradient.dtype : widened(from_type);
       void* to = last ? gradient.data : reserve(count, to_type);
       sums_.push_back({from, to, from_type, to_type, outer, rows * inner, left * inner});
       from = to, from_type = to_type, rows = left;
@@ -147,6 +144,9 @@ void infer_gradients(const Definition& self, const OneopValue* values, Shape* sh
   } else {
     y = broadcast_shape(own.data(), count);
   }
+  for (size_t i = 0; i < count; ++i) {
+    if (is_mutated(forward.inputs[i])) y = shapes[1 + i];
+  }
   shapes[0].require_like(y, "the shape of the output");
   std::copy_n(shapes + 1, count, shapes + 1 + count);
 }
@@ -160,8 +160,9 @@ int64_t shares_workspace(const Definition& self, const OneopValue* /*values*/,
 
 void derive_backward(const Definition& forward, Definition& backward,
                      std::deque<std::string>& names) {
-  const auto gradient_of = [&](OneopPort port) {
+  const auto gradient_of = [&](Port port) {
     port.name = names.emplace_back(text("grad_", port.name)).c_str();
+    if ((port.flags & ONEOP_WIDENED) != 0) port.variable = port.name;
     port.flags = 0, port.autocast = ONEOP_KEEP;
     return port;
   };
@@ -172,14 +173,14 @@ void derive_backward(const Definition& forward, Definition& backward,
   backward.devices = forward.devices;
   backward.source_devices = forward.source_devices;
   backward.inputs = {gradient_of(forward.outputs[0])};
-  for (OneopPort input : forward.inputs) {
+  for (Port input : forward.inputs) {
     insist((input.flags & ONEOP_OPTIONAL) == 0, input.name, ": element() has no optional input");
     backward.outputs.push_back(gradient_of(input));
-    backward.typed_by.push_back(nullptr);
     input.flags = 0, input.autocast = ONEOP_KEEP;
     backward.inputs.push_back(input);
   }
   backward.attributes = forward.attributes;
+  backward.appended = forward.appended;
   backward.check = forward.check;
   backward.infer = infer_gradients;
   backward.workspace = shares_workspace;

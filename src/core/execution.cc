@@ -6,12 +6,16 @@
 namespace oneop::core {
 namespace {
 
-// The inputs, then the outputs. Unwanted gradients appear to the kernel as absent.
+// The inputs, then the outputs. Unwanted gradients appear to the kernel as absent, and a mutated
+// input as its output.
 std::vector<Tensor> gather(const Definition& definition, const OneopValue* values,
                            const OneopTensor* inputs, const OneopTensor* outputs) {
   std::vector<Tensor> tensors;
   tensors.reserve(definition.inputs.size() + definition.outputs.size());
-  for (size_t i = 0; i < definition.inputs.size(); ++i) tensors.emplace_back(inputs[i]);
+  for (size_t i = 0; i < definition.inputs.size(); ++i) {
+    const bool mutated = is_mutated(definition.inputs[i]);
+    tensors.emplace_back(mutated ? outputs[output_for(definition, i)] : inputs[i]);
+  }
   for (size_t i = 0; i < definition.outputs.size(); ++i) {
     tensors.push_back(wanted(definition, values, i) ? Tensor(outputs[i]) : Tensor());
   }
@@ -51,12 +55,15 @@ void run(const Definition& definition, const OneopValue* values, const OneopTens
   }
 
   const std::vector<Tensor> tensors = gather(definition, values, inputs, outputs);
+  for (size_t i = 0; i < definition.inputs.size(); ++i) {
+    if (tensors[i].data != inputs[i].data) definition.copy(context, tensors[i], Tensor(inputs[i]));
+  }
   bool anything = false;
   for (size_t i = 0; i < definition.outputs.size(); ++i) {
     const Tensor& output = tensors[definition.inputs.size() + i];
     if (output.count() == 0) continue;
     anything = true;
-    const OneopPort& port = definition.outputs[i];
+    const Port& port = definition.outputs[i];
     if ((port.flags & ONEOP_FILLED) != 0) definition.fill(context, fill_for(output, port.fill));
   }
   if (anything) definition.run(definition, values, context, tensors.data());

@@ -66,7 +66,8 @@ int64_t convert_vectors(const float* from, Half* to, int64_t count) {
 template <class From, class To>
 void convert(const From* from, To* to, int64_t count) {
   int64_t done = 0;
-  if constexpr (std::is_same_v<From, Half> || std::is_same_v<To, Half>) {
+  if constexpr ((std::is_same_v<From, Half> && std::is_same_v<To, float>) ||
+                (std::is_same_v<From, float> && std::is_same_v<To, Half>)) {
     done = convert_vectors(from, to, count);
   }
   if (done == count) return;
@@ -106,7 +107,12 @@ Mover mover(bool loads) {
 
 Mover choose(DType stored, DType seen, bool loads) {
   if (stored != seen) {
-    return stored == DType::float16 ? mover<Half, float>(loads) : mover<BFloat16, float>(loads);
+    Mover converting = nullptr;
+    Floating::visit(stored, [&](auto zero) {
+      using T = decltype(zero);
+      converting = seen == DType::float64 ? mover<T, double>(loads) : mover<T, float>(loads);
+    });
+    return converting;
   }
   const int size = size_of(stored);
   return size == 1   ? mover<uint8_t>(loads)

@@ -8,10 +8,8 @@ namespace oneop::core {
 // `stride` is the tensor's, in elements.
 using Mover = void (*)(void* tensor, int64_t stride, void* array, int64_t count);
 
-// The array has the tensor's own dtype, or float32 for a half type.
+// The array has the tensor's own dtype, or float32 or float64 for any floating type.
 Mover loader(DType stored, DType seen);
 Mover storer(DType stored, DType seen);
-
-inline DType computed(DType stored) { return size_of(stored) == 8 ? stored : DType::float32; }
 
 }  // namespace oneop::core

@@ -22,15 +22,6 @@ bool is_row_major(const Layout& layout) {
   return true;
 }
 
-// Moves `count` elements on, without passing the end of a row.
-void advance(Index& index, const Layout& layout, int64_t count) {
-  index.at[index.rank - 1] += count;
-  for (int axis = index.rank - 1; axis > 0 && index.at[axis] == layout.shape[axis]; --axis) {
-    index.at[axis] = 0;
-    ++index.at[axis - 1];
-  }
-}
-
 class Operand {
  public:
   Operand(const Tensor& tensor, DType seen, bool output, bool long_rows)
@@ -58,7 +49,7 @@ class Operand {
       const int64_t run = min(count, tensor_.size(-1) - index[-1]);
       move_(address(index), stride, array, run);
       array += run * seen_size_, count -= run;
-      advance(index, tensor_, run);
+      tensor_.next_row(index);
     }
   }
 

@@ -34,19 +34,20 @@ struct Entry {
   Published<OneopPortInfo> inputs, outputs;
   Published<OneopAttributeInfo> attributes;
 
-  static void publish(const std::vector<OneopPort>& ports, const std::vector<core::Wire>& wires,
-                      Published<OneopPortInfo>& into) {
-    for (size_t i = 0; i < ports.size(); ++i) {
-      const OneopPort& port = ports[i];
-      into.add({sizeof(OneopPortInfo), port.name, port.variable, port.dtypes, port.flags,
-                port.autocast, port.typed_by, port.fill, wires[i].wiring, wires[i].to});
-    }
+  static OneopPortInfo describe(const core::Port& port, const core::Wire& wire, int32_t position) {
+    return {
+        sizeof(OneopPortInfo), port.name, port.variable, port.dtypes, port.flags, port.autocast,
+        port.typed_by,         port.fill, wire.wiring,   wire.to,     position,   port.batch_axes};
   }
 
   OneopSignature publish(const core::Wires& wires) {
     const Definition& op = definition;
-    publish(op.inputs, wires.inputs, inputs);
-    publish(op.outputs, wires.outputs, outputs);
+    for (size_t i = 0; i < op.inputs.size(); ++i) {
+      inputs.add(describe(op.inputs[i], wires.inputs[i], core::input_position(op, i)));
+    }
+    for (size_t i = 0; i < op.outputs.size(); ++i) {
+      outputs.add(describe(op.outputs[i], wires.outputs[i], -1));
+    }
     for (size_t i = 0; i < op.attributes.size(); ++i) {
       const detail::Attribute& attribute = op.attributes[i];
       choices.emplace_back(attribute.choices).push_back(nullptr);
@@ -54,7 +55,8 @@ struct Entry {
       attributes.add({sizeof(OneopAttributeInfo), attribute.name, attribute.kind, attribute.flags,
                       attribute.length, choices.back().data(),
                       required ? OneopValue{} : attribute.fallback.raw(),
-                      wires.attributes[i].wiring, wires.attributes[i].to});
+                      wires.attributes[i].wiring, wires.attributes[i].to,
+                      core::attribute_position(op, i)});
     }
     return {sizeof(OneopSignature),
             op.name.c_str(),
@@ -110,21 +112,23 @@ class Table {
             core::check_call,
             core::infer_call,
             core::measure_workspace,
-            core::run_call};
+            core::run_call,
+            core::download_call};
   }
 
   const OneopTable* raw() const { return &raw_; }
 
  private:
   void add(const detail::Registration& registration) {
-    Definition& definition = entries_.emplace_front().definition;
+    Entry& entry = entries_.emplace_front();
+    Definition& definition = entry.definition;
     definition.name = registration.name;
     registration.define(definition);
-    core::complete(definition);
+    core::complete(definition, entry.names);
     if (definition.run_derived == nullptr) return;
     Entry& derived = entries_.emplace_front();
     core::derive_backward(definition, derived.definition, derived.names);
-    core::complete(derived.definition);
+    core::complete(derived.definition, derived.names);
   }
 
   void link(Entry& entry) {
@@ -143,7 +147,9 @@ class Table {
         throw std::logic_error(text(other.name, " is the backward of ", own.backward_of, " too"));
       }
     }
-    operators_.add(entry.publish(core::wire(own, forward)));
+    const core::Wires wires = core::wire(own, forward);
+    if (forward != nullptr) core::inherit_batch_axes(entry.definition, *forward, wires);
+    operators_.add(entry.publish(wires));
   }
 
   std::deque<Entry> entries_;

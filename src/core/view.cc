@@ -1,6 +1,8 @@
-// Rearranging strided layouts.
+// Making and rearranging strided layouts.
+#include <oneop/error.h>
 #include <oneop/loops.h>
 #include <oneop/view.h>
+#include <oneop/workspace.h>
 
 #include <algorithm>
 
@@ -12,6 +14,39 @@ Tensor::Tensor(const OneopTensor& raw) : data(raw.data), dtype(static_cast<DType
     shape[axis] = raw.shape[axis];
     strides[axis] = raw.strides[axis];
   }
+}
+
+void Layout::unsqueeze(int axis) {
+  if (rank >= ONEOP_MAX_RANK || axis < 0 || axis > rank) {
+    throw std::logic_error("unsqueeze() has no room for that axis");
+  }
+  for (int moved = rank++; moved > axis; --moved) {
+    shape[moved] = shape[moved - 1];
+    strides[moved] = strides[moved - 1];
+  }
+  shape[axis] = 1;
+  strides[axis] = 0;
+}
+
+void* Workspace::reserve(Layout& layout, std::initializer_list<int64_t> shape, size_t size) {
+  if (shape.size() > ONEOP_MAX_RANK) throw std::logic_error("take() was given too many axes");
+  layout.rank = static_cast<int>(shape.size());
+  std::copy(shape.begin(), shape.end(), layout.shape);
+  constexpr int64_t kAlignment = 64;
+  constexpr int64_t kMostBytes = int64_t{1} << 60;
+  int64_t count = 1;
+  bool fits = true;
+  for (int axis = layout.rank - 1; axis >= 0; --axis) {
+    layout.strides[axis] = count;
+    fits = fits && layout.shape[axis] >= 0 &&
+           !__builtin_mul_overflow(count, layout.shape[axis], &count);
+  }
+  if (!fits || count > (kMostBytes - bytes_) / static_cast<int64_t>(size)) {
+    reject("workspace", "a size of at most 2^60 bytes", "more");
+  }
+  void* data = start_ == nullptr ? nullptr : start_ + bytes_;
+  bytes_ += ceil_div(count * static_cast<int64_t>(size), kAlignment) * kAlignment;
+  return data;
 }
 
 void Layout::expand(const Layout& like, int kept) {

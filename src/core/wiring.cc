@@ -6,7 +6,7 @@ namespace oneop::core {
 namespace {
 
 // The port whose gradient has this name, or -1.
-int gradient_of(const std::vector<OneopPort>& ports, const std::string& name) {
+int gradient_of(const std::vector<Port>& ports, const std::string& name) {
   const std::string prefix = "grad_";
   const int found =
       name.rfind(prefix, 0) == 0 ? position_of(ports, name.substr(prefix.size())) : -1;
@@ -52,7 +52,16 @@ Wires wire(const Definition& definition, const Definition* forward) {
   return wires;
 }
 
-int differentiated_input(const Definition& backward, const OneopPort& output) {
+void inherit_batch_axes(Definition& backward, const Definition& forward, const Wires& wires) {
+  const auto inherit = [&](Port& port, const Wire& wire) {
+    const bool output = wire.wiring == ONEOP_FORWARD_OUTPUT || wire.wiring == ONEOP_OUTPUT_GRADIENT;
+    port.batch_axes = (output ? forward.outputs : forward.inputs)[wire.to].batch_axes;
+  };
+  for (size_t i = 0; i < wires.inputs.size(); ++i) inherit(backward.inputs[i], wires.inputs[i]);
+  for (size_t i = 0; i < wires.outputs.size(); ++i) inherit(backward.outputs[i], wires.outputs[i]);
+}
+
+int differentiated_input(const Definition& backward, const Port& output) {
   return gradient_of(backward.inputs, output.name);
 }
 

@@ -50,6 +50,52 @@ TEST(Cuda, EveryOperatorHasAKernel) {
     EXPECT_EQ(hosts::library().operators[i]->devices, 3U);
 }
 
+TEST(Cuda, DeformableAttention) {
+  for (const DType dtype : kFloats) {
+    for (const int64_t channels : {5, 40}) {
+      std::vector<Array> inputs = {
+          noise(dtype, {2, 14, 2, channels}), of(DType::int32, {2, 2}, {3, 4, 2, 1}),
+          noise(DType::float32, {2, 3, 2, 2, 2, 2}, -0.2, 1.2), noise(dtype, {2, 3, 2, 2, 2})};
+      expect_agreement("deformable_attention", inputs);
+      inputs.insert(inputs.begin(), noise(dtype, {2, 3, 2 * channels}));
+      for (const int64_t wanted : {1, 7}) {
+        expect_agreement("deformable_attention_backward", inputs, {{"wanted", integer(wanted)}});
+      }
+    }
+  }
+}
+
+TEST(Cuda, DeformableAttentionSkipsLevelsThatDoNotFit) {
+  const Array value = noise(DType::float32, {1, 6, 1, 3});
+  const Array locations = noise(DType::float32, {1, 2, 1, 3, 1, 2}, 0, 1);
+  const Array weights = noise(DType::float32, {1, 2, 1, 3, 1});
+  const auto with = [&](const std::vector<double>& sizes, OneopDevice device) {
+    const std::vector<Array> inputs = {value, of(DType::int64, {3, 2}, sizes), locations, weights};
+    return run("deformable_attention", inputs, {}, on(device, false))[0];
+  };
+  EXPECT_TRUE(with({-1, -9, 2, 2, 0x1p40, 0x1p40}, ONEOP_CUDA)
+                  .same_bits(with({0, 0, 2, 2, 0, 0}, ONEOP_CPU)));
+}
+
+TEST(Cuda, SelectiveScan) {
+  for (const DType dtype : {DType::bfloat16, DType::float32, DType::float64}) {
+    const auto sequence = [&] { return noise(dtype, {1, 35, 34}); };
+    const DType precise = widened(dtype);
+    std::vector<Array> inputs = {sequence(),
+                                 sequence(),
+                                 noise(precise, {35, 2}, -1, 0),
+                                 noise(dtype, {1, 2, 34}),
+                                 noise(dtype, {1, 2, 34}),
+                                 noise(dtype, {35}),
+                                 sequence(),
+                                 noise(dtype, {35}),
+                                 noise(precise, {1, 35, 2})};
+    expect_agreement("selective_scan", inputs, {{"delta_softplus", integer(1)}});
+    inputs.insert(inputs.begin(), {sequence(), noise(precise, {1, 35, 2})});
+    expect_agreement("selective_scan_backward", inputs, {{"delta_softplus", integer(1)}});
+  }
+}
+
 TEST(Cuda, RaggedTailsMisalignedViewsAndNaN) {
   for (const DType dtype : kFloats) {
     for (const int64_t length : {0, 1, 3, 7, 8, 9, 255, 256, 257, 1023, 1025, 2049}) {

@@ -24,7 +24,8 @@ detail::Definition define(const char* name, const Declare& declare) {
   definition.name = name;
   Signature<Example> signature(definition);
   declare(signature);
-  core::complete(definition);
+  static std::deque<std::string> names;
+  core::complete(definition, names);
   return definition;
 }
 
@@ -72,6 +73,28 @@ TEST(Declaration, Mistakes) {
                  [](Op op) { op.backward_of("forward").input("dy").output("grad_x"); });
   expect_message("output 'dx' must be grad_<input>",
                  [](Op op) { op.backward_of("forward").input("grad_y").output("dx"); });
+}
+
+TEST(Declaration, MistakesInBatchAxesMutationAndAppending) {
+  using Op = Signature<Example>&;
+  expect_message("different small letters",
+                 [](Op op) { op.input("x").batch_axes("bb").output("y"); });
+  expect_message("y: every output must have the batch axis 'b'",
+                 [](Op op) { op.input("x").batch_axes("b").output("y"); });
+  expect_message("no input has the batch axis 'b'",
+                 [](Op op) { op.input("x").output("y").batch_axes("b"); });
+  expect_message("both letters and",
+                 [](Op op) { op.input("x").batch_axes("b").output("y").batch_axes("..."); });
+  expect_message("cache: a mutated() input cannot be optional()",
+                 [](Op op) { op.input("x").input("cache").optional().mutated(); });
+  expect_message("'new_x' is declared twice",
+                 [](Op op) { op.input("x").mutated().output("new_x"); });
+  expect_message("bias: older callers leave out",
+                 [](Op op) { op.input("x").input("bias").appended().output("y"); });
+  expect_message("second: it is declared after one that is appended()", [](Op op) {
+    op.input("x").output("y").attribute("first", &Example::first).appended();
+    op.attribute("second", &Example::second);
+  });
 }
 
 }  // namespace

@@ -47,6 +47,34 @@ TEST(Plugin, StateHasAFixedFormat) {
   EXPECT_EQ(node.serialize(), version_1());
 }
 
+TEST(Plugin, ARunTimeSizeTravelsInTheShapeOfAnEmptyOutput) {
+  const Node node(find("warp_affine"), {{hosts::kRunTimeAttributes, Field::Type::text, "size", 4}});
+  const Array image = noise(DType::float32, {1, 3, 8, 9}), matrix = noise(DType::float32, {2, 3});
+  const std::vector<OneopShape> inputs = {hosts::shape_of(image.view),
+                                          hosts::shape_of(matrix.view)};
+  const std::vector<OneopShape> outputs = node.output_shapes(inputs, {{5, nullptr}, {7, nullptr}});
+  const auto extents = [](const OneopShape& shape) {
+    std::vector<int64_t> values;
+    for (int axis = 0; axis < shape.rank; ++axis) values.push_back(shape.extents[axis].value);
+    return values;
+  };
+  ASSERT_EQ(outputs.size(), 2U);
+  EXPECT_EQ(extents(outputs[0]), (std::vector<int64_t>{1, 3, 5, 7}));
+  EXPECT_EQ(extents(outputs[1]), (std::vector<int64_t>{0, 5, 7}));
+
+  const Array warped = noise(DType::float32, {1, 3, 5, 7});
+  const auto check = [&](int64_t height) {
+    const Array carrier = noise(DType::float32, {0, height, 7});
+    node.check({image.view, matrix.view}, {warped.view, carrier.view});
+  };
+  EXPECT_NO_THROW(check(5));
+  EXPECT_THROW(check(6), std::exception);
+  EXPECT_THROW(node.output_shapes(inputs, {{5, nullptr}}), std::invalid_argument);
+  EXPECT_THROW(Node(find("warp_affine"),
+                    {{hosts::kRunTimeAttributes, Field::Type::text, "border_value", 12}}),
+               std::invalid_argument);
+}
+
 TEST(Plugin, TheInputCountIsRestored) {
   const std::string state = version_1();
   const auto with_count = [&](const int32_t& count) {

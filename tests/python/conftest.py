@@ -52,6 +52,12 @@ def features():
 
 
 @pytest.fixture(scope="session")
+def grown():
+    """Another, with appended arguments, batch axes and mutation."""
+    return oneop.load(DATA / "grown")
+
+
+@pytest.fixture(scope="session")
 def nvcc():
     return shutil.which("nvcc") or pytest.skip("needs nvcc")
 

@@ -12,7 +12,7 @@ from support import DATA, Call, bytes_of, cli, run, run_onnx
 
 import oneop
 from oneop._check import cases
-from oneop._hosts.torch.binding import as_tuple, binding_of
+from oneop._hosts.torch.binding import binding_of
 from oneop._hosts.torch.compare import compare
 
 ASCEND_DTYPES = {
@@ -114,7 +114,7 @@ def test_the_vendor_free_part_on_aarch64(project):
                 "qemu-aarch64", project / "driver", name, input=as_text(case)
             ).stdout.splitlines()
             for line, expected in zip(
-                lines, as_tuple(binding.overload(*case.inputs, *case.attributes)), strict=True
+                lines, binding.outputs(case.inputs, case.attributes), strict=True
             ):
                 got = torch.tensor(list(map(int, line.split())), dtype=torch.uint8).view(
                     expected.dtype

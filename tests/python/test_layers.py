@@ -14,6 +14,7 @@ LAYERS = [
     {"_build"},
     {"_library"},
     {"ops", "nn", "onnx"},
+    {"transformers"},
     {""},  # oneop/__init__.py
     {"_check"},
     {"cli", "__main__"},

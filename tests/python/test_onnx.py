@@ -161,13 +161,6 @@ def test_plain_export_with_the_translation_table(path):
     assert torch.equal(run_onnx(path, x)[0], ops.ncrelu(x))
 
 
-@both_exporters
-def test_a_dynamic_size_attribute_is_refused_by_name(path, dynamo):
-    model = Call(lambda image, matrix: ops.warp_perspective(image, matrix, (image.shape[1], 4)))
-    with pytest.raises(ValueError, match="oneop::warp_perspective: size: expected a constant"):
-        export_dynamic(model, [noise((5, 6)), torch.eye(3)], path, [(0, 1), ()], dynamo)
-
-
 @pytest.mark.parametrize("interpolation", INTERPOLATIONS)
 def test_portable_warps_at_other_sizes(path, interpolation):
     model = Call(

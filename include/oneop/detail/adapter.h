@@ -55,6 +55,10 @@ struct Adapter {
     return op;
   }
 
+  static DType dispatched(const Definition& self, const Tensor* tensors) {
+    return self.dispatched < 0 ? dtype_of<Any> : tensors[self.dispatched].dtype;
+  }
+
   // The entry points are functions, since GCC 7, which Ascend uses, crashes on them as lambdas.
   static void check(const Definition& self, const OneopValue* values) {
     [[maybe_unused]] const Op op = bound(self, values);
@@ -82,6 +86,12 @@ struct Adapter {
       if (bytes >= 0)
         bytes = max(bytes, row_workspace(context, tensors, Body::kRoles, Body::kCount));
     }
+    if constexpr (has_sums<Op, Any>()) {
+      Set::visit(dispatched(self, tensors), [&](auto zero) {
+        using Body = IndexBody<Op, decltype(zero)>;
+        if (bytes >= 0) bytes = max(bytes, Body::workspace(bound(self, values), context, tensors));
+      });
+    }
     return bytes;
   }
 
@@ -97,9 +107,9 @@ struct Adapter {
       constexpr size_t kInputs = kElementInputs<Op, Compute<T>>;
       run_per_element<T>(op, context, tensors, std::make_index_sequence<kInputs>{});
     } else if constexpr (has_row_kernel<Op, T>) {
-      RowBody<Op, T>::run(op, context, tensors, self.filled_outputs());
+      RowBody<Op, T>::run(op, context, tensors, self.initialised_tensors());
     } else if constexpr (has_at<Op, T>) {
-      run_per_index(op, find_at<Op, T>(0), context, tensors, tensors[self.inputs.size()]);
+      IndexBody<Op, T>::run(self, op, context, tensors);
     } else {
       throw std::logic_error("the kernel returned false, and there is none to fall back on");
     }
@@ -108,11 +118,10 @@ struct Adapter {
   static void dispatch(const Definition& self, const OneopValue* values, const Context& context,
                        const Tensor* tensors) {
     const Op op = bound(self, values);
-    const DType dtype = self.dispatched < 0 ? dtype_of<Any> : tensors[self.dispatched].dtype;
 #ifdef __CUDACC__  // for a kernel that launches with <<<>>> or calls a library
     if (context.on_cuda()) cuda::detail::select_device(context);
 #endif
-    Set::visit(dtype, [&](auto zero) {
+    Set::visit(dispatched(self, tensors), [&](auto zero) {
       Adapter::template run<decltype(zero)>(self, op, context, tensors);
     });
 #ifdef __CUDACC__
@@ -132,7 +141,7 @@ struct Adapter {
     if constexpr (!std::is_same_v<Member, Missing>) {
       expect<Member>(definition, function, 1);
       const Member member = nullptr;
-      definition.expect_read_only_inputs(function, writable_tensors(member));
+      definition.expect_access(function, writable_tensors(member), summed_tensors(member));
     }
   }
 
@@ -160,7 +169,15 @@ struct Adapter {
 
     definition.check = check;
     if constexpr (has_shapes<Op, Any>) definition.infer = infer;
-    if (has_workspace<Op, Any> || has_row_kernel<Op, Any>) definition.workspace = workspace;
+    if (has_workspace<Op, Any> || has_row_kernel<Op, Any> || has_sums<Op, Any>()) {
+      definition.workspace = workspace;
+    }
+    if (has_sums<Op, Any>() && !has_cuda<Op, Any> && !has_run<Op, Any>) {
+      definition.nondeterministic |= 1U << ONEOP_CUDA;
+    }
+#ifdef __CUDACC__
+    definition.download = cuda::detail::download;
+#endif
     definition.run = dispatch;
     definition.fill = [](const Context& context, const Fill& fill) {
       for_each(context, fill.count, 65536, fill);

@@ -16,8 +16,8 @@ struct Member {
   static_assert(std::is_same_v<M, float> || std::is_same_v<M, Extent> ||
                     (std::is_integral_v<M> && (std::is_signed_v<M> || std::is_same_v<M, bool>)),
                 "oneop: an attribute is a float (not a double: ONNX stores 32 bits), int, int64_t, "
-                "bool or oneop::Extent, or a std::array, std::vector or std::optional of them. "
-                "Declare an enum with choice()");
+                "bool, oneop::Extent or std::string, or a std::array, std::vector or std::optional "
+                "of them. Declare an enum with choice()");
 
   static void declare(Attribute& attribute) {
     attribute.kind = std::is_same_v<M, float>  ? ONEOP_FLOAT
@@ -49,10 +49,20 @@ struct Member {
   }
 };
 
+template <>
+struct Member<std::string> {
+  static void declare(Attribute& attribute) { attribute.kind = ONEOP_STRING; }
+  static void write(const std::string& member, Value& value) { value.text = member; }
+  static void read(std::string& member, const Attribute& /*self*/, const OneopValue& value) {
+    member.assign(value.text, static_cast<size_t>(value.count));
+  }
+};
+
 template <class List, int64_t kLength>
 struct ListMember {
   using Item = typename List::value_type;
-  static_assert(!std::is_same_v<Item, bool>, "oneop: a list attribute holds ints or floats");
+  static_assert(!std::is_same_v<Item, bool> && !std::is_same_v<Item, std::string>,
+                "oneop: a list attribute holds ints or floats");
 
   static void declare(Attribute& attribute) {
     Member<Item>::declare(attribute);

@@ -69,5 +69,11 @@ inline void select_device(const Context& context) {
   if (wanted >= 0 && wanted != current) check(cudaSetDevice(wanted));
 }
 
+inline void download(const Context& context, void* to, const void* from, size_t bytes) {
+  select_device(context);
+  check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDeviceToHost, stream(context)));
+  check(cudaStreamSynchronize(stream(context)));
+}
+
 }  // namespace detail
 }  // namespace oneop::cuda

@@ -1,9 +1,9 @@
 // An operator with its C++ type erased: what Signature writes and the core reads.
 #pragma once
 
-#include <oneop/c_api.h>
 #include <oneop/context.h>
 #include <oneop/shape.h>
+#include <oneop/table.h>
 #include <oneop/view.h>
 
 #include <string>
@@ -21,6 +21,14 @@ struct Value {
   OneopValue raw() const;
 };
 
+// An input or an output.
+struct Port : OneopPort {
+  const char* dtype_attribute = nullptr;  // the name that typed_by() gave
+  const char* batch_axes = "";
+  bool indexes = false;  // at() is called for its indices
+  int appended = 0;      // 1 for the first argument that was appended(), and so on
+};
+
 struct Attribute {
   const char* name = nullptr;
   OneopKind kind = ONEOP_NONE;
@@ -28,6 +36,7 @@ struct Attribute {
   int64_t length = -1;
   std::vector<const char*> choices;
   Value fallback;
+  int appended = 0;
   // Where the member lies in the operator's struct, and how to set it from a checked value.
   size_t offset = 0;
   void (*assign)(void* member, const Attribute& self, const OneopValue& value) = nullptr;
@@ -60,8 +69,8 @@ struct Definition {
   uint32_t devices = 0;
   uint32_t source_devices = 0;
   uint32_t nondeterministic = 0;
-  std::vector<OneopPort> inputs;
-  std::vector<OneopPort> outputs;
+  std::vector<Port> inputs;
+  std::vector<Port> outputs;
   std::vector<Attribute> attributes;
 
   // The tensor whose dtype is the kernel's T, or -1.
@@ -78,29 +87,36 @@ struct Definition {
   // A differentiable() operator has the kernel of its backward, which in turn points back.
   Run run_derived = nullptr;
   const Definition* derived_from = nullptr;
+  // These are compiled with the operator, since the core has no CUDA code.
   void (*fill)(const Context&, const Fill&) = nullptr;
+  void (*copy)(const Context&, const Tensor& to, const Tensor& from) = nullptr;
+  void (*download)(const Context&, void* to, const void* from, size_t bytes) = nullptr;
 
   void add_port(bool output, const char* port_name, TypeVariable type);
   void add_attribute(Attribute attribute);
   // The input, output or attribute declared last, to which `modifier` is about to be applied.
-  OneopPort& last_input(const char* modifier);
-  OneopPort& last_output(const char* modifier);
+  Port& last_input(const char* modifier);
+  Port& last_output(const char* modifier);
+  Port& last_port(const char* modifier);
   Attribute& last_attribute(const char* modifier);
-  void type_last_output_by(const char* attribute);
+  void append_last_argument();
   // Refuses a member function whose tensor parameters do not match the signature.
   void expect_parameters(const char* function, size_t found, bool with_outputs) const;
-  // Refuses a kernel that could write to an input. Bit n of `writable` is set if it can to tensor
-  // n.
-  void expect_read_only_inputs(const char* function, uint64_t writable) const;
+  // Refuses a kernel that could write to an input that is not mutated(). Bit n of `writable` is
+  // set if it can to tensor n, and of `summed` if that is a sum, which starts at zero.
+  void expect_access(const char* function, uint64_t writable, uint64_t summed) const;
 
-  // Bit n is set if tensor n is an output that is filled() first.
-  uint32_t filled_outputs() const;
+  // Tensor n.
+  const Port& port(size_t n) const {
+    return n < inputs.size() ? inputs[n] : outputs[n - inputs.size()];
+  }
+  // Bit n is set if a kernel writes tensor n, and finds values in it: it is filled() or mutated().
+  uint32_t initialised_tensors() const;
 
   // Sets the members of the operator at `op` from checked values.
   void bind(void* op, const OneopValue* values) const;
 
-  // For each output, the name of the attribute that chooses its dtype, or null.
-  std::vector<const char*> typed_by;
+  int appended = 0;  // the number of such arguments
   enum class Last { nothing, input, output, attribute } last = Last::nothing;
 };
 

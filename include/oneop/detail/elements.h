@@ -5,6 +5,7 @@
 #include <oneop/detail/members.h>
 #include <oneop/dual.h>
 #include <oneop/loops.h>
+#include <oneop/workspace.h>
 
 #include <utility>
 
@@ -26,8 +27,7 @@ template <class T, class Op, size_t... I>
 void run_per_element(const Op& op, const Context& context, const Tensor* tensors,
                      std::index_sequence<I...>) {
   Tensor operands[] = {tensors[sizeof...(I)], tensors[I]...};
-  for (const Tensor& tensor : operands) tensor.as<T>();  // checks the dtype
-  pass<T, Compute<T>, 1, sizeof...(I)>(context, operands, PerElement<Op, Compute<T>, I...>{op});
+  converting_pass<T, 1, sizeof...(I)>(context, operands, PerElement<Op, Compute<T>, I...>{op});
 }
 
 // Takes the output's gradient and the inputs, and gives each input's share.
@@ -72,7 +72,7 @@ class Shares {
  public:
   Shares(const Context& context, const Tensor* tensors, int inputs);
 
-  int64_t workspace_bytes() const { return bytes_; }
+  int64_t workspace_bytes() const { return workspace_.bytes(); }
   // Where the pass writes the shares of one input.
   const Tensor& target(size_t input) const { return targets_[input]; }
   // What must follow the pass, in order.
@@ -82,8 +82,7 @@ class Shares {
   void* reserve(int64_t count, DType dtype);
   void plan_sums(const Tensor& shares, const Tensor& gradient);
 
-  char* workspace_;
-  int64_t bytes_ = 0;
+  Workspace workspace_;
   std::vector<Tensor> targets_;
   std::vector<ColumnSums> sums_;
 };
@@ -96,9 +95,8 @@ void run_per_gradient(const Op& op, const Context& context, const Tensor* tensor
   constexpr int kInputs = sizeof...(I);
   const Shares shares(context, tensors, kInputs);
   Tensor operands[] = {shares.target(I)..., tensors[0], tensors[1 + I]...};
-  for (const Tensor& tensor : operands) tensor.as<T>();
-  pass<T, Compute<T>, kInputs, 1 + kInputs>(context, operands,
-                                            PerGradient<Op, Compute<T>, I...>{op});
+  converting_pass<T, kInputs, 1 + kInputs>(context, operands,
+                                           PerGradient<Op, Compute<T>, I...>{op});
   for (const ColumnSums& sums : shares.sums()) {
 #if ONEOP_CUDA_KERNELS
     if (context.on_cuda()) {
@@ -131,7 +129,7 @@ struct Derived<Op, Types<Ts...>> {
                   const Tensor* tensors) {
     Op op{};
     self.bind(&op, values);
-    Types<Ts...>::visit(tensors[0].dtype, [&](auto zero) {
+    Types<Ts...>::visit(tensors[max(self.dispatched, 0)].dtype, [&](auto zero) {
       run_per_gradient<decltype(zero)>(op, context, tensors,
                                        std::make_index_sequence<kElementInputs<Op, float>>{});
     });

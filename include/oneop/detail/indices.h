@@ -1,8 +1,10 @@
-// Runs an `at` kernel: a GPU thread for each index, and on the CPU a loop along the last axis.
+// Runs an `at` kernel: a GPU thread or warp for each index, and on the CPU a loop over them.
 #pragma once
 
+#include <oneop/detail/definition.h>
 #include <oneop/detail/members.h>
 #include <oneop/loops.h>
+#include <oneop/workspace.h>
 
 #include <utility>
 
@@ -10,6 +12,7 @@ namespace oneop::detail {
 
 template <class Parameter>
 Parameter convert(const Tensor& tensor) {
+  static_assert(!is_summed<Parameter>, "oneop: only at() takes a oneop::SumOut<T>");
   if constexpr (std::is_same_v<Parameter, Tensor>) {
     return tensor;
   } else {
@@ -20,33 +23,66 @@ Parameter convert(const Tensor& tensor) {
   }
 }
 
-// std::tuple is not trivially copyable, so it cannot be a kernel's argument.
+// The walk over the tensor that indexes() names, or else the first output, less `inner_rank` axes.
+// Bit n of `summed` is set if tensor n is a SumOut, of which each CPU task must own its part.
+Walk plan_walk(const Definition& definition, const Tensor* tensors, int inner_rank,
+               uint64_t summed);
+
+// One of the kernel's arguments. std::tuple is not trivially copyable, so it cannot hold them.
 template <size_t I, class Parameter>
 struct Slot {
   Parameter value;
+
+  Slot(const Context& /*context*/, const Tensor& tensor, Workspace& /*workspace*/)
+      : value(convert<Parameter>(tensor)) {}
+  void start(const Definition& /*definition*/, const Context& /*context*/) const {}
+  void finish(const Context& /*context*/, const Tensor& /*tensor*/) const {}
 };
 
-template <class Op, class Sequence, class... Parameters>
+template <size_t I, class T>
+struct Slot<I, SumOut<T>> {
+  using C = Compute<T>;
+
+  struct Rounding {
+    const C* from;
+    T* to;
+
+    ONEOP_FN void operator()(int64_t i) const { copy_element(to[i], T(from[i])); }
+  };
+
+  C* totals;  // laid out as the output is, which has no gaps
+  SumOut<T> value;
+
+  Slot(const Context& context, const Tensor& tensor, Workspace& workspace)
+      : totals(is_half<T> ? workspace.take<C>({tensor.count()}).data
+                          : static_cast<C*>(tensor.data)),
+        value({tensor.as<T>(), totals}, context.on_cuda()) {}
+
+  void start(const Definition& definition, const Context& context) const {
+    definition.fill(context, {totals, value.count(), sizeof(C), 0});
+  }
+  void finish([[maybe_unused]] const Context& context,
+              [[maybe_unused]] const Tensor& tensor) const {
+    if constexpr (is_half<T>) {
+      for_each(context, value.count(), 65536, Rounding{totals, static_cast<T*>(tensor.data)});
+    }
+  }
+};
+
+template <class Op, class Position, class Sequence, class... Parameters>
 struct PerIndex;
 
-template <class Op, size_t... I, class... Parameters>
-struct PerIndex<Op, std::index_sequence<I...>, Parameters...> : Slot<I, Parameters>... {
+template <class Op, class Position, size_t... I, class... Parameters>
+struct PerIndex<Op, Position, std::index_sequence<I...>, Parameters...> : Slot<I, Parameters>... {
+  static constexpr uint64_t kSummed = ((uint64_t{is_summed<Parameters>} << I) | ...);
+
   Op op;
-  Layout domain;
 
-  PerIndex(const Op& bound, const Tensor* tensors, const Layout& indices)
-      : Slot<I, Parameters>{convert<Parameters>(tensors[I])}..., op(bound), domain(indices) {}
+  PerIndex(const Op& bound, const Context& context, const Tensor* tensors, Workspace& workspace)
+      : Slot<I, Parameters>(context, tensors[I], workspace)..., op(bound) {}
 
-  ONEOP_FN void operator()(int64_t flat) const {
-    op.at(domain.index(flat, domain.rank), Slot<I, Parameters>::value...);
-  }
-
-  // Moves to the start of the next row.
-  void next_row(Index& index) const {
-    index.at[index.rank - 1] = 0;
-    for (int axis = index.rank - 2; axis >= 0 && ++index.at[axis] == domain.shape[axis]; --axis) {
-      index.at[axis] = 0;
-    }
+  ONEOP_FN void operator()(const Position& position) const {
+    op.at(position, Slot<I, Parameters>::value...);
   }
 
   // The compiler vectorises a loop whose running coordinate it knows, and loads whole vectors from
@@ -55,13 +91,13 @@ struct PerIndex<Op, std::index_sequence<I...>, Parameters...> : Slot<I, Paramete
   static constexpr uint32_t kMain = 1U | ((uint32_t{is_writable<Parameters>} << I) | ...);
 
   template <int kRank, uint32_t kUnit>
-  void run_dense(int64_t begin, int64_t end) const {
+  void run_dense(const Layout& domain, int64_t begin, int64_t end) const {
     vectorized([&] {
       PerIndex local = *this;  // no store can alias it
       Layout* const layouts[] = {&static_cast<Slot<I, Parameters>&>(local).value...};
       (((kUnit >> I & 1U) != 0 ? layouts[I]->strides[kRank - 1] = 1 : 0), ...);
       Index first = domain.index(begin, kRank);
-      for (int64_t left = end - begin; left > 0; next_row(first)) {
+      for (int64_t left = end - begin; left > 0; domain.next_row(first)) {
         const int64_t start = first.at[kRank - 1];
         const int64_t stop = min(start + left, domain.shape[kRank - 1]);
         ONEOP_INDEPENDENT
@@ -79,50 +115,60 @@ struct PerIndex<Op, std::index_sequence<I...>, Parameters...> : Slot<I, Paramete
   }
 
   template <uint32_t kUnit>
-  bool try_dense(int64_t begin, int64_t end) const {
+  bool try_dense(const Layout& domain, int64_t begin, int64_t end) const {
     const int rank = domain.rank;
     if (rank < 1 || rank > 4) return false;
     const auto unit = ((uint32_t{Slot<I, Parameters>::value.strides[rank - 1] == 1} << I) | ...);
     if ((unit & kUnit) != kUnit) return false;
-    if (rank == 1) run_dense<1, kUnit>(begin, end);
-    if (rank == 2) run_dense<2, kUnit>(begin, end);
-    if (rank == 3) run_dense<3, kUnit>(begin, end);
-    if (rank == 4) run_dense<4, kUnit>(begin, end);
+    if (rank == 1) run_dense<1, kUnit>(domain, begin, end);
+    if (rank == 2) run_dense<2, kUnit>(domain, begin, end);
+    if (rank == 3) run_dense<3, kUnit>(domain, begin, end);
+    if (rank == 4) run_dense<4, kUnit>(domain, begin, end);
     return true;
   }
 
-  void run_on_cpu(int64_t begin, int64_t end) const {
-    if (try_dense<kEvery>(begin, end) || try_dense<kMain>(begin, end)) return;
-    const int rank = domain.rank;
-    vectorized([&] {
-      Index index = domain.index(begin, rank);
-      for (int64_t flat = begin; flat < end; ++flat) {
-        op.at(index, Slot<I, Parameters>::value...);
-        if (rank > 0 && ++index.at[rank - 1] == domain.shape[rank - 1]) next_row(index);
+  void run_on_cpu(const Walk& walk, int64_t begin, int64_t end) const {
+    // Otherwise the kernel has loops of its own, or its calls may add to one element.
+    if constexpr (std::is_same_v<Position, Index> && inner_rank<Op> == 0 && kSummed == 0) {
+      if (try_dense<kEvery>(walk.domain, begin, end) || try_dense<kMain>(walk.domain, begin, end)) {
+        return;
       }
-    });
+    }
+    walk.run<Position>(begin, end, *this);
+  }
+
+  static int64_t workspace(const Op& bound, const Context& context, const Tensor* tensors) {
+    Workspace arrays(context);
+    [[maybe_unused]] const PerIndex body(bound, context, tensors, arrays);
+    return arrays.bytes();
+  }
+
+  static void run(const Definition& definition, const Op& bound, const Context& context,
+                  const Tensor* tensors) {
+    const Walk walk = plan_walk(definition, tensors, inner_rank<Op>, kSummed);
+    Workspace arrays(context);
+    const PerIndex body(bound, context, tensors, arrays);
+    (static_cast<const Slot<I, Parameters>&>(body).start(definition, context), ...);
+    visit<Position>(context, walk, body,
+                    [&](int64_t begin, int64_t end) { body.run_on_cpu(walk, begin, end); });
+    (static_cast<const Slot<I, Parameters>&>(body).finish(context, tensors[I]), ...);
   }
 };
 
 template <class Op, class Owner, class Position, class... Parameters>
-void run_per_index(const Op& op, void (Owner::*)(Position, Parameters...) const,
-                   const Context& context, const Tensor* tensors, const Tensor& output) {
-  if (output.rank < inner_rank<Op>) throw std::logic_error("kInnerRank exceeds the output's rank");
-  Layout domain = output;
-  domain.rank -= inner_rank<Op>;
-  const int64_t count = domain.count();
-  if (count == 0) return;
-  using Body = PerIndex<Op, std::index_sequence_for<Parameters...>, std::decay_t<Parameters>...>;
-  const Body body(op, tensors, domain);
-  if constexpr (inner_rank<Op> > 0) {  // the kernel has loops of its own
-    for_each(context, count, ceil_div(8192, max<int64_t>(output.count() / count, 1)), body);
+PerIndex<Op, std::decay_t<Position>, std::index_sequence_for<Parameters...>,
+         std::decay_t<Parameters>...>
+index_body(void (Owner::*)(Position, Parameters...) const);
+
+template <class Op, class T>
+using IndexBody = decltype(index_body<Op>(find_at<Op, T>(0)));
+
+template <class Op, class T>
+constexpr bool has_sums() {
+  if constexpr (has_at<Op, T>) {
+    return IndexBody<Op, T>::kSummed != 0;
   } else {
-#if ONEOP_CUDA_KERNELS
-    if (context.on_cuda()) return cuda::for_each(context, count, body);
-#endif
-    expect_cpu(context);
-    context.parallel_for(count, 8192,
-                         [&](int64_t begin, int64_t end) { body.run_on_cpu(begin, end); });
+    return false;
   }
 }
 

@@ -3,6 +3,7 @@
 
 #include <oneop/detail/rows.h>
 #include <oneop/shape.h>
+#include <oneop/sum.h>
 
 namespace oneop::detail {
 
@@ -73,6 +74,15 @@ template <class T>
 inline constexpr bool is_writable<PerRowOut<T>> = true;
 template <class T>
 inline constexpr bool is_writable<SumOfRows<T>> = true;
+template <class T>
+inline constexpr bool is_writable<SumOut<T>> = true;
+
+template <class Parameter>
+constexpr bool is_summed = false;
+template <class T>
+inline constexpr bool is_summed<SumOut<T>> = true;
+template <class T>
+inline constexpr bool is_summed<SumOfRows<T>> = true;
 
 // Bit n is set if a kernel can write to its tensor n.
 template <class Op, class Result, class First, class... Parameters>
@@ -80,6 +90,15 @@ uint64_t writable_tensors(Result (Op::*)(First, Parameters...) const) {
   uint64_t bits = 0;
   [[maybe_unused]] int position = 0;
   ((bits |= uint64_t{is_writable<std::decay_t<Parameters>>} << position++), ...);
+  return bits;
+}
+
+// Bit n is set if its tensor n is a sum.
+template <class Op, class Result, class First, class... Parameters>
+uint64_t summed_tensors(Result (Op::*)(First, Parameters...) const) {
+  uint64_t bits = 0;
+  [[maybe_unused]] int position = 0;
+  ((bits |= uint64_t{is_summed<std::decay_t<Parameters>>} << position++), ...);
   return bits;
 }
 
@@ -129,8 +148,11 @@ struct Fit<Result, First, Rest...> : Unfit {
   static constexpr bool kWhole = std::is_same_v<First, const Context&> && kTensors;
 
   static constexpr bool kShapes =
-      std::is_same_v<std::decay_t<First>, Shape> && (std::is_same_v<Rest, Shape&> || ...);
-  static constexpr bool kIndexed = std::is_same_v<std::decay_t<First>, Index> && kTensors;
+      (std::is_same_v<std::decay_t<First>, Shape> && (std::is_same_v<Rest, Shape&> || ...)) ||
+      (std::is_same_v<First, Shape&> && (std::is_same_v<Rest, const Shape&> && ...));
+  static constexpr bool kIndexed =
+      (std::is_same_v<std::decay_t<First>, Index> || std::is_same_v<First, const Lanes&>) &&
+      kTensors;
   static constexpr bool kKernel =
       kWhole && (std::is_void_v<Result> || std::is_same_v<Result, bool>);
   static constexpr bool kWorkspace =

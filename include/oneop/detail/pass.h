@@ -173,6 +173,25 @@ struct PerPack {
   }
 };
 
+// One GPU thread takes an element, from tensors of any dtypes.
+template <class Seen, int kOut, int kIn, class Fn>
+struct PerMixedElement {
+  Fn fn;
+  Tensor tensors[kOut + kIn];
+
+  ONEOP_FN void operator()(int64_t flat) const {
+    const Index index = tensors[0].index(flat, tensors[0].rank);
+    Values<Seen, kIn> in;
+    ONEOP_UNROLL
+    for (int k = 0; k < kIn; ++k) in[k] = tensors[kOut + k].template get<Seen>(index);
+    const Values<Seen, kOut> out = fn(in);
+    ONEOP_UNROLL
+    for (int k = 0; k < kOut; ++k) {
+      if (tensors[k].data != nullptr) tensors[k].set(out[k], index);
+    }
+  }
+};
+
 // The tensors hold T, and fn takes and returns Values of `Seen`. Their layouts are rearranged.
 template <class T, class Seen, int kOut, int kIn, class Fn>
 void pass(const Context& context, Tensor (&tensors)[kOut + kIn], const Fn& fn) {
@@ -187,6 +206,50 @@ void pass(const Context& context, Tensor (&tensors)[kOut + kIn], const Fn& fn) {
 #endif
   expect_cpu(context);
   run_pass(context, operands, moved_as<Seen>, dense_loop<Seen, kOut, kIn, Fn>, &fn);
+}
+
+// The same with Seen = Compute<T>. If that has fractions, a tensor may hold any floating type.
+template <class T, int kOut, int kIn, class Fn>
+void converting_pass(const Context& context, Tensor (&tensors)[kOut + kIn], const Fn& fn) {
+  constexpr bool kConverts = std::is_floating_point_v<Compute<T>>;
+  [[maybe_unused]] bool mixed = false;
+  for (const Tensor& tensor : tensors) {
+    if (!tensor.present() || tensor.dtype == dtype_of<T>) continue;
+    if (!kConverts || (Floating::kMask >> static_cast<int>(tensor.dtype) & 1U) == 0) {
+      tensor.as<T>();  // throws
+    }
+    mixed = true;
+  }
+#if ONEOP_CUDA_KERNELS
+  if constexpr (kConverts) {
+    if (mixed && context.on_cuda()) {
+      if (!Operands{tensors, kOut, kOut + kIn}.align()) return;
+      PerMixedElement<Compute<T>, kOut, kIn, Fn> body{fn, {}};
+      for (int k = 0; k < kOut + kIn; ++k) body.tensors[k] = tensors[k];
+      return cuda::for_each(context, tensors[0].count(), body);
+    }
+  }
+#endif
+  pass<T, Compute<T>, kOut, kIn>(context, tensors, fn);
+}
+
+// `Owner` keeps apart the copies that different compilers make.
+template <class Owner, class T>
+struct Unchanged {
+  ONEOP_FN Values<T, 1> operator()(const Values<T, 1>& in) const { return in; }
+};
+
+// Between tensors of one dtype and shape.
+template <class Owner>
+void copy_tensor(const Context& context, const Tensor& to, const Tensor& from) {
+  Tensor operands[] = {to, from};
+  const auto copy_as = [&](auto zero) {
+    using T = decltype(zero);
+    if (size_of(to.dtype) != sizeof zero) return;
+    operands[0].dtype = operands[1].dtype = dtype_of<T>;
+    pass<T, T, 1, 1>(context, operands, Unchanged<Owner, T>{});
+  };
+  copy_as(int8_t{}), copy_as(int16_t{}), copy_as(int32_t{}), copy_as(int64_t{});
 }
 
 }  // namespace detail

@@ -15,9 +15,10 @@ from oneop._check import cases
 from oneop._core import signatures
 from oneop._core.project import Project
 from oneop._errors import BuildError, OneopError
-from oneop._hosts.torch.binding import Binding, as_tuple, binding_of
+from oneop._hosts.torch.binding import Binding, binding_of
 from oneop._hosts.torch.compare import MismatchError, compare
 from oneop._hosts.torch.fake import dtype_name
+from oneop._hosts.torch.mutation import as_tuple, with_copies
 from oneop._hosts.torch.timing import duration, side_by_side
 from oneop._library import Library
 
@@ -51,18 +52,25 @@ def _in_each_dtype(case: cases.Case) -> Iterator[cases.Case]:
 
 
 def _contenders(binding: Binding, case: cases.Case, quick: bool) -> dict[str, Callable[[], Any]]:
-    calls: dict[str, Callable[[], Any]] = {
-        "kernel": lambda: as_tuple(binding.overload(*case.inputs, *case.attributes))
-    }
+    """Each gives every output. Unless it trains, the kernel updates one copy over and over."""
+    operator = binding.operator
+    own = with_copies(operator, case.inputs)
+    trains = any(tensor is not None and tensor.requires_grad for tensor in case.inputs)
+
+    def kernel() -> tuple[Tensor, ...]:
+        if trains:
+            return binding.outputs(case.inputs, case.attributes)
+        return *as_tuple(binding.call(own, case.attributes)), *[own[i] for i in operator.mutated]
+
+    calls: dict[str, Callable[[], Any]] = {"kernel": kernel}
     if (reference := binding.reference) is not None:
-        names = (attribute.name for attribute in binding.operator.attributes)
-        keywords = dict(zip(names, case.attributes, strict=True))
+        args, keywords = reference.arguments(with_copies(operator, case.inputs), case.attributes)
         plain = {"eager": reference.function}
         if reference.exportable and not quick:
             torch.compiler.reset()
             plain["compiled"] = torch.compile(reference.function, dynamic=False)
         for name, peer in plain.items():
-            calls[name] = lambda peer=peer: as_tuple(peer(*case.inputs, **keywords))  # type: ignore[misc]
+            calls[name] = lambda peer=peer: as_tuple(peer(*args, **keywords))  # type: ignore[misc]
     return calls
 
 

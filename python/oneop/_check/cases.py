@@ -13,7 +13,7 @@ from torch import Tensor
 
 from oneop._check import solver
 from oneop._check.solver import Form, Shape, Solution, System
-from oneop._core.abi import Flag, Kind
+from oneop._core.abi import MAX_RANK, Flag, Kind
 from oneop._core.table import Attribute, Operator
 from oneop._errors import OneopError
 from oneop._hosts.torch.binding import Binding
@@ -158,10 +158,14 @@ class _Sampler:
     def beside(self, first: Shape, dtype: str, vary: bool) -> Solution | None:
         """A call whose first input has this shape. Unless varied, the others are like it."""
         forms = [form for form in self.forms if form.ranks[0] == len(first)]
+        is_large = math.prod(first) > self.large // 2
+        if is_large:  # further axes would multiply the size
+            higher = range(len(first) + 1, MAX_RANK + 1)
+            forms = [form for form in forms if set(form.ranks).isdisjoint(higher)] or forms
         forms.sort(key=lambda form: _distance(form, len(first)))
         for system in self._systems(forms, dtype, vary, first) if forms else ():
             longer = None
-            if math.prod(first) > self.large // 2 and not vary and system.unknowns:
+            if is_large and not vary and system.unknowns:
                 # The other extents multiply the work, so together they come to about 67.
                 small = self._small(system)
                 scale = max(67 / math.prod(small.values()), 1) ** (1 / len(small))
@@ -245,7 +249,8 @@ def _reordered(tensor: Tensor) -> Tensor:
 
 
 def _expanded(tensor: Tensor) -> Tensor:
-    return tensor[:1].expand(tensor.shape) if tensor.dim() > 0 else tensor
+    """Empty tensors are left alone: even a clone would keep the stride 0 that gradcheck refuses."""
+    return tensor[:1].expand(tensor.shape) if tensor.numel() > 1 else tensor
 
 
 def for_operator(binding: Binding) -> list[Case]:

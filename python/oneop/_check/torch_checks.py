@@ -12,29 +12,33 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from oneop._check import guarded
+from oneop._check import batches, guarded
 from oneop._check.cases import Case
 from oneop._core import signatures
-from oneop._core.abi import Wiring
+from oneop._core.abi import Flag, Wiring
 from oneop._hosts.common.subject import SkippedError
-from oneop._hosts.torch.binding import Binding, as_tuple
+from oneop._hosts.torch.binding import Binding
 from oneop._hosts.torch.compare import compare
+from oneop._hosts.torch.mutation import as_result, as_tuple, outputs_of
 from oneop._hosts.torch.reference import execute
 
 
 class _Module(torch.nn.Module):
-    """The typed function with a case's attributes, taking the inputs that are present."""
+    """The typed function with a case's attributes, from the inputs that are present to the visible
+    outputs."""
 
     def __init__(self, function: Callable[..., Any], case: Case) -> None:
         super().__init__()
-        self.function, self.attributes = function, case.attributes
+        self.function, self.operator, self.attributes = function, case.operator, case.attributes
         self.present = [tensor is not None for tensor in case.inputs]
 
     def forward(self, *tensors: Tensor) -> Any:
         given = iter(tensors)
-        return self.function(
-            *[next(given) if tensor else None for tensor in self.present], *self.attributes
-        )
+        inputs = [next(given) if tensor else None for tensor in self.present]
+        return as_result(outputs_of(self.operator, self.call, inputs))
+
+    def call(self, inputs: Sequence[Any]) -> Any:
+        return self.function(*self.operator.arrange(inputs, self.attributes))
 
 
 def _tensors(case: Case) -> tuple[Tensor, ...]:
@@ -81,7 +85,19 @@ class Checks:
         )
 
     def _kernel(self, case: Case) -> tuple[Tensor, ...]:
-        return as_tuple(self.binding.overload(*case.inputs, *case.attributes))
+        return self.binding.outputs(case.inputs, case.attributes)
+
+    def _in_place(self, case: Case) -> tuple[Tensor, ...]:
+        """The kernel's outputs, where it writes through the strides of the case's own tensors."""
+        inputs = list(case.inputs)
+        for i in self.operator.mutated:
+            tensor, strides = inputs[i], inputs[i].stride()
+            if 0 in strides or Flag.CONTIGUOUS in self.operator.inputs[i].flags:
+                inputs[i] = tensor.new_empty(tensor.shape).copy_(tensor)
+            else:
+                inputs[i] = tensor.new_empty_strided(tensor.shape, strides).copy_(tensor)
+        result = self.binding.call(inputs, case.attributes)
+        return *as_tuple(result), *[inputs[i] for i in self.operator.mutated]
 
     def _reference(self, case: Case) -> tuple[Tensor, ...]:
         assert self.binding.reference is not None
@@ -118,6 +134,9 @@ class Checks:
             else:
                 expected = self._reference(case)
             worst = max(worst, self._compare(self._kernel(case), expected, self.tolerance))
+            if self.operator.mutated:
+                self._compare(self._in_place(case), expected, self.tolerance)
+            batches.check_independence(case, self._kernel)
         if self.binding.reference is None:
             raise SkippedError("no reference: writes and strides were checked, but not values")
         return worst
@@ -233,7 +252,7 @@ class Checks:
         )
         scripted = torch.jit.load(io.BytesIO(saved.getvalue()))
         worst = max(
-            self._compare_visible(scripted(*case.inputs, *case.attributes), case)
+            self._compare_visible(_Module(scripted, case)(*_tensors(case)), case)
             for case in self._each()
         )
         for case in self._few(2):

@@ -6,6 +6,7 @@ from enum import IntEnum, IntFlag
 
 TABLE_VERSION = 2
 MAX_RANK = 8
+MAX_TENSORS = 16
 ABSENT = -1
 INVALID_ARGUMENT = 1
 DEVICES = ("cpu", "cuda")
@@ -33,7 +34,9 @@ DTYPES = {
 DTYPE_NUMBERS = {name: number for number, name in DTYPES.items()}
 
 Kind = IntEnum("Kind", "NONE INT FLOAT BOOL STRING INTS FLOATS OTHER", start=0)
-Flag = IntFlag("Flag", "OPTIONAL CONTIGUOUS SHAPE_ONLY AUXILIARY FILLED REQUIRED SYMBOLIC")
+Flag = IntFlag(
+    "Flag", "OPTIONAL CONTIGUOUS SHAPE_ONLY AUXILIARY FILLED REQUIRED SYMBOLIC MUTATED WIDENED"
+)
 Wiring = IntEnum(
     "Wiring",
     "UNWIRED FORWARD_INPUT FORWARD_OUTPUT OUTPUT_GRADIENT INPUT_GRADIENT FORWARD_ATTRIBUTE",
@@ -136,14 +139,15 @@ ATTRIBUTE_FIELDS = (
     ("choices", POINTER(c_char_p)),
     ("fallback", Value),
 )
+_PLACE_FIELDS = (("wiring", c_int32), ("wired_to", c_int32), ("position", c_int32))
 
 
 class PortInfo(ctypes.Structure):
-    _fields_ = (("size", c_size_t), *PORT_FIELDS, ("wiring", c_int32), ("wired_to", c_int32))
+    _fields_ = (("size", c_size_t), *PORT_FIELDS, *_PLACE_FIELDS, ("batch_axes", c_char_p))
 
 
 class AttributeInfo(ctypes.Structure):
-    _fields_ = (("size", c_size_t), *ATTRIBUTE_FIELDS, ("wiring", c_int32), ("wired_to", c_int32))
+    _fields_ = (("size", c_size_t), *ATTRIBUTE_FIELDS, *_PLACE_FIELDS)
 
 
 class Signature(ctypes.Structure):
@@ -199,4 +203,5 @@ class Table(ctypes.Structure):
         ("infer", Function),
         ("workspace", Function),
         ("run", Function),
+        ("download", Function),
     )

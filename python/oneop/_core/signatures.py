@@ -13,13 +13,18 @@ _STUB_LISTS = {Kind.INTS: "Sequence[int]", Kind.FLOATS: "float | Sequence[float]
 
 
 def visible_outputs(operator: Operator) -> list[int]:
+    """Those that a caller sees: as results, or in the inputs that are changed in place."""
     return [i for i, port in enumerate(operator.outputs) if Flag.AUXILIARY not in port.flags]
+
+
+def returned_outputs(operator: Operator) -> list[int]:
+    return [i for i in visible_outputs(operator) if i < operator.result_count]
 
 
 def _annotation(item: Port | Attribute, script: bool) -> str:
     if isinstance(item, Port):
-        spelled = "Tensor" if script else "Tensor | ndarray"
-    elif item.kind == Kind.STRING and not script:
+        spelled = "Tensor" if script or Flag.MUTATED in item.flags else "Tensor | ndarray"
+    elif item.choices and not script:
         spelled = f"Literal[{', '.join(map(repr, item.choices))}]"
     else:
         spelled = (_SCALARS | (_SCRIPT_LISTS if script else _STUB_LISTS))[item.kind]
@@ -62,9 +67,9 @@ def parameters(operator: Operator, script: bool) -> list[str]:
 
 
 def header(operator: Operator, script: bool) -> str:
-    count = len(visible_outputs(operator))
-    tensors = ", ".join(["Tensor"] * count)
-    result = tensors if count == 1 else f"{'Tuple' if script else 'tuple'}[{tensors}]"
+    count = len(returned_outputs(operator))
+    tensors = ", ".join(["Tensor"] * count) or "None"
+    result = tensors if count <= 1 else f"{'Tuple' if script else 'tuple'}[{tensors}]"
     lines = "".join(f"    {parameter},\n" for parameter in parameters(operator, script))
     return f"def {operator.name}(\n{lines}) -> {result}:"
 
@@ -72,6 +77,9 @@ def header(operator: Operator, script: bool) -> str:
 def docstring(operator: Operator) -> str:
     lines = [f"    {port.name}: {', '.join(port.dtypes)}" for port in operator.inputs]
     summary = operator.doc or f"The operator {operator.qualified_name}."
+    if operator.mutated:
+        names = ", ".join(operator.inputs[i].name for i in operator.mutated)
+        summary += f"\n\nChanged in place: {names}."
     return "\n".join([summary, "", "Dtypes:", *lines])
 
 

@@ -1,6 +1,7 @@
 """A library's signatures as Python objects, and its shape rules as a Python function."""
 
 import ctypes
+import functools
 import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -26,6 +27,8 @@ class Port:
     autocast: str
     wiring: Wiring  # what it is to the forward operator, if it belongs to a backward one
     wired_to: int
+    position: int  # of an input, among the arguments
+    batch_axes: str  # as table.h spells them
 
     @property
     def floating(self) -> bool:
@@ -41,6 +44,7 @@ class Attribute:
     choices: tuple[str, ...]
     default: Any
     wired_to: int  # the forward operator's attribute, or -1
+    position: int  # among the arguments
 
 
 class Described(NamedTuple):
@@ -95,6 +99,8 @@ def _read_port(raw: abi.PortInfo) -> Port:
         policy,
         Wiring(raw.wiring),
         raw.wired_to,
+        raw.position,
+        (raw.batch_axes or b"").decode(),
     )
 
 
@@ -107,6 +113,7 @@ def _read_attribute(raw: abi.AttributeInfo) -> Attribute:
         strings(raw.choices),
         _read_value(raw.fallback),
         raw.wired_to,
+        raw.position,
     )
 
 
@@ -203,16 +210,42 @@ class Operator:
     def qualified_name(self) -> str:
         return f"{self.library}::{self.name}"
 
-    @property
+    @functools.cached_property
     def arguments(self) -> tuple[Port | Attribute, ...]:
-        return (*self.inputs, *self.attributes)
+        """In a function's order: inputs, attributes, and then what later releases appended."""
+        declared: tuple[Port | Attribute, ...] = (*self.inputs, *self.attributes)
+        return tuple(sorted(declared, key=lambda argument: argument.position))
+
+    @functools.cached_property
+    def mutated(self) -> tuple[int, ...]:
+        """The inputs that it changes in place. Their new values are its last outputs."""
+        return tuple(i for i, port in enumerate(self.inputs) if Flag.MUTATED in port.flags)
+
+    @property
+    def result_count(self) -> int:
+        """How many outputs a host with mutation allocates."""
+        return len(self.outputs) - len(self.mutated)
+
+    @functools.cached_property
+    def _defaults(self) -> tuple[Any, ...]:
+        return tuple(getattr(argument, "default", None) for argument in self.arguments)
 
     def complete(self, args: Sequence[Any]) -> tuple[tuple[Any, ...], tuple[Any, ...]]:
         """Splits positional arguments into inputs and attributes, adding trailing defaults."""
-        count = len(self.inputs)
-        inputs = (*args[:count], *[None] * (count - len(args)))
-        given = args[count:]
-        return inputs, (*given, *(attribute.default for attribute in self.attributes[len(given) :]))
+        args = (*args, *self._defaults[len(args) :])
+        return (
+            tuple([args[port.position] for port in self.inputs]),
+            tuple([args[attribute.position] for attribute in self.attributes]),
+        )
+
+    def arrange(self, inputs: Sequence[Any], attributes: Sequence[Any]) -> list[Any]:
+        """Joins them into positional arguments again."""
+        args = [*inputs, *attributes]
+        if self.inputs[-1].position >= len(inputs):
+            args = [*attributes]
+            for port, tensor in zip(self.inputs, inputs, strict=True):
+                args.insert(port.position, tensor)
+        return args
 
     def call(
         self,

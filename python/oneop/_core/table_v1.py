@@ -39,6 +39,7 @@ def _function(*middle: type) -> type:
     return ctypes.CFUNCTYPE(c_int32, c_void_p, POINTER(abi.Value), *middle, POINTER(abi.Error))
 
 
+_UNWIRED = {"wired_to": -1}
 _TENSORS = (POINTER(abi.Tensor), POINTER(abi.Tensor), POINTER(abi.Context))
 
 
@@ -89,9 +90,10 @@ def _signature(old: Operator, operators: Sequence[Operator]) -> abi.Signature:
     groups = {}
     for group in ("input", "output", "attribute"):
         kind = abi.AttributeInfo if group == "attribute" else abi.PortInfo
+        first = old.input_count if group == "attribute" else 0
         members = [
-            _upgraded(kind, item, **wires.get(group, {}).get(item.name, {"wired_to": -1}))
-            for item in _members(old, group)
+            _upgraded(kind, item, position=i, **wires.get(group, {}).get(item.name, _UNWIRED))
+            for i, item in enumerate(_members(old, group), first)
         ]
         groups[f"{group}s"] = _pointers(kind, members)
     # In a build without CUDA, there is no telling which operators have a kernel for it.

@@ -20,7 +20,7 @@ from oneop._core import registry
 from oneop._errors import OneopError
 from oneop._hosts.common import graph as graphs
 from oneop._hosts.common import nodes
-from oneop._hosts.torch import private
+from oneop._hosts.torch import generic, private
 from oneop._hosts.torch.binding import BINDINGS
 from oneop.onnx import _examples
 from oneop.onnx._translation import translation_table
@@ -47,7 +47,7 @@ class _References(TorchFunctionMode):
             return func(*args, **kwargs)
         operator = binding.operator
         names = [argument.name for argument in operator.arguments]
-        pairs = zip(names, sum(operator.complete(args), ()), strict=True)
+        pairs = zip(names, operator.arrange(*operator.complete(args)), strict=True)
         return binding.portable(*[kwargs.get(name, value) for name, value in pairs])
 
 
@@ -88,6 +88,7 @@ def _write(model: Any, args: Any, path: Path, portable: bool, options: dict[str,
             options["custom_translation_table"] = table
         if portable:
             stack.enter_context(_References())
+            stack.callback(generic.portable.reset, generic.portable.set(True))
             # The argument checks read extents, but put nothing in the graph.
             stack.enter_context(warnings.catch_warnings())
             warnings.filterwarnings("ignore", category=torch.jit.TracerWarning, module="oneop")

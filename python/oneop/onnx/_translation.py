@@ -1,73 +1,109 @@
 """Kernel nodes from PyTorch's default ONNX exporter."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import onnx
 import onnxscript
+from onnxscript import opset18 as standard
 
 from oneop._core import abi, registry
-from oneop._hosts.common.nodes import ATTRIBUTE_TYPES, node_attributes
+from oneop._core.abi import Flag, Kind
+from oneop._core.table import Attribute, Port
+from oneop._hosts.common.nodes import ATTRIBUTE_TYPES, RUN_TIME, node_attributes
+from oneop._hosts.torch import generic, varying
 from oneop._hosts.torch.binding import BINDINGS, Binding
-from oneop._hosts.torch.symbolic import not_constant
+from oneop._hosts.torch.mutation import as_tuple
 
 _Schema = onnx.defs.OpSchema
 
 
-def _schema(binding: Binding) -> onnx.defs.OpSchema:
+def _schema(binding: Binding, inputs: int, run_time: Sequence[str]) -> onnx.defs.OpSchema:
+    """For a node with that many of the operator's inputs, and then these attributes as inputs."""
     operator = binding.operator
 
-    def parameter(port: Any) -> Any:
+    def variable(port: Port) -> str:
+        return f"{'W' if Flag.WIDENED in port.flags else 'T'}_{port.variable}"
+
+    def parameter(port: Port) -> Any:
         options = _Schema.FormalParameterOption
-        option = options.Optional if abi.Flag.OPTIONAL in port.flags else options.Single
-        return _Schema.FormalParameter(port.name, f"T_{port.variable}", param_option=option)
+        option = options.Optional if Flag.OPTIONAL in port.flags else options.Single
+        return _Schema.FormalParameter(port.name, variable(port), param_option=option)
 
     def spell(dtype: str) -> str:
         return f"tensor({onnx.TensorProto.DataType.Name(abi.DTYPE_NUMBERS[dtype]).lower()})"
 
-    variables = {port.variable: port.dtypes for port in (*operator.inputs, *operator.outputs)}
+    variables = {variable(port): port.dtypes for port in (*operator.inputs, *operator.outputs)}
+    variables |= {f"A_{name}": ("float32", "int64") for name in run_time}
+    types = {
+        attribute.name: ATTRIBUTE_TYPES[attribute.kind]
+        for attribute in operator.attributes
+        if attribute.name not in run_time
+    }
     return _Schema(
         operator.onnx_type,
         operator.library,
         binding.version,
-        inputs=[parameter(port) for port in operator.inputs],
+        inputs=[
+            *map(parameter, operator.inputs[:inputs]),
+            *(_Schema.FormalParameter(name, f"A_{name}") for name in run_time),
+        ],
         outputs=[parameter(port) for port in operator.outputs],
         type_constraints=[
-            (f"T_{name}", list(map(spell, allowed)), "") for name, allowed in variables.items()
+            (name, list(map(spell, dtypes)), "") for name, dtypes in variables.items()
         ],
         attributes=[
-            _Schema.Attribute(
-                attribute.name,
-                getattr(_Schema.AttrType, ATTRIBUTE_TYPES[attribute.kind]),
-                required=False,
-            )
-            for attribute in operator.attributes
+            _Schema.Attribute(name, getattr(_Schema.AttrType, kind), required=False)
+            for name, kind in (types | {RUN_TIME: "STRING"}).items()
         ],
     )
 
 
-def _translator(binding: Binding) -> Callable[..., Any]:
+def _as_input(attribute: Attribute, value: Any) -> Any:
+    is_float = attribute.kind in (Kind.FLOAT, Kind.FLOATS)
+
+    def flat(item: Any) -> Any:
+        if not isinstance(item, onnxscript.ir.Value):
+            return standard.Constant(**{"value_floats" if is_float else "value_ints": [item]})
+        cast = standard.Cast(item, to=abi.DTYPE_NUMBERS["float32" if is_float else "int64"])
+        return standard.Reshape(cast, standard.Constant(value_ints=[-1]))
+
+    return standard.Concat(*map(flat, as_tuple(value)), axis=0)
+
+
+def _node(binding: Binding, inputs: Sequence[Any], values: Sequence[Any]) -> Any:
     operator = binding.operator
+    run_time = {
+        attribute.name: _as_input(attribute, value)
+        for attribute, value in zip(operator.attributes, values, strict=True)
+        if any(isinstance(item, onnxscript.ir.Value) for item in as_tuple(value))
+    }
+    count = 1 + max(i for i, tensor in enumerate(inputs) if tensor is not None)
     opset = onnxscript.values.Opset(operator.library, binding.version)
-    make_node = onnxscript.values.Op(opset, operator.onnx_type, _schema(binding))
+    make = onnxscript.values.Op(opset, operator.onnx_type, _schema(binding, count, list(run_time)))
+    return make(*inputs[:count], *run_time.values(), **node_attributes(operator, values, run_time))
 
+
+def _translator(binding: Binding) -> Callable[..., Any]:
     def translate(*args: Any) -> Any:
-        inputs, values = operator.complete(args)
-        for attribute, value in zip(operator.attributes, values, strict=True):
-            items = value if isinstance(value, list | tuple) else [value]
-            if any(isinstance(item, onnxscript.ir.Value) for item in items):
-                raise not_constant(operator, attribute)
-        return make_node(*inputs, **node_attributes(operator, values))
+        return _node(binding, *binding.operator.complete(args))
 
-    translate.__name__ = operator.name
+    translate.__name__ = binding.operator.name
     return translate
+
+
+def _translate_generic(*args: Any) -> Any:
+    binding, inputs, attributes = generic.decode(*args)
+    return _node(binding, inputs, varying.actual(attributes))
 
 
 def translation_table() -> dict[Any, Callable[..., Any]]:
     """A `custom_translation_table` for torch.onnx.export, covering every loaded library."""
+    import torch._dynamo  # noqa: F401 (the generic operators are defined along with it)
+
     registry.built_in()
     return {
         overload: _translator(binding)
         for overload, binding in BINDINGS.items()
-        if binding.operator.backward_of is None
-    }
+        if binding.operator.backward_of is None and not binding.operator.mutated
+    } | {generic.functional(count + 1): _translate_generic for count in range(abi.MAX_TENSORS)}

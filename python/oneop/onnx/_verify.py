@@ -30,8 +30,11 @@ class Report:
 
 def _check_arguments(model: Model, node: onnx.NodeProto, operator: Operator) -> None:
     """Raises what the library would. The table sees neither counts nor ONNX's attribute types."""
+    given_values = graphs.attributes(node)
+    run_time = [attribute.name for attribute in nodes.run_time_attributes(operator, given_values)]
+    tensors = node.input[: max(len(node.input) - len(run_time), 0)]
     for what, given, most, least in (
-        ("inputs", node.input, len(operator.inputs), 0),
+        ("inputs", tensors, len(operator.inputs), 0),
         ("outputs", node.output, len(operator.outputs), len(operator.outputs)),
     ):
         if not least <= len(given) <= most:
@@ -45,14 +48,13 @@ def _check_arguments(model: Model, node: onnx.NodeProto, operator: Operator) -> 
             raise ValueError(f"{attribute.name}: expected {expected}, got {types[attribute.name]}")
     if any(item.ref_attr_name for item in node.attribute):  # each call of its function has values
         return
-    given_values = graphs.attributes(node)
     values = [given_values.get(attribute.name) for attribute in operator.attributes]
     try:
-        inputs = [model.describe(name) for name in operator.complete(node.input[:])[0]]
+        names = [*tensors, *[""] * (len(operator.inputs) - len(tensors))]
+        nodes.infer(operator, list(map(model.describe, names)), values, run_time)
     except LookupError:
-        operator.call("check", values)
-    else:
-        operator.infer(inputs, values, lambda *_: None)
+        if not run_time:
+            operator.call("check", values)
 
 
 def _node_findings(model: Model, node: onnx.NodeProto, operator: Operator) -> Iterator[Finding]:

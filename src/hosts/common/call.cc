@@ -114,11 +114,42 @@ int64_t byte_count(const OneopTensor& tensor) {
   return Tensor(tensor).count() * size_of(static_cast<DType>(tensor.dtype));
 }
 
+bool overlaps_itself(const OneopTensor& tensor) {
+  if (Tensor(tensor).count() == 0) return false;
+  std::vector<std::pair<int64_t, int64_t>> axes;  // strides and extents
+  for (int axis = 0; axis < tensor.rank; ++axis) {
+    if (tensor.shape[axis] > 1)
+      axes.emplace_back(std::abs(tensor.strides[axis]), tensor.shape[axis]);
+  }
+  std::sort(axes.begin(), axes.end());
+  int64_t reach = 0;
+  for (const auto& [stride, extent] : axes) {
+    if (stride <= reach) return true;
+    reach += stride * (extent - 1);
+  }
+  return false;
+}
+
+bool may_overlap(const OneopTensor& a, const OneopTensor& b) {
+  const auto stretch = [](const OneopTensor& tensor) {
+    const int size = size_of(static_cast<DType>(tensor.dtype));
+    auto begin = reinterpret_cast<intptr_t>(tensor.data);
+    intptr_t end = begin + size;
+    for (int axis = 0; axis < tensor.rank; ++axis) {
+      (tensor.strides[axis] < 0 ? begin : end) +=
+          tensor.strides[axis] * (tensor.shape[axis] - 1) * size;
+    }
+    return std::pair(begin, end);
+  };
+  if (Tensor(a).count() == 0 || Tensor(b).count() == 0) return false;
+  return stretch(a).first < stretch(b).second && stretch(b).first < stretch(a).second;
+}
+
 int32_t output_dtype(const OneopSignature& op, const OneopPortInfo& output,
                      const Attributes& attributes, const int32_t* inputs) {
   if (output.typed_by < 0) {
     const int input = binding_input(op, output);
-    return input >= 0 ? inputs[input] : __builtin_ctz(output.dtypes);
+    return input >= 0 ? output_dtype(output, inputs[input]) : __builtin_ctz(output.dtypes);
   }
   const OneopValue& given = attributes.raw()[output.typed_by];
   const OneopValue& value =
@@ -127,6 +158,19 @@ int32_t output_dtype(const OneopSignature& op, const OneopPortInfo& output,
     if (std::strcmp(name_of(static_cast<DType>(dtype)), value.text) == 0) return dtype;
   }
   return 0;
+}
+
+int32_t output_dtype(const OneopPortInfo& output, int32_t dtype) {
+  const bool widens = (output.flags & ONEOP_WIDENED) != 0;
+  return widens ? static_cast<int32_t>(widened(static_cast<DType>(dtype))) : dtype;
+}
+
+int mutated_input(const OneopSignature& op, int output) {
+  int last = op.output_count - 1;
+  for (int i = op.input_count - 1; i >= 0; --i) {
+    if ((op.inputs[i]->flags & ONEOP_MUTATED) != 0 && last-- == output) return i;
+  }
+  return -1;
 }
 
 int binding_input(const OneopSignature& op, const OneopPortInfo& port) {

@@ -10,6 +10,9 @@ namespace oneop::hosts {
 
 using detail::Value;
 
+// Some hosts need a function for each position in the table, and compile this many.
+constexpr size_t kMaxOperators = 256;
+
 // The table of the library that this host is linked into. Throws if that library is unusable.
 const OneopTable& library();
 
@@ -64,12 +67,21 @@ OneopTensor absent_tensor();
 OneopShape shape_of(const OneopTensor& tensor);
 bool is_row_major(const OneopTensor& tensor);
 int64_t byte_count(const OneopTensor& tensor);
+// Whether two of its elements may be one in memory.
+bool overlaps_itself(const OneopTensor& tensor);
+// Whether the stretches of memory from their first to their last elements meet.
+bool may_overlap(const OneopTensor& a, const OneopTensor& b);
 
 // An output's dtype, for hosts that ask before they know any shape. `inputs` holds the inputs'.
 int32_t output_dtype(const OneopSignature& op, const OneopPortInfo& output,
                      const Attributes& attributes, const int32_t* inputs);
+// The dtype of an output whose variable has `dtype`.
+int32_t output_dtype(const OneopPortInfo& output, int32_t dtype);
 // The first required input with this port's dtype variable, or -1.
 int binding_input(const OneopSignature& op, const OneopPortInfo& port);
+
+// The input whose new values an output holds, or -1.
+int mutated_input(const OneopSignature& op, int output);
 
 // The outputs for inputs that may have symbolic extents.
 std::vector<OneopShape> infer_shapes(const OneopSignature& op, const Attributes& attributes,

@@ -6,7 +6,7 @@
 #include <memory>
 #include <stdexcept>
 
-#include "../common/call.h"
+#include "../common/run_time.h"
 
 namespace oneop::hosts::onnxruntime {
 
@@ -18,7 +18,9 @@ struct CustomOp : OrtCustomOp {
   const OrtApi* api;
   const OneopSignature* op;
   OneopDevice device;
-  std::vector<int32_t> input_types;  // 0 admits every dtype, and leaves the check to the core
+  // The inputs, then room for run-time attributes. 0 admits every dtype, and leaves the check to
+  // the core.
+  std::vector<int32_t> input_types;
   std::vector<int32_t> output_types;
 };
 

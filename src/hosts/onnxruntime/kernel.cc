@@ -7,6 +7,7 @@ namespace {
 struct Kernel {
   const CustomOp& custom_op;
   Attributes attributes;
+  std::vector<int> run_time;  // the attributes that are the node's last inputs
 };
 
 template <class T, class Getter>
@@ -135,22 +136,36 @@ void allocate(const OrtApi& api, OrtKernelContext* context, Call& call, int inde
   call.adopt(index, view_of(api, value));
 }
 
+// The node's attributes, with the run-time ones read from its inputs from `first` on.
+Attributes current_attributes(const Kernel& kernel, OrtKernelContext* ort_context, int first,
+                              const OneopContext& context) {
+  const OrtApi& api = *kernel.custom_op.api;
+  const OneopSignature& op = *kernel.custom_op.op;
+  std::vector<Value> values = kernel.attributes.values();
+  int input = first;
+  for (const int position : kernel.run_time) {
+    const OrtValue* value = nullptr;
+    succeed(api, api.KernelContext_GetInput(ort_context, input, &value));
+    OneopTensor view = value == nullptr ? absent_tensor() : view_of(api, value);
+    std::vector<char> copy;
+    // In the place of an omitted optional input, it arrives in the device's memory.
+    if (input++ < op.input_count && context.device == ONEOP_CUDA && view.rank <= 1) {
+      const OneopTensor on_device = view;
+      copy.resize(static_cast<size_t>(byte_count(view)));
+      view.data = copy.data();
+      TableCall call(op, kernel.attributes);
+      call.inputs = &on_device, call.outputs = &view, call.context = context;
+      call.make(library().download);
+    }
+    if (value != nullptr) values[position] = value_from(op, *op.attributes[position], view);
+  }
+  return Attributes(std::move(values));
+}
+
 void run(const Kernel& kernel, OrtKernelContext* ort_context) {
   const OrtApi& api = *kernel.custom_op.api;
   const OneopSignature& op = *kernel.custom_op.op;
   const OneopDevice device = kernel.custom_op.device;
-  size_t given = 0;
-  succeed(api, api.KernelContext_GetInputCount(ort_context, &given));
-  Call call(op, kernel.attributes);
-  for (int i = 0; i < op.input_count; ++i) {
-    const OrtValue* value = nullptr;
-    if (static_cast<size_t>(i) < given)
-      succeed(api, api.KernelContext_GetInput(ort_context, i, &value));
-    call.inputs[i] = value == nullptr ? absent_tensor() : view_of(api, value);
-  }
-  call.infer();
-  for (int i = 0; i < op.output_count; ++i) allocate(api, ort_context, call, i);
-
   Pool pool{api, ort_context};
   OneopContext context{device, -1, 0, nullptr, nullptr, &pool, parallel_for};
   if (device == ONEOP_CUDA) {
@@ -158,6 +173,22 @@ void run(const Kernel& kernel, OrtKernelContext* ort_context) {
     // The CUDA plugin provider leaves the choice of the current device to a custom kernel.
     succeed(api, api.MemoryInfoGetId(first_input_memory(api, ort_context), &context.device_index));
   }
+
+  size_t given = 0;
+  succeed(api, api.KernelContext_GetInputCount(ort_context, &given));
+  const int tensors = tensor_inputs(op, given, kernel.run_time.size());
+  const Attributes current = kernel.run_time.empty()
+                                 ? Attributes()
+                                 : current_attributes(kernel, ort_context, tensors, context);
+  Call call(op, kernel.run_time.empty() ? kernel.attributes : current);
+  for (int i = 0; i < op.input_count; ++i) {
+    const OrtValue* value = nullptr;
+    if (i < tensors) succeed(api, api.KernelContext_GetInput(ort_context, i, &value));
+    call.inputs[i] = value == nullptr ? absent_tensor() : view_of(api, value);
+  }
+  call.infer();
+  for (int i = 0; i < op.output_count; ++i) allocate(api, ort_context, call, i);
+
   const Scratch scratch(api, ort_context, device, static_cast<size_t>(call.workspace(context)));
   context.workspace = scratch.data();
   call.run(context);
@@ -174,13 +205,21 @@ OrtStatus* create_kernel(const OrtCustomOp* base, const OrtApi* api, const OrtKe
     for (int i = 0; i < op.attribute_count; ++i)
       values.push_back(read_attribute(*api, info, *op.attributes[i]));
     Attributes attributes(std::move(values));
+    std::vector<int> run_time;
     try {
-      attributes.validate(op);
+      std::vector<char> names;
+      if (read_list(*api, api->KernelInfoGetAttribute_string, info, kRunTimeAttributes, names)) {
+        run_time = run_time_attributes(op, names.data());
+      }
+      size_t inputs = 0;
+      succeed(*api, api->KernelInfo_GetInputCount(info, &inputs));
+      tensor_inputs(op, inputs, run_time.size());
+      if (run_time.empty()) attributes.validate(op);
     } catch (const std::invalid_argument& problem) {
       // ONNX Runtime names the node for an error in a run, but not for one here.
       throw std::invalid_argument(text(op.onnx_type, " node: ", problem.what()));
     }
-    *kernel = new Kernel{custom(base), std::move(attributes)};
+    *kernel = new Kernel{custom(base), std::move(attributes), std::move(run_time)};
   });
 }
 

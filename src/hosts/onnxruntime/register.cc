@@ -1,5 +1,6 @@
 // ONNX Runtime's entry point: one custom domain, named after the library.
 #include <algorithm>
+#include <array>
 #include <deque>
 #include <map>
 #include <mutex>
@@ -11,6 +12,47 @@ namespace {
 
 // Ours, and those that are matched only to be refused by name: string, uint32 and uint64.
 constexpr uint32_t kEveryDtype = AnyType::kMask | 1U << 8 | 1U << 12 | 1U << 13;
+
+bool is_attribute(const OrtCustomOp* self, size_t input) {
+  return input >= static_cast<size_t>(custom(self).op->input_count);
+}
+
+size_t most_inputs(const OneopSignature& op) {
+  return op.input_count +
+         std::count_if(op.attributes, op.attributes + op.attribute_count,
+                       [](const OneopAttributeInfo* each) { return can_be_input(*each); });
+}
+
+// Lets ONNX Runtime write a mutated input's new values over the old ones, where nothing else reads
+// those. Its callback has no argument to tell the operator by, so each position has its own.
+__attribute__((noinline)) size_t list_in_place(size_t position, int** inputs, int** outputs) {
+  const OneopSignature& op = *oneop_table()->operators[position];
+  static thread_local int pairs[2][ONEOP_MAX_TENSORS];
+  size_t count = 0;
+  for (int i = 0; i < op.output_count; ++i) {
+    pairs[0][count] = mutated_input(op, i), pairs[1][count] = i;
+    count += pairs[0][count] >= 0 ? 1 : 0;
+  }
+  *inputs = pairs[0], *outputs = pairs[1];
+  return count;
+}
+
+template <size_t kIndex>
+size_t may_be_in_place(int** inputs, int** outputs) {
+  return list_in_place(kIndex, inputs, outputs);
+}
+
+template <size_t... kIndex>
+void allow_in_place(const OneopSignature& op, OrtCustomOp& custom_op,
+                    std::index_sequence<kIndex...> /*positions*/) {
+  static constexpr std::array kCallbacks{&may_be_in_place<kIndex>...};
+  const OneopTable& table = library();
+  const auto position = static_cast<size_t>(
+      std::find(table.operators, table.operators + table.operator_count, &op) - table.operators);
+  if (position >= kCallbacks.size() || mutated_input(op, op.output_count - 1) < 0) return;
+  custom_op.GetMayInplace = kCallbacks[position];
+  custom_op.ReleaseMayInplace = [](int* /*inputs*/, int* /*outputs*/) {};
+}
 
 OrtCustomOp callbacks(const OneopSignature& op) {
   OrtCustomOp it{};
@@ -28,14 +70,18 @@ OrtCustomOp callbacks(const OneopSignature& op) {
     return static_cast<ONNXTensorElementDataType>(custom(self).output_types[i]);
   };
   it.GetInputCharacteristic = [](const OrtCustomOp* self, size_t i) {
-    return (custom(self).op->inputs[i]->flags & ONEOP_OPTIONAL) != 0 ? INPUT_OUTPUT_OPTIONAL
-                                                                     : INPUT_OUTPUT_REQUIRED;
+    const bool optional =
+        is_attribute(self, i) || (custom(self).op->inputs[i]->flags & ONEOP_OPTIONAL) != 0;
+    return optional ? INPUT_OUTPUT_OPTIONAL : INPUT_OUTPUT_REQUIRED;
   };
   it.GetOutputCharacteristic = [](const OrtCustomOp*, size_t) { return INPUT_OUTPUT_REQUIRED; };
-  it.GetInputMemoryType = [](const OrtCustomOp*, size_t) { return OrtMemTypeDefault; };
+  it.GetInputMemoryType = [](const OrtCustomOp* self, size_t i) {
+    return is_attribute(self, i) ? OrtMemTypeCPUInput : OrtMemTypeDefault;
+  };
   it.CreateKernelV2 = create_kernel;
   it.KernelComputeV2 = compute;
   it.KernelDestroy = destroy_kernel;
+  allow_in_place(op, it, std::make_index_sequence<kMaxOperators>{});
   // Before it calls a shape function, ONNX Runtime reads the type of every input, even of one that
   // the node skips with an empty name. So do without where we can; exported files carry the shapes.
   const bool skips =
@@ -54,17 +100,17 @@ void add_variants(CustomOp variant, int output, std::deque<CustomOp>& variants) 
   const OneopPortInfo& port = *op.outputs[output];
   const bool fixed = (port.dtypes & (port.dtypes - 1)) == 0;
   const int input = fixed || port.typed_by >= 0 ? -1 : binding_input(op, port);
-  uint32_t dtypes = port.dtypes;
+  uint32_t dtypes = input < 0 ? port.dtypes : op.inputs[input]->dtypes;
   if (input >= 0 && variant.input_types[input] != 0) {
     dtypes = 1U << variant.input_types[input];
-  } else if (input >= 0 && std::count(variant.input_types.begin(), variant.input_types.end(), 0) ==
-                               op.input_count) {
+  } else if (input >= 0 && std::all_of(variant.input_types.begin(), variant.input_types.end(),
+                                       [](int32_t dtype) { return dtype == 0; })) {
     dtypes = kEveryDtype;
   }
   for (int32_t dtype = 1; dtype < 32; ++dtype) {
     if ((dtypes >> dtype & 1U) == 0) continue;
     if (input >= 0) variant.input_types[input] = dtype;
-    variant.output_types[output] = dtype;
+    variant.output_types[output] = output_dtype(port, dtype);
     add_variants(variant, output + 1, variants);
   }
 }
@@ -78,7 +124,7 @@ struct Domain {
     for (const OneopSignature* op : forward_operators()) {
       for (const OneopDevice device : {ONEOP_CPU, ONEOP_CUDA}) {
         if ((op->devices >> device & 1U) == 0) continue;
-        add_variants({callbacks(*op), &api, op, device, std::vector<int32_t>(op->input_count),
+        add_variants({callbacks(*op), &api, op, device, std::vector<int32_t>(most_inputs(*op)),
                       std::vector<int32_t>(op->output_count)},
                      0, variants);
       }

@@ -156,19 +156,51 @@ std::vector<OneopShape> search_ranks(const OneopSignature& op, const Attributes&
   return agreed;
 }
 
+// For a run-time attribute: unknown extents, or else any value, to find the outputs' dtypes with.
+Value stand_in(const OneopAttributeInfo& declared, const OneopShape& input, const Names& names) {
+  const bool symbolic = (declared.flags & ONEOP_SYMBOLIC) != 0;
+  if (!symbolic && (declared.flags & ONEOP_REQUIRED) == 0) return {};
+  int64_t count =
+      declared.kind == ONEOP_INTS || declared.kind == ONEOP_FLOATS ? declared.length : 1;
+  if (count < 0 && input.rank == 1 && input.extents[0].algebra == nullptr) {
+    count = input.extents[0].value;
+  }
+  if (count < 0 || count > 64) throw std::invalid_argument("a list of unknown length");
+  Value value{static_cast<OneopKind>(declared.kind), {}, {}, {}};
+  for (int64_t i = 0; i < count; ++i) {
+    if (value.kind == ONEOP_FLOAT || value.kind == ONEOP_FLOATS) {
+      value.floats.push_back(1);
+    } else {
+      value.ints.push_back(symbolic ? names.named("") : OneopExtent{1, nullptr});
+    }
+  }
+  return value;
+}
+
 void infer(const OrtApi& api, const OneopSignature& op, const OrtShapeInferContext* context) {
   std::vector<Value> values;
   values.reserve(static_cast<size_t>(op.attribute_count));
   for (int i = 0; i < op.attribute_count; ++i)
     values.push_back(read_attribute(api, context, *op.attributes[i]));
-  const Attributes attributes(std::move(values));
 
   const Names names;
   size_t given = 0;
   succeed(api, api.ShapeInferContext_GetInputCount(context, &given));
+  OneopAttributeInfo list{};
+  list.name = kRunTimeAttributes, list.kind = ONEOP_STRING;
+  const std::vector<int> run_time =
+      run_time_attributes(op, read_attribute(api, context, list).text);
+  const int tensors = tensor_inputs(op, given, run_time.size());
   std::vector<OneopShape> inputs(op.input_count, shape_of(absent_tensor()));
-  for (size_t i = 0; i < std::min(given, inputs.size()); ++i)
-    inputs[i] = read_input(api, context, i, names);
+  for (int i = 0; i < tensors; ++i) inputs[i] = read_input(api, context, i, names);
+  bool guessed = false;
+  for (size_t i = 0; i < run_time.size(); ++i) {
+    const OneopAttributeInfo& declared = *op.attributes[run_time[i]];
+    values[run_time[i]] = stand_in(declared, read_input(api, context, tensors + i, names), names);
+    guessed = guessed || (declared.flags & ONEOP_SYMBOLIC) == 0;
+  }
+  if (guessed && !has_chosen_dtype(op)) return;
+  const Attributes attributes(std::move(values));
 
   std::vector<OneopShape> outputs;
   if (std::all_of(inputs.begin(), inputs.end(),
@@ -177,7 +209,12 @@ void infer(const OrtApi& api, const OneopSignature& op, const OrtShapeInferConte
   } else if (has_chosen_dtype(op)) {
     outputs = search_ranks(op, attributes, names, inputs);
   }
-  for (size_t i = 0; i < outputs.size(); ++i) write_output(api, context, i, outputs[i], names);
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    for (int axis = 0; guessed && axis < outputs[i].rank; ++axis) {
+      outputs[i].extents[axis] = names.named("");
+    }
+    write_output(api, context, i, outputs[i], names);
+  }
 }
 
 }  // namespace

@@ -116,6 +116,11 @@ std::vector<Value> from_fields(const OneopSignature& op, const std::vector<Field
   return values;
 }
 
+// The number of extents in an attribute, or -1 for any.
+int64_t size_count(const OneopAttributeInfo& attribute) {
+  return attribute.kind == ONEOP_INT ? 1 : attribute.length;
+}
+
 OneopContext on_stream(void* workspace, void* stream) {
   return {ONEOP_CUDA, -1, 0, stream, workspace, nullptr, nullptr};
 }
@@ -129,13 +134,55 @@ bool is_plugin_dtype(int32_t dtype) {
 
 Node::Node(const OneopSignature& op, const std::vector<Field>& fields)
     : op_(op), attributes_(from_fields(op, fields)), input_count_(op.input_count) {
-  attributes_.validate(op);
   for (const Field& field : fields) {
-    if (field.name == nullptr || std::strcmp(field.name, kInputCountField) != 0) continue;
+    if (field.name == nullptr) continue;
+    if (std::strcmp(field.name, kRunTimeAttributes) == 0) {
+      run_time_names_ = from_field({}, field).text;
+    }
+    if (std::strcmp(field.name, kInputCountField) != 0) continue;
     const bool whole =
         field.type == Field::Type::int32 && field.count == 1 && field.data != nullptr;
     set_input_count(whole ? *static_cast<const int32_t*>(field.data) : 0);
   }
+  run_time_ = run_time_attributes(op, run_time_names_);
+  if (run_time_.empty()) attributes_.validate(op);
+  for (const int position : run_time_) {
+    const OneopAttributeInfo& attribute = *op.attributes[position];
+    if ((attribute.flags & ONEOP_SYMBOLIC) != 0 && size_count(attribute) >= 0) continue;
+    throw std::invalid_argument(
+        text(qualified_name(op), ": ", attribute.name,
+             ": in TensorRT, only a fixed number of extents can be inputs"));
+  }
+}
+
+Attributes Node::with_sizes(const std::vector<OneopExtent>& sizes) const {
+  int64_t expected = 0;
+  for (const int position : run_time_) expected += size_count(*op_.attributes[position]);
+  if (static_cast<int64_t>(sizes.size()) != expected || expected >= ONEOP_MAX_RANK) {
+    throw std::invalid_argument(text(qualified_name(op_), ": expected shape inputs with ", expected,
+                                     " values, and fewer than 8, got ", sizes.size()));
+  }
+  std::vector<Value> values = attributes_.values();
+  auto next = sizes.begin();
+  for (const int position : run_time_) {
+    const OneopAttributeInfo& attribute = *op_.attributes[position];
+    values[position] = {
+        static_cast<OneopKind>(attribute.kind), {next, next + size_count(attribute)}, {}, {}};
+    next += size_count(attribute);
+  }
+  return Attributes(std::move(values));
+}
+
+Attributes Node::take_sizes(std::vector<OneopTensor>& outputs) const {
+  std::vector<OneopExtent> sizes;
+  if (!run_time_.empty() && !outputs.empty()) {
+    const OneopShape carrier = shape_of(outputs.back());
+    for (int axis = 1; axis < min(carrier.rank, ONEOP_MAX_RANK); ++axis) {
+      sizes.push_back(carrier.extents[axis]);
+    }
+    outputs.pop_back();
+  }
+  return with_sizes(sizes);
 }
 
 void Node::set_input_count(int64_t count) {
@@ -166,7 +213,7 @@ std::string Node::serialize() const {
 
 std::vector<int32_t> Node::output_dtypes(std::vector<int32_t> inputs) const {
   inputs.resize(op_.input_count);
-  std::vector<int32_t> outputs(op_.output_count);
+  std::vector<int32_t> outputs(output_count(), static_cast<int32_t>(DType::float32));
   for (int i = 0; i < op_.output_count; ++i) {
     outputs[i] = output_dtype(op_, *op_.outputs[i], attributes_, inputs.data());
     if (!is_plugin_dtype(outputs[i])) {
@@ -194,28 +241,37 @@ bool Node::supports(const std::vector<int32_t>& dtypes, int input_count) const {
   return (port.dtypes >> dtype & 1U) != 0;
 }
 
-std::vector<OneopShape> Node::output_shapes(std::vector<OneopShape> inputs) const {
+std::vector<OneopShape> Node::output_shapes(std::vector<OneopShape> inputs,
+                                            const std::vector<OneopExtent>& sizes) const {
   inputs.resize(op_.input_count, shape_of(absent_tensor()));
   for (int i = 0; i < op_.input_count; ++i) inputs[i].dtype = __builtin_ctz(op_.inputs[i]->dtypes);
-  return infer_shapes(op_, attributes_, inputs);
+  std::vector<OneopShape> outputs = infer_shapes(op_, with_sizes(sizes), inputs);
+  if (run_time_.empty()) return outputs;
+  OneopShape& carrier = outputs.emplace_back();
+  carrier.rank = 1 + static_cast<int32_t>(sizes.size());
+  std::copy(sizes.begin(), sizes.end(), carrier.extents + 1);
+  return outputs;
 }
 
-void Node::check(const std::vector<OneopTensor>& inputs,
-                 const std::vector<OneopTensor>& outputs) const {
-  Call(op_, attributes_).bind(inputs, outputs);
+void Node::check(const std::vector<OneopTensor>& inputs, std::vector<OneopTensor> outputs) const {
+  const Attributes attributes = take_sizes(outputs);
+  Call(op_, attributes).bind(inputs, outputs);
 }
 
 int64_t Node::workspace(const std::vector<OneopTensor>& inputs,
-                        const std::vector<OneopTensor>& outputs) const {
-  Call call(op_, attributes_);
+                        std::vector<OneopTensor> outputs) const {
+  const Attributes attributes = take_sizes(outputs);
+  if (!run_time_.empty()) attributes.validate(op_);
+  Call call(op_, attributes);
   call.set_inputs(inputs);
   for (int i = 0; i < op_.output_count; ++i) call.outputs[i] = outputs.at(i);
   return call.workspace(on_stream(nullptr, nullptr));
 }
 
-void Node::enqueue(const std::vector<OneopTensor>& inputs, const std::vector<OneopTensor>& outputs,
+void Node::enqueue(const std::vector<OneopTensor>& inputs, std::vector<OneopTensor> outputs,
                    void* workspace, void* stream) const {
-  Call call(op_, attributes_);
+  const Attributes attributes = take_sizes(outputs);
+  Call call(op_, attributes);
   call.bind(inputs, outputs);
   call.run(on_stream(workspace, stream));
 }

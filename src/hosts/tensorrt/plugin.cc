@@ -119,9 +119,17 @@ class Expressions : OneopAlgebra {
   nv::IExprBuilder& builder_;
 };
 
+// From 10.3, an output can take the memory of an input.
+#define ONEOP_TENSORRT_ALIASES (NV_TENSORRT_MAJOR * 100 + NV_TENSORRT_MINOR >= 1003)
+#if ONEOP_TENSORRT_ALIASES
+using Build = nv::IPluginV3OneBuildV2;
+#else
+using Build = nv::IPluginV3OneBuild;
+#endif
+
 class Plugin : public nv::IPluginV3,
                public nv::IPluginV3OneCore,
-               public nv::IPluginV3OneBuild,
+               public Build,
                public nv::IPluginV3OneRuntime {
  public:
   explicit Plugin(const Node& node) : node_(node), state_(node.serialize()) {}
@@ -142,7 +150,13 @@ class Plugin : public nv::IPluginV3,
   const char* getPluginName() const noexcept override { return node_.op().onnx_type; }
   const char* getPluginVersion() const noexcept override { return kPluginVersion; }
   const char* getPluginNamespace() const noexcept override { return oneop_table()->name; }
-  int32_t getNbOutputs() const noexcept override { return node_.op().output_count; }
+  int32_t getNbOutputs() const noexcept override { return node_.output_count(); }
+
+#if ONEOP_TENSORRT_ALIASES
+  int32_t getAliasedInput(int32_t output) noexcept override {
+    return mutated_input(node_.op(), output);
+  }
+#endif
 
   int32_t configurePlugin(const nv::DynamicPluginTensorDesc* /*in*/, int32_t inputs,
                           const nv::DynamicPluginTensorDesc* /*out*/,
@@ -161,7 +175,7 @@ class Plugin : public nv::IPluginV3,
   }
 
   int32_t getOutputShapes(const nv::DimsExprs* in, int32_t inputs,
-                          const nv::DimsExprs* /*shape_inputs*/, int32_t /*shape_input_count*/,
+                          const nv::DimsExprs* shape_inputs, int32_t shape_input_count,
                           nv::DimsExprs* out, int32_t outputs,
                           nv::IExprBuilder& builder) noexcept override {
     return guarded([&] {
@@ -172,7 +186,13 @@ class Plugin : public nv::IPluginV3,
         for (int axis = 0; axis < in[i].nbDims; ++axis)
           shapes[i].extents[axis] = algebra.wrap(in[i].d[axis]);
       }
-      shapes = node_.output_shapes(shapes);
+      std::vector<OneopExtent> sizes;
+      for (int i = 0; i < shape_input_count; ++i) {
+        for (int k = 0; k < shape_inputs[i].nbDims; ++k) {
+          sizes.push_back(algebra.wrap(shape_inputs[i].d[k]));
+        }
+      }
+      shapes = node_.output_shapes(shapes, sizes);
       for (int i = 0; i < outputs; ++i) {
         out[i].nbDims = shapes.at(i).rank;
         for (int axis = 0; axis < out[i].nbDims; ++axis)
@@ -230,10 +250,13 @@ class Plugin : public nv::IPluginV3,
   Node node_;
   std::string state_;
   int32_t stored_count_ = 0;
-  nv::PluginField fields_[2] = {{kStateField, state_.data(), nv::PluginFieldType::kUNKNOWN,
-                                 static_cast<int32_t>(state_.size())},
-                                {kInputCountField, &stored_count_, nv::PluginFieldType::kINT32, 1}};
-  nv::PluginFieldCollection collection_{2, fields_};
+  nv::PluginField fields_[3] = {
+      {kStateField, state_.data(), nv::PluginFieldType::kUNKNOWN,
+       static_cast<int32_t>(state_.size())},
+      {kInputCountField, &stored_count_, nv::PluginFieldType::kINT32, 1},
+      {kRunTimeAttributes, node_.run_time_names().data(), nv::PluginFieldType::kCHAR,
+       static_cast<int32_t>(node_.run_time_names().size())}};
+  nv::PluginFieldCollection collection_{node_.run_time_names().empty() ? 2 : 3, fields_};
 };
 
 class Creator : public nv::IPluginCreatorV3One {
@@ -247,7 +270,13 @@ class Creator : public nv::IPluginCreatorV3One {
                           : floats             ? nv::PluginFieldType::kFLOAT32
                                                : nv::PluginFieldType::kINT32);
     }
-    collection_ = {op.attribute_count, names_.data()};
+    const auto sizes = [](const auto* attribute) {
+      return (attribute->flags & ONEOP_SYMBOLIC) != 0;
+    };
+    if (std::any_of(op.attributes, op.attributes + op.attribute_count, sizes)) {
+      names_.emplace_back(kRunTimeAttributes, nullptr, nv::PluginFieldType::kCHAR);
+    }
+    collection_ = {static_cast<int32_t>(names_.size()), names_.data()};
   }
 
   nv::IPluginV3* createPlugin(const char* /*name*/, const nv::PluginFieldCollection* given,

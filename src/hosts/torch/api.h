@@ -16,6 +16,7 @@
   X(aoti_torch_device_type_cpu)       \
   X(aoti_torch_device_type_cuda)      \
   X(aoti_torch_empty_strided)         \
+  X(aoti_torch_get_data_ptr)          \
   X(aoti_torch_get_device_index)      \
   X(aoti_torch_get_device_type)       \
   X(aoti_torch_get_dim)               \

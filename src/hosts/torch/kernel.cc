@@ -172,35 +172,73 @@ void view_inputs(Call& call, OwnedTensor* inputs, const Device& device) {
   }
 }
 
-// Copies the inputs whose strides the kernel has declined.
-void make_contiguous(Call& call, OwnedTensor* inputs, const Device& device) {
-  bool copied = false;
+// Refuses an input that cannot be changed in place, and gives the others their memory to write.
+void claim_mutated(Call& call, const OwnedTensor* inputs) {
+  for (int i = 0; i < call.op.input_count; ++i) {
+    const OneopPortInfo& port = *call.op.inputs[i];
+    if ((port.flags & ONEOP_MUTATED) == 0) continue;
+    OneopTensor& view = call.inputs[i];
+    succeed(api().aoti_torch_get_data_ptr(inputs[i].get(), &view.data), "write a tensor's data");
+    const auto expect = [&](bool holds, const std::string& expected) {
+      if (holds) return;
+      throw std::invalid_argument(text(qualified_name(call.op), ": ", port.name, ": expected ",
+                                       expected, ", since it is changed in place"));
+    };
+    expect(!overlaps_itself(view), "elements that share no memory");
+    expect((port.flags & ONEOP_CONTIGUOUS) == 0 || is_row_major(view), "a contiguous tensor");
+    for (int earlier = 0; earlier < i; ++earlier) {
+      const OneopTensor& other = call.inputs[earlier];
+      if ((call.op.inputs[earlier]->flags & ONEOP_MUTATED) == 0 || !may_overlap(view, other))
+        continue;
+      // Views that interleave, as the keys and values of one cache may, are told by their gaps.
+      expect(view.data != other.data && !(is_row_major(view) && is_row_major(other)),
+             text("memory apart from ", call.op.inputs[earlier]->name, "'s"));
+    }
+  }
+}
+
+// Whether the kernel could change an input that it only means to read.
+bool would_be_overwritten(const Call& call, int input) {
+  bool overwritten = false;
+  for (int i = 0; i < call.op.input_count; ++i) {
+    if ((call.op.inputs[i]->flags & ONEOP_MUTATED) == 0) continue;
+    if (i == input) return false;
+    overwritten = overwritten || may_overlap(call.inputs[i], call.inputs[input]);
+  }
+  return overwritten;
+}
+
+// Copies those inputs, and the ones whose strides the kernel has declined.
+void copy_unfit(Call& call, OwnedTensor* inputs, const Device& device) {
+  bool reordered = false;
   for (int i = 0; i < call.op.input_count; ++i) {
     OneopTensor& view = call.inputs[i];
-    if ((call.op.inputs[i]->flags & ONEOP_CONTIGUOUS) == 0 || view.rank == ONEOP_ABSENT) continue;
-    const bool ready = is_row_major(view);
-    view = make_tensor(view.data, view.dtype, view.rank, view.shape);
-    if (ready) continue;
+    if (view.rank == ONEOP_ABSENT) continue;
+    const bool declines = (call.op.inputs[i]->flags & ONEOP_CONTIGUOUS) != 0;
+    const bool unfit = (declines && !is_row_major(view)) || would_be_overwritten(call, i);
+    if (declines || unfit) view = make_tensor(view.data, view.dtype, view.rank, view.shape);
+    if (!unfit) continue;
     OwnedTensor copy = allocate(call.op, call.op.inputs[i]->name, view, device);
     succeed(api().aoti_torch_copy_(copy.get(), inputs[i].get(), 0), "copy a tensor");
     inputs[i] = std::move(copy);
-    copied = true;
+    reordered = reordered || declines;
   }
-  if (copied) call.infer();  // an output follows the copy's memory order
+  if (reordered) call.infer();  // an output follows the copy's memory order
 }
 
 void run(const OneopSignature& op, StableIValue* stack) {
   // Own everything on the stack before any check can throw.
   OwnedTensor inputs[ONEOP_MAX_TENSORS];
   for (int i = 0; i < op.input_count; ++i) {
-    if ((op.inputs[i]->flags & ONEOP_OPTIONAL) == 0 || unwrap_optional(stack[i])) {
-      inputs[i] = own<AtenTensorHandle>(stack[i]);
+    StableIValue& boxed = stack[op.inputs[i]->position];
+    if ((op.inputs[i]->flags & ONEOP_OPTIONAL) == 0 || unwrap_optional(boxed)) {
+      inputs[i] = own<AtenTensorHandle>(boxed);
     }
   }
   std::vector<Value> values;
   values.reserve(static_cast<size_t>(op.attribute_count));
   for (int i = 0; i < op.attribute_count; ++i) {
-    values.push_back(take_attribute(*op.attributes[i], stack[op.input_count + i]));
+    values.push_back(take_attribute(*op.attributes[i], stack[op.attributes[i]->position]));
   }
   const Attributes attributes(std::move(values));
 
@@ -225,10 +263,16 @@ void run(const OneopSignature& op, StableIValue* stack) {
   Call call(op, attributes);
   view_inputs(call, inputs, device);
   call.infer();
-  make_contiguous(call, inputs, device);
+  claim_mutated(call, inputs);
+  copy_unfit(call, inputs, device);
   OwnedTensor outputs[ONEOP_MAX_TENSORS];
-  for (int i = 0; i < op.output_count; ++i)
-    outputs[i] = allocate(op, op.outputs[i]->name, call.outputs[i], device);
+  for (int i = 0; i < op.output_count; ++i) {
+    if ((op.outputs[i]->flags & ONEOP_MUTATED) != 0) {
+      call.outputs[i] = call.inputs[mutated_input(op, i)];
+    } else {
+      outputs[i] = allocate(op, op.outputs[i]->name, call.outputs[i], device);
+    }
+  }
   OwnedTensor workspace;  // PyTorch's CUDA allocator keeps it until the stream has passed this call
   if (const int64_t bytes = call.workspace(context)) {
     OneopTensor view = make_tensor(nullptr, static_cast<int32_t>(DType::uint8), 1, &bytes);
@@ -236,7 +280,9 @@ void run(const OneopSignature& op, StableIValue* stack) {
     context.workspace = view.data;
   }
   call.run(context);
-  for (int i = 0; i < op.output_count; ++i) stack[i] = bit_cast<StableIValue>(outputs[i].release());
+  for (int i = 0; i < op.output_count && outputs[i]; ++i) {
+    stack[i] = bit_cast<StableIValue>(outputs[i].release());
+  }
 }
 
 }  // namespace

@@ -1,4 +1,5 @@
 // Defines each operator's schema in PyTorch's dispatcher, when the file loads or on request.
+#include <algorithm>
 #include <array>
 #include <cmath>
 #include <cstdio>
@@ -11,8 +12,6 @@
 
 namespace oneop::hosts::torch {
 namespace {
-
-constexpr size_t kMaxOperators = 256;
 
 // A boxed kernel is a bare function pointer, so each position in the table needs its own.
 template <size_t kIndex>
@@ -54,21 +53,36 @@ std::string parameter(const OneopAttributeInfo& attribute) {
 }
 
 std::string schema(const OneopSignature& op) {
-  // An optional input defaults to None unless something required comes after it.
-  int required = op.input_count;
-  if (op.attribute_count == 0 || (op.attributes[0]->flags & ONEOP_REQUIRED) == 0) {
-    while ((op.inputs[required - 1]->flags & ONEOP_OPTIONAL) != 0) --required;
+  std::vector<std::string> parameters(op.input_count + op.attribute_count);
+  int32_t last_required = 0;
+  for (int i = 0; i < op.attribute_count; ++i) {
+    const OneopAttributeInfo& attribute = *op.attributes[i];
+    parameters[attribute.position] = parameter(attribute);
+    if ((attribute.flags & ONEOP_REQUIRED) != 0) last_required = attribute.position;
   }
-  std::string words = text(op.name, "(");
-  for (int i = 0; i < op.input_count; ++i) {
-    words += text(i == 0 ? "" : ", ",
-                  (op.inputs[i]->flags & ONEOP_OPTIONAL) != 0 ? "Tensor? " : "Tensor ",
-                  op.inputs[i]->name, i < required ? "" : "=None");
+  int results = op.output_count;
+  for (int i = op.input_count - 1; i >= 0; --i) {
+    const OneopPortInfo& input = *op.inputs[i];
+    std::string type = "Tensor?";
+    if ((input.flags & ONEOP_OPTIONAL) == 0) {
+      type = "Tensor";
+      last_required = std::max(last_required, input.position);
+    }
+    if ((input.flags & ONEOP_MUTATED) != 0) {
+      type += text("(a", i, "!)");
+      --results;  // torch.compile refuses a result that is an input
+    }
+    // An optional input defaults to None unless something required comes after it.
+    parameters[input.position] =
+        text(type, " ", input.name, input.position > last_required ? "=None" : "");
   }
-  for (int i = 0; i < op.attribute_count; ++i) words += ", " + parameter(*op.attributes[i]);
-  words += ") -> (Tensor";
-  for (int i = 1; i < op.output_count; ++i) words += ", Tensor";
-  return words + ")";
+  const auto joined = [](const std::vector<std::string>& items) {
+    std::string words;
+    for (const std::string& item : items) words += text(words.empty() ? "" : ", ", item);
+    return text("(", words, ")");
+  };
+  return text(op.name, joined(parameters), " -> ",
+              joined(std::vector<std::string>(results, "Tensor")));
 }
 
 // What this library has registered. It outlives main(), since releasing it withdraws the operators.

@@ -81,7 +81,7 @@ nv::IPluginCreatorV3One& find_creator(const char* path) {
 
 int main(int /*argc*/, char** argv) {
   nv::IPluginCreatorV3One& creator = find_creator(argv[1]);
-  CHECK(creator.getFieldNames()->nbFields == 6);
+  CHECK(creator.getFieldNames()->nbFields == 7);
   const int32_t size[] = {5, 7};
   const nv::PluginField fields[] = {{"size", size, nv::PluginFieldType::kINT32, 2},
                                     {"border", "wrap", nv::PluginFieldType::kCHAR, 5}};

@@ -6,9 +6,10 @@ from collections.abc import Iterator
 
 import onnx
 
+from oneop._errors import OneopError
 from oneop._hosts.common import graph as graphs
 from oneop._hosts.common.inspection import Finding, Model, grid_sample_rank, standard_nodes
-from oneop._hosts.common.nodes import known_operators
+from oneop._hosts.common.nodes import RUN_TIME, known_operators
 
 # From the ONNX plugins in Huawei's public CANN 9 sources, which are not all that CANN has.
 _OPSETS = range(11, 19)
@@ -43,6 +44,12 @@ def prepare(model: onnx.ModelProto) -> None:
             ).items():
                 graphs.set_attribute(node, name, value)
     for node in custom:
+        if names := graphs.attributes(node).get(RUN_TIME):
+            raise OneopError(
+                f"{operators[node.domain, node.op_type].qualified_name}: {names}: expected a "
+                "constant, since an Ascend kernel takes no attribute as an input. Export with "
+                "portable=True"
+            )
         # atc hands a float attribute to its plugin with six digits, so send the bits as well.
         for name, value in graphs.attributes(node).items():
             if isinstance(value, float):
@@ -81,6 +88,9 @@ def findings(model: Model) -> Iterator[Finding]:
             )
     for node in model.custom:
         given = graphs.attributes(node)
+        if names := given.get(RUN_TIME):
+            problem = f"{node.op_type} takes {names} as an input, and its kernel cannot"
+            yield Finding("refused", problem, "Export with constants, or with portable=True")
         for name, value in given.items():
             if isinstance(value, float) and f"{name}_bits" not in given:
                 yield Finding("misread", f"{node.op_type}'s {name} would keep six digits", again)

@@ -11,7 +11,7 @@ from oneop._core.table import Operator
 from oneop._errors import OneopError
 from oneop._hosts.common import graph as graphs
 from oneop._hosts.common.inspection import Finding, Model, grid_sample_rank, standard_nodes
-from oneop._hosts.common.nodes import known_operators
+from oneop._hosts.common.nodes import RUN_TIME, known_operators, run_time_attributes
 
 # This and the version have twins in src/hosts/tensorrt/node.h.
 _PLUGIN_DTYPES = ("float32", "float16", "bfloat16", "int32", "int64")
@@ -20,6 +20,8 @@ _NETWORK_DTYPES = (*_PLUGIN_DTYPES, "uint8", "int8", "bool")
 # TensorRT looks a plugin up by this. It counts the layout of the plugin's fields, not the library's
 # version, so that an older file still finds its plugin in a later library.
 _PLUGIN_VERSION = "1"
+# The parser reads this attribute of a plugin's node.
+_SHAPE_INPUTS = "tensorrt_plugin_shape_input_indices"
 
 # From the operator table of NVIDIA's ONNX parser. Later releases may take more.
 _OPSETS = range(9, 25)
@@ -39,6 +41,11 @@ _REFUSES = frozenset(
 _BATCHES, _SIDES = (1, 4, 16), (32, 256, 1024)
 
 
+def _tensor_count(node: onnx.NodeProto, operator: Operator) -> int:
+    """Its further inputs are attributes."""
+    return len(node.input) - len(run_time_attributes(operator, graphs.attributes(node)))
+
+
 def _obstacle(node: onnx.NodeProto, operator: Operator) -> str | None:
     """Why no plugin can stand for this node."""
     if "cuda" not in operator.source_devices:
@@ -46,6 +53,16 @@ def _obstacle(node: onnx.NodeProto, operator: Operator) -> str | None:
     for attribute in operator.attributes:
         if attribute.name in ("plugin_namespace", "plugin_version", "oneop_input_count"):
             return f"the attribute name {attribute.name} is reserved there"
+    try:
+        run_time = run_time_attributes(operator, graphs.attributes(node))
+    except ValueError as problem:
+        return str(problem)
+    for attribute in run_time:
+        is_fixed = attribute.kind == abi.Kind.INT or attribute.length
+        if abi.Flag.SYMBOLIC not in attribute.flags or not is_fixed:
+            return f"{attribute.name} is an input, which only a fixed number of extents can be"
+    if sum(attribute.length or 1 for attribute in run_time) >= abi.MAX_RANK:
+        return f"more than {abi.MAX_RANK - 1} extents are inputs"
     present = [bool(name) for name in node.input]
     if present != sorted(present, reverse=True):  # a plugin is told only how many inputs it has
         omitted = operator.inputs[min(present.index(False), len(operator.inputs) - 1)].name
@@ -64,7 +81,8 @@ def _with_plugin_dtypes(
 ) -> Iterator[onnx.NodeProto]:
     """The node, after a Cast for each input that a plugin cannot take."""
     decides_output = {port.variable for port in operator.outputs}
-    for i, (port, name) in enumerate(zip(operator.inputs, node.input, strict=False)):
+    tensors = node.input[: _tensor_count(node, operator)]
+    for i, (port, name) in enumerate(zip(operator.inputs, tensors, strict=False)):
         dtype = abi.DTYPES.get(dtypes.get(name, 0))
         if dtype is None or dtype in _PLUGIN_DTYPES:
             continue
@@ -103,6 +121,8 @@ def prepare(model: onnx.ModelProto) -> None:
                 )
             graphs.set_attribute(node, "plugin_namespace", node.domain)
             graphs.set_attribute(node, "plugin_version", _PLUGIN_VERSION)
+            if sizes := list(range(_tensor_count(node, operator), len(node.input))):
+                graphs.set_attribute(node, _SHAPE_INPUTS, sizes)
             edited += _with_plugin_dtypes(node, operator, dtypes)
         del graph.node[:]
         graph.node.extend(edited)
@@ -123,6 +143,8 @@ def _plugin_findings(model: Model, node: onnx.NodeProto) -> Iterator[Finding]:
             f"{node.op_type} has no plugin_namespace, which TensorRT before 10.10 needs",
             again,
         )
+    if given.get(RUN_TIME) and _SHAPE_INPUTS not in given:
+        yield Finding("refused", f"{node.op_type}'s sizes are not marked as shape inputs", again)
     for name in (*node.input, *node.output):
         if model.dtype(name) not in (None, "float64", *_PLUGIN_DTYPES):
             yield Finding(
@@ -242,4 +264,6 @@ def command(model: Model) -> str:
     plugins = [f"--dynamicPlugins={_plugin_path(domain)}" for domain in domains]
     # Otherwise TensorRT 10 chooses each tensor's precision itself. In 11 the flag does nothing.
     options = [f"--onnx={model.path}", "--stronglyTyped", *plugins, *_profile(model)]
+    if any(operator.mutated for _, operator in model.kernel_nodes()):
+        options.append("--preview=+aliasedPluginIO1003")
     return shlex.join(["trtexec", *options, "--saveEngine=model.engine"])

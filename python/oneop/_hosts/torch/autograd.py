@@ -10,8 +10,9 @@ from torch.autograd import forward_ad
 
 from oneop._core import imports
 from oneop._core.abi import Flag, Wiring
-from oneop._hosts.torch import private
-from oneop._hosts.torch.binding import Binding, as_tuple
+from oneop._hosts.torch import generic, mutation, private, varying
+from oneop._hosts.torch.binding import Binding
+from oneop._hosts.torch.mutation import as_tuple
 from oneop._hosts.torch.reference import Reference
 
 KERNEL, RECORD = "the kernel alone", "the kernel, recorded for a backward pass"
@@ -30,6 +31,19 @@ def route(binding: Binding, inputs: Sequence[Any]) -> str:
     if not (torch.is_grad_enabled() and private.any_requires_grad(*inputs)):
         return KERNEL
     return "torch.func" if private.in_torch_func() else RECORD
+
+
+def call(binding: Binding, inputs: Sequence[Any], attributes: tuple[Any, ...]) -> Any:
+    """The operator's result, by the route that its derivatives need."""
+    way = route(binding, inputs)
+    if way is KERNEL:
+        with private.below_autograd():
+            return generic.call(binding, inputs, attributes)
+    if way is not RECORD:
+        return binding.by_reference(inputs, attributes, way)
+    # The backward pass may need the values that are about to be overwritten.
+    outputs = binding.function.apply(attributes, *mutation.with_copies(binding.operator, inputs))
+    return mutation.write_back(binding.operator, inputs, as_tuple(outputs))
 
 
 class _Wiring:
@@ -87,11 +101,12 @@ class _Wiring:
         for bit, target in enumerate(self.targets):
             wanted |= needed[target] << bit
         tensors = [available[i] for i in self.arguments]
+        own = [*[attributes[i] for i in self.attributes], wanted]
         direct = not private.in_torch_func() and route(self.backward, tensors) is KERNEL
+        if not direct:  # only the operator's own schema has a gradient
+            own = varying.actual(own)
         with private.below_autograd() if direct else contextlib.nullcontext():
-            found = self.backward.overload(
-                *tensors, *[attributes[i] for i in self.attributes], wanted
-            )
+            found = generic.call(self.backward, tensors, own)
         result: list[Tensor | None] = [None] * len(needed)
         for target, gradient in zip(self.targets, as_tuple(found), strict=True):
             if needed[target]:
@@ -149,14 +164,17 @@ def _differentiate(
 
 
 def make_function(binding: Binding) -> Any:
-    """A torch.autograd.Function whose arguments are the tuple of attributes, then the inputs."""
-    operator, overload = binding.operator, binding.overload
+    """A torch.autograd.Function whose arguments are the tuple of attributes, then the inputs. It
+    returns every output, and changes no input."""
+    operator = binding.operator
     wiring = None if binding.backward is None else _Wiring(binding, binding.backward)
     auxiliary = [i for i, port in enumerate(operator.outputs) if Flag.AUXILIARY in port.flags]
 
     def forward(ctx: Any, attributes: tuple[Any, ...], *inputs: Any) -> Any:
         with private.below_autograd():
-            result = overload(*inputs, *attributes)
+            result = mutation.outputs_of(
+                operator, lambda own: generic.call(binding, own, attributes), inputs
+            )
         ctx.attributes, ctx.needed = _frozen(attributes), ctx.needs_input_grad[1:]
         ctx.wired = (
             wiring is not None
@@ -164,7 +182,7 @@ def make_function(binding: Binding) -> Any:
             and not (wiring.unserved and any(ctx.needed[i] for i in wiring.unserved))
         )
         if wiring and ctx.wired:
-            values = [*inputs, *as_tuple(result)]
+            values = [*inputs, *result]
             for i in wiring.shape_only:
                 values[i] = _stand_in(values[i])
             unread = [_stand_in(inputs[i]) for i in wiring.unread]
@@ -173,7 +191,7 @@ def make_function(binding: Binding) -> Any:
             ctx.save_for_backward(*inputs)
         if auxiliary:
             ctx.mark_non_differentiable(*[result[i] for i in auxiliary])
-        return result
+        return mutation.as_result(result)
 
     def gradients(
         wired: bool, saved: Sequence[Any], upstream: Sequence[Any], attributes: Any, needed: Any

@@ -10,7 +10,7 @@ from torch import Tensor
 from oneop._core.files import LibraryFile
 from oneop._core.table import Operator
 from oneop._errors import LibraryError, OneopError
-from oneop._hosts.torch import fake
+from oneop._hosts.torch import fake, mutation, varying
 from oneop._hosts.torch.reference import Reference
 
 
@@ -31,6 +31,13 @@ class Binding:
     def refuse_if_retired(self, remedy: str) -> None:
         if self.retired:
             raise LibraryError(f"{self.operator.qualified_name}: it has been reloaded, so {remedy}")
+
+    def call(self, inputs: Sequence[Any], attributes: Sequence[Any]) -> Any:
+        return self.overload(*self.operator.arrange(inputs, attributes))
+
+    def outputs(self, inputs: Sequence[Any], attributes: Sequence[Any]) -> tuple[Any, ...]:
+        """Every output, with the inputs left as they are."""
+        return mutation.outputs_of(self.operator, lambda own: self.call(own, attributes), inputs)
 
     def autocast(self, inputs: Sequence[Any]) -> tuple[Any, ...]:
         """The inputs after their policies, if autocast is on for their device."""
@@ -63,15 +70,12 @@ class Binding:
     def by_reference(self, inputs: Sequence[Any], attributes: Sequence[Any], purpose: str) -> Any:
         """The operator's result from its reference, cast and checked as the kernel's would be."""
         inputs = self.autocast(inputs)
-        described = fake.infer(self.operator, inputs, attributes)
+        described = fake.infer(self.operator, inputs, varying.stand_ins(attributes))
         outputs = self.need_reference(purpose)(inputs, attributes)
         dtypes = (getattr(torch, output.dtype) for output in described)
-        return self.result(
-            [
-                y if y.dtype == dtype else y.to(dtype)
-                for y, dtype in zip(outputs, dtypes, strict=True)
-            ]
-        )
+        pairs = zip(outputs, dtypes, strict=True)
+        cast = [y if y.dtype == dtype else y.to(dtype) for y, dtype in pairs]
+        return mutation.write_back(self.operator, inputs, cast)
 
     def portable(self, *args: Any) -> Any:
         """The operator's result in operations that export to standard ONNX nodes."""
@@ -80,14 +84,6 @@ class Binding:
                 f"{self.operator.qualified_name}: portable=True needs an exportable reference"
             )
         return self.by_reference(*self.operator.complete(args), "portable export")
-
-    def result(self, outputs: Sequence[Any]) -> Any:
-        """Outputs as the operator returns them: one alone, or a tuple."""
-        return outputs[0] if len(outputs) == 1 else tuple(outputs)
-
-
-def as_tuple(result: Any) -> tuple[Any, ...]:
-    return tuple(result) if isinstance(result, tuple | list) else (result,)
 
 
 # Every registered operator, by its overload.

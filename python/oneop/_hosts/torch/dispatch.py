@@ -5,12 +5,12 @@ from typing import Any
 
 import torch
 
-from oneop._hosts.torch import autograd, fake, private
+from oneop._hosts.torch import autograd, batching, fake, generic, mutation, private
 from oneop._hosts.torch.binding import Binding
 
 
 def _fake(binding: Binding, *args: Any) -> Any:
-    return binding.result(fake.allocate(binding.operator, *binding.operator.complete(args)))
+    return fake.result(binding.operator, *binding.operator.complete(args))
 
 
 def _fallback(binding: Binding, *args: Any) -> Any:
@@ -18,29 +18,34 @@ def _fallback(binding: Binding, *args: Any) -> Any:
     inputs, attributes = binding.operator.complete(args)
     outputs = fake.allocate(binding.operator, inputs, attributes)
     values = binding.need_reference(f"running on {inputs[0].device.type}")(inputs, attributes)
-    return binding.result([out.copy_(value) for out, value in zip(outputs, values, strict=True)])
+    filled = [out.copy_(value) for out, value in zip(outputs, values, strict=True)]
+    return mutation.write_back(binding.operator, inputs, filled)
 
 
 def _autograd(binding: Binding, *args: Any) -> Any:
     inputs, attributes = binding.operator.complete(args)
-    route = autograd.route(binding, inputs)
-    if route is autograd.KERNEL:
-        with private.below_autograd():
-            return binding.overload(*args)
-    if route is autograd.RECORD:
-        return binding.function.apply(attributes, *inputs)
-    return binding.by_reference(inputs, attributes, route)
+    if not (binding.operator.mutated and generic.is_exporting_to_onnx()):
+        return autograd.call(binding, inputs, attributes)
+    if generic.portable.get():
+        return binding.portable(*args)
+    outputs = generic.outputs(binding, inputs, attributes)
+    return mutation.write_back(binding.operator, inputs, outputs)
 
 
-def _vmap(binding: Binding, *args: Any) -> Any:
-    return binding.by_reference(*binding.operator.complete(args), "vmap")
+def _count_changes(binding: Binding, *args: Any) -> Any:
+    """Otherwise autograd would use a saved tensor that has been overwritten."""
+    operator = binding.operator
+    for i in operator.mutated:
+        torch.autograd.graph.increment_version(args[operator.inputs[i].position])
+    with private.below_in_place():
+        return binding.overload(*args)
 
 
 def _autocast(binding: Binding, key: str, *args: Any) -> Any:
     inputs, attributes = binding.operator.complete(args)
     inputs = binding.autocast(inputs)
     with private.without_key(key):
-        return binding.overload(*inputs, *attributes)
+        return binding.call(inputs, attributes)
 
 
 def register(handle: torch.library.Library, binding: Binding) -> None:
@@ -50,10 +55,9 @@ def register(handle: torch.library.Library, binding: Binding) -> None:
     torch.library.register_fake(binding.overload, lambda *args: _fake(binding, *args), lib=handle)
     handle.impl(operator.name, partial(_fallback, binding), "CompositeExplicitAutograd")
     handle.impl(operator.name, partial(_autograd, binding), "Autograd")
-    # A reference that cannot be exported branches on data, which vmap cannot do either. PyTorch
-    # then loops over the kernel.
-    if binding.reference is not None and binding.reference.exportable:
-        handle.impl(operator.name, partial(_vmap, binding), "FuncTorchBatchedDecomposition")
+    if operator.mutated:
+        handle.impl(operator.name, partial(_count_changes, binding), "ADInplaceOrView")
+    batching.register(handle, binding)
     if any(port.autocast != "keep" for port in operator.inputs):
         for device in ("cpu", "cuda", "mps", "xpu"):
             key = f"Autocast{device.upper()}"

@@ -10,7 +10,7 @@ from torch import Tensor
 from oneop._core.abi import Flag, Operation
 from oneop._core.table import Described, Operator
 from oneop._errors import ArgumentError
-from oneop._hosts.torch import private
+from oneop._hosts.torch import mutation, private
 
 _ARITHMETIC: dict[Operation, Callable[[Any, Any], Any]] = {
     Operation.ADD: arithmetic.add,
@@ -44,9 +44,9 @@ def describe(tensor: Tensor | None) -> Described | None:
     return Described(dtype_name(tensor.dtype), shape)
 
 
-def infer(operator: Operator, inputs: Sequence[Any], attributes: Sequence[Any]) -> list[Described]:
-    """Makes the checks that the real kernel makes, and describes the outputs."""
-
+def infer_described(
+    operator: Operator, inputs: Sequence[Described | None], attributes: Sequence[Any]
+) -> list[Described]:
     def algebra(operation: Operation, a: Any, b: Any, violation: str) -> Any:
         if operation in _ARITHMETIC:
             return _ARITHMETIC[operation](a, b)
@@ -58,13 +58,18 @@ def infer(operator: Operator, inputs: Sequence[Any], attributes: Sequence[Any]) 
         )
         return a
 
+    return operator.infer(inputs, attributes, algebra)
+
+
+def infer(operator: Operator, inputs: Sequence[Any], attributes: Sequence[Any]) -> list[Described]:
+    """Makes the checks that the real kernel makes, and describes the outputs."""
     for port, tensor in zip(operator.inputs, inputs, strict=True):
         if tensor is not None and tensor.device != inputs[0].device:
             raise ArgumentError(
                 f"{operator.qualified_name}: {port.name}: expected a tensor on {inputs[0].device} "
                 f"like {operator.inputs[0].name}, got {tensor.device}"
             )
-    return operator.infer([describe(tensor) for tensor in inputs], attributes, algebra)
+    return infer_described(operator, [describe(tensor) for tensor in inputs], attributes)
 
 
 def _is_innermost(tensor: Tensor, axis: int) -> bool:
@@ -104,3 +109,9 @@ def _empty(operator: Operator, inputs: Sequence[Any], output: Described) -> Tens
 def allocate(operator: Operator, inputs: Sequence[Any], attributes: Sequence[Any]) -> list[Tensor]:
     """Uninitialised outputs, laid out as the real kernel's are."""
     return [_empty(operator, inputs, output) for output in infer(operator, inputs, attributes)]
+
+
+def result(operator: Operator, inputs: Sequence[Any], attributes: Sequence[Any]) -> Any:
+    """Those that the operator's schema returns."""
+    described = infer(operator, inputs, attributes)[: operator.result_count]
+    return mutation.as_result([_empty(operator, inputs, output) for output in described])

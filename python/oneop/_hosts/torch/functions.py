@@ -5,20 +5,19 @@ import contextlib
 import ctypes
 import sys
 import typing
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any, List, Union  # noqa: UP035 (TorchScript's spellings)
 
 import torch
 from torch import Tensor
 
-from oneop._core import signatures
+from oneop._core import imports, signatures
 from oneop._core.abi import Flag, Kind
 from oneop._core.table import Attribute
 from oneop._errors import ArgumentError
-from oneop._hosts.torch import autograd, fake, private
+from oneop._hosts.torch import autograd, fake, generic, mutation, private, tracing, varying
 from oneop._hosts.torch.binding import Binding
 from oneop._hosts.torch.reference import execute
-from oneop._hosts.torch.symbolic import not_constant
 
 
 def _script_floats(value: Union[int, float, List[int], List[float]]) -> List[float]:  # noqa: UP006, UP007
@@ -33,8 +32,8 @@ def _script_floats(value: Union[int, float, List[int], List[float]]) -> List[flo
 
 
 def _floats(value: Any) -> Any:
-    if isinstance(value, (int, float)):
-        return [float(value)]
+    if isinstance(value, (int, float, torch.SymInt, torch.SymFloat)):
+        return [torch.sym_float(value)]
     # NumPy's and PyTorch's arrays and scalars have tolist().
     return (
         value
@@ -76,41 +75,6 @@ def _attribute_expression(attribute: Attribute, script: bool) -> str:
     return given
 
 
-def _trace(binding: Binding, inputs: Sequence[Any], attributes: Sequence[Any]) -> Any:
-    """While torch.jit traces, an extent taken from a tensor is itself a tensor. The tracer cannot
-    pass that to a custom operator, but a scripted call can, and so keeps the extent dynamic."""
-    operator = binding.operator
-    scope = {"torch": torch, "Tensor": Tensor, "List": typing.List}  # noqa: UP006
-    tensors = {f"input_{i}": tensor for i, tensor in enumerate(inputs) if tensor is not None}
-    words = [f"input_{i}" if tensor is not None else "None" for i, tensor in enumerate(inputs)]
-    dynamic = False
-    for attribute, value in zip(operator.attributes, attributes, strict=True):
-        items = list(value) if isinstance(value, list | tuple) else [value]
-        if Flag.SYMBOLIC not in attribute.flags or not any(
-            isinstance(item, Tensor) for item in items
-        ):
-            words.append(repr(items if isinstance(value, tuple) else value))
-            continue
-        if torch.onnx.is_in_onnx_export():
-            raise not_constant(operator, attribute)
-        dynamic = True
-        for i, item in enumerate(items):
-            if isinstance(item, Tensor):
-                tensors[f"{attribute.name}_{i}"] = item
-                items[i] = f"int({attribute.name}_{i})"
-        spelled = ", ".join(map(str, items))
-        words.append(f"[{spelled}]" if attribute.kind == Kind.INTS else spelled)
-    if not dynamic:
-        return binding.overload(*inputs, *attributes)
-    source = (
-        f"def call({', '.join(f'{name}: Tensor' for name in tensors)}):\n"
-        f"    return torch.ops.{operator.library}.{operator.name}({', '.join(words)})\n"
-    )
-    scope |= {"inf": float("inf"), "nan": float("nan")}
-    call = execute(source, f"oneop_trace_{abs(hash(source))}", scope)["call"]
-    return torch.jit.script_if_tracing(call)(*tensors.values())
-
-
 def _refusal(binding: Binding, problem: Exception, *arguments: Any) -> ArgumentError | None:
     """The library's refusal of an argument, if that is what PyTorch has turned into `problem`."""
     refusal = ""
@@ -126,29 +90,58 @@ def _refusal(binding: Binding, problem: Exception, *arguments: Any) -> ArgumentE
     return ArgumentError(str(problem)) if refusal and str(problem).startswith(refusal) else None
 
 
+def _make_varying_call(binding: Binding) -> Callable[..., Any]:
+    """Calls the operator in a graph that serves every value of the attributes that vary."""
+
+    def call(inputs: tuple[Any, ...], attributes: tuple[Any, ...]) -> Any:
+        exporting = torch.compiler.is_exporting()
+        as_node = generic.is_exporting_to_onnx() and not generic.portable.get()
+        # A saved program, a transform and a tensor subclass each need the operator's own schema.
+        if (
+            (exporting and not as_node)
+            or private.in_torch_func()
+            or any(map(private.is_wrapper, inputs))
+        ):
+            return binding.call(inputs, attributes)
+        inputs = binding.autocast(inputs)
+        attributes = varying.mark(binding.operator, inputs, attributes)
+        if not exporting:
+            return autograd.call(binding, inputs, attributes)
+        outputs = generic.outputs(binding, inputs, attributes)
+        return mutation.write_back(binding.operator, inputs, outputs)
+
+    imports.after_import("torch._dynamo", lambda: torch.compiler.allow_in_graph(call))
+    return call
+
+
 def _make_call(binding: Binding) -> Callable[..., Any]:
     """Calls the operator. In plain eager code it goes round the Python autograd kernel, which costs
     more than a small operator does."""
-    overload, function = binding.overload, binding.function
-    dispatch = private.unwrapped(overload)
+    overload, operator = binding.overload, binding.operator
+    dispatch, call_varying = private.unwrapped(overload), _make_varying_call(binding)
+    numbers = tuple(
+        i for i, attribute in enumerate(operator.attributes) if varying.may_vary(attribute)
+    )
 
-    def call(inputs: tuple[Any, ...], attributes: tuple[Any, ...]) -> Any:
+    def call(args: tuple[Any, ...], inputs: tuple[Any, ...], attributes: tuple[Any, ...]) -> Any:
         if binding.retired:  # its defaults may no longer be the library's
             binding.refuse_if_retired("take this function from the library again")
         if torch.compiler.is_compiling():
-            return overload(*inputs, *attributes)
+            if any(varying.varies(attributes[i]) for i in numbers):
+                return call_varying(inputs, attributes)
+            return overload(*args)
         try:
             if private.in_torch_func():  # the dispatcher unwraps the tensors, a level at a time
-                return overload(*inputs, *attributes)
+                return overload(*args)
             if private.tracing():
-                return _trace(binding, inputs, attributes)
+                return tracing.call(binding, inputs, attributes)
             route = autograd.route(binding, inputs)
             if route is autograd.KERNEL:
                 with private.below_autograd():
-                    return dispatch(*inputs, *attributes)
-            if route is autograd.RECORD and not private.any_autocast():
-                return function.apply(attributes, *inputs)
-            return overload(*inputs, *attributes)
+                    return dispatch(*args)
+            if route is autograd.RECORD and not (operator.mutated or private.any_autocast()):
+                return binding.function.apply(attributes, *inputs)
+            return overload(*args)
         except (RuntimeError, ValueError) as problem:
             if (refusal := _refusal(binding, problem, inputs, attributes)) is not None:
                 raise refusal from None
@@ -160,29 +153,33 @@ def _make_call(binding: Binding) -> Callable[..., Any]:
 def generate(binding: Binding) -> Callable[..., Any]:
     operator = binding.operator
     names = [port.name for port in operator.inputs]
-    scripted = [
-        *names,
-        *(_attribute_expression(attribute, script=True) for attribute in operator.attributes),
-    ]
-    # An argument may have any name that does not start with an underscore.
+    scripted = operator.arrange(
+        names, [_attribute_expression(attribute, script=True) for attribute in operator.attributes]
+    )
+    # An argument may have any name that does not start with an underscore. A change to a tensor
+    # made from an array might not reach the array, so a mutated input is not converted.
     inputs = "".join(
-        f"{name} if _isinstance({name}, _Tensor) else _tensor({name}, ({', '.join(names)},)), "
-        for name in names
+        f"{name}, "
+        if i in operator.mutated
+        else f"{name} if _isinstance({name}, _Tensor) else _tensor({name}, ({', '.join(names)},)), "
+        for i, name in enumerate(names)
     )
     attributes = "".join(
         f"{_attribute_expression(attribute, script=False)}, " for attribute in operator.attributes
     )
-    visible = signatures.visible_outputs(operator)
-    result = (
-        "_result" if len(operator.outputs) == 1 else ", ".join(f"_result[{i}]" for i in visible)
+    args = operator.arrange(
+        [f"_inputs[{i}]" for i in range(len(names))],
+        [f"_attributes[{i}]" for i in range(len(operator.attributes))],
     )
+    returned = ", ".join(f"_result[{i}]" for i in signatures.returned_outputs(operator))
     source = (
         f"{signatures.header(operator, script=True)}\n"
         "    if torch.jit.is_scripting():\n"
         f"        _result = torch.ops.{operator.library}.{operator.name}({', '.join(scripted)})\n"
         "    else:\n"
-        f"        _result = _call(({inputs}), ({attributes}))\n"
-        f"    return {result}\n"
+        f"        _inputs, _attributes = ({inputs}), ({attributes})\n"
+        f"        _result = _call(({', '.join(args)},), _inputs, _attributes)\n"
+        f"    return {'_result' if operator.result_count <= 1 else returned}\n"
     )
     scope = {name: getattr(typing, name) for name in ("List", "Optional", "Tuple", "Union")}
     scope |= {"torch": torch, "Tensor": Tensor, "_call": _make_call(binding)}

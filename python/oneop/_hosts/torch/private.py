@@ -9,13 +9,14 @@ from typing import Any
 
 import torch
 from torch.autograd import forward_ad
-from torch.utils import _pytree
+from torch.utils import _python_dispatch, _pytree
 
 from oneop._core import imports
 from oneop._errors import LibraryError
 
 try:
     below_autograd = torch._C._AutoDispatchBelowAutograd
+    below_in_place = torch._C._AutoDispatchBelowADInplaceOrView
     any_requires_grad = torch._C._any_requires_grad
     in_torch_func = torch._C._are_functorch_transforms_active
     any_autocast = torch._C._is_any_autocast_enabled
@@ -25,6 +26,7 @@ try:
     surely_contiguous = torch._prims_common.is_contiguous_or_false
     destroy = torch.library.Library._destroy
     tree_leaves, tree_map_only = _pytree.tree_leaves, _pytree.tree_map_only
+    is_wrapper = _python_dispatch.is_traceable_wrapper_subclass
     _exclude = torch._C._ExcludeDispatchKeyGuard
     _ = forward_ad._current_level
 except AttributeError as missing:
@@ -38,6 +40,21 @@ def unwrapped(overload: Any) -> Any:
 
 def in_forward_mode() -> bool:
     return forward_ad._current_level >= 0
+
+
+def hint(symbol: Any) -> Any:
+    """A symbol's value in the call being traced, or None if it depends on data. This adds no guard."""
+    return symbol.node.hint
+
+
+@contextlib.contextmanager
+def untraced() -> Iterator[None]:
+    state = torch._C._get_tracing_state()
+    torch._C._set_tracing_state(None)
+    try:
+        yield
+    finally:
+        torch._C._set_tracing_state(state)
 
 
 def without_key(key: str) -> torch._C._ExcludeDispatchKeyGuard:
@@ -82,6 +99,14 @@ def decomposing(replacements: Mapping[Any, Callable[..., Any]]) -> Iterator[None
     finally:
         for overload in replacements:
             del decomposition_table[overload]
+
+
+def cache_shardings_by_every_argument(overload: Any) -> None:
+    """DTensor remembers output shapes, by default whatever a float or a string argument is."""
+    from torch.distributed.tensor import DTensor
+    from torch.distributed.tensor._op_schema import RuntimeSchemaInfo
+
+    DTensor._op_dispatcher.sharding_propagator.op_to_schema_info[overload] = RuntimeSchemaInfo(0)
 
 
 def anchor(library: str, name: str) -> torch.library.Library:

@@ -15,6 +15,8 @@ from oneop._core.files import LibraryFile
 from oneop._core.table import Attribute, Operator
 from oneop._errors import LibraryError
 from oneop._hosts.torch import private
+from oneop._hosts.torch.mutation import as_tuple, with_copies
+from oneop._hosts.torch.varying import Varying
 
 
 def execute(source: str, name: str, scope: dict[str, Any] | None = None) -> dict[str, Any]:
@@ -29,6 +31,8 @@ def execute(source: str, name: str, scope: dict[str, Any] | None = None) -> dict
 
 def _rounded(attribute: Attribute, value: Any) -> Any:
     """Floats as the kernel gets them."""
+    if isinstance(value, Varying):
+        return value.value
     if value is None or attribute.kind not in (Kind.FLOAT, Kind.FLOATS):
         return value
     if attribute.kind == Kind.FLOAT:
@@ -47,12 +51,26 @@ class Reference:
     examples: Callable[[], Iterable[dict[str, Any]]] | None
     benchmark: Callable[[], dict[str, Any]] | None
 
-    def __call__(self, inputs: Sequence[Any], attributes: Sequence[Any]) -> tuple[Tensor, ...]:
+    def arguments(
+        self, inputs: Sequence[Any], attributes: Sequence[Any]
+    ) -> tuple[list[Any], dict[str, Any]]:
+        """Attributes go by keyword, and so do the inputs that were appended after them."""
         pairs = zip(self.operator.attributes, attributes, strict=True)
         keywords = {attribute.name: _rounded(attribute, value) for attribute, value in pairs}
+        positional = []
+        for i, (port, tensor) in enumerate(zip(self.operator.inputs, inputs, strict=True)):
+            if port.position == i:
+                positional.append(tensor)
+            else:
+                keywords[port.name] = tensor
+        return positional, keywords
+
+    def __call__(self, inputs: Sequence[Any], attributes: Sequence[Any]) -> tuple[Tensor, ...]:
+        """Every output, with the inputs left as they are."""
+        positional, keywords = self.arguments(with_copies(self.operator, inputs), attributes)
         with private.no_autocast():  # it stands for a kernel, inside which nothing is cast
-            result = self.function(*inputs, **keywords)
-        outputs = tuple(result) if isinstance(result, tuple | list) else (result,)
+            result = self.function(*positional, **keywords)
+        outputs = as_tuple(result)
         if len(outputs) != len(self.operator.outputs):
             names = ", ".join(port.name for port in self.operator.outputs)
             raise LibraryError(

@@ -1,7 +1,8 @@
 """Registers a library's Python side with PyTorch, and withdraws it when the library is reloaded."""
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Collection
+from types import ModuleType
 from typing import Any
 
 import torch
@@ -9,7 +10,7 @@ import torch
 from oneop._core import imports, registry
 from oneop._core.files import LibraryFile
 from oneop._errors import LibraryError
-from oneop._hosts.torch import dispatch, functions, private, reference, symbolic
+from oneop._hosts.torch import dispatch, functions, private, reference, sharding, symbolic
 from oneop._hosts.torch.binding import BINDINGS, Binding
 
 _handles: dict[str, torch.library.Library] = {}  # a registration ends when its handle is collected
@@ -44,12 +45,16 @@ def register(file: LibraryFile) -> dict[str, Callable[..., Any]]:
         BINDINGS[binding.overload] = binding
     forwards = [bindings[operator.name] for operator in file.forward_operators]
 
-    def register_symbolics() -> None:
-        for binding in forwards:
-            if not binding.retired:
-                symbolic.register(binding)
+    def register_later(module: str, part: ModuleType, chosen: Collection[Binding]) -> None:
+        def register_those_left() -> None:
+            for binding in chosen:
+                if not binding.retired:
+                    part.register(binding)
 
-    imports.after_import("torch.onnx", register_symbolics)
+        imports.after_import(module, register_those_left)
+
+    register_later("torch.onnx", symbolic, forwards)
+    register_later("torch.distributed.tensor", sharding, bindings.values())
     return {binding.operator.name: functions.generate(binding) for binding in forwards}
 
 

@@ -1,0 +1,118 @@
+// Work that 32 lanes share: the lanes of vector registers on the CPU, and a warp on the GPU.
+//
+// It suits a kernel whose decisions are the same for many neighbouring values, as a sample's
+// position is for all its channels. On the GPU every lane runs the whole kernel, so code outside
+// each() and sum() must write only in once().
+#pragma once
+
+#include <oneop/cuda.h>
+#include <oneop/view.h>
+
+namespace oneop {
+
+// A local variable with a value for each lane. A lane may use only its own.
+template <class T>
+struct PerLane {
+#ifdef __CUDA_ARCH__
+  T own;
+
+  ONEOP_FN T& operator[](int /*lane*/) { return own; }
+  ONEOP_FN const T& operator[](int /*lane*/) const { return own; }
+#else
+  alignas(64) T all[cuda::kLanes];
+
+  ONEOP_FN T& operator[](int lane) { return all[lane]; }
+  ONEOP_FN const T& operator[](int lane) const { return all[lane]; }
+#endif
+};
+
+namespace detail {
+
+// Combines the two halves of the values, until one is left. A warp's shuffles do the same.
+template <class N, int kCount, class Combine>
+ONEOP_FN N fold(const N (&values)[kCount], const Combine& combine) {
+  if constexpr (kCount == 1) {
+    return values[0];
+  } else {
+    N half[kCount / 2];
+    ONEOP_VECTOR
+    for (int k = 0; k < kCount / 2; ++k) half[k] = combine(values[k], values[k + kCount / 2]);
+    return fold(half, combine);
+  }
+}
+
+}  // namespace detail
+
+class Lanes {
+ public:
+  static constexpr int kCount = cuda::kLanes;
+
+  ONEOP_FN Lanes(const Index& position, bool on_gpu) : index(position), on_gpu_(on_gpu) {}
+
+  // Which piece of the work this is.
+  const Index& index;
+
+  // Calls fn(lane) for the first `count` lanes, in any order.
+  template <class Fn>
+  ONEOP_FN void each(int count, const Fn& fn) const {
+    if (on_gpu()) {
+      if (cuda::lane_index() < count) fn(cuda::lane_index());
+      return;
+    }
+    ONEOP_INDEPENDENT
+    ONEOP_VECTOR
+    for (int lane = 0; lane < count; ++lane) fn(lane);
+  }
+  template <class Fn>
+  ONEOP_FN void each(const Fn& fn) const {
+    each(kCount, fn);
+  }
+
+  // The sum of fn(lane) over the first `count` lanes, in the same order on every device.
+  template <class Fn>
+  ONEOP_FN auto sum(int count, const Fn& fn) const {
+    using N = decltype(+fn(0));
+    if (on_gpu()) return cuda::warp_sum(cuda::lane_index() < count ? fn(cuda::lane_index()) : N(0));
+    N terms[kCount] = {};
+    each(count, [&](int lane) { terms[lane] = fn(lane); });
+    return detail::fold(terms, [](N a, N b) { return a + b; });
+  }
+  template <class Fn>
+  ONEOP_FN auto sum(const Fn& fn) const {
+    return sum(kCount, fn);
+  }
+
+  // Calls fn() in one lane.
+  template <class Fn>
+  ONEOP_FN void once(const Fn& fn) const {
+    if (!on_gpu() || cuda::lane_index() == 0) fn();
+  }
+
+  // Cuts [0, size) into pieces that fill the lanes, and calls fn(first, count) for each. The
+  // compiler then knows `count` for all but a short last piece.
+  template <class Fn>
+  ONEOP_FN void split(int64_t size, const Fn& fn) const {
+    int64_t first = 0;
+    if (!on_gpu()) {
+      for (; first + kCount <= size; first += kCount) fn(first, kCount);
+    }
+    for (; first < size; first += kCount) {
+      fn(first, static_cast<int>(min<int64_t>(size - first, kCount)));
+    }
+  }
+
+ private:
+  ONEOP_FN bool on_gpu() const {
+#if defined(__CUDA_ARCH__)
+    return true;
+#elif defined(ONEOP_EMULATE_CUDA)
+    return on_gpu_;
+#else
+    return false;
+#endif
+  }
+
+  [[maybe_unused]] bool on_gpu_;
+};
+
+}  // namespace oneop

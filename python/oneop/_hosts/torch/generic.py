@@ -1,0 +1,158 @@
+"""Operators that can stand for any other in a traced graph, where its own schema cannot.
+
+A schema's `int` or `float` is a constant of the graph, so these take varying numbers as symbols and
+tensors. And ONNX has no mutation, so `call_N` returns all N outputs. `update_N` changes its inputs in
+place and returns the other N. Only torch.compile and ONNX export see them: no saved file names one.
+"""
+
+import contextvars
+import json
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from oneop._core import abi, imports
+from oneop._core.abi import Flag, Kind
+from oneop._core.table import Attribute, Operator
+from oneop._hosts.torch import fake, mutation, private, varying
+from oneop._hosts.torch.binding import Binding, binding_of
+from oneop._hosts.torch.varying import Varying
+
+_NAMESPACE = "_oneop"  # no library's name starts with an underscore
+_FLOATS = (Kind.FLOAT, Kind.FLOATS)
+_handles: list[torch.library.Library] = []
+
+# Set while oneop.onnx.export writes references in place of kernel nodes.
+portable = contextvars.ContextVar("portable", default=False)
+
+
+def is_exporting_to_onnx() -> bool:
+    return torch.onnx.is_in_onnx_export() and not private.tracing()
+
+
+def functional(count: int) -> Any:
+    return getattr(getattr(torch.ops, _NAMESPACE), f"call_{count}").default
+
+
+def _plain(attribute: Attribute, value: Any) -> Any:
+    """As JSON holds it. This fixes a symbol at its present value."""
+    if isinstance(value, list | tuple):
+        return [_plain(attribute, item) for item in value]
+    if value is None or attribute.kind == Kind.STRING:
+        return value
+    return (float if attribute.kind in _FLOATS else bool if attribute.kind == Kind.BOOL else int)(
+        value
+    )
+
+
+def _as_tensor(number: Any) -> Tensor:
+    """The compiler keeps a symbolic float only as a factor or a term."""
+    if isinstance(number, Tensor):
+        return number
+    return torch.ones((), dtype=torch.float64, device="cpu") * number
+
+
+def _encode(operator: Operator, inputs: Sequence[Any], attributes: Sequence[Any]) -> list[Any]:
+    """The plan, the ints and the floats. The plan holds all else that a call needs."""
+    fake.infer(operator, inputs, varying.stand_ins(attributes))  # before a bad value is converted
+    constants, run_time, ints, floats = [], [], [], []
+    for i, (attribute, value) in enumerate(zip(operator.attributes, attributes, strict=True)):
+        if Flag.SYMBOLIC in attribute.flags and varying.varies(value):
+            value = Varying(value, [0] * len(value) if attribute.kind == Kind.INTS else 0)
+        constants.append(_plain(attribute, value.stand_in if isinstance(value, Varying) else value))
+        if not isinstance(value, Varying):
+            continue
+        run_time.append(i)
+        items = mutation.as_tuple(value.value)
+        if attribute.kind in _FLOATS:
+            floats += map(_as_tensor, items)
+        else:
+            ints += [item.item() if isinstance(item, Tensor) else item for item in items]
+    present = [tensor is not None for tensor in inputs]
+    return [
+        json.dumps([operator.library, operator.name, present, constants, run_time]),
+        ints,
+        floats,
+    ]
+
+
+def decode(
+    plan: str,
+    ints: Sequence[Any],
+    floats: Sequence[Any],
+    tensors: Sequence[Any],
+    mutated: Sequence[Any] = (),
+) -> tuple[Binding, list[Any], list[Any]]:
+    """The operator, its inputs and its attributes, of which the run-time ones are Varying."""
+    library, name, present, attributes, run_time = json.loads(plan)
+    binding = binding_of(library, name)
+    operator = binding.operator
+    sources = {False: iter(tensors), True: iter(mutated)}
+    inputs = [
+        next(sources[bool(mutated) and i in operator.mutated]) if is_present else None
+        for i, is_present in enumerate(present)
+    ]
+    numbers = {False: iter(ints), True: iter(floats)}
+    for i in run_time:
+        attribute, stand_in = operator.attributes[i], attributes[i]
+        items = [next(numbers[attribute.kind in _FLOATS]) for _ in mutation.as_tuple(stand_in)]
+        value = items if isinstance(stand_in, list) else items[0]
+        attributes[i] = Varying(value, value if Flag.SYMBOLIC in attribute.flags else stand_in)
+    return binding, inputs, attributes
+
+
+def _run(plan: str, ints: list[int], floats: list[Tensor], *tensors: list[Tensor]) -> Any:
+    binding, inputs, attributes = decode(plan, ints, [number.item() for number in floats], *tensors)
+    with private.below_autograd():
+        if len(tensors) > 1:
+            return binding.call(inputs, varying.actual(attributes))
+        return mutation.as_result(binding.outputs(inputs, varying.actual(attributes)))
+
+
+def _fake(plan: str, ints: list[Any], floats: list[Tensor], *tensors: list[Tensor]) -> Any:
+    binding, inputs, attributes = decode(plan, ints, floats, *tensors)
+
+    def allocate(own: Sequence[Any]) -> Any:
+        return fake.result(binding.operator, own, varying.stand_ins(attributes))
+
+    if len(tensors) > 1:
+        return allocate(inputs)
+    return mutation.as_result(mutation.outputs_of(binding.operator, allocate, inputs))
+
+
+def outputs(binding: Binding, inputs: Sequence[Any], attributes: Sequence[Any]) -> tuple[Any, ...]:
+    """Binding.outputs() as one step of a graph, which has no gradient."""
+    encoded = _encode(binding.operator, inputs, attributes)
+    tensors = [tensor for tensor in inputs if tensor is not None]
+    return mutation.as_tuple(functional(len(binding.operator.outputs))(*encoded, tensors))
+
+
+def call(binding: Binding, inputs: Sequence[Any], attributes: Sequence[Any]) -> Any:
+    """Binding.call(), for attributes that may be Varying. With those it has no gradient."""
+    operator = binding.operator
+    if Varying not in map(type, attributes):
+        return binding.call(inputs, attributes)
+    if not operator.mutated:
+        return mutation.as_result(outputs(binding, inputs, attributes))
+    update = getattr(getattr(torch.ops, _NAMESPACE), f"update_{operator.result_count}").default
+    read = [x for i, x in enumerate(inputs) if x is not None and i not in operator.mutated]
+    mutated = [inputs[i] for i in operator.mutated]
+    return update(*_encode(operator, inputs, attributes), read, mutated)
+
+
+def _define() -> None:
+    _handles.append(handle := torch.library.Library(_NAMESPACE, "DEF"))
+    shared = "str plan, SymInt[] ints, Tensor[] floats, Tensor[] inputs"
+    for count in range(abi.MAX_TENSORS):
+        for name, parameters, results in (
+            (f"call_{count + 1}", shared, count + 1),
+            (f"update_{count}", f"{shared}, Tensor(a!)[] mutated", count),
+        ):
+            handle.define(f"{name}({parameters}) -> ({', '.join(['Tensor'] * results)})")
+            handle.impl(name, _run, "CompositeExplicitAutograd")
+            torch.library.register_fake(f"{_NAMESPACE}::{name}", _fake, lib=handle)
+
+
+imports.after_import("torch._dynamo", _define)

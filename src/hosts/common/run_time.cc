@@ -1,0 +1,61 @@
+// Attributes whose values a graph computes.
+#include "run_time.h"
+
+#include <algorithm>
+
+namespace oneop::hosts {
+
+bool can_be_input(const OneopAttributeInfo& attribute) { return attribute.kind != ONEOP_STRING; }
+
+std::vector<int> run_time_attributes(const OneopSignature& op, std::string_view names) {
+  std::vector<int> positions;
+  while (!names.empty()) {
+    const std::string_view name = names.substr(0, names.find(','));
+    names.remove_prefix(std::min(name.size() + 1, names.size()));
+    int position = 0;
+    while (position < op.attribute_count && name != op.attributes[position]->name) ++position;
+    if (position == op.attribute_count || !can_be_input(*op.attributes[position]) ||
+        std::count(positions.begin(), positions.end(), position) != 0) {
+      throw std::invalid_argument(text(qualified_name(op), ": ", kRunTimeAttributes,
+                                       ": expected different attributes that hold numbers, but ",
+                                       "name ", positions.size() + 1, " is not one"));
+    }
+    positions.push_back(position);
+  }
+  return positions;
+}
+
+int tensor_inputs(const OneopSignature& op, size_t inputs, size_t run_time) {
+  if (inputs <= run_time || inputs - run_time > static_cast<size_t>(op.input_count)) {
+    throw std::invalid_argument(text(qualified_name(op), ": expected ", 1 + run_time, " to ",
+                                     op.input_count + run_time, " inputs, got ", inputs));
+  }
+  return static_cast<int>(inputs - run_time);
+}
+
+Value value_from(const OneopSignature& op, const OneopAttributeInfo& attribute,
+                 const OneopTensor& tensor) {
+  const auto dtype = static_cast<DType>(tensor.dtype);
+  if (tensor.rank < 0 || tensor.rank > 1 || size_of(dtype) == 0) {
+    throw std::invalid_argument(text(qualified_name(op), ": ", attribute.name,
+                                     ": expected numbers with at most one axis, got ",
+                                     name_of(dtype), " with ", tensor.rank, " axes"));
+  }
+  const Tensor numbers(tensor);
+  const bool list =
+      attribute.kind == ONEOP_INTS || attribute.kind == ONEOP_FLOATS || numbers.count() != 1;
+  const bool floats = attribute.kind == ONEOP_FLOAT || attribute.kind == ONEOP_FLOATS ||
+                      (Floating::kMask >> tensor.dtype & 1U) != 0;
+  Value value;
+  value.kind = floats ? (list ? ONEOP_FLOATS : ONEOP_FLOAT) : (list ? ONEOP_INTS : ONEOP_INT);
+  for (int64_t i = 0; i < numbers.count(); ++i) {
+    if (floats) {
+      value.floats.push_back(numbers.get<float>(i));
+    } else {
+      value.ints.push_back({numbers.get<int64_t>(i), nullptr});
+    }
+  }
+  return value;
+}
+
+}  // namespace oneop::hosts

@@ -1,0 +1,113 @@
+// Operators with appended arguments, a free string, sums, scratch arrays and mixed dtypes.
+#include <oneop/oneop.h>
+
+#include <string>
+
+using oneop::In;
+using oneop::Index;
+using oneop::Out;
+using oneop::Shape;
+using oneop::Signature;
+
+// Its first release was affine(x, scale).
+struct Affine {
+  float scale = 2;
+  int shift = 0;
+
+  static void declare(Signature<Affine>& op) {
+    op.input("x").output("y").attribute("scale", &Affine::scale);
+    op.input("bias").optional().appended().attribute("shift", &Affine::shift).appended();
+  }
+  void shapes(const Shape& x, const Shape& bias, Shape& y) const {
+    if (bias.present()) bias.require_like(x, "the shape of x");
+    y = x;
+  }
+  template <class T, class C = oneop::Compute<T>>
+  ONEOP_FN void at(const Index& i, In<T> x, In<T> bias, Out<T> y) const {
+    y(i) = C(x(i)) * C(scale) + C(shift) + (bias.present() ? C(bias(i)) : C(0));
+  }
+};
+ONEOP_REGISTER("affine", Affine);
+
+struct AddBytes {
+  using Types = oneop::Types<float>;
+  std::string text = "ab";
+
+  static void declare(Signature<AddBytes>& op) {
+    op.input("x").contiguous().output("y").attribute("text", &AddBytes::text);
+  }
+  void cpu(const oneop::Context& /*context*/, In<float> x, Out<float> y) const {
+    float sum = 0;
+    for (const char letter : text) sum += static_cast<float>(static_cast<unsigned char>(letter));
+    for (int64_t i = 0; i < x.count(); ++i) y(y.index(i, y.rank)) = x.data[i] + sum;
+  }
+};
+ONEOP_REGISTER("add_bytes", AddBytes);
+
+// y[b, index[b, i]] += x[b, i], for each index that is inside.
+struct Scatter {
+  oneop::Extent size = 4;
+
+  static void declare(Signature<Scatter>& op) {
+    op.input("x").batch_axes("b").indexes().input("index", oneop::int64).batch_axes("b");
+    op.output("y").batch_axes("b").attribute("size", &Scatter::size);
+  }
+  void shapes(const Shape& x, const Shape& index, Shape& y) const {
+    x.require(x.rank() == 2, "shape [B, N]");
+    index.require_like(x, "the shape of x");
+    y = {x[0], size};
+  }
+  template <class T>
+  ONEOP_FN void at(const Index& i, In<T> x, In<int64_t> index, oneop::SumOut<T> y) const {
+    if (index(i) >= 0 && index(i) < y.size(1)) y(i[0], index(i)) += x(i);
+  }
+};
+ONEOP_REGISTER("scatter", Scatter);
+
+struct Weigh {
+  float gain = 1;
+
+  static void declare(Signature<Weigh>& op) {
+    op.input("x").input("weight", oneop::Floating::named("W")).output("y");
+    op.attribute("gain", &Weigh::gain).differentiable();
+  }
+  template <class T>
+  ONEOP_FN T element(T x, T weight) const {
+    return x * x * weight * T(gain);
+  }
+};
+ONEOP_REGISTER("weigh", Weigh);
+
+// Its shape depends on a plain int.
+struct Head {
+  int count = 1;
+
+  static void declare(Signature<Head>& op) {
+    op.input("x").output("y").attribute("count", &Head::count);
+  }
+  void check() const {
+    if (count < 0) oneop::reject("count", "0 or more", count);
+  }
+  void shapes(const Shape& x, Shape& y) const {
+    x.require(x.rank() == 1, "one axis");
+    y = {oneop::min(x[0], oneop::Extent(count))};
+  }
+  template <class T>
+  ONEOP_FN void at(const Index& i, In<T> x, Out<T> y) const {
+    y(i) = x(i);
+  }
+};
+ONEOP_REGISTER("head", Head);
+
+struct Scale {
+  float factor = 2;
+
+  static void declare(Signature<Scale>& op) {
+    op.input("x").mutated().attribute("factor", &Scale::factor);
+  }
+  template <class T>
+  ONEOP_FN T element(T x) const {
+    return x * T(factor);
+  }
+};
+ONEOP_REGISTER("scale_", Scale);

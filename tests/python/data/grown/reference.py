@@ -1,0 +1,24 @@
+import torch
+
+
+def affine(x, scale, bias, shift):
+    y = x * scale + shift
+    return y if bias is None else y + bias
+
+
+def add_bytes(x, text):
+    return x + sum(text.encode())
+
+
+def scatter(x, index, size):
+    precise = x.to(torch.promote_types(x.dtype, torch.float32))
+    chosen = index[:, :, None] == torch.arange(size)
+    return (precise[:, :, None] * chosen).sum(1).to(x.dtype)
+
+
+def head(x, count):
+    return x[:count] * 1
+
+
+def scale_(x, factor):
+    return x * factor

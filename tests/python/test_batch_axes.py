@@ -1,0 +1,97 @@
+"""What follows from batch axes: vmap through the kernel, sharding, and sums with no atomics."""
+
+import shutil
+import sys
+
+import pytest
+import torch
+from support import DATA, cli, edit, run, same_bits
+
+from oneop import ops
+
+
+def kernel_calls(name, function, *args):
+    with torch.profiler.profile() as profile:
+        result = function(*args)
+    allocations = [event for event in profile.events() if event.name == "aten::empty_strided"]
+    inside = {id(e.cpu_parent) for e in allocations if e.cpu_parent and e.cpu_parent.name == name}
+    return result, len(inside)
+
+
+def looped(function, dims, *args):
+    count = next(x.shape[dim] for x, dim in zip(args, dims, strict=True) if dim is not None)
+    samples = (
+        [x if dim is None else x.select(dim, i) for x, dim in zip(args, dims, strict=True)]
+        for i in range(count)
+    )
+    return torch.stack([function(*sample) for sample in samples])
+
+
+@pytest.mark.parametrize(
+    ("shapes", "dims"),
+    [(((5, 3), (4, 1, 5)), (0, 2)), (((4, 3), (5, 3)), (None, 0)), (((5,), (2, 3)), (0, None))],
+)
+def test_vmap_is_one_call_of_an_element_kernel(grown, shapes, dims):
+    args = [torch.randn(shape, requires_grad=True) for shape in shapes]
+    got, calls = kernel_calls("grown::weigh", torch.vmap(grown.weigh, dims), *args)
+    expected = looped(lambda x, weight: x * x * weight, dims, *args)
+    assert calls == 1
+    torch.testing.assert_close(got, expected)
+    torch.testing.assert_close(*(torch.autograd.grad(y.sin().sum(), args) for y in (got, expected)))
+
+
+@pytest.mark.parametrize("dims", [(0, None, 0, 0), (None, None, 0, 0), (0, None, None, None)])
+def test_vmap_folds_into_a_named_axis(dims):
+    shapes = (2, 6, 3, 4), None, (2, 5, 3, 1, 2, 2), (2, 5, 3, 1, 2)
+    args = [
+        torch.tensor([[2, 3]])
+        if shape is None
+        else torch.rand(shape if dim is None else (7, *shape))
+        for shape, dim in zip(shapes, dims, strict=True)
+    ]
+    mapped = torch.vmap(ops.deformable_attention, dims)
+    got, calls = kernel_calls("oneop::deformable_attention", mapped, *args)
+    assert calls == 1
+    assert same_bits(got, looped(ops.deformable_attention, dims, *args))
+
+
+def test_vmap_over_an_input_with_no_batch_axis():
+    def scan(a):
+        return ops.selective_scan(u, u.abs(), a, b, b)[0]
+
+    u, b, rates = torch.randn(2, 3, 5), torch.randn(2, 4, 5), -torch.rand(6, 3, 4)
+    torch.testing.assert_close(torch.vmap(scan)(rates), looped(scan, (0,), rates))
+
+
+def test_vmap_refuses_what_a_sample_would():
+    with pytest.raises(ValueError, match=r"lltm_cell: gates: expected shape \[B, 3S\]"):
+        torch.vmap(ops.lltm_cell)(torch.ones(3, 2, 5), torch.ones(3, 2, 2))
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float16, torch.bfloat16])
+def test_a_sum_has_the_same_bits_on_any_number_of_threads(grown, threads, dtype):
+    x, index = torch.rand(6, 30000).to(dtype), torch.randint(-1, 5, (6, 30000))
+    results = []
+    for count in (1, 2, 5):
+        threads(count)
+        results.append(grown.scatter(x, index))
+    assert all(same_bits(result, results[0]) for result in results)
+    exact = torch.zeros(6, 6).double().scatter_add(1, index + 1, x.double())[:, 1:5]
+    torch.testing.assert_close(
+        results[0], exact.to(dtype), rtol=torch.finfo(dtype).eps + 1e-5, atol=0
+    )
+
+
+def test_check_finds_an_axis_that_is_not_independent(tmp_path):
+    folder = shutil.copytree(DATA / "grown", tmp_path / "tangled")
+    source = (folder / "grown.cc").read_text()
+    start, end = source.index("// Its first release"), source.index("// y[b, index")
+    (folder / "grown.cc").write_text(source[:start] + source[end : source.index("struct Weigh")])
+    edit(folder / "grown.cc", "+= x(i)", "+= x(0, i[1])")
+    (folder / "reference.py").unlink()
+    assert "the work does not split on 'b'" in cli("check", "--quick", folder, check=False).stdout
+
+
+def test_two_processes_run_their_shards_with_no_gather(grown, tmp_path):
+    done = run(sys.executable, DATA / "sharded.py", tmp_path / "store", grown._file.path)
+    assert done.stdout.count("agreed") == 10
