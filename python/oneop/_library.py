@@ -1,5 +1,6 @@
 """oneop.load, and the object that it gives. Pickles name this module and its functions."""
 
+import contextlib
 import importlib.abc
 import importlib.machinery
 import os
@@ -8,8 +9,9 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from oneop._core import registry
+from oneop._core import imports, registry
 from oneop._core.files import LibraryFile
+from oneop._errors import LibraryError
 from oneop._hosts import torch as torch_host
 
 _FUNCTIONS = "oneop._functions_of_"
@@ -104,7 +106,15 @@ def load(path: str | os.PathLike[str]) -> Library:
         location = build.for_loading(origin)
     file = registry.open_file(location, origin)
     torch_host.raise_any_failure(file)
-    return _library_of(file)
+    library = _library_of(file)
+
+    def make_functions() -> None:
+        """torch.compile cannot trace the first use of one, which would make them."""
+        with contextlib.suppress(LibraryError):  # that use raises it again
+            vars(library).update(_functions(library._file))
+
+    imports.after_import("torch._dynamo", make_functions)
+    return library
 
 
 def _builtin_library() -> Library:

@@ -6,16 +6,21 @@ import sys
 import pytest
 import torch
 from support import DATA, cli, edit, run, same_bits
+from torch.utils._python_dispatch import TorchDispatchMode
 
 from oneop import ops
 
 
 def kernel_calls(name, function, *args):
-    with torch.profiler.profile() as profile:
-        result = function(*args)
-    allocations = [event for event in profile.events() if event.name == "aten::empty_strided"]
-    inside = {id(e.cpu_parent) for e in allocations if e.cpu_parent and e.cpu_parent.name == name}
-    return result, len(inside)
+    names = []
+
+    class Listening(TorchDispatchMode):
+        def __torch_dispatch__(self, func, types, args=(), kwargs=None):
+            names.append(func.name())
+            return func(*args, **(kwargs or {}))
+
+    with Listening():
+        return function(*args), names.count(name)
 
 
 def looped(function, dims, *args):

@@ -158,6 +158,22 @@ def test_an_exported_program_goes_on_to_onnx(decoder, tmp_path, portable):
     torch.testing.assert_close(tuple(run_onnx(tmp_path / "m.onnx", *inputs)), expected)
 
 
+def test_exporting_leaves_a_models_cache_as_it_was(decoder, tmp_path):
+    class Cached(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.register_buffer("cache", torch.ones(1, 1, 3, 1))
+
+        def forward(self, update):
+            decoder.write_cache(self.cache, update, 1)
+            return self.cache.flatten() * 2
+
+    model, update = Cached(), torch.full((1, 1, 1, 1), 4.0)
+    oneop.onnx.export(model, (update,), tmp_path / "m.onnx")
+    assert model.cache.flatten().tolist() == [1, 1, 1]
+    assert run_onnx(tmp_path / "m.onnx", update)[0].tolist() == [2, 8, 2]
+
+
 def test_onnx_runtime_updates_a_bound_cache_in_place(decoder, tmp_path):
     def step(cache, update, position):
         decoder.write_cache(cache, update, position)

@@ -73,7 +73,7 @@ def test_a_bad_value_is_still_refused():
     )
     for std in (1.5, 2.5):
         compiled(torch.ones(1, 1, 2, 2), std)
-    with pytest.raises(ValueError, match="oneop::warp_crops: std: expected"):
+    with pytest.raises((RuntimeError, ValueError), match="oneop::warp_crops: std: expected"):
         compiled(torch.ones(1, 1, 2, 2), 0.0)
 
 

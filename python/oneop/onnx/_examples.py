@@ -16,9 +16,9 @@ from oneop._hosts.torch import private
 from oneop._hosts.torch.compare import MismatchError, compare
 
 
-def _separated(model: Any, tree: Any) -> Any:
+def _separated(model: Any, tree: Any, every: bool) -> Any:
     """Copies each tensor whose memory an earlier one or the model has. A tracer would take the two
-    for one, and the file would ignore an input."""
+    for one, and the file would ignore an input. With `every`, copies them all."""
     own = [*model.parameters(), *model.buffers()] if isinstance(model, torch.nn.Module) else []
     for module in model.modules() if isinstance(model, torch.nn.Module) else ():
         own += [value for value in vars(module).values() if isinstance(value, Tensor)]
@@ -29,7 +29,7 @@ def _separated(model: Any, tree: Any) -> Any:
     seen = set(map(memory, own))
 
     def separate(tensor: Tensor) -> Tensor:
-        if memory(tensor) in seen:
+        if every or memory(tensor) in seen:
             return tensor.detach().clone().requires_grad_(tensor.requires_grad)
         seen.add(memory(tensor))
         return tensor
@@ -74,7 +74,8 @@ class Example:
             return cls(model, args, kwargs, [])
         if isinstance(shapes := options.get("dynamic_shapes"), torch.export.ShapesCollection):
             options["dynamic_shapes"] = shapes.dynamic_shapes(model, args, kwargs)  # by identity
-        args, kwargs = _separated(model, (args, kwargs))
+        # The older exporter runs the model on them, and the model may change them in place.
+        args, kwargs = _separated(model, (args, kwargs), every=not options["dynamo"])
         options["kwargs"], names = kwargs, []
         if not options["dynamo"]:  # it drops unused inputs, so only names can match them up
             names = list(options.get("input_names") or [])

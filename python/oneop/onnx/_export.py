@@ -68,6 +68,19 @@ def _evaluating(model: Any) -> Iterator[None]:
             module.training = training
 
 
+@contextlib.contextmanager
+def _keeping_buffers(model: Any) -> Iterator[None]:
+    """Running the model on the examples may write to a buffer, such as a cache."""
+    buffers = model.buffers() if isinstance(model, torch.nn.Module) else ()
+    kept = [(x, x._version, x.detach().clone()) for x in buffers if not x.is_inference()]
+    try:
+        yield
+    finally:
+        for buffer, version, content in kept:
+            if buffer._version != version:
+                buffer.detach().copy_(content)
+
+
 def _own_cause(problem: BaseException | None) -> BaseException | None:
     """The error about an operator, which the exporter buries under pages of advice."""
     prefixes = tuple(f"{file.name}::" for file in registry.files())
@@ -181,6 +194,7 @@ def export(
     with (
         tempfile.TemporaryDirectory(prefix=".oneop-", dir=path.parent) as folder,
         _evaluating(model),
+        _keeping_buffers(model),
     ):
         draft = Path(folder, path.name)
         program = _write(model, example.positional, draft, portable, options)

@@ -189,6 +189,10 @@ def make_function(binding: Binding) -> Any:
             ctx.save_for_backward(*[values[i] for i in wiring.saved], *unread)
         elif binding.reference is not None:
             ctx.save_for_backward(*inputs)
+        if len(result) > 1 and private.is_wrapper(result[0]):
+            # For an unused output PyTorch would make plain zeros, which a DTensor refuses.
+            ctx.set_materialize_grads(False)
+            ctx.blanks = list(map(_stand_in, result))
         if auxiliary:
             ctx.mark_non_differentiable(*[result[i] for i in auxiliary])
         return mutation.as_result(result)
@@ -212,6 +216,9 @@ def make_function(binding: Binding) -> Any:
             return _differentiate(reference, saved, upstream, attributes, needed)
 
     def backward(ctx: Any, *upstream: Tensor) -> tuple[Tensor | None, ...]:
+        if any(gradient is None for gradient in upstream):
+            pairs = zip(upstream, ctx.blanks, strict=True)
+            upstream = tuple(blank if gradient is None else gradient for gradient, blank in pairs)
         return None, *gradients(ctx.wired, ctx.saved_tensors, upstream, ctx.attributes, ctx.needed)
 
     # Compiled autograd traces backward(). This leaves the rest to the tracer that follows it.

@@ -12,7 +12,7 @@ from oneop._core.table import Operator
 from oneop._errors import ArgumentError
 from oneop._hosts.torch import fake
 from oneop._hosts.torch.binding import Binding
-from oneop._hosts.torch.mutation import as_result, as_tuple
+from oneop._hosts.torch.mutation import as_result
 
 # The inputs of one call that does every sample's work, and what gives each of its outputs a first
 # axis for the samples. Below, a mapped input has its samples on its first axis too.
@@ -69,11 +69,6 @@ def _accepts(operator: Operator, inputs: Sequence[Any], attributes: Sequence[Any
     return True
 
 
-def _has_batchable_reference(binding: Binding) -> bool:
-    """A reference that cannot be exported branches on data, which vmap cannot do either."""
-    return binding.reference is not None and binding.reference.exportable
-
-
 def _by_reference(binding: Binding, *args: Any) -> Any:
     return binding.by_reference(*binding.operator.complete(args), "vmap")
 
@@ -91,17 +86,14 @@ def _rule(binding: Binding, info: Any, dims: Sequence[Any], *args: Any) -> tuple
         return [pick(x) if is_mapped else x for x, is_mapped in zip(inputs, mapped, strict=True)]
 
     # A merged call can be valid where a sample is not.
-    fake.infer(operator, sample(lambda x: x.new_empty(()).expand(x.shape[1:])), attributes)
+    example = sample(lambda x: x.new_empty(()).expand(x.shape[1:]))
+    fake.infer(operator, example, attributes)
     leading = any(map(batch_axes.takes_leading, operator.inputs))
     merged = (_on_a_new_axis if leading else _on_a_named_axis)(operator, inputs, mapped, count)
     if merged is not None and _accepts(operator, merged[0], attributes):
         outputs = [merged[1](*item) for item in enumerate(binding.outputs(merged[0], attributes))]
-    elif _has_batchable_reference(binding):
-        each = torch.vmap(
-            lambda *own: binding.by_reference(own, attributes, "vmap"),
-            tuple(0 if is_mapped else None for is_mapped in mapped),
-        )
-        outputs = list(as_tuple(each(*inputs)))
+    elif count == 0:
+        outputs = [y.new_empty((0, *y.shape)) for y in fake.allocate(operator, example, attributes)]
     else:
         samples = (sample(partial(torch.select, dim=0, index=i)) for i in range(count))
         found = [binding.outputs(own, attributes) for own in samples]
@@ -110,9 +102,10 @@ def _rule(binding: Binding, info: Any, dims: Sequence[Any], *args: Any) -> tuple
 
 
 def register(handle: torch.library.Library, binding: Binding) -> None:
-    """With neither batch axes nor such a reference, PyTorch loops over the kernel."""
+    """A reference that cannot be exported branches on data, which vmap cannot do either. PyTorch
+    then loops over the kernel."""
     operator = binding.operator
     if batch_axes.has_any(operator) and operator.backward_of is None and not operator.mutated:
         torch.library.register_vmap(binding.overload, partial(_rule, binding), lib=handle)
-    elif _has_batchable_reference(binding):
+    elif binding.reference is not None and binding.reference.exportable:
         handle.impl(operator.name, partial(_by_reference, binding), "FuncTorchBatchedDecomposition")

@@ -179,7 +179,7 @@ def generate(binding: Binding) -> Callable[..., Any]:
         "    else:\n"
         f"        _inputs, _attributes = ({inputs}), ({attributes})\n"
         f"        _result = _call(({', '.join(args)},), _inputs, _attributes)\n"
-        f"    return {'_result' if operator.result_count <= 1 else returned}\n"
+        f"    return {'_result' if operator.result_count == 1 else returned or None}\n"
     )
     scope = {name: getattr(typing, name) for name in ("List", "Optional", "Tuple", "Union")}
     scope |= {"torch": torch, "Tensor": Tensor, "_call": _make_call(binding)}

@@ -1,6 +1,6 @@
 """Kernel nodes from the TorchScript-based ONNX exporter."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import torch
@@ -58,8 +58,15 @@ def _describe(value: Any) -> Described | None:
     return Described(fake.dtype_name(dtype), sizes)
 
 
-def node(graph: Any, operator: Operator, inputs: Sequence[Any], attributes: Sequence[Any]) -> Any:
-    """An absent input is None, and an attribute may hold values of the graph."""
+def node(
+    graph: Any,
+    operator: Operator,
+    inputs: Sequence[Any],
+    attributes: Sequence[Any],
+    traced: Iterable[Described],
+) -> Any:
+    """An absent input is None, and an attribute may hold values of the graph. `traced` describes
+    the outputs, in case the shape rule cannot."""
     values = list(map(_folded, operator.attributes, attributes))
     run_time = {
         attribute.name: _as_input(graph, attribute, value)
@@ -83,12 +90,7 @@ def node(graph: Any, operator: Operator, inputs: Sequence[Any], attributes: Sequ
         described = [_describe(tensor) for tensor in inputs]
         found = nodes.infer(operator, described, values, run_time)
     except LookupError:
-        traced = (output.type() for output in graph.original_node.outputs())
-        found = [
-            Described(fake.dtype_name(kind.dtype()), [None] * kind.dim())
-            for kind in traced
-            if kind.dtype()
-        ]
+        found = list(traced)
     for output, known in zip(as_tuple(result), found, strict=False):
         tensor = torch.TensorType.get().with_dtype(getattr(torch, known.dtype))
         output.setType(tensor.with_sizes(list(known.shape)))
@@ -103,10 +105,24 @@ def _symbolic(graph: Any, *args: Any) -> Any:
             "exports only through its typed function, outside any scripted module"
         )
     inputs, attributes = operator.complete(args)
-    return node(graph, operator, [None if x.node().mustBeNone() else x for x in inputs], attributes)
+    present = [None if value.node().mustBeNone() else value for value in inputs]
+    types = (output.type() for output in graph.original_node.outputs())
+    traced = (
+        Described(fake.dtype_name(kind.dtype()), [None] * kind.dim())
+        for kind in types
+        if kind.dtype()
+    )
+    return node(graph, operator, present, attributes, traced)
+
+
+def _copy(graph: Any, target: Any, source: Any, _non_blocking: Any) -> Any:
+    """The exporter makes this of a write to a model's input, and then has no node for it."""
+    return graph.op("Expand", graph.op("CastLike", source, target), graph.op("Shape", target))
 
 
 def register(binding: Binding) -> None:
     # The exporter takes a last underscore to mean "in place", and looks the name up without it.
     name = binding.operator.qualified_name.removesuffix("_")
     torch.onnx.register_custom_op_symbolic(name, _symbolic, 9)
+    if binding.operator.mutated:
+        torch.onnx.register_custom_op_symbolic("aten::copy", _copy, 15)

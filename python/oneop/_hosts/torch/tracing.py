@@ -8,7 +8,8 @@ import torch
 from torch import Tensor
 
 from oneop._core.abi import Flag, Kind
-from oneop._hosts.torch import generic, mutation, private, symbolic
+from oneop._core.table import Described
+from oneop._hosts.torch import fake, generic, mutation, private, symbolic
 from oneop._hosts.torch.binding import Binding
 from oneop._hosts.torch.reference import execute
 
@@ -46,6 +47,7 @@ def _as_node(binding: Binding, inputs: Sequence[Any], attributes: Sequence[Any])
     """The ONNX exporter hands every tensor of an autograd.Function to its `symbolic`."""
     arguments = [list(inputs), list(attributes)]
     tensors = [leaf for leaf in private.tree_leaves(arguments) if isinstance(leaf, Tensor)]
+    found: list[Described] = []
 
     def replaced(values: Sequence[Any]) -> Any:
         given = iter(values)
@@ -55,13 +57,16 @@ def _as_node(binding: Binding, inputs: Sequence[Any], attributes: Sequence[Any])
         @staticmethod
         def forward(ctx: Any, *own: Tensor) -> Any:
             own_inputs, traced = replaced(own)
-            numbers = private.tree_map_only(Tensor, Tensor.tolist, traced)
             with private.untraced():
-                return mutation.as_result(binding.outputs(own_inputs, numbers))
+                numbers = private.tree_map_only(Tensor, Tensor.tolist, traced)
+                outputs = binding.outputs(own_inputs, numbers)
+            found.extend(Described(fake.dtype_name(y.dtype), [None] * y.dim()) for y in outputs)
+            return mutation.as_result(outputs)
 
         @staticmethod
         def symbolic(graph: Any, *values: Any) -> Any:
-            return symbolic.node(graph, binding.operator, *replaced(values))
+            own_inputs, traced = replaced(values)
+            return symbolic.node(graph, binding.operator, own_inputs, traced, found)
 
     return mutation.write_back(binding.operator, inputs, mutation.as_tuple(Node.apply(*tensors)))
 

@@ -50,7 +50,7 @@ struct Scatter {
 
   static void declare(Signature<Scatter>& op) {
     op.input("x").batch_axes("b").indexes().input("index", oneop::int64).batch_axes("b");
-    op.output("y").batch_axes("b").attribute("size", &Scatter::size);
+    op.output("y").batch_axes("b").attribute("size", &Scatter::size).onnx_type("AddUp");
   }
   void shapes(const Shape& x, const Shape& index, Shape& y) const {
     x.require(x.rank() == 2, "shape [B, N]");
