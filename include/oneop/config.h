@@ -52,7 +52,7 @@
 // Clang warns about any request that it cannot meet, and does well enough unasked.
 #define ONEOP_UNROLL
 #define ONEOP_INDEPENDENT
-#elif defined(__CUDACC__) || __GNUC__ < 8
+#elif __GNUC__ < 8
 #define ONEOP_UNROLL
 #define ONEOP_INDEPENDENT _Pragma("GCC ivdep")
 #else
@@ -61,7 +61,7 @@
 #endif
 
 // ONEOP_VECTOR stands before a loop so short that GCC would unroll it before it could vectorise it.
-#if defined(__clang__) || defined(__CUDACC__) || __GNUC__ < 8
+#if defined(__clang__) || defined(__CUDA_ARCH__) || __GNUC__ < 8
 #define ONEOP_VECTOR
 #else
 #define ONEOP_VECTOR _Pragma("GCC unroll 1")

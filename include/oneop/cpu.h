@@ -22,7 +22,13 @@ __attribute__((const)) bool fused_target() noexcept;
 
 ONEOP_INLINE bool fuses() {
   const bool promised = fused_target();
+#ifdef __CUDACC__
+  // nvcc replaces __builtin_constant_p with 0. This size too is known only if the answer is.
+  const char byte[1] = {};
+  return __builtin_object_size(byte + (promised ? 0 : 1), 2) == 1;
+#else
   return __builtin_constant_p(promised) && promised;
+#endif
 }
 #else
 constexpr bool fuses() { return true; }

@@ -81,6 +81,10 @@ class Lanes {
   ONEOP_FN auto sum(const Fn& fn) const {
     return sum(kCount, fn);
   }
+  template <class N>
+  ONEOP_FN N sum(const PerLane<N>& values) const {
+    return sum([&](int lane) { return values[lane]; });
+  }
 
   // Calls fn() in one lane.
   template <class Fn>

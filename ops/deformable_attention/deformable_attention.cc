@@ -135,23 +135,27 @@ struct DeformableAttentionBackward {
     for_each_sample<C>(lanes.index, value, sizes, locations, [&](const Sample<C>& sample) {
       const int64_t level = sample.level, point = sample.point;
       const C weight = weights.get<C>(b, q, h, level, point);
-      C by_weight = 0, by_x = 0, by_y = 0;
+      PerLane<C> by_weight{}, by_x{}, by_y{};
       lanes.split(value.shape[3], [&](int64_t first, int count) {
         const T* upstream = &grad_y(b, q, h * value.shape[3] + first);
         sample.taps([&](int64_t pixel, C share, C slope_x, C slope_y) {
           const T* channels = &value(b, pixel, h, first);
-          const C dot = lanes.sum(count, [&](int lane) { return upstream[lane] * channels[lane]; });
-          by_weight += share * dot, by_x += slope_x * dot, by_y += slope_y * dot;
+          lanes.each(count, [&](int lane) {
+            const C product = upstream[lane] * channels[lane];
+            by_weight[lane] += share * product;
+            by_x[lane] += slope_x * product, by_y[lane] += slope_y * product;
+          });
           if (!grad_value.present()) return;
           const auto target = grad_value(b, pixel, h, first);
           lanes.each(count, [&](int lane) { target[lane] += weight * share * upstream[lane]; });
         });
       });
+      const C total = lanes.sum(by_weight), x = lanes.sum(by_x), y = lanes.sum(by_y);
       lanes.once([&] {
-        if (grad_weights.present()) grad_weights.set(by_weight, b, q, h, level, point);
+        if (grad_weights.present()) grad_weights.set(total, b, q, h, level, point);
         if (!grad_locations.present()) return;
-        grad_locations.set(weight * by_x * C(sample.width), b, q, h, level, point, 0);
-        grad_locations.set(weight * by_y * C(sample.height), b, q, h, level, point, 1);
+        grad_locations.set(weight * x * C(sample.width), b, q, h, level, point, 0);
+        grad_locations.set(weight * y * C(sample.height), b, q, h, level, point, 1);
       });
     });
   }

@@ -32,6 +32,13 @@ def test_the_build_fails_if_a_kernel_spills_registers(cuobjdump):
     assert "--warn-on-spills,--warning-as-error" in commands
 
 
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="needs x86-64")
+def test_cpu_code_that_passes_through_nvcc_still_fuses_its_exponentials(cuobjdump):
+    code = run("objdump", "-d", ROOT / "build/wheel/CMakeFiles/oneop.dir/ops/lltm/lltm.cc.o").stdout
+    assert re.search(r"vfmadd\w+ps .*%ymm", code)
+    assert re.search(r"vfmadd\w+ps .*%zmm", code)
+
+
 @pytest.fixture(scope="module")
 def cubins(cuobjdump, tmp_path_factory):
     folder = tmp_path_factory.mktemp("cubins")
