@@ -15,6 +15,7 @@ import warp
 from matplotlib.figure import Figure
 from rows import HEADER, Row, threads
 
+import hosts
 import oneop
 
 GROUPS = {
@@ -24,6 +25,9 @@ GROUPS = {
     "portable": inference.portable_warp,
     "crops": inference.crops,
     "scaling": warp.scaling,
+    "hosts: tiny calls": hosts.tiny_calls,
+    "hosts: NumPy": hosts.in_numpy,
+    "hosts: JAX": hosts.in_jax,
     "models: attention": models.attention,
     "models: detector": models.detector,
     "models: scan": models.scan,

@@ -1,7 +1,7 @@
 """Unpacks part of a conda-forge package: fetch.py FOLDER NAME SPEC PATTERN...
 
-Only the paths that match a pattern are kept, and the licences, under licenses/NAME. The build runs
-this for the headers that CMake does not find installed.
+Only the paths that match a pattern are kept, from their "include" on, and the licences, under
+licenses/NAME. The build runs this for the headers that CMake does not find installed.
 """
 
 import asyncio
@@ -26,7 +26,8 @@ async def fetch(folder: Path, name: str, spec: str, *kept: str) -> None:
         newest = max(records, key=lambda record: (record.version, record.build_number))
         await install([newest], prefix, cache_dir=cache, show_progress=False)
         for path in (path for pattern in kept for path in prefix.glob(pattern)):
-            target = folder / path.relative_to(prefix)
+            parts = path.relative_to(prefix).parts
+            target = folder.joinpath(*parts[parts.index("include") :])
             target.parent.mkdir(parents=True, exist_ok=True)
             if path.is_dir():
                 shutil.copytree(path, target, dirs_exist_ok=True)

@@ -1,4 +1,4 @@
-"""The selective scan in ordinary PyTorch, one step at a time. An export of it has a fixed length."""
+"""The selective scan in ordinary PyTorch, one step at a time. Its export has a fixed length."""
 
 from collections.abc import Iterator
 from typing import Any

@@ -9,7 +9,10 @@ from oneop._errors import ArgumentError, BuildError, LibraryError, OneopError
 from oneop._library import Library, load
 
 if TYPE_CHECKING:
+    from oneop import jax as jax
     from oneop import nn, onnx, ops, transformers
+    from oneop import numpy as numpy
+    from oneop import openvino as openvino
 
 __all__ = [
     "ArgumentError",
@@ -25,9 +28,11 @@ __all__ = [
     "transformers",
 ]
 
+_IMPORTING_A_RUNTIME = ("jax", "nn", "numpy", "onnx", "openvino", "ops", "transformers")
+
 
 def __getattr__(name: str) -> Any:
-    if name in ("nn", "onnx", "ops", "transformers"):  # these import a runtime
+    if name in _IMPORTING_A_RUNTIME:
         return importlib.import_module(f"oneop.{name}")
     if name == "__version__":
         return importlib.import_module("importlib.metadata").version("oneop")

@@ -30,7 +30,8 @@ def _locate(path: Path | None, cuda: bool) -> Path:
         return Path(registry.library_path())
     if not path.is_dir():
         return path.resolve()
-    from oneop._build import build, toolchain
+    from oneop._build import build
+    from oneop._core import toolchain
     from oneop._core.project import Project
 
     return build.build(Project.read(path), toolchain.Toolchain.find(cuda))
@@ -45,9 +46,10 @@ def _new(args: argparse.Namespace) -> int:
 
 
 def _build(args: argparse.Namespace) -> int:
-    from oneop._build import build, cache, cmake, manylinux
-    from oneop._build.toolchain import Toolchain
+    from oneop._build import build, cmake, manylinux
+    from oneop._core import cache
     from oneop._core.project import Project
+    from oneop._core.toolchain import Toolchain
 
     source = Project.read(args.folder)
     if args.editable and (args.wheel is None or args.manylinux):
@@ -89,9 +91,9 @@ def _locate_to_run(args: argparse.Namespace) -> Path:
 
 def _check(args: argparse.Namespace) -> int:
     from oneop._build import build
-    from oneop._build.toolchain import Toolchain
     from oneop._check import report
     from oneop._core.project import Project
+    from oneop._core.toolchain import Toolchain
 
     if importlib.util.find_spec("torch") is None:
         raise ModuleNotFoundError(name="torch")
@@ -154,9 +156,8 @@ def _info(args: argparse.Namespace) -> int:
         print(f"{name:16} {value}")
     for operator in file.forward_operators:
         backward = file.backward_of(operator)
-        print(
-            f"\n{signatures.header(operator, script=False).removeprefix('def ').removesuffix(':')}"
-        )
+        header = signatures.header(operator, signatures.TORCH)
+        print(f"\n{header.removeprefix('def ').removesuffix(':')}")
         kernels, gradients = (", ".join(op.devices if op else ()) for op in (operator, backward))
         print(f"    ONNX type {operator.onnx_type}; kernels: {kernels or 'none'}; ", end="")
         print(f"backward kernels: {gradients or 'none'}")

@@ -3,6 +3,7 @@
 import importlib.metadata
 import os
 import shutil
+import sys
 
 import pytest
 import torch
@@ -15,6 +16,8 @@ os.environ.setdefault("ONEOP_CACHE", str(ROOT / "build" / "test-cache"))
 os.environ.setdefault("ONEOP_NO_CUDA", "1")
 # ONNX Runtime queues a report of each failed call, which would look like a leak.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+sys.modules["openvino_telemetry"] = None  # OpenVINO then reports nothing
+os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
 
 
 @pytest.fixture(autouse=True)

@@ -13,7 +13,7 @@ LAYERS = [
     {"_hosts"},
     {"_build"},
     {"_library"},
-    {"ops", "nn", "onnx"},
+    {"ops", "nn", "onnx", "numpy", "jax", "openvino"},
     {"transformers"},
     {""},  # oneop/__init__.py
     {"_check"},

@@ -8,10 +8,10 @@ from support import DATA, ROOT, cli, place_of
 
 import oneop
 from oneop._build import build
-from oneop._build.toolchain import Toolchain
 from oneop._check import cases
 from oneop._check.cuda_checks import CudaChecks
 from oneop._core.project import Project
+from oneop._core.toolchain import Toolchain
 from oneop._hosts.torch.binding import binding_of
 from oneop._hosts.torch.compare import MismatchError
 

@@ -14,11 +14,12 @@ import subprocess
 import sys
 from pathlib import Path
 
-from oneop._build import cache, cmake, diagnostics
+from oneop._build import cmake, diagnostics
 from oneop._build.stamps import Manifest, stamp
-from oneop._build.toolchain import Toolchain
+from oneop._core import cache
 from oneop._core.files import PACKAGE, digest_of
 from oneop._core.project import Project
+from oneop._core.toolchain import Toolchain
 from oneop._errors import BuildError
 
 _KEPT_RESULTS = 4  # in an entry, for the processes that have loaded earlier ones

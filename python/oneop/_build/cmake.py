@@ -15,9 +15,9 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from oneop._build import diagnostics
-from oneop._build.toolchain import Toolchain, program
 from oneop._core.files import PACKAGE
 from oneop._core.project import Project, read_text
+from oneop._core.toolchain import Toolchain, program
 from oneop._errors import BuildError
 
 GENERATED = ("CMakeCache.txt", "build.ninja")

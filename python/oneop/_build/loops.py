@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from oneop._build import build
-from oneop._build.toolchain import Toolchain
 from oneop._core.files import PACKAGE
 from oneop._core.project import Project
+from oneop._core.toolchain import Toolchain
 
 _MARK = "oneop bench watches this loop"
 _LOOP_LINES = 10  # the most that such a loop has

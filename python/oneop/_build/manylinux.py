@@ -12,8 +12,8 @@ import sys
 import tempfile
 from pathlib import Path
 
-from oneop._build import cache
-from oneop._build.toolchain import Toolchain, program
+from oneop._core import cache
+from oneop._core.toolchain import Toolchain, program
 from oneop._errors import BuildError
 
 PLATFORM = f"manylinux_2_28_{platform.machine()}"

@@ -14,8 +14,7 @@ import tomli_w
 from packaging.requirements import Requirement
 from scikit_build_core import build as backend
 
-from oneop._build import cache
-from oneop._core import signatures
+from oneop._core import cache, signatures
 from oneop._core.files import LibraryFile
 from oneop._core.project import Project
 from oneop._errors import BuildError

@@ -19,9 +19,9 @@ from rich.text import Text
 
 from oneop import _hosts
 from oneop._build import build
-from oneop._build.toolchain import Toolchain
 from oneop._core import registry
 from oneop._core.project import Project
+from oneop._core.toolchain import Toolchain
 from oneop._errors import BuildError
 
 COLUMNS = {

@@ -11,10 +11,10 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from oneop._build.toolchain import Toolchain
 from oneop._check import guarded
 from oneop._check.cases import Case
 from oneop._check.simulator import Call, Operand
+from oneop._core.toolchain import Toolchain
 from oneop._hosts.torch import fake
 from oneop._hosts.torch.compare import MismatchError
 

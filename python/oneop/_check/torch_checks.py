@@ -12,15 +12,16 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from oneop._check import batches, guarded
+from oneop._check import arrays, batches, guarded
 from oneop._check.cases import Case
 from oneop._core import signatures
 from oneop._core.abi import Flag, Wiring
+from oneop._core.source import execute
 from oneop._hosts.common.subject import SkippedError
 from oneop._hosts.torch.binding import Binding
 from oneop._hosts.torch.compare import compare
+from oneop._hosts.torch.fake import dtype_name
 from oneop._hosts.torch.mutation import as_result, as_tuple, outputs_of
-from oneop._hosts.torch.reference import execute
 
 
 class _Module(torch.nn.Module):
@@ -242,7 +243,8 @@ class Checks:
             raise SkippedError("this PyTorch has no torch.jit.script")
         self._need_cpu()
         names = ", ".join(argument.name for argument in self.operator.arguments)
-        source = f"{signatures.header(self.operator, script=True)}\n    return _function({names})\n"
+        header = signatures.header(self.operator, signatures.SCRIPT)
+        source = f"{header}\n    return _function({names})\n"
         source = source.replace(f"def {self.operator.name}(", "def _caller(", 1)
         scope = self.function.__globals__ | {"_function": self.function}
         saved = io.BytesIO()
@@ -264,8 +266,21 @@ class Checks:
         dense = [case for case in self.cases if all(x.is_contiguous() for x in _tensors(case))]
         return self._each(dense)
 
-    def compare_with_kernel(self, outputs: Sequence[Tensor], case: Case) -> float:
-        return self._compare(outputs, self._kernel(case))
+    def few_cases(self, count: int, without: Sequence[str] = ()) -> Iterator[Case]:
+        usable = [
+            case
+            for case in self.cases
+            if all(x.is_contiguous() and dtype_name(x.dtype) not in without for x in _tensors(case))
+        ]
+        step = len(usable) // (3 if self.quick else count) + 1
+        return self._each(usable[::-step][::-1])
+
+    def arrays(self, case: Case) -> list[Any]:
+        return [None if tensor is None else arrays.to_array(tensor) for tensor in case.inputs]
+
+    def compare_with_kernel(self, outputs: Sequence[Any], case: Case) -> float:
+        tensors = [y if isinstance(y, Tensor) else arrays.from_array(y) for y in outputs]
+        return self._compare(tensors, self._kernel(case))
 
     def through_onnx(self, run: Callable[[Path, Sequence[Any]], Any], portable: bool) -> float:
         from oneop.onnx import export

@@ -34,8 +34,8 @@ def splits(
 ) -> dict[str, list[int | None]]:
     """The ways to cut a call into that many pieces. `shapes` are the inputs' and then the outputs'.
 
-    Each way gives the axis on which to cut each tensor. With None, every piece takes the whole of an
-    input, and gives a term of an output.
+    Each way gives the axis on which to cut each tensor. With None, every piece takes the whole of
+    an input, and gives a term of an output.
     """
     ports = (*operator.inputs, *operator.outputs)
     pairs = zip(ports, shapes, strict=True)

@@ -2,6 +2,7 @@
 
 import textwrap
 from collections.abc import Iterable
+from typing import NamedTuple
 
 from oneop._core.abi import Flag, Kind
 from oneop._core.table import Attribute, Operator, Port
@@ -10,6 +11,31 @@ _SCALARS = {Kind.INT: "int", Kind.FLOAT: "float", Kind.BOOL: "bool", Kind.STRING
 # TorchScript's spellings, and a type checker's.
 _SCRIPT_LISTS = {Kind.INTS: "List[int]", Kind.FLOATS: "Union[int, float, List[int], List[float]]"}
 _STUB_LISTS = {Kind.INTS: "Sequence[int]", Kind.FLOATS: "float | Sequence[float]"}
+
+
+class Style(NamedTuple):
+    """How one host's functions are spelled."""
+
+    tensor: str
+    accepted: str  # for an input
+    imports: str = ""  # of those names
+    mutates: bool = True  # or else the new values are results
+    has_out: bool = False
+
+
+SCRIPT = Style("Tensor", "Tensor")
+TORCH = Style("Tensor", "Tensor | ndarray", "from numpy import ndarray\nfrom torch import Tensor")
+NUMPY = Style(
+    "NDArray[Any]",
+    "ArrayLike",
+    "from numpy.typing import ArrayLike, NDArray",
+    has_out=True,
+)
+JAX = Style("Array", "ArrayLike", "from jax import Array\nfrom jax.typing import ArrayLike", False)
+
+
+def out_name(operator: Operator) -> str:
+    return "out_" if any(argument.name == "out" for argument in operator.arguments) else "out"
 
 
 def visible_outputs(operator: Operator) -> list[int]:
@@ -21,9 +47,10 @@ def returned_outputs(operator: Operator) -> list[int]:
     return [i for i in visible_outputs(operator) if i < operator.result_count]
 
 
-def _annotation(item: Port | Attribute, script: bool) -> str:
+def _annotation(item: Port | Attribute, style: Style) -> str:
+    script = style is SCRIPT
     if isinstance(item, Port):
-        spelled = "Tensor" if script or Flag.MUTATED in item.flags else "Tensor | ndarray"
+        spelled = style.tensor if Flag.MUTATED in item.flags else style.accepted
     elif item.choices and not script:
         spelled = f"Literal[{', '.join(map(repr, item.choices))}]"
     else:
@@ -49,15 +76,15 @@ def defaults_to_none(attribute: Attribute) -> bool:
     return isinstance(value, list) and (attribute.kind == Kind.INTS or len(value) != 1)
 
 
-def parameters(operator: Operator, script: bool) -> list[str]:
+def parameters(operator: Operator, style: Style) -> list[str]:
     spelled: list[str] = []
     may_default = True  # until something required is met, going backwards
     for item in reversed(operator.arguments):
-        annotation = _annotation(item, script)
+        annotation = _annotation(item, style)
         if isinstance(item, Port):
             may_default &= Flag.OPTIONAL in item.flags
             default = "None"
-        elif script and defaults_to_none(item):
+        elif style is SCRIPT and defaults_to_none(item):
             annotation, default = f"Optional[{annotation}]", "None"
         else:
             may_default &= Flag.REQUIRED not in item.flags
@@ -66,11 +93,14 @@ def parameters(operator: Operator, script: bool) -> list[str]:
     return spelled
 
 
-def header(operator: Operator, script: bool) -> str:
-    count = len(returned_outputs(operator))
-    tensors = ", ".join(["Tensor"] * count) or "None"
-    result = tensors if count <= 1 else f"{'Tuple' if script else 'tuple'}[{tensors}]"
-    lines = "".join(f"    {parameter},\n" for parameter in parameters(operator, script))
+def header(operator: Operator, style: Style) -> str:
+    count = len((returned_outputs if style.mutates else visible_outputs)(operator))
+    tensors = ", ".join([style.tensor] * count) or "None"
+    result = tensors if count <= 1 else f"{'Tuple' if style is SCRIPT else 'tuple'}[{tensors}]"
+    spelled = parameters(operator, style)
+    if style.has_out and count > 0:
+        spelled += ["*", f"{out_name(operator)}: {result} | None = None"]
+    lines = "".join(f"    {parameter},\n" for parameter in spelled)
     return f"def {operator.name}(\n{lines}) -> {result}:"
 
 
@@ -83,15 +113,15 @@ def docstring(operator: Operator) -> str:
     return "\n".join([summary, "", "Dtypes:", *lines])
 
 
-def stub(operators: Iterable[Operator]) -> str:
+def stub(operators: Iterable[Operator], style: Style = TORCH) -> str:
     """The text of a .pyi file."""
     parts = [
         "# Generated from the library's signatures.\n"
-        "from collections.abc import Sequence\nfrom typing import Literal\n\n"
-        "from numpy import ndarray\nfrom torch import Tensor\n"
+        "from collections.abc import Sequence\n"
+        f"from typing import {'Any, ' * ('Any' in style.tensor)}Literal\n\n{style.imports}\n"
     ]
     for operator in operators:
         words = docstring(operator).replace("\\", "\\\\").replace('"', '\\"')
         body = textwrap.indent(f'"""{words}\n"""', "    ")
-        parts.append(f"{header(operator, script=False)}\n{body}\n")
+        parts.append(f"{header(operator, style)}\n{body}\n")
     return "\n".join(parts)

@@ -148,6 +148,16 @@ class _Symbols:
         return 0
 
 
+def _is_number(item: Any, attribute: Attribute, symbols: _Symbols) -> bool:
+    """An int must fit in 64 bits. Where there is an algebra, an extent may be any symbol."""
+    if isinstance(item, int):
+        return -(2**63) <= item < 2**63
+    if isinstance(item, str | list | tuple | dict) or getattr(item, "ndim", 0):
+        return False
+    is_symbol = symbols.algebra is not None and Flag.SYMBOLIC in attribute.flags
+    return is_symbol or hasattr(item, "__float__")
+
+
 def _write_value(attribute: Attribute, value: Any, symbols: _Symbols) -> abi.Value:
     """Writes the value as what it is, unless it converts, and leaves refusal to the library."""
     if value is None:
@@ -157,6 +167,8 @@ def _write_value(attribute: Attribute, value: Any, symbols: _Symbols) -> abi.Val
         return abi.Value(Kind.STRING, len(letters), text=letters)
     many = isinstance(value, list | tuple)
     items = list(value) if many else [value]
+    if not all(_is_number(item, attribute, symbols) for item in items):
+        return abi.Value(Kind.OTHER)
     if attribute.kind in (Kind.FLOAT, Kind.FLOATS) or any(
         isinstance(item, float) for item in items
     ):

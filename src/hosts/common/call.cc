@@ -2,6 +2,7 @@
 #include "call.h"
 
 #include <algorithm>
+#include <cstdlib>
 #include <cstring>
 #include <stdexcept>
 
@@ -17,7 +18,7 @@ bool is_innermost(const OneopTensor& tensor, int axis) {
   bool passes_one = false;
   for (int later = axis + 1; later < tensor.rank; ++later) {
     if (!tells(later)) continue;
-    if (tensor.strides[later] <= tensor.strides[axis]) return false;
+    if (std::abs(tensor.strides[later]) <= std::abs(tensor.strides[axis])) return false;
     passes_one = true;
   }
   return passes_one && tells(axis);
@@ -228,6 +229,38 @@ void Call::infer() {
   }
 }
 
+void Call::check_mutated() const {
+  for (int i = 0; i < op.input_count; ++i) {
+    const OneopPortInfo& port = *op.inputs[i];
+    if ((port.flags & ONEOP_MUTATED) == 0) continue;
+    const OneopTensor& view = inputs[i];
+    const auto expect = [&](bool holds, const std::string& expected) {
+      if (holds) return;
+      throw std::invalid_argument(text(qualified_name(op), ": ", port.name, ": expected ", expected,
+                                       ", since it is changed in place"));
+    };
+    expect(!overlaps_itself(view), "elements that share no memory");
+    expect((port.flags & ONEOP_CONTIGUOUS) == 0 || is_row_major(view), "a contiguous tensor");
+    for (int earlier = 0; earlier < i; ++earlier) {
+      const OneopTensor& other = inputs[earlier];
+      if ((op.inputs[earlier]->flags & ONEOP_MUTATED) == 0 || !may_overlap(view, other)) continue;
+      // Views that interleave, as the keys and values of one cache may, are told by their gaps.
+      expect(view.data != other.data && !(is_row_major(view) && is_row_major(other)),
+             text("memory apart from ", op.inputs[earlier]->name, "'s"));
+    }
+  }
+}
+
+bool Call::would_overwrite(int input) const {
+  bool overwritten = false;
+  for (int i = 0; i < op.input_count; ++i) {
+    if ((op.inputs[i]->flags & ONEOP_MUTATED) == 0) continue;
+    if (i == input) return false;
+    overwritten = overwritten || may_overlap(inputs[i], inputs[input]);
+  }
+  return overwritten;
+}
+
 void Call::adopt(int index, const OneopTensor& given) {
   OneopTensor& output = outputs[index];
   if (given.dtype != output.dtype || given.rank != output.rank ||
@@ -249,6 +282,18 @@ int64_t Call::workspace(const OneopContext& context) const {
   call.make(library().workspace);
   return call.workspace_bytes;
 }
+
+HeapWorkspace::HeapWorkspace(const Call& call, OneopContext& context) {
+  const int64_t bytes = call.workspace(context);
+  if (bytes == 0) return;
+  if (posix_memalign(&context.workspace, 64, static_cast<size_t>(bytes)) != 0) {
+    throw OutOfMemory(
+        text(qualified_name(call.op), ": no memory for a workspace of ", bytes, " bytes"));
+  }
+  memory_.reset(context.workspace);
+}
+
+void HeapWorkspace::Free::operator()(void* memory) const { std::free(memory); }
 
 void Call::run(const OneopContext& context) const {
   TableCall call(op, attributes);

@@ -4,6 +4,7 @@
 #include <oneop/detail/definition.h>
 #include <oneop/table.h>
 
+#include <memory>
 #include <vector>
 
 namespace oneop::hosts {
@@ -93,6 +94,10 @@ struct Call {
 
   // Checks the arguments, and gives `outputs` their dtypes, shapes and strides.
   void infer();
+  // For hosts that change inputs in place. Throws if one of those cannot be.
+  void check_mutated() const;
+  // Whether the kernel could then change an input that it only means to read.
+  bool would_overwrite(int input) const;
   int64_t workspace(const OneopContext& context) const;
   void run(const OneopContext& context) const;
   // For hosts that allocate outputs themselves: takes one, if it is what infer() described.
@@ -107,6 +112,19 @@ struct Call {
   const Attributes& attributes;
   OneopTensor inputs[ONEOP_MAX_TENSORS];
   OneopTensor outputs[ONEOP_MAX_TENSORS];
+};
+
+// For a host that has no allocator to lend on the CPU. It gives `context` the call's workspace.
+class HeapWorkspace {
+ public:
+  HeapWorkspace(const Call& call, OneopContext& context);
+
+ private:
+  struct Free {
+    void operator()(void* memory) const;
+  };
+
+  std::unique_ptr<void, Free> memory_;
 };
 
 }  // namespace oneop::hosts

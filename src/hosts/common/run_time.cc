@@ -34,14 +34,24 @@ int tensor_inputs(const OneopSignature& op, size_t inputs, size_t run_time) {
 }
 
 Value value_from(const OneopSignature& op, const OneopAttributeInfo& attribute,
-                 const OneopTensor& tensor) {
+                 const OneopTensor& tensor, const OneopContext& where) {
   const auto dtype = static_cast<DType>(tensor.dtype);
   if (tensor.rank < 0 || tensor.rank > 1 || size_of(dtype) == 0) {
     throw std::invalid_argument(text(qualified_name(op), ": ", attribute.name,
                                      ": expected numbers with at most one axis, got ",
                                      name_of(dtype), " with ", tensor.rank, " axes"));
   }
-  const Tensor numbers(tensor);
+  OneopTensor readable = tensor;
+  std::vector<int64_t> copy;
+  if (where.device != ONEOP_CPU) {
+    copy.resize(static_cast<size_t>(Tensor(tensor).count()));
+    readable.data = copy.data();
+    const Attributes none;
+    TableCall call(op, none);
+    call.inputs = &tensor, call.outputs = &readable, call.context = where;
+    call.make(library().download);
+  }
+  const Tensor numbers(readable);
   const bool list =
       attribute.kind == ONEOP_INTS || attribute.kind == ONEOP_FLOATS || numbers.count() != 1;
   const bool floats = attribute.kind == ONEOP_FLOAT || attribute.kind == ONEOP_FLOATS ||

@@ -20,9 +20,9 @@ std::vector<int> run_time_attributes(const OneopSignature& op, std::string_view 
 // How many of a node's inputs are tensors of the operator. Throws if that cannot be.
 int tensor_inputs(const OneopSignature& op, size_t inputs, size_t run_time);
 
-// The value that a tensor in the CPU's memory gives an attribute. Throws if it has too many axes.
-// What does not convert stays what it is, for the core to refuse.
+// The value that a dense tensor on the device of `where` gives an attribute. Throws if it has too
+// many axes. What does not convert stays what it is, for the core to refuse.
 Value value_from(const OneopSignature& op, const OneopAttributeInfo& attribute,
-                 const OneopTensor& tensor);
+                 const OneopTensor& tensor, const OneopContext& where = {});
 
 }  // namespace oneop::hosts

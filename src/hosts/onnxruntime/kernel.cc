@@ -146,18 +146,10 @@ Attributes current_attributes(const Kernel& kernel, OrtKernelContext* ort_contex
   for (const int position : kernel.run_time) {
     const OrtValue* value = nullptr;
     succeed(api, api.KernelContext_GetInput(ort_context, input, &value));
-    OneopTensor view = value == nullptr ? absent_tensor() : view_of(api, value);
-    std::vector<char> copy;
     // In the place of an omitted optional input, it arrives in the device's memory.
-    if (input++ < op.input_count && context.device == ONEOP_CUDA && view.rank <= 1) {
-      const OneopTensor on_device = view;
-      copy.resize(static_cast<size_t>(byte_count(view)));
-      view.data = copy.data();
-      TableCall call(op, kernel.attributes);
-      call.inputs = &on_device, call.outputs = &view, call.context = context;
-      call.make(library().download);
-    }
-    if (value != nullptr) values[position] = value_from(op, *op.attributes[position], view);
+    const OneopContext where = input++ < op.input_count ? context : OneopContext{};
+    if (value == nullptr) continue;
+    values[position] = value_from(op, *op.attributes[position], view_of(api, value), where);
   }
   return Attributes(std::move(values));
 }

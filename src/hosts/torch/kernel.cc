@@ -2,28 +2,16 @@
 #include "kernel.h"
 
 #include <algorithm>
-#include <atomic>
 #include <memory>
 
-#include "../common/call.h"
 #include "../common/platform.h"
+#include "../common/tasks.h"
 #include "conventions.h"
 
 namespace oneop::hosts::torch {
 namespace {
 
 thread_local std::string last_refusal;
-
-struct Release {
-  void operator()(AtenTensorHandle tensor) const { api().aoti_torch_delete_tensor_object(tensor); }
-  void operator()(StableListHandle list) const { api().torch_delete_list(list); }
-  void operator()(StringHandle string) const { api().torch_delete_string(string); }
-  void operator()(CUDAGuardHandle guard) const { cuda_api().aoti_torch_delete_cuda_guard(guard); }
-};
-
-template <class Handle>
-using Owned = std::unique_ptr<std::remove_pointer_t<Handle>, Release>;
-using OwnedTensor = Owned<AtenTensorHandle>;
 
 template <class Handle>
 Owned<Handle> own(StableIValue boxed) {
@@ -122,39 +110,13 @@ OwnedTensor allocate(const OneopSignature& op, const char* name, OneopTensor& vi
   return tensor;
 }
 
-// PyTorch gives each thread a fixed share. Here each starts on its own share, where neighbouring
-// tasks use neighbouring memory. Then it helps with the others, since tasks differ in cost and
-// threads get interrupted.
-int32_t parallel_for(void* pool, int64_t count, void (*task)(void*, int64_t), void* data) {
-  constexpr int64_t kMaxShares = 64;  // beyond that, several threads start on each
-  struct alignas(64) Share {
-    std::atomic<int64_t> next;
-    int64_t end;
-  };
-  struct Work {
-    Share shares[kMaxShares];
-    int64_t parts;
-    void (*task)(void*, int64_t);
-    void* data;
-  };
+int32_t parallel_for(void* pool, int64_t count, Task task, void* data) {
   const int64_t workers = std::min<int64_t>(count, *static_cast<uint32_t*>(pool));
-  Work work;
-  work.parts = std::min(workers, kMaxShares), work.task = task, work.data = data;
-  for (int64_t i = 0; i < work.parts; ++i) {
-    work.shares[i].next.store(count * i / work.parts, std::memory_order_relaxed);
-    work.shares[i].end = count * (i + 1) / work.parts;
-  }
+  Tasks tasks(count, workers, task, data);
   const auto drain = [](int64_t worker, int64_t /*end*/, void* shared) {
-    auto& own = *static_cast<Work*>(shared);
-    for (int64_t turn = 0; turn < own.parts; ++turn) {
-      Share& share = own.shares[(worker + turn) % own.parts];
-      while (share.next.load(std::memory_order_relaxed) < share.end) {
-        const int64_t i = share.next++;
-        if (i < share.end) own.task(own.data, i);
-      }
-    }
+    static_cast<Tasks*>(shared)->drain(worker);
   };
-  return api().torch_parallel_for(0, workers, 1, drain, &work);
+  return api().torch_parallel_for(0, workers, 1, drain, &tasks);
 }
 
 // Checks the devices, and describes the inputs to `call`.
@@ -172,50 +134,24 @@ void view_inputs(Call& call, OwnedTensor* inputs, const Device& device) {
   }
 }
 
-// Refuses an input that cannot be changed in place, and gives the others their memory to write.
+// Gives the inputs that are changed in place their memory to write.
 void claim_mutated(Call& call, const OwnedTensor* inputs) {
   for (int i = 0; i < call.op.input_count; ++i) {
-    const OneopPortInfo& port = *call.op.inputs[i];
-    if ((port.flags & ONEOP_MUTATED) == 0) continue;
-    OneopTensor& view = call.inputs[i];
-    succeed(api().aoti_torch_get_data_ptr(inputs[i].get(), &view.data), "write a tensor's data");
-    const auto expect = [&](bool holds, const std::string& expected) {
-      if (holds) return;
-      throw std::invalid_argument(text(qualified_name(call.op), ": ", port.name, ": expected ",
-                                       expected, ", since it is changed in place"));
-    };
-    expect(!overlaps_itself(view), "elements that share no memory");
-    expect((port.flags & ONEOP_CONTIGUOUS) == 0 || is_row_major(view), "a contiguous tensor");
-    for (int earlier = 0; earlier < i; ++earlier) {
-      const OneopTensor& other = call.inputs[earlier];
-      if ((call.op.inputs[earlier]->flags & ONEOP_MUTATED) == 0 || !may_overlap(view, other))
-        continue;
-      // Views that interleave, as the keys and values of one cache may, are told by their gaps.
-      expect(view.data != other.data && !(is_row_major(view) && is_row_major(other)),
-             text("memory apart from ", call.op.inputs[earlier]->name, "'s"));
-    }
-  }
-}
-
-// Whether the kernel could change an input that it only means to read.
-bool would_be_overwritten(const Call& call, int input) {
-  bool overwritten = false;
-  for (int i = 0; i < call.op.input_count; ++i) {
     if ((call.op.inputs[i]->flags & ONEOP_MUTATED) == 0) continue;
-    if (i == input) return false;
-    overwritten = overwritten || may_overlap(call.inputs[i], call.inputs[input]);
+    succeed(api().aoti_torch_get_data_ptr(inputs[i].get(), &call.inputs[i].data),
+            "write a tensor's data");
   }
-  return overwritten;
+  call.check_mutated();
 }
 
-// Copies those inputs, and the ones whose strides the kernel has declined.
+// Copies the inputs that the kernel would overwrite, or whose strides it has declined.
 void copy_unfit(Call& call, OwnedTensor* inputs, const Device& device) {
   bool reordered = false;
   for (int i = 0; i < call.op.input_count; ++i) {
     OneopTensor& view = call.inputs[i];
     if (view.rank == ONEOP_ABSENT) continue;
     const bool declines = (call.op.inputs[i]->flags & ONEOP_CONTIGUOUS) != 0;
-    const bool unfit = (declines && !is_row_major(view)) || would_be_overwritten(call, i);
+    const bool unfit = (declines && !is_row_major(view)) || call.would_overwrite(i);
     if (declines || unfit) view = make_tensor(view.data, view.dtype, view.rank, view.shape);
     if (!unfit) continue;
     OwnedTensor copy = allocate(call.op, call.op.inputs[i]->name, view, device);
@@ -242,6 +178,17 @@ void run(const OneopSignature& op, StableIValue* stack) {
   }
   const Attributes attributes(std::move(values));
 
+  OwnedTensor outputs[ONEOP_MAX_TENSORS];
+  execute(op, attributes, inputs, outputs);
+  for (int i = 0; i < op.output_count && outputs[i]; ++i) {
+    stack[i] = bit_cast<StableIValue>(outputs[i].release());
+  }
+}
+
+}  // namespace
+
+void execute(const OneopSignature& op, const Attributes& attributes, OwnedTensor* inputs,
+             OwnedTensor* outputs) {
   const Device device(inputs[0].get());
   uint32_t threads = 1;
   succeed(api().torch_get_num_threads(&threads), "count its threads");
@@ -265,7 +212,6 @@ void run(const OneopSignature& op, StableIValue* stack) {
   call.infer();
   claim_mutated(call, inputs);
   copy_unfit(call, inputs, device);
-  OwnedTensor outputs[ONEOP_MAX_TENSORS];
   for (int i = 0; i < op.output_count; ++i) {
     if ((op.outputs[i]->flags & ONEOP_MUTATED) != 0) {
       call.outputs[i] = call.inputs[mutated_input(op, i)];
@@ -280,12 +226,7 @@ void run(const OneopSignature& op, StableIValue* stack) {
     context.workspace = view.data;
   }
   call.run(context);
-  for (int i = 0; i < op.output_count && outputs[i]; ++i) {
-    stack[i] = bit_cast<StableIValue>(outputs[i].release());
-  }
 }
-
-}  // namespace
 
 void run_boxed(const OneopSignature& op, StableIValue* stack) {
   try {

@@ -3,9 +3,27 @@
 
 #include <oneop/table.h>
 
+#include <memory>
+
+#include "../common/call.h"
 #include "api.h"
 
 namespace oneop::hosts::torch {
+
+struct Release {
+  void operator()(AtenTensorHandle tensor) const { api().aoti_torch_delete_tensor_object(tensor); }
+  void operator()(StableListHandle list) const { api().torch_delete_list(list); }
+  void operator()(StringHandle string) const { api().torch_delete_string(string); }
+  void operator()(CUDAGuardHandle guard) const { cuda_api().aoti_torch_delete_cuda_guard(guard); }
+};
+
+template <class Handle>
+using Owned = std::unique_ptr<std::remove_pointer_t<Handle>, Release>;
+using OwnedTensor = Owned<AtenTensorHandle>;
+
+// Checks the arguments, allocates the outputs and runs the kernel. An absent input is null.
+void execute(const OneopSignature& op, const Attributes& attributes, OwnedTensor* inputs,
+             OwnedTensor* outputs);
 
 // Consumes the arguments on the stack and leaves the results there. PyTorch turns a refused
 // argument into ValueError or RuntimeError, depending on its release.

@@ -2,8 +2,11 @@
 
 import dataclasses
 import importlib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from types import ModuleType
+from typing import Any
+
+from oneop._core.files import LibraryFile
 
 
 @dataclasses.dataclass(frozen=True)
@@ -15,6 +18,8 @@ class Host:
     distributions: tuple[str, ...] = ()  # any of which installs the runtime
     entry_point: str | None = None  # the symbol by which a library serves it
     needs_sdk: bool = False  # `oneop build --NAME DIR` adds it, from the vendor's headers
+    # Makes what `oneop.load(path, host=NAME)` offers.
+    typed_functions: Callable[[LibraryFile], dict[str, Callable[..., Any]]] | None = None
     # graph.py: prepare(model) edits an exported ONNX model, findings(model) yields what the vendor
     # would refuse or misread, and command(model) hands it to the vendor.
     reads_onnx: bool = False

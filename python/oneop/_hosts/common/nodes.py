@@ -12,7 +12,7 @@ from oneop._errors import LibraryError
 # The model's metadata holds, under this key, a JSON object from library names to versions. It holds
 # no path: a model file never decides what code is loaded.
 METADATA_KEY = "oneop.libraries"
-# A node's string attribute that names, with commas between, the attributes that are its last inputs.
+# A node's string attribute that names the attributes that are its last inputs, with commas.
 # src/hosts/common/run_time.h has its twin.
 RUN_TIME = "oneop_run_time_attributes"
 # By the names of AttributeProto's types.

@@ -13,8 +13,6 @@ from oneop._core.files import LibraryFile
 from oneop._errors import LibraryError
 from oneop._hosts.common.host import Host
 
-HOST = Host("torch", "PyTorch", ("torch",), "oneop_register_torch")
-
 _imported = False
 _functions: dict[str, dict[str, Callable[..., Any]]] = {}  # of each registered library
 
@@ -33,6 +31,9 @@ def typed_functions(file: LibraryFile) -> dict[str, Callable[..., Any]]:
 
             _functions[file.name] = registration.register(file)
         return _functions[file.name]
+
+
+HOST = Host("torch", "PyTorch", ("torch",), "oneop_register_torch", typed_functions=typed_functions)
 
 
 def raise_any_failure(file: LibraryFile) -> None:

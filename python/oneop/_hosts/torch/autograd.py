@@ -1,6 +1,5 @@
 """Gradients: from the backward operator where it applies, and otherwise from the reference."""
 
-import contextlib
 from collections.abc import Sequence
 from typing import Any
 
@@ -16,6 +15,7 @@ from oneop._hosts.torch.mutation import as_tuple
 from oneop._hosts.torch.reference import Reference
 
 KERNEL, RECORD = "the kernel alone", "the kernel, recorded for a backward pass"
+_CONSTANT = {int, float, bool, str, type(None)}
 
 
 def route(binding: Binding, inputs: Sequence[Any]) -> str:
@@ -102,11 +102,15 @@ class _Wiring:
             wanted |= needed[target] << bit
         tensors = [available[i] for i in self.arguments]
         own = [*[attributes[i] for i in self.attributes], wanted]
-        direct = not private.in_torch_func() and route(self.backward, tensors) is KERNEL
-        if not direct:  # only the operator's own schema has a gradient
-            own = varying.actual(own)
-        with private.below_autograd() if direct else contextlib.nullcontext():
-            found = generic.call(self.backward, tensors, own)
+        is_last = not private.in_torch_func() and route(self.backward, tensors) is KERNEL
+        found = NotImplemented
+        if not is_last:  # only the operator's own schema has a gradient
+            found = self.backward.call(tensors, varying.actual(own))
+        elif not private.is_watched():
+            found = self.backward.direct(*self.backward.operator.arrange(tensors, own))
+        if found is NotImplemented:
+            with private.below_autograd():
+                found = generic.call(self.backward, tensors, own)
         result: list[Tensor | None] = [None] * len(needed)
         for target, gradient in zip(self.targets, as_tuple(found), strict=True):
             if needed[target]:
@@ -169,24 +173,40 @@ def make_function(binding: Binding) -> Any:
     operator = binding.operator
     wiring = None if binding.backward is None else _Wiring(binding, binding.backward)
     auxiliary = [i for i, port in enumerate(operator.outputs) if Flag.AUXILIARY in port.flags]
+    direct, arrange, several = binding.direct, operator.arrange, len(operator.outputs) > 1
+    # What to save, where that is all that a call on plain tensors has to do.
+    usual_saves = None
+    if wiring and not (wiring.unserved or wiring.shape_only or wiring.unread or auxiliary):
+        usual_saves = wiring.saved if wiring.backward.operator.devices == operator.devices else None
 
     def forward(ctx: Any, attributes: tuple[Any, ...], *inputs: Any) -> Any:
-        with private.below_autograd():
-            result = mutation.outputs_of(
-                operator, lambda own: generic.call(binding, own, attributes), inputs
-            )
-        ctx.attributes, ctx.needed = _frozen(attributes), ctx.needs_input_grad[1:]
+        found = NotImplemented if private.is_watched() else direct(*arrange(inputs, attributes))
+        ctx.attributes = (
+            attributes if _CONSTANT.issuperset(map(type, attributes)) else _frozen(attributes)
+        )
+        ctx.needed = ctx.needs_input_grad[1:]
+        if found is NotImplemented:
+            with private.below_autograd():
+                result = mutation.outputs_of(
+                    operator, lambda own: generic.call(binding, own, attributes), inputs
+                )
+        else:
+            result = found if several else (found,)
+            if usual_saves is not None:
+                ctx.wired, values = True, (*inputs, *result)
+                ctx.save_for_backward(*[values[i] for i in usual_saves])
+                return found
         ctx.wired = (
             wiring is not None
             and wiring.backward.has_kernel(inputs[0])
             and not (wiring.unserved and any(ctx.needed[i] for i in wiring.unserved))
         )
         if wiring and ctx.wired:
-            values = [*inputs, *result]
+            kept = [*inputs, *result]
             for i in wiring.shape_only:
-                values[i] = _stand_in(values[i])
+                kept[i] = _stand_in(kept[i])
             unread = [_stand_in(inputs[i]) for i in wiring.unread]
-            ctx.save_for_backward(*[values[i] for i in wiring.saved], *unread)
+            ctx.save_for_backward(*[kept[i] for i in wiring.saved], *unread)
         elif binding.reference is not None:
             ctx.save_for_backward(*inputs)
         if len(result) > 1 and private.is_wrapper(result[0]):
@@ -216,7 +236,7 @@ def make_function(binding: Binding) -> Any:
             return _differentiate(reference, saved, upstream, attributes, needed)
 
     def backward(ctx: Any, *upstream: Tensor) -> tuple[Tensor | None, ...]:
-        if any(gradient is None for gradient in upstream):
+        if several and any(gradient is None for gradient in upstream):
             pairs = zip(upstream, ctx.blanks, strict=True)
             upstream = tuple(blank if gradient is None else gradient for gradient, blank in pairs)
         return None, *gradients(ctx.wired, ctx.saved_tensors, upstream, ctx.attributes, ctx.needed)

@@ -1,6 +1,6 @@
 """An operator together with what PyTorch knows of it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,6 +20,7 @@ class Binding:
     file: LibraryFile
     overload: Any  # torch.ops.LIBRARY.NAME.default
     reference: Reference | None
+    direct: Callable[..., Any]  # see direct.py
     backward: "Binding | None" = None
     function: Any = None  # its torch.autograd.Function
     retired: bool = False  # its library has been reloaded

@@ -1,23 +1,23 @@
 """Generates an operator's typed function, which runs, scripts, traces and compiles."""
 
 import builtins
-import contextlib
 import ctypes
 import sys
+import types
 import typing
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, List, Union  # noqa: UP035 (TorchScript's spellings)
 
 import torch
 from torch import Tensor
 
-from oneop._core import imports, signatures
+from oneop._core import imports, signatures, values
 from oneop._core.abi import Flag, Kind
+from oneop._core.source import execute
 from oneop._core.table import Attribute
 from oneop._errors import ArgumentError
 from oneop._hosts.torch import autograd, fake, generic, mutation, private, tracing, varying
 from oneop._hosts.torch.binding import Binding
-from oneop._hosts.torch.reference import execute
 
 
 def _script_floats(value: Union[int, float, List[int], List[float]]) -> List[float]:  # noqa: UP006, UP007
@@ -32,6 +32,8 @@ def _script_floats(value: Union[int, float, List[int], List[float]]) -> List[flo
 
 
 def _floats(value: Any) -> Any:
+    if type(value) is float:
+        return [value]
     if isinstance(value, (int, float, torch.SymInt, torch.SymFloat)):
         return [torch.sym_float(value)]
     # NumPy's and PyTorch's arrays and scalars have tolist().
@@ -48,12 +50,17 @@ def _tensor(value: Any, inputs: tuple[Any, ...]) -> Any:
     if numpy is None or not isinstance(value, numpy.ndarray):
         return value
     # PyTorch would not notice a change to an array that it had saved for the backward pass.
-    if not torch.compiler.is_compiling() and (
-        not value.flags.writeable
-        or min(value.strides, default=0) < 0
+    is_real = not torch.compiler.is_compiling()
+    if is_real and (
+        min(value.strides, default=0) < 0
+        or not (value.dtype.isnative and value.flags.aligned)
         or (torch.is_grad_enabled() and private.any_requires_grad(*inputs))
     ):
-        value = value.copy()
+        value = value.astype(value.dtype.newbyteorder("="), order="C")
+    elif is_real and not value.flags.writeable:
+        # PyTorch would warn, though no kernel writes to an input.
+        interface = value.__array_interface__ | {"data": (value.ctypes.data, False)}
+        value = numpy.asarray(types.SimpleNamespace(__array_interface__=interface, owner=value))
     return torch.as_tensor(
         value, device=inputs[0].device if isinstance(inputs[0], Tensor) else None
     )
@@ -75,19 +82,31 @@ def _attribute_expression(attribute: Attribute, script: bool) -> str:
     return given
 
 
-def _refusal(binding: Binding, problem: Exception, *arguments: Any) -> ArgumentError | None:
-    """The library's refusal of an argument, if that is what PyTorch has turned into `problem`."""
-    refusal = ""
+def _refusal(
+    binding: Binding, problem: Exception, inputs: Sequence[Any], attributes: Sequence[Any]
+) -> ArgumentError | None:
+    """The refusal of an argument, if that is what PyTorch has turned into `problem`."""
+    operator = binding.operator
+    if isinstance(problem, ArgumentError):
+        return problem
     if binding.file.table_version > 1:
         binding.file.handle.oneop_torch_last_refusal.restype = ctypes.c_char_p
         refusal = binding.file.handle.oneop_torch_last_refusal().decode(errors="replace")
-    else:  # it keeps no record, so it is asked again
-        with contextlib.suppress(AttributeError, TypeError):
-            try:
-                fake.infer(binding.operator, *arguments)
-            except ArgumentError as again:
-                refusal = str(again)
-    return ArgumentError(str(problem)) if refusal and str(problem).startswith(refusal) else None
+        if refusal and str(problem).startswith(refusal):
+            return ArgumentError(str(problem))
+    # PyTorch may have refused a type, and a library of version 1 keeps no record. So ask again.
+    for port, tensor in zip(operator.inputs, inputs, strict=True):
+        if not isinstance(tensor, Tensor) and (
+            tensor is not None or Flag.OPTIONAL not in port.flags
+        ):
+            return values.not_a_tensor(operator, port, tensor)
+    try:
+        fake.infer(operator, inputs, list(map(values.plain, operator.attributes, attributes)))
+    except ArgumentError as again:
+        return again
+    except Exception:  # an exotic tensor, of which `problem` says more
+        return None
+    return None
 
 
 def _make_varying_call(binding: Binding) -> Callable[..., Any]:
@@ -115,15 +134,37 @@ def _make_varying_call(binding: Binding) -> Callable[..., Any]:
 
 
 def _make_call(binding: Binding) -> Callable[..., Any]:
-    """Calls the operator. In plain eager code it goes round the Python autograd kernel, which costs
-    more than a small operator does."""
+    """Calls the operator. In plain eager code it goes round the dispatcher, or at least round the
+    Python autograd kernel. Each costs more than a small operator does."""
     overload, operator = binding.overload, binding.operator
     dispatch, call_varying = private.unwrapped(overload), _make_varying_call(binding)
     numbers = tuple(
         i for i, attribute in enumerate(operator.attributes) if varying.may_vary(attribute)
     )
 
+    direct, is_watched, needs_grad = binding.direct, private.is_watched, private.any_requires_grad
+    is_traced, is_grad_enabled = torch.compiler.is_dynamo_compiling, torch.is_grad_enabled
+    differentiable = binding.function is not None
+    record = (
+        private.bare_apply(binding.function) if differentiable and not operator.mutated else None
+    )
+
     def call(args: tuple[Any, ...], inputs: tuple[Any, ...], attributes: tuple[Any, ...]) -> Any:
+        if is_traced() or binding.retired or is_watched():
+            return dispatched(args, inputs, attributes)
+        if not (differentiable and is_grad_enabled() and needs_grad(*inputs)):
+            result = direct(*args)
+            return dispatched(args, inputs, attributes) if result is NotImplemented else result
+        if record is None:
+            return dispatched(args, inputs, attributes)
+        try:
+            return record(attributes, *inputs)
+        except (RuntimeError, ValueError, TypeError) as problem:
+            raise _refusal(binding, problem, inputs, attributes) or problem from None
+
+    def dispatched(
+        args: tuple[Any, ...], inputs: tuple[Any, ...], attributes: tuple[Any, ...]
+    ) -> Any:
         if binding.retired:  # its defaults may no longer be the library's
             binding.refuse_if_retired("take this function from the library again")
         if torch.compiler.is_compiling():
@@ -142,7 +183,7 @@ def _make_call(binding: Binding) -> Callable[..., Any]:
             if route is autograd.RECORD and not (operator.mutated or private.any_autocast()):
                 return binding.function.apply(attributes, *inputs)
             return overload(*args)
-        except (RuntimeError, ValueError) as problem:
+        except (RuntimeError, ValueError, TypeError) as problem:
             if (refusal := _refusal(binding, problem, inputs, attributes)) is not None:
                 raise refusal from None
             raise
@@ -173,7 +214,7 @@ def generate(binding: Binding) -> Callable[..., Any]:
     )
     returned = ", ".join(f"_result[{i}]" for i in signatures.returned_outputs(operator))
     source = (
-        f"{signatures.header(operator, script=True)}\n"
+        f"{signatures.header(operator, signatures.SCRIPT)}\n"
         "    if torch.jit.is_scripting():\n"
         f"        _result = torch.ops.{operator.library}.{operator.name}({', '.join(scripted)})\n"
         "    else:\n"

@@ -1,8 +1,8 @@
 """Operators that can stand for any other in a traced graph, where its own schema cannot.
 
 A schema's `int` or `float` is a constant of the graph, so these take varying numbers as symbols and
-tensors. And ONNX has no mutation, so `call_N` returns all N outputs. `update_N` changes its inputs in
-place and returns the other N. Only torch.compile and ONNX export see them: no saved file names one.
+tensors. And ONNX has no mutation, so `call_N` returns all N outputs. `update_N` changes its inputs
+in place and returns the other N. Only torch.compile and ONNX export see them, and no saved file.
 """
 
 import contextvars
@@ -13,9 +13,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from oneop._core import abi, imports
+from oneop._core import abi, imports, values
 from oneop._core.abi import Flag, Kind
-from oneop._core.table import Attribute, Operator
+from oneop._core.table import Operator
 from oneop._hosts.torch import fake, mutation, private, varying
 from oneop._hosts.torch.binding import Binding, binding_of
 from oneop._hosts.torch.varying import Varying
@@ -36,17 +36,6 @@ def functional(count: int) -> Any:
     return getattr(getattr(torch.ops, _NAMESPACE), f"call_{count}").default
 
 
-def _plain(attribute: Attribute, value: Any) -> Any:
-    """As JSON holds it. This fixes a symbol at its present value."""
-    if isinstance(value, list | tuple):
-        return [_plain(attribute, item) for item in value]
-    if value is None or attribute.kind == Kind.STRING:
-        return value
-    return (float if attribute.kind in _FLOATS else bool if attribute.kind == Kind.BOOL else int)(
-        value
-    )
-
-
 def _as_tensor(number: Any) -> Tensor:
     """The compiler keeps a symbolic float only as a factor or a term."""
     if isinstance(number, Tensor):
@@ -61,7 +50,8 @@ def _encode(operator: Operator, inputs: Sequence[Any], attributes: Sequence[Any]
     for i, (attribute, value) in enumerate(zip(operator.attributes, attributes, strict=True)):
         if Flag.SYMBOLIC in attribute.flags and varying.varies(value):
             value = Varying(value, [0] * len(value) if attribute.kind == Kind.INTS else 0)
-        constants.append(_plain(attribute, value.stand_in if isinstance(value, Varying) else value))
+        # This fixes at its present value any symbol that is left.
+        constants.append(values.exact(attribute, varying.stand_ins([value])[0]))
         if not isinstance(value, Varying):
             continue
         run_time.append(i)

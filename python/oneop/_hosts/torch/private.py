@@ -27,6 +27,10 @@ try:
     destroy = torch.library.Library._destroy
     tree_leaves, tree_map_only = _pytree.tree_leaves, _pytree.tree_map_only
     is_wrapper = _python_dispatch.is_traceable_wrapper_subclass
+    is_all_zeros = torch.Tensor._is_zerotensor  # and has no memory
+    _function_modes = torch._C._len_torch_function_stack
+    _dispatch_modes = torch._C._len_torch_dispatch_stack
+    _profiling = torch._C._autograd._profiler_enabled
     _exclude = torch._C._ExcludeDispatchKeyGuard
     _ = forward_ad._current_level
 except AttributeError as missing:
@@ -42,8 +46,26 @@ def in_forward_mode() -> bool:
     return forward_ad._current_level >= 0
 
 
+def is_watched() -> bool:
+    """Whether a mode, a transform, a tracer or the profiler would miss an undispatched call."""
+    return bool(
+        _function_modes()
+        or _dispatch_modes()
+        or in_torch_func()
+        or any_autocast()
+        or tracing()
+        or _profiling()
+        or forward_ad._current_level >= 0
+    )
+
+
+def bare_apply(function: Any) -> Any:
+    """An autograd.Function's apply(), without the Python that serves torch.func."""
+    return super(torch.autograd.Function, function).apply
+
+
 def hint(symbol: Any) -> Any:
-    """A symbol's value in the call being traced, or None if it depends on data. This adds no guard."""
+    """A symbol's value in the call being traced, with no guard. None if it depends on data."""
     return symbol.node.hint
 
 

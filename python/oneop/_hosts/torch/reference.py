@@ -1,32 +1,20 @@
 """The references embedded in a library."""
 
 import ctypes
-import linecache
-import sys
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from types import ModuleType
 from typing import Any
 
 from torch import Tensor
 
 from oneop._core.abi import Kind
 from oneop._core.files import LibraryFile
+from oneop._core.source import execute
 from oneop._core.table import Attribute, Operator
 from oneop._errors import LibraryError
 from oneop._hosts.torch import private
 from oneop._hosts.torch.mutation import as_tuple, with_copies
 from oneop._hosts.torch.varying import Varying
-
-
-def execute(source: str, name: str, scope: dict[str, Any] | None = None) -> dict[str, Any]:
-    """Runs source as a module that tracebacks, TorchScript and the compiler can all read."""
-    filename = f"<{name}>"
-    linecache.cache[filename] = (len(source), None, source.splitlines(keepends=True), filename)
-    module = sys.modules[name] = ModuleType(name)
-    vars(module).update(scope or {})
-    exec(compile(source, filename, "exec"), vars(module))
-    return vars(module)
 
 
 def _rounded(attribute: Attribute, value: Any) -> Any:

@@ -8,10 +8,10 @@ import torch
 from torch import Tensor
 
 from oneop._core.abi import Flag, Kind
+from oneop._core.source import execute
 from oneop._core.table import Described
 from oneop._hosts.torch import fake, generic, mutation, private, symbolic
 from oneop._hosts.torch.binding import Binding
-from oneop._hosts.torch.reference import execute
 
 
 def _scripted(binding: Binding, inputs: Sequence[Any], attributes: Sequence[Any]) -> Any:

@@ -1,0 +1,93 @@
+"""One call of an operator in an XLA program. src/hosts/jax/handler.cc describes its attributes."""
+
+import dataclasses
+import operator as arithmetic
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+import numpy
+
+from oneop._core.abi import Kind, Operation
+from oneop._core.table import Described, Operator
+from oneop._errors import ArgumentError
+from oneop._hosts.common.nodes import RUN_TIME
+
+_ALGEBRA: dict[Operation, Callable[[Any, Any], Any]] = {
+    Operation.ADD: arithmetic.add,
+    Operation.SUBTRACT: arithmetic.sub,
+    Operation.MULTIPLY: arithmetic.mul,
+    Operation.FLOOR_DIVIDE: arithmetic.floordiv,
+    Operation.CEIL_DIVIDE: lambda a, b: (a + b - 1) // b,
+    Operation.MIN: jax.core.min_dim,
+    Operation.MAX: jax.core.max_dim,
+    Operation.BROADCAST: lambda a, b: b if a == 1 or (isinstance(b, int) and b != 1) else a,
+}
+
+
+def _algebra(operation: Operation, a: Any, b: Any, violation: str) -> Any:
+    """The handler checks the requirements, once the extents are known."""
+    return _ALGEBRA[operation](a, b) if operation in _ALGEBRA else a
+
+
+@dataclasses.dataclass(frozen=True)
+class Plan:
+    """All of a call but its operands: the inputs that are present, then the run-time attributes."""
+
+    operator: Operator
+    target: str
+    present: tuple[bool, ...]
+    attributes: tuple[Any, ...]  # with stand-ins or symbolic extents for those at run time
+    run_time: tuple[int, ...]
+
+    @property
+    def wanted(self) -> list[int]:
+        """The outputs that are results of the call."""
+        mask = self.attributes[-1] if self.operator.backward_of else -1
+        return [i for i in range(len(self.operator.outputs)) if mask >> i & 1]
+
+    def split(self, operands: Sequence[Any], absent: Any = None) -> tuple[list[Any], list[Any]]:
+        """One entry for each input, and the rest."""
+        rest = iter(operands)
+        return [next(rest) if is_present else absent for is_present in self.present], list(rest)
+
+    def results(self, operands: Sequence[Any]) -> list[jax.ShapeDtypeStruct]:
+        """Checks the arguments too."""
+        inputs = self.split(operands)[0]
+        described = [None if x is None else Described(x.dtype.name, x.shape) for x in inputs]
+        outputs = self.operator.infer(described, self.attributes, _algebra)
+        found = []
+        for i in self.wanted:
+            dtype = jax.numpy.dtype(outputs[i].dtype)
+            if jax.dtypes.canonicalize_dtype(dtype) != dtype:
+                raise ArgumentError(
+                    f"{self.operator.qualified_name}: {self.operator.outputs[i].name} is {dtype}, "
+                    "which needs jax_enable_x64"
+                )
+            found.append(jax.ShapeDtypeStruct(tuple(outputs[i].shape), dtype))
+        return found
+
+    def _fields(self) -> dict[str, Any]:
+        attributes = self.operator.attributes
+        mask = sum(is_present << i for i, is_present in enumerate(self.present))
+        fields: dict[str, Any] = {
+            "operator": self.operator.name,
+            "present": numpy.array([mask], numpy.int64),
+            RUN_TIME: ",".join(attributes[i].name for i in self.run_time),
+        }
+        for i, (attribute, value) in enumerate(zip(attributes, self.attributes, strict=True)):
+            if value is None or i in self.run_time:
+                continue
+            dtype = numpy.float32 if attribute.kind in (Kind.FLOAT, Kind.FLOATS) else numpy.int64
+            is_text = attribute.kind == Kind.STRING
+            fields[f"a_{attribute.name}"] = value if is_text else numpy.array(value, dtype, ndmin=1)
+        return fields
+
+    def __call__(self, *operands: Any) -> list[Any]:
+        """The bare call, with no rule for any transformation."""
+        operator = self.operator
+        aliases = {
+            sum(self.present[:i]): operator.result_count + k for k, i in enumerate(operator.mutated)
+        }
+        call = jax.ffi.ffi_call(self.target, self.results(operands), input_output_aliases=aliases)
+        return list(call(*operands, **self._fields()))

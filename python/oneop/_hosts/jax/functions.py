@@ -1,0 +1,122 @@
+"""Generates an operator's typed function in JAX."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import jax
+from jax import numpy as jnp
+
+from oneop._core import signatures, values
+from oneop._core.abi import Flag, Kind
+from oneop._core.files import LibraryFile
+from oneop._core.table import Attribute, Operator, Port
+from oneop._errors import ArgumentError, LibraryError
+from oneop._hosts.common import functions
+from oneop._hosts.jax import transforms
+from oneop._hosts.jax.call import Plan
+from oneop._hosts.numpy import arrays
+
+_targets: dict[str, LibraryFile] = {}
+_compiled = jax.jit(transforms.call, static_argnums=(0, 1))
+
+
+@functools.cache
+def target_of(file: LibraryFile) -> str:
+    """Registers the library with XLA, which keeps a name for good. So a reload gets another."""
+    if jax.__version_info__ < (0, 6, 2):
+        raise LibraryError(f"oneop needs JAX 0.6.2 or later, and this is {jax.__version__}")
+    name = f"oneop_{file.name}"
+    name += f"_{file.digest[:12]}" * (name in _targets)
+    for platform, symbol in (("cpu", "oneop_xla_cpu"), ("CUDA", "oneop_xla_cuda")):
+        handler = jax.ffi.pycapsule(functions.entry_point(file, symbol, "JAX"))
+        jax.ffi.register_ffi_target(name, handler, platform=platform)
+    _targets[name] = file
+    return name
+
+
+def _is_unknown(item: Any) -> bool:
+    return isinstance(item, jax.core.Tracer) or (
+        hasattr(item, "dimension_as_value") and jax.export.is_symbolic_dim(item)
+    )
+
+
+def _stand_in(operator: Operator, attribute: Attribute, item: Any) -> Any:
+    """For the shape rule. If a shape depends on the real value, the handler fails."""
+    if not _is_unknown(item):
+        return item
+    if Flag.SYMBOLIC in attribute.flags and isinstance(item, jax.core.Tracer):
+        raise ArgumentError(
+            f"{operator.qualified_name}: {attribute.name}: expected a static value, since it sets "
+            "a shape, got a traced one. Use static_argnums"
+        )
+    if Flag.SYMBOLIC in attribute.flags:
+        return item
+    usual = attribute.default if isinstance(attribute.default, int | float) else 1
+    usual = float(usual) if jnp.issubdtype(jnp.asarray(item).dtype, jnp.floating) else usual
+    return [usual] * len(item) if getattr(item, "ndim", 0) else usual
+
+
+def _inputs(operator: Operator, given: tuple[Any, ...]) -> list[Any]:
+    found = [
+        x if x is None or isinstance(x, jax.Array) else _as_array(operator, port, x)
+        for port, x in zip(operator.inputs, given, strict=True)
+    ]
+    return [
+        x.astype(float)
+        if x is not None and arrays.takes_coordinates(port) and x.dtype.kind in "iu"
+        else x
+        for port, x in zip(operator.inputs, found, strict=True)
+    ]
+
+
+def _as_array(operator: Operator, port: Port, value: Any) -> Any:
+    if any(
+        isinstance(leaf, jax.core.Tracer)
+        for leaf in jax.tree.leaves([value] * isinstance(value, list | tuple))
+    ):
+        return jnp.asarray(value)
+    return jnp.asarray(arrays.as_array(operator, port, value))
+
+
+def outputs(file: LibraryFile, operator: Operator, *args: Any) -> list[Any]:
+    given, attributes = operator.complete(args)
+    inputs = _inputs(operator, given)
+    settings, numbers = [], {}
+    for i, (attribute, value) in enumerate(zip(operator.attributes, attributes, strict=True)):
+        many = isinstance(value, list | tuple)
+        if any(map(_is_unknown, value if many else [value])):
+            numbers[i] = (
+                jnp.stack([jnp.asarray(item) for item in value]) if many else jnp.asarray(value)
+            )
+            value = jax.tree.map(functools.partial(_stand_in, operator, attribute), value)
+        value = values.plain(attribute, value)
+        settings.append(tuple(value) if isinstance(value, list) else value)
+    present = tuple(x is not None for x in inputs)
+    plan = Plan(operator, target_of(file), present, tuple(settings), tuple(numbers))
+    operands = [*(x for x in inputs if x is not None), *numbers.values()]
+    if not all(map(_is_plain, operator.attributes, settings)):
+        plan.results(operands)  # refuses here what jit could not hash, or would take for another
+    return _compiled(plan, file.backward_of(operator), *operands)
+
+
+def _is_plain(attribute: Attribute, value: Any) -> bool:
+    kinds = {Kind.STRING: str, Kind.BOOL: bool, Kind.FLOAT: float, Kind.FLOATS: float}
+    items = value if isinstance(value, tuple) else [] if value is None else [value]
+    return all(type(item) is kinds.get(attribute.kind, int) for item in items)
+
+
+def _generate(file: LibraryFile, operator: Operator) -> Callable[..., Any]:
+    visible = signatures.visible_outputs(operator)
+    body = [
+        f"_results = _outputs({', '.join(argument.name for argument in operator.arguments)})",
+        f"return {', '.join(f'_results[{i}]' for i in visible)}",
+    ]
+    scope = {"_outputs": functools.partial(outputs, file, operator)}
+    return functions.define(operator, "jax", signatures.JAX, body, scope)
+
+
+@functools.cache
+def typed_functions(file: LibraryFile) -> dict[str, Callable[..., Any]]:
+    target_of(file)
+    return {operator.name: _generate(file, operator) for operator in file.forward_operators}

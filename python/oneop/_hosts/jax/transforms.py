@@ -1,0 +1,154 @@
+"""The rules that let a call be mapped and differentiated."""
+
+import contextlib
+import dataclasses
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+from jax import numpy as jnp
+from jax.custom_derivatives import SymbolicZero
+
+from oneop._core import mapping
+from oneop._core.abi import Wiring
+from oneop._core.table import Operator
+from oneop._errors import ArgumentError
+from oneop._hosts.jax import sharding
+from oneop._hosts.jax.call import Plan
+
+
+def _map(plan: Plan, count: Any, mapped: Sequence[bool], *operands: Any) -> tuple[Any, Any]:
+    pairs = list(zip(operands, mapped, strict=True))
+    results = plan.results([jax.ShapeDtypeStruct(x.shape[axes:], x.dtype) for x, axes in pairs])
+    (inputs, numbers), (mapped_inputs, mapped_numbers) = (
+        plan.split(operands),
+        plan.split(mapped, False),
+    )
+    ports = [plan.operator.outputs[i] for i in plan.wanted]
+    merged = None
+    if not any(mapped_numbers):
+        merged = mapping.merge(jnp, plan.operator, inputs, mapped_inputs, count, ports)
+    if merged is not None:
+        with contextlib.suppress(ArgumentError):  # too many axes, or an extent of 1 was broadcast
+            whole = _mappable(plan, *[x for x in merged[0] if x is not None], *numbers)
+            shapes = [result.shape for result in results]
+            return list(map(merged[1], whole, ports, shapes)), [True] * len(ports)
+
+    def one(sample: Sequence[Any]) -> list[Any]:
+        own = iter(sample)
+        return _mappable(plan, *[next(own) if is_mapped else x for x, is_mapped in pairs])
+
+    return jax.lax.map(one, [x for x, is_mapped in pairs if is_mapped]), [True] * len(ports)
+
+
+def _mappable(plan: Plan, *operands: Any) -> list[Any]:
+    function = jax.custom_batching.custom_vmap(functools.partial(sharding.call, plan))
+    function.def_vmap(functools.partial(_map, plan))
+    return function(*operands)
+
+
+def _varying(values: Sequence[Any], like: Sequence[Any]) -> list[Any]:
+    """Under shard_map, marks each value as differing wherever one of `like` does."""
+
+    def axes_of(x: Any) -> frozenset[str]:
+        kind = jax.typeof(x)
+        return getattr(kind, "vma", None) or getattr(
+            getattr(kind, "mat", None), "varying", frozenset()
+        )
+
+    every = frozenset().union(*map(axes_of, like))
+    cast = (
+        functools.partial(jax.lax.pcast, to="varying")
+        if hasattr(jax.lax, "pcast")
+        else jax.lax.pvary
+    )
+    return [cast(x, tuple(lacking)) if (lacking := every - axes_of(x)) else x for x in values]
+
+
+def _constant(plan: Plan, *operands: Any) -> list[Any]:
+    """A call that refuses to be differentiated."""
+    function = jax.custom_jvp(lambda *own: _varying(_mappable(plan, *own), own))
+
+    @function.defjvp
+    def refuse(primals: Any, tangents: Any) -> Any:
+        raise NotImplementedError(
+            f"{plan.operator.qualified_name}: in JAX it has a first derivative only"
+        )
+
+    return function(*operands)
+
+
+def _gradients(
+    plan: Plan,
+    backward: Operator,
+    needed: Sequence[int],
+    operands: Sequence[Any],
+    outputs: Sequence[Any],
+    upstream: Sequence[Any],
+) -> dict[int, Any]:
+    """By the position of the input. What the backward operator does not read, XLA drops."""
+    inputs, numbers = plan.split(operands)
+    zeros = _varying([jnp.zeros(y.shape, y.dtype) for y in outputs], outputs)
+    sources = {
+        Wiring.FORWARD_INPUT: inputs,
+        Wiring.FORWARD_OUTPUT: outputs,
+        Wiring.OUTPUT_GRADIENT: [
+            zero if isinstance(gradient, SymbolicZero) or gradient.dtype != zero.dtype else gradient
+            for gradient, zero in zip(upstream, zeros, strict=True)
+        ],
+    }
+    tensors = [sources[port.wiring][port.wired_to] for port in backward.inputs]
+    wires = [attribute.wired_to for attribute in backward.attributes[:-1]]
+    targets = [port.wired_to for port in backward.outputs]
+    wanted = sum(1 << bit for bit, target in enumerate(targets) if target in needed)
+    given = dict(zip(plan.run_time, numbers, strict=True))
+    own = dataclasses.replace(
+        plan,
+        operator=backward,
+        present=tuple(tensor is not None for tensor in tensors),
+        attributes=(*(plan.attributes[i] for i in wires), wanted),
+        run_time=tuple(k for k, i in enumerate(wires) if i in given),
+    )
+    present = [tensor for tensor in tensors if tensor is not None]
+    found = _constant(own, *present, *(given[i] for i in wires if i in given))
+    return dict(zip((targets[i] for i in own.wanted), found, strict=True))
+
+
+def call(plan: Plan, backward: Operator | None, *operands: Any) -> list[Any]:
+    operator = plan.operator
+    places = [i for i, is_present in enumerate(plan.present) if is_present]
+    names = [
+        *(operator.inputs[i].name for i in places),
+        *(operator.attributes[i].name for i in plan.run_time),
+    ]
+    served = [port.wired_to for port in backward.outputs] if backward else []
+    function = jax.custom_vjp(functools.partial(_constant, plan))
+
+    def forward(*given: Any) -> tuple[Any, Any]:
+        varied = [
+            n
+            for n, x in enumerate(given)
+            if x.perturbed and jnp.issubdtype(x.value.dtype, jnp.floating)
+        ]
+        for n in varied:
+            if n >= len(places) or places[n] not in served:
+                raise NotImplementedError(
+                    f"{operator.qualified_name}: in JAX, a gradient for {names[n]} needs a "
+                    "backward operator that gives it. Add one, or use jax.lax.stop_gradient"
+                )
+        values = [x.value for x in given]
+        outputs = _constant(plan, *values)
+        return outputs, (values, outputs, dict.fromkeys(places[n] for n in varied))
+
+    def reverse(saved: Any, upstream: Sequence[Any]) -> tuple[Any, ...]:
+        values, outputs, needed = saved
+        found = (
+            _gradients(plan, backward, needed, values, outputs, upstream)
+            if backward and needed
+            else {}
+        )
+        return *map(found.get, places), *[None] * len(plan.run_time)
+
+    function.defvjp(forward, reverse, symbolic_zeros=True)
+    return function(*_varying(operands, operands))

@@ -1,0 +1,12 @@
+"""OpenVINO."""
+
+from oneop._hosts.common.host import Host
+
+HOST = Host(
+    "openvino",
+    "OpenVINO",
+    ("openvino",),
+    "oneop_library",
+    reads_onnx=True,
+    checks={"openvino": "OpenVINO"},
+)

@@ -1,0 +1,42 @@
+"""Calls that go straight to the library, since nothing in PyTorch needs to see them."""
+
+import ctypes
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from oneop._core.files import LibraryFile
+from oneop._core.table import Operator
+from oneop._hosts.common import functions
+from oneop._hosts.torch import private
+
+_PLAIN = (torch.Tensor, torch.nn.Parameter)
+
+
+def _is_plain(x: Any) -> bool:
+    return (
+        type(x) in _PLAIN
+        and x.layout is torch.strided
+        and not (x.is_nested or x.is_neg() or private.is_all_zeros(x))
+    )
+
+
+def _decline(*args: Any) -> Any:
+    return NotImplemented
+
+
+def make(file: LibraryFile, operator: Operator) -> Callable[..., Any]:
+    """A function of the operator's arguments, which gives NotImplemented for those it cannot take.
+
+    It records no gradient. Call it only where private.is_watched() is false.
+    """
+    # The dispatcher counts changes to a tensor, and gives the warnings about determinism.
+    if (
+        operator.mutated
+        or operator.nondeterministic
+        or not hasattr(file.handle, "oneop_torch_function")
+    ):
+        return _decline
+    maker = file.handle.oneop_torch_function
+    return functions.native(maker, operator, ctypes.py_object(_is_plain)) or _decline

@@ -1,0 +1,165 @@
+# Generated from the library's signatures.
+from collections.abc import Sequence
+from typing import Any, Literal
+
+from numpy.typing import ArrayLike, NDArray
+
+def deformable_attention(
+    value: ArrayLike,
+    spatial_shapes: ArrayLike,
+    sampling_locations: ArrayLike,
+    attention_weights: ArrayLike,
+    *,
+    out: NDArray[Any] | None = None,
+) -> NDArray[Any]:
+    """Multi-scale deformable attention. `value` is [B, S, H, D], `spatial_shapes` [L, 2],
+    `sampling_locations` [B, Q, H, L, P, 2] and `attention_weights` [B, Q, H, L, P].
+    Returns [B, Q, H * D].
+
+    Dtypes:
+        value: float32, float16, float64, bfloat16
+        spatial_shapes: int32, int64
+        sampling_locations: float32, float16, float64, bfloat16
+        attention_weights: float32, float16, float64, bfloat16
+    """
+
+def lltm_cell(
+    gates: ArrayLike,
+    cell: ArrayLike,
+    *,
+    out: tuple[NDArray[Any], NDArray[Any]] | None = None,
+) -> tuple[NDArray[Any], NDArray[Any]]:
+    """One LLTM step. `gates` is [B, 3S], in the order input, output, candidate, and `cell` is
+    [B, S]. Returns the hidden state and the new cell.
+
+    Dtypes:
+        gates: float32, float16, float64, bfloat16
+        cell: float32, float16, float64, bfloat16
+    """
+
+def ncrelu(
+    x: ArrayLike,
+    dim: int = 1,
+    *,
+    out: NDArray[Any] | None = None,
+) -> NDArray[Any]:
+    """Joins max(x, 0) and min(x, 0) along `dim`, which doubles.
+
+    Dtypes:
+        x: float32, float16, float64, bfloat16
+    """
+
+def perspective_transform(
+    source: ArrayLike,
+    destination: ArrayLike,
+    *,
+    out: NDArray[Any] | None = None,
+) -> NDArray[Any]:
+    """The [..., 3, 3] homography that takes the [..., 4, 2] points `source`, in (x, y) order, to
+    `destination`. Leading axes broadcast. A degenerate quad gives the zero matrix.
+
+    Dtypes:
+        source: float32, float64
+        destination: float32, float64
+    """
+
+def selective_scan(
+    u: ArrayLike,
+    delta: ArrayLike,
+    a: ArrayLike,
+    b: ArrayLike,
+    c: ArrayLike,
+    d: ArrayLike | None = None,
+    z: ArrayLike | None = None,
+    delta_bias: ArrayLike | None = None,
+    state: ArrayLike | None = None,
+    delta_softplus: bool = False,
+    *,
+    out: tuple[NDArray[Any], NDArray[Any]] | None = None,
+) -> tuple[NDArray[Any], NDArray[Any]]:
+    """Mamba's selective scan. `u`, `delta` and `z` are [B, D, L], `a` is [D, N], `b` and `c` are
+    [B, N, L] or [B, G, N, L], `d` and `delta_bias` are [D], and `state` is [B, D, N].
+    Returns the output, like `u`, and the last state.
+
+    Dtypes:
+        u: float32, float16, float64, bfloat16
+        delta: float32, float16, float64, bfloat16
+        a: float32, float16, float64, bfloat16
+        b: float32, float16, float64, bfloat16
+        c: float32, float16, float64, bfloat16
+        d: float32, float16, float64, bfloat16
+        z: float32, float16, float64, bfloat16
+        delta_bias: float32, float16, float64, bfloat16
+        state: float32, float16, float64, bfloat16
+    """
+
+def warp_perspective(
+    image: ArrayLike,
+    matrix: ArrayLike,
+    size: Sequence[int] | None = None,
+    interpolation: Literal["nearest", "linear", "cubic"] = "linear",
+    border: Literal["constant", "replicate", "reflect", "reflect101", "wrap"] = "constant",
+    border_value: float | Sequence[float] = 0.0,
+    inverse: bool = False,
+    layout: Literal["nchw", "nhwc"] = "nchw",
+    *,
+    out: NDArray[Any] | None = None,
+) -> NDArray[Any]:
+    """Warps `image` by a [3, 3] or [N, 3, 3] `matrix` that maps source (x, y, 1) to
+    destination, or the other way if `inverse`. `size` is (height, width), by
+    default the image's.
+
+    Dtypes:
+        image: float32, uint8, uint16, float16, float64, bfloat16
+        matrix: float32, float64
+    """
+
+def warp_affine(
+    image: ArrayLike,
+    matrix: ArrayLike,
+    size: Sequence[int] | None = None,
+    interpolation: Literal["nearest", "linear", "cubic"] = "linear",
+    border: Literal["constant", "replicate", "reflect", "reflect101", "wrap"] = "constant",
+    border_value: float | Sequence[float] = 0.0,
+    inverse: bool = False,
+    layout: Literal["nchw", "nhwc"] = "nchw",
+    *,
+    out: NDArray[Any] | None = None,
+) -> NDArray[Any]:
+    """Like warp_perspective, with a [2, 3] or [N, 2, 3] `matrix`.
+
+    Dtypes:
+        image: float32, uint8, uint16, float16, float64, bfloat16
+        matrix: float32, float64
+    """
+
+def warp_crops(
+    images: ArrayLike,
+    matrices: ArrayLike,
+    image_index: ArrayLike,
+    size: Sequence[int],
+    interpolation: Literal["nearest", "linear", "cubic"] = "linear",
+    border: Literal["constant", "replicate", "reflect", "reflect101", "wrap"] = "constant",
+    border_value: float | Sequence[float] = 0.0,
+    inverse: bool = False,
+    layout: Literal["nchw", "nhwc"] = "nchw",
+    mean: float | Sequence[float] = 0.0,
+    std: float | Sequence[float] = 1.0,
+    reverse_channels: bool = False,
+    dtype: Literal["float32", "float16", "bfloat16"] = "float32",
+    *,
+    out: NDArray[Any] | None = None,
+) -> NDArray[Any]:
+    """Cuts K perspective crops of `size` (height, width) from `images`, as
+    [K, C, height, width]. Crop k warps image `image_index[k]` by `matrices[k]`. Its
+    channels are reversed if asked, and each value becomes (value - mean) / std. An index
+    outside the batch gives border value.
+
+    Dtypes:
+        images: float32, uint8, uint16, float16, float64, bfloat16
+        matrices: float32, float64
+        image_index: int32, int64
+    """
+
+def get_num_threads() -> int: ...
+def set_num_threads(count: int) -> None: ...

@@ -1,0 +1,139 @@
+// CPython's stable interface, found in the running process so that one file serves every version.
+#include "python.h"
+
+#include "platform.h"
+
+namespace oneop::hosts::python {
+
+// PyMethodDef.
+struct Method {
+  const char* name;
+  Object* (*function)(Object* self, Object* const* args, intptr_t count);
+  int flags;
+  const char* doc;
+};
+
+namespace {
+
+constexpr int kFastCall = 0x80;  // METH_FASTCALL
+
+template <class Pointer>
+void require(const char* name, Pointer& pointer) {
+  if (!find_symbol(whole_process(), name, pointer)) {
+    throw std::runtime_error(text("oneop needs CPython 3.10 or later: this process lacks ", name));
+  }
+}
+
+Api load() {
+  Api found;
+#define ONEOP_REQUIRE(Result, name, ...) require(#name, found.name);
+  ONEOP_PYTHON_FUNCTIONS(ONEOP_REQUIRE)
+#undef ONEOP_REQUIRE
+#define ONEOP_REQUIRE(name, symbol) require(#symbol, found.name);
+  ONEOP_PYTHON_OBJECTS(ONEOP_REQUIRE)
+#undef ONEOP_REQUIRE
+  return found;
+}
+
+bool append_number(Object* given, Value& value) {
+  const Object* type = type_of(given);
+  const bool floats = value.kind == ONEOP_FLOAT || value.kind == ONEOP_FLOATS;
+  if (floats && type == api().float_type) {
+    value.floats.push_back(static_cast<float>(api().PyFloat_AsDouble(given)));
+    return true;
+  }
+  const bool is_bool = given == api().yes || given == api().no;
+  if (value.kind == ONEOP_BOOL ? !is_bool : type != api().int_type) return false;
+  int overflow = 0;
+  const int64_t number = api().PyLong_AsLongLongAndOverflow(given, &overflow);
+  if (floats) {
+    value.floats.push_back(static_cast<float>(static_cast<double>(number)));
+  } else {
+    value.ints.push_back({number, nullptr});
+  }
+  return overflow == 0;
+}
+
+bool read_value(const OneopAttributeInfo& attribute, Object* given, Value& value) {
+  if (given == api().none) return (attribute.flags & ONEOP_OPTIONAL) != 0;
+  value.kind = static_cast<OneopKind>(attribute.kind);
+  const Object* type = type_of(given);
+  if (value.kind == ONEOP_STRING) {
+    if (type != api().str_type) return false;
+    intptr_t length = 0;
+    const char* letters = api().PyUnicode_AsUTF8AndSize(given, &length);
+    if (letters == nullptr) return api().PyErr_Clear(), false;
+    value.text.assign(letters, static_cast<size_t>(length));
+    return true;
+  }
+  if (type != api().list_type && type != api().tuple_type) {
+    return value.kind != ONEOP_INTS && append_number(given, value);
+  }
+  bool suits = value.kind == ONEOP_INTS || value.kind == ONEOP_FLOATS;
+  for (intptr_t i = 0, count = api().PySequence_Size(given); suits && i < count; ++i) {
+    suits = append_number(own(api().PySequence_GetItem(given, i)).get(), value);
+  }
+  return suits;
+}
+
+}  // namespace
+
+const Api& api() {
+  static const Api found = load();
+  return found;
+}
+
+Owned own(Object* object) {
+  if (object == nullptr) throw Raised();
+  return Owned(object);
+}
+
+Owned share(Object* object) {
+  api().Py_IncRef(object);
+  return Owned(object);
+}
+
+Object* type_of(Object* object) { return Owned(api().PyObject_Type(object)).get(); }
+
+Owned tuple_of(Owned* items, int count) {
+  Owned tuple = own(api().PyTuple_New(count));
+  for (int i = 0; i < count; ++i) api().PyTuple_SetItem(tuple.get(), i, items[i].release());
+  return tuple;
+}
+
+std::optional<Attributes> read_attributes(const OneopSignature& op, Object* const* args) {
+  std::vector<Value> values(static_cast<size_t>(op.attribute_count));
+  for (int i = 0; i < op.attribute_count; ++i) {
+    if (!read_value(*op.attributes[i], args[op.attributes[i]->position], values[i])) return {};
+  }
+  return Attributes(std::move(values));
+}
+
+Object* Function::publish(std::unique_ptr<Function> function, Object* errors) {
+  static Method method = {"oneop", enter, kFastCall, nullptr};
+  function->errors_ = share(errors);
+  const Owned self(api().PyLong_FromVoidPtr(function.release()));
+  return self ? api().PyCFunction_NewEx(&method, self.get(), nullptr) : nullptr;
+}
+
+Object* Function::enter(Object* self, Object* const* args, intptr_t count) {
+  const auto& function = *static_cast<const Function*>(api().PyLong_AsVoidPtr(self));
+  const auto raise = [&](int which, const std::exception& problem) -> Object* {
+    api().PyErr_SetString(api().PyTuple_GetItem(function.errors_.get(), which), problem.what());
+    return nullptr;
+  };
+  try {
+    Owned result = function.call(args, count);
+    return result ? result.release() : share(api().not_implemented).release();
+  } catch (const Raised&) {
+    return nullptr;
+  } catch (const std::invalid_argument& problem) {
+    return raise(0, problem);
+  } catch (const OutOfMemory& problem) {
+    return raise(1, problem);
+  } catch (const std::exception& problem) {
+    return raise(2, problem);
+  }
+}
+
+}  // namespace oneop::hosts::python

@@ -1,0 +1,96 @@
+// What OpenVINO loads: the operation, and a conversion to it from each operator's ONNX node.
+#include "extension.h"
+
+#include <dlfcn.h>
+
+#include <map>
+#include <mutex>
+#include <openvino/core/extension.hpp>
+#include <openvino/core/op_extension.hpp>
+#include <openvino/frontend/onnx/extension/conversion.hpp>
+
+#include "node.h"
+
+namespace oneop::hosts::openvino {
+namespace {
+
+std::mutex mutex;
+std::map<std::string, const OneopLibrary*> libraries;
+
+Value value_of(const ov::Any& given) {
+  if (given.empty()) return {};
+  if (given.is<std::string>()) return {ONEOP_STRING, {}, {}, given.as<std::string>()};
+  if (given.is<double>()) return {ONEOP_FLOAT, {}, {static_cast<float>(given.as<double>())}, {}};
+  if (given.is<std::vector<double>>()) {  // the front end has widened ONNX's floats
+    const auto& numbers = given.as<std::vector<double>>();
+    return {ONEOP_FLOATS, {}, {numbers.begin(), numbers.end()}, {}};
+  }
+  if (given.is<int64_t>()) return {ONEOP_INT, {{given.as<int64_t>(), nullptr}}, {}, {}};
+  if (!given.is<std::vector<int64_t>>()) return {ONEOP_OTHER, {}, {}, {}};
+  Value value{ONEOP_INTS, {}, {}, {}};
+  for (const int64_t number : given.as<std::vector<int64_t>>())
+    value.ints.push_back({number, nullptr});
+  return value;
+}
+
+ov::OutputVector convert(const char* library, const OneopOperator& op,
+                         const ov::frontend::NodeContext& node) {
+  Settings settings{library, op.onnx_type, 0, {}, {}};
+  settings.run_time = value_of(node.get_attribute_as_any("oneop_run_time_attributes")).text;
+  for (int i = 0; i < op.attribute_count; ++i) {
+    settings.values.push_back(value_of(node.get_attribute_as_any(op.attributes[i].name)));
+  }
+  const auto count = static_cast<int>(node.get_input_size());
+  const int tensors = count - static_cast<int>(run_time_attributes(op, settings.run_time).size());
+  ov::OutputVector inputs;
+  for (int i = 0; i < count; ++i) {
+    const ov::Output<ov::Node> input = node.get_input(i);
+    if (std::string(input.get_node()->get_type_name()) == "NullNode") continue;  // it is omitted
+    inputs.push_back(input);
+    if (i < std::min(tensors, ONEOP_MAX_TENSORS)) settings.present |= int64_t{1} << i;
+  }
+  return std::make_shared<Node>(inputs, std::move(settings))->outputs();
+}
+
+std::vector<ov::Extension::Ptr> extensions() {
+  std::vector<ov::Extension::Ptr> all = {std::make_shared<ov::OpExtension<Node>>()};
+  const std::lock_guard<std::mutex> lock(mutex);
+  for (const auto& entry : libraries) {
+    const OneopLibrary* library = entry.second;
+    for (int i = 0; i < library->operator_count; ++i) {
+      const OneopOperator* op = library->operators[i];
+      if (op->backward_of != nullptr) continue;
+      all.push_back(std::make_shared<ov::frontend::onnx::ConversionExtension>(
+          op->onnx_type, library->name, [=](const ov::frontend::NodeContext& node) {
+            return convert(library->name, *op, node);
+          }));
+    }
+  }
+  return all;
+}
+
+}  // namespace
+
+const OneopLibrary& find_library(const std::string& name) {
+  const std::lock_guard<std::mutex> lock(mutex);
+  const auto found = libraries.find(name);
+  OPENVINO_ASSERT(found != libraries.end(), "the model needs the oneop library '", name,
+                  "': give it to oneop.openvino.extension() or oneop_openvino_add()");
+  return *found->second;
+}
+
+}  // namespace oneop::hosts::openvino
+
+const char* oneop_openvino_add(const char* path) {
+  using namespace oneop::hosts::openvino;
+  void* handle = dlopen(path, RTLD_NOW);
+  void* entry = handle == nullptr ? nullptr : dlsym(handle, "oneop_library");
+  if (entry == nullptr) return dlerror();
+  const OneopLibrary* library = reinterpret_cast<decltype(&oneop_library)>(entry)();
+  if (library->error != nullptr) return library->error;
+  const std::lock_guard<std::mutex> lock(mutex);
+  libraries[library->name] = library;
+  return nullptr;
+}
+
+OPENVINO_CREATE_EXTENSIONS(oneop::hosts::openvino::extensions());

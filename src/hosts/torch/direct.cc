@@ -1,0 +1,97 @@
+// A Python function that runs a kernel on plain tensors, without PyTorch's dispatcher.
+//
+// Its caller has made sure that nothing needs to see the call, such as a mode or autograd.
+#include "../common/platform.h"
+#include "../common/python.h"
+#include "kernel.h"
+
+namespace oneop::hosts::torch {
+namespace {
+
+using python::Object;
+
+// PyTorch has these from 2.14.
+struct Conversions {
+  AOTITorchError (*from_python)(void* object, AtenTensorHandle* tensor) = nullptr;
+  AOTITorchError (*to_python)(AtenTensorHandle tensor, void* type, void** object) = nullptr;
+
+  bool find() {
+    void* handle = find_loaded("libtorch_cpu.so");
+    return handle != nullptr && find_symbol(handle, "torch_tensor_from_pyobject", from_python) &&
+           find_symbol(handle, "torch_tensor_to_pyobject", to_python);
+  }
+};
+
+class Direct : public python::Function {
+ public:
+  Direct(const OneopSignature& op, const Conversions& conversions, Object* is_plain)
+      : op_(op), conversions_(conversions), is_plain_(python::share(is_plain)) {}
+
+  python::Owned call(Object* const* args, intptr_t count) const override {
+    if (count != op_.input_count + op_.attribute_count) return nullptr;
+    OwnedTensor inputs[ONEOP_MAX_TENSORS];
+    for (int i = 0; i < op_.input_count; ++i) {
+      Object* given = args[op_.inputs[i]->position];
+      if (given == python::api().none && (op_.inputs[i]->flags & ONEOP_OPTIONAL) != 0) continue;
+      inputs[i] = take(given);
+      if (!inputs[i]) return nullptr;
+    }
+    const std::optional<Attributes> attributes = python::read_attributes(op_, args);
+    if (!attributes) return nullptr;
+
+    OwnedTensor outputs[ONEOP_MAX_TENSORS];
+    try {
+      const python::Unlocked unlocked;
+      execute(op_, *attributes, inputs, outputs);
+    } catch (const std::invalid_argument&) {
+      throw;
+    } catch (const std::exception&) {
+      return nullptr;  // the dispatcher raises it again, as the exception that PyTorch would
+    }
+    python::Owned results[ONEOP_MAX_TENSORS];
+    for (int i = 0; i < op_.output_count; ++i) {
+      void* object = nullptr;
+      succeed(conversions_.to_python(outputs[i].get(), nullptr, &object), "return a tensor");
+      results[i].reset(static_cast<Object*>(object));
+    }
+    return op_.output_count == 1 ? std::move(results[0])
+                                 : python::tuple_of(results, op_.output_count);
+  }
+
+ private:
+  // Null unless it is an ordinary tensor, on a device that has a kernel.
+  OwnedTensor take(Object* given) const {
+    const python::Api& python = python::api();
+    const auto verdict =
+        python::own(python.PyObject_CallFunctionObjArgs(is_plain_.get(), given, nullptr));
+    if (verdict.get() != python.yes) return nullptr;
+    AtenTensorHandle handle = nullptr;
+    succeed(conversions_.from_python(given, &handle), "read a tensor");
+    OwnedTensor tensor(handle);
+    int32_t device = 0;
+    succeed(api().aoti_torch_get_device_type(handle, &device), "read a tensor's device");
+    const auto serves = [&](OneopDevice kind) { return (op_.devices >> kind & 1U) != 0; };
+    if (device == api().aoti_torch_device_type_cpu() && serves(ONEOP_CPU)) return tensor;
+    if (device == api().aoti_torch_device_type_cuda() && serves(ONEOP_CUDA)) return tensor;
+    return nullptr;
+  }
+
+  const OneopSignature& op_;
+  Conversions conversions_;
+  python::Owned is_plain_;
+};
+
+}  // namespace
+}  // namespace oneop::hosts::torch
+
+// For the Python package, with its lock held. `op` mutates no input, and is_plain(x) says whether x
+// is a dense tensor that needs no dispatch. The result is None if this PyTorch is too old.
+extern "C" ONEOP_EXPORT oneop::hosts::python::Object* oneop_torch_function(
+    const OneopSignature* op, oneop::hosts::python::Object* is_plain,
+    oneop::hosts::python::Object* errors) {
+  using namespace oneop::hosts::torch;
+  namespace python = oneop::hosts::python;
+  Conversions conversions;
+  if (!conversions.find()) return python::share(python::api().none).release();
+  return python::Function::publish(std::make_unique<Direct>(*op, conversions, is_plain), errors);
+}

@@ -1,0 +1,49 @@
+"""Runs operators on four CPU devices, beside the same calls on one."""
+
+import sys
+
+import jax
+import numpy as np
+from jax.sharding import Mesh, NamedSharding
+from jax.sharding import PartitionSpec as Spec
+
+import oneop
+
+jax.config.update("jax_platforms", "cpu")
+jax.config.update("jax_num_cpu_devices", 4)
+mesh = Mesh(np.array(jax.devices()).reshape(2, 2), ("a", "b"))
+grown, random = oneop.load(sys.argv[1], host="jax"), np.random.default_rng(0)
+
+
+def agree(function, inputs, specs, plain=None):
+    floats = [i for i, x in enumerate(inputs) if x.dtype.kind == "f"]
+
+    def training(run):
+        return jax.jit(jax.value_and_grad(lambda *args: jax.numpy.sin(run(*args)).sum(), floats))
+
+    placed = [jax.device_put(x, NamedSharding(mesh, s)) for x, s in zip(inputs, specs, strict=True)]
+    compiled = training(function).lower(*placed).compile()
+    assert not any(word in compiled.as_text() for word in ("all-gather", "all-to-all"))
+    results = compiled(*placed), training(plain or function)(*inputs)
+    for got, expected in zip(*map(jax.tree.leaves, results), strict=True):
+        np.testing.assert_allclose(got, expected, rtol=1e-4, atol=1e-4)
+    print("agreed")
+
+
+def noise(*shape):
+    return random.random(shape, np.float32)
+
+
+pair = [noise(8, 6), noise(6)]
+agree(grown.weigh, pair, [Spec(("a", "b")), Spec()], lambda x, weight: x * x * weight)
+agree(grown.weigh, pair, [Spec("a", "b"), Spec("b")], lambda x, weight: x * x * weight)
+by_hand = jax.shard_map(grown.weigh, mesh=mesh, in_specs=(Spec("a"), Spec()), out_specs=Spec("a"))
+agree(by_hand, pair, [Spec("a"), Spec()], lambda x, weight: x * x * weight)
+points = (2, 6, 4, 1, 2)
+inputs = [noise(2, 6, 4, 3), np.int32([[2, 3]]), noise(*points, 2), noise(*points)]
+for value, query in (
+    (Spec("a", None, "b"),) * 2,
+    (Spec(), Spec(None, "a")),
+    (Spec("b"), Spec("b", "a")),
+):
+    agree(oneop.jax.deformable_attention, inputs, [value, Spec(), query, query])

@@ -1,0 +1,96 @@
+"""Calls that skip PyTorch's dispatcher, and all that must keep them from doing so."""
+
+import pytest
+import torch
+from torch.overrides import TorchFunctionMode
+from torch.testing._internal.two_tensor import TwoTensor
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from oneop import ops
+from oneop._hosts.torch.binding import binding_of
+
+both = pytest.mark.parametrize("gradient", [False, True])
+NCRELU = torch.ops.oneop.ncrelu.default
+
+
+def joined(x):
+    return torch.cat([x.clamp(min=0), x.clamp(max=0)], 1)
+
+
+@pytest.mark.skipif(torch.__version__ < "2.14", reason="needs PyTorch 2.14")
+@both
+def test_a_plain_call_and_its_gradient_skip_the_dispatcher(gradient):
+    def refuse(*args):
+        raise AssertionError("it was dispatched")
+
+    x = torch.nn.Parameter(torch.randn(4, 3), gradient)
+    with torch.library._scoped_library("oneop", "IMPL") as library:
+        for name in ("ncrelu", "ncrelu_backward"):
+            library.impl(name, refuse, "BackendSelect")
+        y = ops.ncrelu(x)
+        assert type(y) is torch.Tensor
+        assert torch.equal(y, joined(x))
+        if gradient:
+            assert torch.equal(torch.autograd.grad(y, x, y)[0], x)
+        with pytest.raises(AssertionError, match="it was dispatched"):
+            NCRELU(x.detach())
+
+
+@both
+@pytest.mark.parametrize("kind", [TorchFunctionMode, TorchDispatchMode])
+def test_modes_see_it(kind, gradient):
+    seen = []
+
+    def listen(self, func, types, args=(), kwargs=None):
+        seen.append(func)
+        return func(*args, **(kwargs or {}))
+
+    hook = "__torch_function__" if kind is TorchFunctionMode else "__torch_dispatch__"
+    x = torch.randn(2, 3, requires_grad=gradient)
+    with type("Listening", (kind,), {hook: listen})():
+        y = ops.ncrelu(x)
+    assert any("ncrelu" in str(func) for func in seen)
+    assert torch.equal(y, joined(x))
+
+
+@both
+def test_subclasses_see_it(gradient):
+    a, b = torch.randn(2, 3), torch.randn(2, 3)
+    y = ops.ncrelu(TwoTensor(a, b).requires_grad_(gradient))
+    assert torch.equal(y.a, joined(a))
+    assert torch.equal(y.b, joined(b))
+
+
+@both
+def test_autocast_and_the_profiler_see_it(gradient):
+    gates = torch.ones(1, 3, dtype=torch.bfloat16, requires_grad=gradient)
+    with torch.autocast("cpu"):
+        assert ops.lltm_cell(gates, gates[:, :1])[0].dtype == torch.float32
+    with torch.profiler.profile() as profile:
+        y = ops.ncrelu(gates)
+        if gradient:
+            y.sum().backward()
+    names = {event.name for event in profile.events()}
+    assert "oneop::ncrelu" in names
+    assert ("oneop::ncrelu_backward" in names) == gradient
+
+
+@both
+def test_tracers_see_it(gradient):
+    from torch.fx.experimental.proxy_tensor import make_fx
+
+    x, graphs = torch.randn(2, 3, requires_grad=gradient), []
+    graphs.append(make_fx(lambda x: ops.ncrelu(x))(x))
+    torch.compile(
+        ops.ncrelu, backend=lambda graph, _: graphs.append(graph) or graph, fullgraph=True
+    )(x)
+    assert [NCRELU in [node.target for node in each.graph.nodes] for each in graphs] == [True] * 2
+
+
+def test_tensors_that_only_the_dispatcher_can_read():
+    x = torch.randn(2, 3)
+    unusual = torch.complex(x, -x).conj().imag, torch._efficientzerotensor(2, 3), x.to("meta")
+    for tensor in (*unusual, x.to_sparse(), x.to_mkldnn()):
+        assert binding_of("oneop", "ncrelu").direct(tensor, 1) is NotImplemented
+    assert torch.equal(ops.ncrelu(unusual[0]), joined(x))
+    assert ops.ncrelu(unusual[2]).shape == (2, 6)

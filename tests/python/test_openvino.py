@@ -1,0 +1,102 @@
+"""The OpenVINO host."""
+
+import numpy as np
+import openvino
+import pytest
+import torch
+from support import TILT, Call, cli, node_model, python
+
+import oneop
+from oneop import ops
+
+DYNAMIC = torch.export.Dim.DYNAMIC
+
+
+@pytest.fixture(scope="module")
+def core():
+    core = openvino.Core()
+    core.add_extension(oneop.openvino.extension())
+    return core
+
+
+def test_dynamic_shapes_and_sizes_survive_saving(core, tmp_path):
+    def model(image, matrix):
+        size = image.shape[2] // 2, image.shape[3]
+        return ops.ncrelu(ops.warp_perspective(image * 2, matrix, size, border_value=[0.1, -1 / 3]))
+
+    example, shapes = (
+        (torch.rand(2, 2, 8, 9), torch.tensor(TILT)),
+        (({0: DYNAMIC, 2: DYNAMIC}, None),),
+    )
+    oneop.onnx.export(
+        Call(model), example, tmp_path / "m.onnx", target="openvino", dynamic_shapes=shapes
+    )
+    openvino.save_model(core.read_model(tmp_path / "m.onnx"), tmp_path / "m.xml")
+    for name in ("m.onnx", "m.xml"):
+        compiled = core.compile_model(tmp_path / name, "CPU", {"INFERENCE_PRECISION_HINT": "f32"})
+        for image in (torch.rand(1, 2, 30, 9), torch.rand(3, 2, 5, 9)):
+            assert (
+                compiled([image.numpy(), example[1].numpy()])[0] == model(image, example[1]).numpy()
+            ).all()
+    assert cli("verify", tmp_path / "m.onnx", "--target", "openvino").returncode == 0
+
+
+class Shifting(torch.nn.Module):
+    """Half precision would move these positions by whole pixels."""
+
+    def __init__(self):
+        super().__init__()
+        self.convolution = torch.nn.Conv2d(1, 1, 1, bias=False)
+        self.after = torch.nn.Conv2d(1, 1, 1, bias=False)
+        for layer in (self.convolution, self.after):
+            torch.nn.init.ones_(layer.weight)
+        self.register_buffer("fixed", torch.tensor([[1, 0, -4099.0], [0, 1, 0], [0, 0, 1]]))
+
+    def forward(self, image, given):
+        image = self.convolution(image)
+        matrices = self.fixed, given @ self.fixed, given + self.fixed - torch.eye(3)
+        return self.after(torch.cat([ops.warp_perspective(image, m, (2, 8)) for m in matrices]))
+
+
+@pytest.mark.parametrize("precision", ["bf16", "f16", "saved"])
+def test_half_precision_leaves_matrices_alone(core, tmp_path, precision):
+    inputs = (
+        (torch.arange(8400.0) % 7).view(1, 1, 2, 4200),
+        torch.tensor([[1, 0, -6.0], [0, 1, 0], [0, 0, 1]]),
+    )
+    path = tmp_path / "m.onnx"
+    oneop.onnx.export(Shifting(), inputs, path)
+    if precision == "saved":
+        openvino.save_model(
+            core.read_model(path), path := tmp_path / "m.xml", compress_to_fp16=True
+        )
+    hint = {"INFERENCE_PRECISION_HINT": "f32" if precision == "saved" else precision}
+    got = core.compile_model(path, "CPU", hint)([x.numpy() for x in inputs])[0]
+    np.testing.assert_array_equal(got, Shifting()(*inputs).detach())
+
+
+def test_verify_gives_the_librarys_refusal(tmp_path):
+    path = tmp_path / "m.onnx"
+    path.write_bytes(node_model("NCReLU", [torch.ones(1, 2)], dim=5).SerializeToString())
+    findings = oneop.onnx.verify(path, "openvino").findings
+    assert any(
+        "OpenVINO cannot" in f.problem and "dim: expected an axis" in f.problem for f in findings
+    )
+
+
+def test_an_authors_library_with_no_pytorch_and_what_a_saved_model_needs(grown, tmp_path):
+    x = torch.ones(3)
+    model = node_model("AddBytes", [x], domain="grown", text='<"a" &\n é>')
+    (tmp_path / "m.onnx").write_bytes(model.SerializeToString())
+    source = """
+        import sys; sys.modules["openvino_telemetry"] = None
+        import numpy, openvino, oneop
+        core = openvino.Core()
+        core.add_extension(oneop.openvino.extension(sys.argv[1:]))
+        if sys.argv[1:]:
+            openvino.save_model(core.read_model("m.onnx"), "m.xml")
+        print(core.compile_model("m.xml", "CPU")(numpy.ones(3, "f"))[0][0], "torch" in sys.modules)
+    """
+    expected = float(1 + sum('<"a" &\n é>'.encode()))
+    assert python(source, grown._file.path, cwd=tmp_path).stdout == f"{expected} False\n"
+    assert "needs the oneop library 'grown'" in python(source, cwd=tmp_path, check=False).stderr
