@@ -51,6 +51,9 @@ def tidy(path: str) -> bool:
     if path.startswith("examples/libtorch"):
         system.insert(0, Path(torch.__file__).with_name("include"))
         flags.append("-std=c++20")
+    if path.startswith("src/hosts/openvino"):
+        system.append(Path(torch.__file__).parents[1] / "openvino" / "include")
+        flags.append("-DOV_THREAD=OV_THREAD_SEQ")
     if path.startswith("tests/cpp/fuzz"):  # for libFuzzer's header
         flags += [
             f"-idirafter{folder}" for folder in Path("/usr/lib").glob("llvm-*/lib/clang/*/include")

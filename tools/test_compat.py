@@ -13,6 +13,8 @@ COMMON += ["scikit-build-core", "tomli-w"]
 ENVIRONMENTS = {
     "oldest": ["torch==2.10.*", "onnxruntime==1.20.*", *COMMON],
     "newest": ["torch", "onnxruntime", *COMMON],
+    "oldest-jax": ["jax==0.6.2", "pytest", *COMMON[4:]],
+    "newest-jax": ["jax", "pytest", *COMMON[4:]],
     "unsupported": ["torch==2.9.*", "onnxruntime==1.19.*", "onnx", "pytest"],
 }
 TESTS = [
@@ -27,6 +29,9 @@ TESTS = [
     "torch",
     "toolkit",
     "onnx",
+    "direct",
+    "mutation",
+    "run_time",
 ]
 
 
@@ -44,12 +49,9 @@ def prepare(name: str) -> Path:
     shutil.copytree(PACKAGE, site / "oneop")
     for metadata in PACKAGE.parent.glob("oneop-*.dist-info"):
         shutil.copytree(metadata, site / metadata.name, dirs_exist_ok=True)
-    versions = "import torch, onnxruntime as o; print(torch.__version__, o.__version__)"
-    print(
-        f"== {name}: PyTorch and ONNX Runtime",
-        subprocess.check_output([python, "-c", versions], text=True),
-        flush=True,
-    )
+    runtimes = ("torch", "onnxruntime", "jaxlib")
+    found = [path.stem for runtime in runtimes for path in site.glob(f"{runtime}-*.dist-info")]
+    print(f"== {name}: {', '.join(found)}", flush=True)
     return python
 
 
@@ -59,6 +61,8 @@ def main() -> int:
         tests = ["-n", "auto", *(f"tests/python/test_{name}.py" for name in TESTS)]
         if name == "unsupported":
             tests = ["tests/compat/test_too_old.py"]
+        if name.endswith("jax"):
+            tests = ["--noconftest", "tests/python/test_jax.py"]
         command = [str(prepare(name)), "-m", "pytest", "-q", *tests]
         failed |= subprocess.run(command, cwd=ROOT, check=False).returncode != 0
     return int(failed)

@@ -1,13 +1,12 @@
 """oneop.load, and the object that it gives. Pickles name this module and its functions."""
 
 import contextlib
-import importlib.abc
 import importlib.machinery
 import os
 import sys
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import Any, cast
 
 from oneop import _hosts
 from oneop._core import imports, registry
@@ -76,12 +75,15 @@ def _functions(file: LibraryFile, host: str) -> dict[str, Any]:
     return functions
 
 
-class _FunctionModules(importlib.abc.MetaPathFinder, importlib.abc.Loader):
+class _FunctionModules:
     """Importing the module that a pickled function names loads its library."""
 
     def find_spec(self, fullname: str, path: Any, target: Any = None) -> Any:
         ours = fullname.startswith(_FUNCTIONS)
-        return importlib.machinery.ModuleSpec(fullname, self) if ours else None
+        return importlib.machinery.ModuleSpec(fullname, cast(Any, self)) if ours else None
+
+    def create_module(self, spec: Any) -> None:
+        """None asks for an ordinary one."""
 
     def exec_module(self, module: ModuleType) -> None:
         name, _, origin = module.__name__.removeprefix(_FUNCTIONS).rpartition("_")

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import torch
 from released_model import Net
-from support import DATA, Call, needs_torchscript, pip_install, python, run_onnx
+from support import DATA, Call, needs_torchscript, node_model, pip_install, python, run_onnx
 
 import oneop
 
@@ -83,6 +83,23 @@ def test_the_library_exports(library, portable, tmp_path):
     oneop.onnx.export(Call(library.square_plus), (x,), path, portable=portable)
     assert (b"SquarePlus" in path.read_bytes()) != portable
     torch.testing.assert_close(run_onnx(path, x)[0], (x + (x * x + 4).sqrt()) / 2)
+
+
+def test_the_library_runs_in_openvino(library):
+    from oneop._hosts.openvino.bridge import own_core
+
+    pytest.importorskip("openvino")
+    x, weight = torch.randn(3, 8), torch.randn(8)
+    model = node_model("RmsNorm", [x, weight], 2, domain="released_ops", eps=0.5)
+    core = own_core()
+    compiled = core.compile_model(core.read_model(model.SerializeToString()), "CPU")
+    expected = x * weight * torch.rsqrt(x.square().mean(1, keepdim=True) + 0.5)
+    torch.testing.assert_close(torch.tensor(compiled([x.numpy(), weight.numpy()])[0]), expected)
+
+
+def test_numpy_asks_for_a_rebuild(library):
+    with pytest.raises(oneop.LibraryError, match="built it without NumPy: rebuild it"):
+        oneop.load(library, host="numpy").rms_norm([1.0], [1.0])
 
 
 def test_the_library_refuses_a_bad_argument(library):

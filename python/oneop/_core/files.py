@@ -1,7 +1,8 @@
 """A library file and its table. Opening one needs no runtime."""
 
 import ctypes
-import hashlib
+import functools
+import os
 from pathlib import Path
 
 from oneop._core import abi, elf, table_v1
@@ -13,6 +14,8 @@ PACKAGE = Path(__file__).resolve().parents[1]
 
 def digest_of(path: Path) -> str:
     """Refuses a file that is not a whole oneop library."""
+    import hashlib  # slow to import
+
     return hashlib.sha256(elf.read_library(path)).hexdigest()
 
 
@@ -28,7 +31,10 @@ def _read_table(path: Path, handle: ctypes.CDLL) -> abi.Table:
 class LibraryFile:
     def __init__(self, path: Path, digest: str | None = None) -> None:
         self.path = path
-        self.digest = digest or digest_of(path)
+        if digest is None:
+            elf.read_library(path)
+        else:
+            self.digest = digest
         self.inode = path.stat().st_ino
         # `loader_name` opens this build, even after another has replaced it at `path`.
         self.handle, self.loader_name = elf.open_library(path)
@@ -50,6 +56,13 @@ class LibraryFile:
         self.references = strings(table.references)
         found = (Operator.read(table, index) for index in range(table.operator_count))
         self.operators = {operator.name: operator for operator in found}
+
+    @functools.cached_property
+    def digest(self) -> str:
+        """Hashing takes longer than loading, so the built-in library's waits until it is needed."""
+        status = self.path.stat() if self.path.exists() else None
+        is_same = status is not None and status.st_ino == self.inode
+        return digest_of(self.path) if is_same else os.urandom(32).hex()
 
     @property
     def forward_operators(self) -> list[Operator]:

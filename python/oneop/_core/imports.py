@@ -1,6 +1,5 @@
 """Runs a function once a module has been imported, without importing it."""
 
-import importlib.abc
 import importlib.util
 import sys
 from collections.abc import Callable
@@ -9,7 +8,9 @@ from types import ModuleType
 from typing import Any
 
 
-class _Watcher(importlib.abc.MetaPathFinder):
+class _Watcher:
+    """A finder for sys.meta_path. Its base class in importlib.abc would be slow to import."""
+
     def __init__(self, name: str) -> None:
         self.name = name
         self.actions: list[Callable[[], object]] = []

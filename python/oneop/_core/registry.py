@@ -41,7 +41,7 @@ def _retire(file: LibraryFile, path: Path) -> None:
     del current[file.name]
 
 
-def _open_new(path: Path, digest: str, origin: Path) -> LibraryFile:
+def _open_new(path: Path, digest: str | None, origin: Path) -> LibraryFile:
     # The earlier build must leave first, since a file registers itself as it loads.
     earlier = next((file for file in current.values() if origin in origins[file.name]), None)
     if earlier is not None:
@@ -67,8 +67,9 @@ def _open_new(path: Path, digest: str, origin: Path) -> LibraryFile:
 def open_file(path: Path, origin: Path) -> LibraryFile:
     """Opens a file that is `origin` or was built from it, in place of any earlier such one."""
     path, origin = path.resolve(), origin.resolve()
-    digest = digest_of(path)
     with lock:
+        is_first = not current and path == Path(library_path()).resolve()
+        digest = None if is_first else digest_of(path)
         file = next((file for file in current.values() if file.digest == digest), None)
         file = file or _open_new(path, digest, origin)
         if origin not in origins[file.name]:

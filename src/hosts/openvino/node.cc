@@ -6,8 +6,9 @@
 #include <cstring>
 #include <openvino/core/parallel.hpp>
 #include <openvino/op/constant.hpp>
-#include <openvino/op/util/precision_sensitive_attribute.hpp>
 #include <sstream>
+
+#include "precision.h"
 
 namespace oneop::hosts::openvino {
 namespace {
@@ -240,12 +241,12 @@ void Node::validate_and_infer_types() {
         set_output_type(k, kNone, ov::PartialShape::dynamic());
       return;
     }
-    if (needs_precision(*op_, op_->inputs[i])) ov::mark_as_precision_sensitive(input(edge));
+    if (needs_precision(*op_, op_->inputs[i])) keep_precise(input(edge));
     inputs[i] = describe(type, get_input_partial_shape(edge++));
   }
   std::vector<Value> values = settings_.values;
   for (const int i : run_time_) {
-    ov::mark_as_precision_sensitive(input(edge));
+    keep_precise(input(edge));
     const auto* known = ov::as_type<ov::op::v0::Constant>(get_input_node_ptr(edge++));
     values[i] =
         known == nullptr ? stand_in(op_->attributes[i]) : value_from(op_->attributes[i], *known);
