@@ -22,7 +22,7 @@ BUILD = ROOT / "build" / "gpu"
 SITE = BUILD / "site"
 JOBS = min(len(os.sched_getaffinity(0)), 8)  # each process takes its own memory on the GPU
 PYTEST = (sys.executable, "-m", "pytest", "--quiet", "--tb=short", f"--numprocesses={JOBS}")
-SWEEPS = ("warp_values", "warp_gradients", "elementwise", "crops", "rows")
+SWEEPS = ("warp_values", "warp_gradients", "elementwise", "crops", "rows", "attention", "scan")
 
 Command = Sequence[str | Path]
 

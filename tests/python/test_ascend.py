@@ -58,7 +58,7 @@ def project(tmp_path):
 def test_the_project_has_each_part(project):
     assert "exists already" in cli("ascend", "--out", project, check=False).stderr
     types = json.loads((project / "cpukernel/cust_aicpu_kernel.json").read_text())
-    assert len(types) == 6
+    assert len(types) == 8
     for file in (
         "cpukernel/impl/oneop_kernels.cc",
         "op_proto/oneop.cc",
@@ -78,6 +78,9 @@ def as_text(case):
             *(int(item) if isinstance(item, bool) else item for item in items),
         ]
     for tensor in case.inputs:
+        if tensor is None:
+            words.append(-1)
+            continue
         words += [ASCEND_DTYPES[tensor.dtype], tensor.dim(), *tensor.shape, *bytes_of(tensor)]
     return " ".join(map(str, words))
 

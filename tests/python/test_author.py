@@ -18,7 +18,7 @@ def test_new_build_check_bench_info(folder):
     statuses = {cell["runtime"]: cell["status"] for cell in report["cells"]}
     assert statuses.pop("cuda") == "skipped"
     assert set(statuses.values()) == {"passed"}
-    assert len(statuses) == 6
+    assert len(statuses) == 9
     edit(
         folder / "square_plus.cc",
         "float b",

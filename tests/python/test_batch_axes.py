@@ -8,7 +8,9 @@ import torch
 from support import DATA, cli, edit, run, same_bits
 from torch.utils._python_dispatch import TorchDispatchMode
 
+import oneop
 from oneop import ops
+from oneop._core import batch_axes
 
 
 def kernel_calls(name, function, *args):
@@ -66,6 +68,13 @@ def test_vmap_over_an_input_with_no_batch_axis():
 
     u, b, rates = torch.randn(2, 3, 5), torch.randn(2, 4, 5), -torch.rand(6, 3, 4)
     torch.testing.assert_close(torch.vmap(scan)(rates), looped(scan, (0,), rates))
+
+
+def test_a_single_head_is_not_cut_through_its_channels():
+    backward = oneop.load(oneop.library_path())._file.operators["deformable_attention_backward"]
+    value, weights = (2, 6, 1, 4), (2, 3, 1, 1, 2)
+    shapes = [(2, 3, 4), value, (1, 2), (*weights, 2), weights, value, None, None]
+    assert sorted(batch_axes.splits(backward, shapes, 2)) == ["b", "q"]
 
 
 def test_vmap_refuses_what_a_sample_would():

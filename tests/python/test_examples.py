@@ -169,7 +169,7 @@ def statuses(library):
     return {cell["runtime"] for cell in cells if cell["status"] == "passed"}
 
 
-EVERYWHERE = {"eager", "compile", "torchscript", "onnxruntime"}
+EVERYWHERE = {"eager", "compile", "torchscript", "numpy", "jax", "onnxruntime", "openvino"}
 
 
 @needs_torchscript

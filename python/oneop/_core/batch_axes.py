@@ -42,16 +42,15 @@ def splits(
     found = [of_port(port, None if shape is None else len(shape)) for port, shape in pairs]
     ways = {}
     for name in sorted({name for axes in found for name in axes}):
-        extents = [
-            shape[axes[name]] if shape is not None and name in axes else 1
-            for shape, axes in zip(shapes, found, strict=True)
-        ]
-        cut = [extent for extent in extents if extent != 1]  # an extent of 1 broadcasts
-        # Extents that differ, as heads and heads * channels do, must be cut at the same places.
-        alike = all(extent == cut[0] for extent in cut)
-        if cut and (alike or all(extent % pieces == 0 for extent in cut)):
-            ways[name] = [
-                None if extent == 1 else axes[name]
-                for axes, extent in zip(found, extents, strict=True)
-            ]
+        # Only a leading axis broadcasts. A single head does not, beside heads * channels.
+        cuts = {
+            n: shape[axes[name]]
+            for n, (shape, axes) in enumerate(zip(shapes, found, strict=True))
+            if shape is not None and name in axes and (name.isalpha() or shape[axes[name]] != 1)
+        }
+        # Extents that differ must be cut at the same places.
+        extents = list(cuts.values())
+        alike = all(extent == extents[0] for extent in extents)
+        if cuts and 1 not in extents and (alike or all(extent % pieces == 0 for extent in extents)):
+            ways[name] = [axes[name] if n in cuts else None for n, axes in enumerate(found)]
     return ways

@@ -3,7 +3,6 @@
 
 #include <algorithm>
 #include <cstring>
-#include <memory>
 
 namespace oneop::hosts::ascend {
 namespace {
@@ -86,8 +85,7 @@ uint32_t run(const char* name, std::vector<Value> attributes,
     Call call(op, values);
     call.bind(inputs, outputs);
     OneopContext context{ONEOP_CPU, -1, 0, nullptr, nullptr, nullptr, nullptr};
-    const std::unique_ptr<char[]> workspace(new char[call.workspace(context)]);
-    context.workspace = workspace.get();
+    const HeapWorkspace workspace(call, context);
     call.run(context);
     return 0;
   } catch (const std::invalid_argument& problem) {

@@ -1,2 +1,2 @@
 # What every host shares, and the table's own entry points.
-oneop_host(common SOURCES call.cc python.cc run_time.cc tasks.cc EXPORTS oneop_library oneop_table)
+oneop_host(common SOURCES call.cc run_time.cc tasks.cc EXPORTS oneop_library oneop_table)

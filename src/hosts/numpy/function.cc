@@ -2,7 +2,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "../common/python.h"
+#include "../python/python.h"
 #include "pool.h"
 
 namespace oneop::hosts::numpy {

@@ -2,7 +2,7 @@
 //
 // Its caller has made sure that nothing needs to see the call, such as a mode or autograd.
 #include "../common/platform.h"
-#include "../common/python.h"
+#include "../python/python.h"
 #include "kernel.h"
 
 namespace oneop::hosts::torch {

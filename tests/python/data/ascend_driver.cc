@@ -1,7 +1,7 @@
 // Runs one operator through the vendor-free part of an Ascend project: driver NAME < call > outputs
 //
 // The call is text: each attribute as its kind, count and items, then each input as its Ascend
-// dtype, rank, extents and bytes. Each output is printed as a line of bytes.
+// dtype, rank, extents and bytes, or -1 if absent. Each output is printed as a line of bytes.
 #include <deque>
 #include <iostream>
 
@@ -43,7 +43,12 @@ int main(int /*argc*/, char** argv) try {
   std::vector<ascend::Description> descriptions(op.input_count);
   std::vector<OneopTensor> inputs;
   for (auto& described : descriptions) {
-    described = {next<int32_t>(), std::vector<int64_t>(next<size_t>()), true};
+    const auto dtype = next<int32_t>();
+    if (dtype < 0) {
+      inputs.push_back(oneop::hosts::absent_tensor());
+      continue;
+    }
+    described = {dtype, std::vector<int64_t>(next<size_t>()), true};
     for (int64_t& extent : described.shape) extent = next<int64_t>();
     inputs.push_back(allocate(described));
     for (uint8_t& byte : memory.back()) byte = static_cast<uint8_t>(next<int>());
@@ -54,7 +59,7 @@ int main(int /*argc*/, char** argv) try {
 
   std::string error;
   if (ascend::run(argv[1], values, inputs, outputs, error) != 0) throw std::runtime_error(error);
-  for (size_t i = inputs.size(); i < memory.size(); ++i) {
+  for (size_t i = memory.size() - outputs.size(); i < memory.size(); ++i) {
     for (const int byte : memory[i]) std::cout << byte << ' ';
     std::cout << '\n';
   }

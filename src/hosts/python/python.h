@@ -5,7 +5,7 @@
 #include <memory>
 #include <optional>
 
-#include "call.h"
+#include "../common/call.h"
 
 namespace oneop::hosts::python {
 

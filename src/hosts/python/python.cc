@@ -1,7 +1,7 @@
 // CPython's stable interface, found in the running process so that one file serves every version.
 #include "python.h"
 
-#include "platform.h"
+#include "../common/platform.h"
 
 namespace oneop::hosts::python {
 
