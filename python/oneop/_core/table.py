@@ -152,7 +152,7 @@ def _is_number(item: Any, attribute: Attribute, symbols: _Symbols) -> bool:
     """An int must fit in 64 bits. Where there is an algebra, an extent may be any symbol."""
     if isinstance(item, int):
         return -(2**63) <= item < 2**63
-    if isinstance(item, str | list | tuple | dict) or getattr(item, "ndim", 0):
+    if isinstance(item, str | list | tuple | dict) or getattr(item, "ndim", None):
         return False
     is_symbol = symbols.algebra is not None and Flag.SYMBOLIC in attribute.flags
     return is_symbol or hasattr(item, "__float__")

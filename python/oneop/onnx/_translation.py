@@ -5,7 +5,6 @@ from typing import Any
 
 import onnx
 import onnxscript
-from onnxscript import opset18 as standard
 
 from oneop._core import abi, registry
 from oneop._core.abi import Flag, Kind
@@ -60,6 +59,7 @@ def _schema(binding: Binding, inputs: int, run_time: Sequence[str]) -> onnx.defs
 
 
 def _as_input(attribute: Attribute, value: Any) -> Any:
+    standard: Any = onnxscript.opset18  # its annotations are for scripts, not a graph's values
     is_float = attribute.kind in (Kind.FLOAT, Kind.FLOATS)
 
     def flat(item: Any) -> Any:

@@ -79,8 +79,8 @@ def attention_v2(
 def _scan(u: Tensor, *others: Tensor | None, softplus: bool) -> tuple[Tensor, Tensor]:
     if u.dtype == torch.float64:  # the mixers round some parameters to float32 in any model
         others = tuple(None if tensor is None else tensor.double() for tensor in others)
-    inputs: Any = others
-    return ops.selective_scan(u, *inputs, delta_softplus=softplus)
+    operator: Any = ops.selective_scan
+    return operator(u, *others, delta_softplus=softplus)
 
 
 def scan(

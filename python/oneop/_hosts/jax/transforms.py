@@ -58,11 +58,8 @@ def _varying(values: Sequence[Any], like: Sequence[Any]) -> list[Any]:
         )
 
     every = frozenset().union(*map(axes_of, like))
-    cast = (
-        functools.partial(jax.lax.pcast, to="varying")
-        if hasattr(jax.lax, "pcast")
-        else jax.lax.pvary
-    )
+    lax: Any = jax.lax  # which renamed pvary
+    cast = functools.partial(lax.pcast, to="varying") if hasattr(lax, "pcast") else lax.pvary
     return [cast(x, tuple(lacking)) if (lacking := every - axes_of(x)) else x for x in values]
 
 

@@ -46,7 +46,8 @@ def _as_tensor(number: Any) -> Tensor:
 def _encode(operator: Operator, inputs: Sequence[Any], attributes: Sequence[Any]) -> list[Any]:
     """The plan, the ints and the floats. The plan holds all else that a call needs."""
     fake.infer(operator, inputs, varying.stand_ins(attributes))  # before a bad value is converted
-    constants, run_time, ints, floats = [], [], [], []
+    constants, run_time, ints = [], [], []
+    floats: list[Tensor] = []
     for i, (attribute, value) in enumerate(zip(operator.attributes, attributes, strict=True)):
         if Flag.SYMBOLIC in attribute.flags and varying.varies(value):
             value = Varying(value, [0] * len(value) if attribute.kind == Kind.INTS else 0)

@@ -31,6 +31,7 @@ try:
     _function_modes = torch._C._len_torch_function_stack
     _dispatch_modes = torch._C._len_torch_dispatch_stack
     _profiling = torch._C._autograd._profiler_enabled
+    _set_tracing_state = torch._C._set_tracing_state  # type: ignore[attr-defined]
     _exclude = torch._C._ExcludeDispatchKeyGuard
     _ = forward_ad._current_level
 except AttributeError as missing:
@@ -72,11 +73,11 @@ def hint(symbol: Any) -> Any:
 @contextlib.contextmanager
 def untraced() -> Iterator[None]:
     state = torch._C._get_tracing_state()
-    torch._C._set_tracing_state(None)
+    _set_tracing_state(None)
     try:
         yield
     finally:
-        torch._C._set_tracing_state(state)
+        _set_tracing_state(state)
 
 
 def without_key(key: str) -> torch._C._ExcludeDispatchKeyGuard:

@@ -83,8 +83,8 @@ def node(
     for i, tensor in enumerate(present):
         if tensor is None:
             present[i] = graph.op("prim::Constant").setType(torch.OptionalType.ofTensor())
-    kind = f"{operator.library}::{operator.onnx_type}"
-    result = graph.op(kind, *present, *run_time.values(), outputs=len(operator.outputs), **fields)
+    title = f"{operator.library}::{operator.onnx_type}"
+    result = graph.op(title, *present, *run_time.values(), outputs=len(operator.outputs), **fields)
 
     try:
         described = [_describe(tensor) for tensor in inputs]
