@@ -1,6 +1,6 @@
 """Unpacks part of a conda-forge package: fetch.py FOLDER NAME SPEC PATTERN...
 
-Only the paths that match a pattern are kept, from their "include" on, and the licences, under
+Only the paths that match a pattern are kept, from any "include" on, and the licences, under
 licenses/NAME. The build runs this for the headers that CMake does not find installed.
 """
 
@@ -27,7 +27,7 @@ async def fetch(folder: Path, name: str, spec: str, *kept: str) -> None:
         await install([newest], prefix, cache_dir=cache, show_progress=False)
         for path in (path for pattern in kept for path in prefix.glob(pattern)):
             parts = path.relative_to(prefix).parts
-            target = folder.joinpath(*parts[parts.index("include") :])
+            target = folder.joinpath(*parts[parts.index("include") if "include" in parts else 0 :])
             target.parent.mkdir(parents=True, exist_ok=True)
             if path.is_dir():
                 shutil.copytree(path, target, dirs_exist_ok=True)

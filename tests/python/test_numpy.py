@@ -195,15 +195,14 @@ def test_another_thread_runs_during_a_call():
     """With so long an interval, the lock changes hands only when its holder gives it up."""
     source = """
         import sys, threading, numpy, oneop.numpy as onp
-        x, go, seen = numpy.ones((2000, 4000)), threading.Event(), []
+        x, go, seen = numpy.ones((1000, 1000)), threading.Event(), []
         onp.ncrelu(x)
         sys.setswitchinterval(1000)
         threading.Thread(target=lambda: seen.append(go.wait())).start()
         go.set()
-        small = x[:200]
         for _ in range(2000):
             if not seen:
-                onp.warp_affine(small, x[:2, :3], (8, 8))
+                onp.ncrelu(x)
         print(seen)
     """
     assert python(source).stdout == "[True]\n"

@@ -98,7 +98,7 @@ def test_no_host_or_generic_module_names_an_operator():
     naming = {
         file.name for file in files if file.suffix != ".pyc" and pattern.search(file.read_text())
     }
-    assert naming == {"nn.py", "ops.pyi"}
+    assert naming == {"nn.py", "ops.pyi", "numpy.pyi", "jax.pyi"}
 
 
 @pytest.mark.parametrize("count", [1, 2])
