@@ -19,6 +19,7 @@ namespace oneop {
   X(int8, 3, int8_t, "int8")                   \
   X(uint16, 4, uint16_t, "uint16")             \
   X(int16, 5, int16_t, "int16")                \
+  X(uint32, 12, uint32_t, "uint32")            \
   X(int32, 6, int32_t, "int32")                \
   X(int64, 7, int64_t, "int64")                \
   X(float16, 10, oneop::Half, "float16")       \

@@ -12,17 +12,20 @@ struct Quad {
   double areas[3];
   bool degenerate = false;
 
-  template <class T>
-  ONEOP_FN Quad(const In<T>& points, const Index& index) {
+  ONEOP_FN Quad(const Tensor& points, const Index& index) {
     // The points broadcast against the output's leading axes.
-    const T* data = points.data;
+    int64_t start = 0;
     for (int axis = 1; axis <= points.rank - 2; ++axis) {
-      if (points.size(-2 - axis) != 1) data += index[-axis] * points.stride(-2 - axis);
+      if (points.size(-2 - axis) != 1) start += index[-axis] * points.stride(-2 - axis);
     }
+    const auto read = [&](int64_t offset) -> double {
+      if (points.dtype == DType::float32) return static_cast<const float*>(points.data)[offset];
+      return static_cast<const double*>(points.data)[offset];
+    };
     ONEOP_UNROLL
     for (int i = 0; i < 4; ++i) {
-      x[i] = Compute<T>(data[i * points.stride(-2)]);
-      y[i] = Compute<T>(data[i * points.stride(-2) + points.stride(-1)]);
+      x[i] = read(start + i * points.stride(-2));
+      y[i] = read(start + i * points.stride(-2) + points.stride(-1));
       mean_x += x[i] / 4;
       mean_y += y[i] / 4;
     }
@@ -47,12 +50,13 @@ struct PerspectiveTransform {
   static constexpr int kInnerRank = 2;
 
   static void declare(Signature<PerspectiveTransform>& op) {
-    op.input("source").autocast(Autocast::float32).input("destination").autocast(Autocast::float32);
+    op.input("source").autocast(Autocast::float32);
+    op.input("destination", Types::named("D")).autocast(Autocast::float32);
     op.output("matrix");
     op.doc(
-        "The [..., 3, 3] homography that takes the [..., 4, 2] points `source`, in (x, y) order, "
-        "to\n"
-        "`destination`. Leading axes broadcast. A degenerate quad gives the zero matrix.");
+        "The [..., 3, 3] homography that takes the [..., 4, 2] points `source`, in (x, y) order,\n"
+        "to `destination`. It has the dtype of `source`. Leading axes broadcast. A degenerate\n"
+        "quad gives the zero matrix.");
   }
 
   void shapes(const Shape& source, const Shape& destination, Shape& matrix) const {
@@ -67,7 +71,7 @@ struct PerspectiveTransform {
   }
 
   template <class T>
-  ONEOP_FN void at(const Index& index, const In<T>& source, const In<T>& destination,
+  ONEOP_FN void at(const Index& index, const Tensor& source, const Tensor& destination,
                    const Out<T>& matrix) const {
     const Quad from(source, index);
     const Quad to(destination, index);

@@ -71,3 +71,4 @@ def perspective_transform_examples() -> Iterator[dict[str, Any]]:
         for shape in ((), (0,), (5,), (2, 3)):
             source = (square + torch.rand(*shape, 4, 2) * 2).to(dtype)
             yield {"source": source, "destination": square.to(dtype)}
+    yield {"source": square + torch.rand(4, 2), "destination": square.double()}

@@ -14,6 +14,8 @@ from torch import Tensor
 
 # Positions are within 1/1000 pixel. `oneop check` multiplies this by the largest value.
 TOLERANCES = {"warp_perspective": 2e-3, "warp_affine": 2e-3, "warp_crops": 2e-3}
+# The other integers, and bools, are labels: they are copied, and never become floats.
+_ROUNDED = (torch.uint8, torch.uint16, torch.int16)
 
 
 def _finite(x: Tensor) -> Tensor:
@@ -56,7 +58,7 @@ def _taps(
     weights = [g, f]
     if interpolation == "nearest":
         weights = [f * 0 + 1]
-    elif interpolation == "cubic":
+    elif interpolation in ("cubic", "bicubic"):
         inner = [(1.25 * t - 2.25) * t * t + 1 for t in (f, g)]
         weights = [-0.75 * f * g * g, *inner, -0.75 * f * g * f]
         base = base - 1
@@ -76,8 +78,8 @@ def _taps(
 
 
 def _to_pixel(values: Tensor, dtype: torch.dtype) -> Tensor:
-    if not dtype.is_floating_point:
-        values = values.round().clamp(0, torch.iinfo(dtype).max)
+    if dtype in _ROUNDED:
+        values = values.round().clamp(torch.iinfo(dtype).min, torch.iinfo(dtype).max)
     return values.to(dtype)
 
 
@@ -99,7 +101,9 @@ def _sample(
     layout: str,
 ) -> Tensor:
     """Unrounded samples as [N, height, width, C]."""
-    pixels = image.to(torch.float64 if image.dtype == torch.float64 else torch.float32)
+    labels = not image.dtype.is_floating_point and image.dtype not in _ROUNDED
+    real = torch.float64 if image.dtype == torch.float64 else torch.float32
+    pixels = image.to(torch.int64 if labels else real)
     if pixels.dim() == 2:
         pixels = pixels[..., None]
     elif layout == "nchw":
@@ -109,10 +113,10 @@ def _sample(
     # Dead pixels read row 0, which the extra row supplies if the image is empty.
     table = torch.cat([pixels.flatten(0, 2), pixels.new_zeros(1, channels)])
 
-    if not image.dtype.is_floating_point:
+    if image.dtype in (torch.uint8, torch.uint16):
         top = torch.iinfo(image.dtype).max
         border_value = [round(min(value, top)) if value > 0 else 0 for value in border_value]
-    fill = table.new_tensor(border_value)
+    fill = table.new_tensor([int(value) for value in border_value] if labels else border_value)
     if image.dtype in (torch.float16, torch.bfloat16):
         fill = fill.to(image.dtype).to(table.dtype)
 
@@ -174,12 +178,18 @@ def warp_crops(
     std: Sequence[float],
     reverse_channels: bool,
     dtype: str,
+    valid_size: Tensor | None,
+    pad_value: float,
     **sampling: Any,
 ) -> Tensor:
     crops = _sample(images, matrices, image_index, **sampling)
     if reverse_channels:
         crops = crops.flip(-1)
     crops = (crops - crops.new_tensor(mean)) / crops.new_tensor(std)
+    if valid_size is not None:
+        y, x = (torch.arange(extent, device=crops.device) for extent in crops.shape[1:3])
+        valid = (y[:, None] < valid_size[:, :1, None]) & (x < valid_size[:, 1:, None])
+        crops = torch.where(valid[..., None], crops, pad_value)
     return crops.permute(0, 3, 1, 2).to(getattr(torch, dtype))
 
 
@@ -202,6 +212,8 @@ def warp_perspective_examples() -> Iterator[dict[str, Any]]:
     for image, matrix, options in _examples(3, 2):
         yield {"image": image, "matrix": matrix, **options}
     yield {"image": torch.rand(0, 3, 4, 5), "matrix": torch.eye(3)}
+    labels = torch.randint(2**30, (2, 9, 21), dtype=torch.int32)
+    yield {"image": labels, "matrix": matrix[0], "interpolation": "nearest", "border_value": [-1.0]}
 
 
 def warp_affine_examples() -> Iterator[dict[str, Any]]:
@@ -210,17 +222,18 @@ def warp_affine_examples() -> Iterator[dict[str, Any]]:
 
 
 def warp_crops_examples() -> Iterator[dict[str, Any]]:
+    padding = {"valid_size": torch.tensor([[7, 5], [2, 30], [0, 3], [4, 11]]), "pad_value": 0.5}
     for number, (images, matrices, options) in enumerate(_examples(3, 4)):
         yield {
             "images": images,
-            "matrices": matrices,
+            "matrices": matrices[:, : 2 if number % 4 == 1 else 3],
             "image_index": torch.tensor([1, -1, 0, 1]),
             "mean": [120.0, 110.0, 100.0],
             "std": [60.0],
             "reverse_channels": number % 3 == 0,
             "dtype": "float16" if number % 4 == 3 else "float32",
             **options,
-        }
+        } | (padding if number % 3 == 1 else {})
 
 
 def warp_perspective_benchmark() -> dict[str, Any]:

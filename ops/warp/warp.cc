@@ -2,17 +2,23 @@
 // backward operators. Each turns its tensors into a Job for the same kernels.
 #include <oneop/oneop.h>
 
+#include <atomic>
+#include <cstdio>
+
+#include "common/labels.h"
 #include "common/sampler.h"
 
 namespace oneop::ops::warp {
 
 enum class Order { nchw, nhwc };
+enum class InterpolationName { nearest, linear, cubic, bilinear, bicubic };
 enum class CropType { float32, float16, bfloat16 };
 
 using Size = std::array<Extent, 2>;
 
 constexpr TypeVariable kMatrix = Types<float, double>::named("M");
 constexpr TypeVariable kIndex = Types<int32_t, int64_t>::named("I");
+constexpr TypeVariable kValid = Types<int32_t, int64_t>::named("V");
 
 // An image argument's extents, whatever its rank and layout.
 struct Extents {
@@ -72,7 +78,7 @@ float for_channel(const std::vector<float>& values, int64_t channel) {
 
 // What all three warps take.
 struct Sampling {
-  Interpolation interpolation = Interpolation::linear;
+  InterpolationName interpolation = InterpolationName::linear;
   Border border = Border::constant;
   std::vector<float> border_value = std::vector<float>(1, 0);
   bool inverse = false;
@@ -80,21 +86,35 @@ struct Sampling {
 
   template <class Op>
   static void declare_sampling(Signature<Op>& op) {
-    op.choice("interpolation", &Sampling::interpolation, {"nearest", "linear", "cubic"});
+    op.choice("interpolation", &Sampling::interpolation,
+              {"nearest", "linear", "cubic", "bilinear", "bicubic"});
     op.choice("border", &Sampling::border,
               {"constant", "replicate", "reflect", "reflect101", "wrap"});
     op.attribute("border_value", &Sampling::border_value).attribute("inverse", &Sampling::inverse);
     op.choice("layout", &Sampling::layout, {"nchw", "nhwc"});
   }
 
+  void require_sampling(const Shape& image, const Extent& channels) const {
+    require_per_channel("border_value", border_value, image, channels);
+    for (const float value : border_value) require_exact_border(image.dtype(), value);
+    if (interpolation == InterpolationName::nearest) return;
+    Labels::visit(image.dtype(), [&](auto /*zero*/) {
+      reject("interpolation", text("'nearest' for an image of ", name_of(image.dtype())),
+             "another");
+    });
+  }
+
   Job job(const Tensor& image, const Tensor& matrix, const Images& target) const {
+    constexpr Interpolation kMeanings[] = {Interpolation::nearest, Interpolation::linear,
+                                           Interpolation::cubic, Interpolation::linear,
+                                           Interpolation::cubic};
     return {images_of(image, layout),
             target,
             matrices_of(matrix),
             nullptr,
             DType::unknown,
             0,
-            interpolation,
+            kMeanings[static_cast<int>(interpolation)],
             border,
             inverse,
             false};
@@ -102,15 +122,34 @@ struct Sampling {
 
   Channels channels(const Job& job, size_t count) const {
     Channels result{std::vector<Channel>(count)};
-    Pixels::visit(job.source.dtype, [&](auto zero) {
-      for (size_t c = 0; c < count; ++c) {
-        const float value = for_channel(border_value, static_cast<int64_t>(c));
-        result.entries[c] = {static_cast<float>(to_pixel<decltype(zero)>(value)), 0, 1};
-      }
-    });
+    for (size_t c = 0; c < count; ++c) {
+      float value = for_channel(border_value, static_cast<int64_t>(c));
+      Pixels::visit(job.source.dtype, [&](auto zero) {
+        value = static_cast<float>(to_pixel<decltype(zero)>(value));
+      });
+      result.entries[c] = {value, 0, 1};
+    }
     return result;
   }
 };
+
+// Read in the wrong layout, a photo is hundreds of channels that are 3 pixels thick. That is a
+// valid image too, so it is no error.
+void warn_of_layout(const char* name, const Images& image, Order layout) {
+  const bool planar = layout == Order::nchw;
+  const int64_t thin = planar ? image.width : image.height;
+  const int64_t other = planar ? image.height : image.width;
+  static std::atomic<bool> warned{false};
+  if ((thin != 1 && thin != 3 && thin != 4) || min(other, image.channels) < 16 ||
+      warned.exchange(true))
+    return;
+  std::fputs(text("oneop::", name, ": warning: with layout=\"", planar ? "nchw" : "nhwc",
+                  "\", this image has ", image.channels, " channels, a height of ", image.height,
+                  " and a width of ", image.width, ". Did you mean layout=\"",
+                  planar ? "nhwc" : "nchw", "\"?\n")
+                 .c_str(),
+             stderr);
+}
 
 void run_forward(const Context& context, const Job& job, const Channels& channels) {
 #if ONEOP_CUDA_KERNELS
@@ -146,7 +185,7 @@ void run_backward(const Context& context, const Job& job, const Channels& channe
 // kRows is 3 for a perspective warp and 2 for an affine one.
 template <int kRows>
 struct Warp : Sampling {
-  using Types = Pixels;
+  using Types = PixelsOrLabels;
   static constexpr const char* kName = kRows == 3 ? "warp_perspective" : "warp_affine";
 
   std::optional<Size> size;
@@ -168,7 +207,7 @@ struct Warp : Sampling {
     matrix.require(matrix.rank() == 2 || matrix.rank() == 3, expected);
     matrix.require(matrix[-2] == kRows, expected);
     matrix.require(matrix[-1] == 3, expected);
-    require_per_channel("border_value", border_value, image, in.channels);
+    require_sampling(image, in.channels);
 
     const bool batch = image.rank() == 4 || matrix.rank() == 3;
     const bool has_channels = batch || image.rank() == 3;
@@ -186,13 +225,22 @@ struct Warp : Sampling {
 
   void run(const Context& context, const Tensor& image, const Tensor& matrix,
            const Tensor& warped) const {
-    const Job it = job(image, matrix, images_of(warped, layout));
-    run_forward(context, it, channels(it, border_value.size()));
+    const Job call = job(image, matrix, images_of(warped, layout));
+    warn_of_layout(kName, call.source, layout);
+    const Channels values = channels(call, border_value.size());
+    const auto warp = [&](const Job& part, const Channels& own) {
+      run_forward(context, part, own);
+    };
+    if (!Labels::visit(image.dtype,
+                       [&](auto /*zero*/) { for_each_label_plane(call, values, warp); }))
+      warp(call, values);
   }
 };
 
 template <int kRows>
 struct WarpBackward : Warp<kRows> {
+  using Types = Pixels;
+
   static void declare(Signature<WarpBackward>& op) {
     op.backward_of(Warp<kRows>::kName).input("grad_warped").input("image").input("matrix", kMatrix);
     op.output("grad_image").output("grad_matrix", kMatrix).attribute("size", &WarpBackward::size);
@@ -219,8 +267,8 @@ struct WarpBackward : Warp<kRows> {
 
   void run(const Context& context, const Tensor& grad_warped, const Tensor& image,
            const Tensor& matrix, const Tensor& grad_image, const Tensor& grad_matrix) const {
-    const Job it = this->job(image, matrix, images_of(grad_warped, this->layout));
-    run_backward(context, it, this->channels(it, this->border_value.size()), this->layout,
+    const Job call = this->job(image, matrix, images_of(grad_warped, this->layout));
+    run_backward(context, call, this->channels(call, this->border_value.size()), this->layout,
                  grad_image, grad_matrix);
   }
 };
@@ -228,11 +276,12 @@ struct WarpBackward : Warp<kRows> {
 struct Crops : Sampling {
   using Types = Pixels;
 
-  Size size;
+  Size size{};
   std::vector<float> mean = std::vector<float>(1, 0);
   std::vector<float> deviation = std::vector<float>(1, 1);
   bool reverse_channels = false;
   CropType dtype = CropType::float32;
+  float pad_value = 0;
 
   template <class Op>
   static void declare_attributes(Signature<Op>& op) {
@@ -250,11 +299,15 @@ struct Crops : Sampling {
     op.output("crops").typed_by("dtype");
     declare_attributes(op);
     op.choice("dtype", &Crops::dtype, {"float32", "float16", "bfloat16"});
+    op.input("valid_size", kValid).optional().appended();
+    op.attribute("pad_value", &Crops::pad_value).appended();
     op.doc(
         "Cuts K perspective crops of `size` (height, width) from `images`, as\n"
         "[K, C, height, width]. Crop k warps image `image_index[k]` by `matrices[k]`. Its\n"
         "channels are reversed if asked, and each value becomes (value - mean) / std. An index\n"
-        "outside the batch gives border value.");
+        "outside the batch gives border value. With `valid_size` [K, 2], only that (height, "
+        "width)\n"
+        "of each crop is sampled, and the rest is `pad_value`.");
   }
 
   void check() const {
@@ -264,12 +317,18 @@ struct Crops : Sampling {
   }
 
   void shapes(const Shape& images, const Shape& matrices, const Shape& image_index,
-              Shape& crops) const {
+              const Shape& valid_size, Shape& crops) const {
     const Extents in(images, layout);
-    matrices.require(matrices.rank() == 3, "shape [K, 3, 3]");
-    matrices.require_like({matrices[0], 3, 3}, "shape [K, 3, 3]");
+    const char* expected = "shape [K, 3, 3] or [K, 2, 3]";
+    matrices.require(matrices.rank() == 3, expected);
+    matrices.require(matrices[1] >= 2, expected);
+    matrices.require(matrices[1] <= 3, expected);
+    matrices.require(matrices[2] == 3, expected);
     image_index.require_like({matrices[0]}, "shape [K], one index for each matrix");
-    require_per_channel("border_value", border_value, images, in.channels);
+    if (valid_size.present())
+      valid_size.require_like({matrices[0], 2},
+                              "shape [K, 2], a height and a width for each matrix");
+    require_sampling(images, in.channels);
     require_per_channel("mean", mean, images, in.channels);
     require_per_channel("std", deviation, images, in.channels);
     crops = {matrices[0], in.channels, size[0], size[1]};
@@ -277,19 +336,22 @@ struct Crops : Sampling {
 
   // The kernels count channels as the source does, so reversing them is a view of the target.
   Job crop_job(const Tensor& images, const Tensor& matrices, const Tensor& image_index,
-               const Tensor& crops) const {
+               const Tensor& valid_size, const Tensor& crops) const {
     Images target = images_of(crops, Order::nchw);
     if (reverse_channels && crops.count() > 0 && crops.data != nullptr) {
       target.data = static_cast<char*>(target.data) +
                     target.offset(0, target.channels - 1) * size_of(target.dtype);
       target.channel_stride = -target.channel_stride;
     }
-    Job it = job(images, matrices, target);
-    it.index = image_index.data;
-    it.index_dtype = image_index.dtype;
-    it.index_stride = image_index.stride(0);
-    it.normalize = true;
-    return it;
+    Job call = job(images, matrices, target);
+    call.index = image_index.data;
+    call.index_dtype = image_index.dtype;
+    call.index_stride = image_index.stride(0);
+    call.normalize = true;
+    if (valid_size.present())
+      call.valid = {valid_size.data,      valid_size.dtype, valid_size.stride(0), 0,
+                    valid_size.stride(1), pad_value};
+    return call;
   }
 
   Channels crop_channels(const Job& call) const {
@@ -305,9 +367,10 @@ struct Crops : Sampling {
   }
 
   void run(const Context& context, const Tensor& images, const Tensor& matrices,
-           const Tensor& image_index, const Tensor& crops) const {
-    const Job it = crop_job(images, matrices, image_index, crops);
-    run_forward(context, it, crop_channels(it));
+           const Tensor& image_index, const Tensor& valid_size, const Tensor& crops) const {
+    const Job call = crop_job(images, matrices, image_index, valid_size, crops);
+    warn_of_layout("warp_crops", call.source, layout);
+    run_forward(context, call, crop_channels(call));
   }
 };
 
@@ -318,12 +381,14 @@ struct CropsBackward : Crops {
     op.input("images").input("matrices", kMatrix).input("image_index", kIndex);
     op.output("grad_images").output("grad_matrices", kMatrix);
     declare_attributes(op);
+    op.input("valid_size", kValid).optional().appended();
   }
 
   void shapes(const Shape& grad_crops, const Shape& images, const Shape& matrices,
-              const Shape& image_index, Shape& grad_images, Shape& grad_matrices) const {
+              const Shape& image_index, const Shape& valid_size, Shape& grad_images,
+              Shape& grad_matrices) const {
     Shape crops;
-    Crops::shapes(images, matrices, image_index, crops);
+    Crops::shapes(images, matrices, image_index, valid_size, crops);
     grad_crops.require_like(crops, "the shape of the output");
     grad_images = images;
     grad_images.follow(images, layout == Order::nchw ? images.rank() - 3 : -1);
@@ -331,17 +396,18 @@ struct CropsBackward : Crops {
   }
 
   int64_t workspace(const Context& context, const Tensor& grad_crops, const Tensor& images,
-                    const Tensor& matrices, const Tensor& image_index, const Tensor& grad_images,
-                    const Tensor& grad_matrices) const {
-    return backward_workspace(context, crop_job(images, matrices, image_index, grad_crops),
+                    const Tensor& matrices, const Tensor& image_index, const Tensor& valid_size,
+                    const Tensor& grad_images, const Tensor& grad_matrices) const {
+    return backward_workspace(context,
+                              crop_job(images, matrices, image_index, valid_size, grad_crops),
                               grad_images, grad_matrices);
   }
 
   void run(const Context& context, const Tensor& grad_crops, const Tensor& images,
-           const Tensor& matrices, const Tensor& image_index, const Tensor& grad_images,
-           const Tensor& grad_matrices) const {
-    const Job it = crop_job(images, matrices, image_index, grad_crops);
-    run_backward(context, it, crop_channels(it), layout, grad_images, grad_matrices);
+           const Tensor& matrices, const Tensor& image_index, const Tensor& valid_size,
+           const Tensor& grad_images, const Tensor& grad_matrices) const {
+    const Job call = crop_job(images, matrices, image_index, valid_size, grad_crops);
+    run_backward(context, call, crop_channels(call), layout, grad_images, grad_matrices);
   }
 };
 

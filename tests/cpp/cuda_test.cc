@@ -221,6 +221,27 @@ TEST(Cuda, CropsAndTheirSolver) {
   }
 }
 
+TEST(Cuda, CropsOfDifferentSizes) {
+  const Settings settings = {
+      {"size", pair(9, 35)}, {"pad_value", {ONEOP_FLOAT, {}, {-7}, {}}}, {"inverse", integer(1)}};
+  std::vector<Array> inputs = {noise(DType::float32, {2, 3, 20, 30}), turn({4, 3, 3}),
+                               of(DType::int32, {4}, {1, 0, 0, 1}),
+                               of(DType::int64, {4, 2}, {5, 33, 99, 99, -1, 4, 9, 1})};
+  expect_agreement("warp_crops", inputs, settings);
+  EXPECT_EQ(run("warp_crops", inputs, settings, on(ONEOP_CUDA))[0][34], -7);
+  inputs.insert(inputs.begin(), noise(DType::float32, {4, 3, 9, 35}));
+  for (const bool deterministic : {false, true})
+    expect_agreement("warp_crops_backward", inputs, settings, false, deterministic);
+}
+
+TEST(Cuda, WarpOfLabels) {
+  const Settings settings = {{"interpolation", word("nearest")}, {"inverse", integer(1)}};
+  for (const DType dtype : {DType::int8, DType::int16, DType::int32, DType::int64}) {
+    const Array labels = noise(dtype, {1, 2, 20, 37}, -100, size_of(dtype) < 4 ? 100 : 2e9);
+    expect_agreement("warp_perspective", {labels, turn()}, settings, true);
+  }
+}
+
 TEST(Cuda, APluginEnqueuesTheKernel) {
   const Array x = of(DType::float32, {1, 2}, {1, -2});
   const Array y(DType::float32, {1, 4});

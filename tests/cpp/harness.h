@@ -95,7 +95,8 @@ inline std::vector<Array> run(const std::string& name, const std::vector<Array>&
   const OneopSignature& op = find(name);
   const hosts::Attributes attributes = attributes_for(op, settings);
   hosts::Call call(op, attributes);
-  for (int i = 0; i < op.input_count; ++i) call.inputs[i] = inputs.at(i).view;
+  for (size_t i = 0; i < static_cast<size_t>(op.input_count); ++i)
+    call.inputs[i] = i < inputs.size() ? inputs[i].view : hosts::absent_tensor();
   call.infer();
   std::vector<Array> outputs;
   outputs.reserve(op.output_count);

@@ -5,9 +5,11 @@
 #include <unistd.h>
 
 #include <array>
+#include <map>
 #include <random>
+#include <set>
 
-#include "ops/warp/cpu/tile.h"
+#include "ops/warp/cpu/kernels.h"
 
 namespace oneop::ops::warp {
 namespace {
@@ -45,7 +47,8 @@ class Guarded {
     Pixels::visit(images.dtype, [&](auto zero) {
       using T = decltype(zero);
       for (int64_t i = 0; i < images.elements(); ++i)
-        static_cast<T*>(images.data)[i] = T(float(engine() % 256));
+        static_cast<T*>(images.data)[i] =
+            T(float(engine() % 256) - (std::is_same_v<T, int16_t> ? 128 : 0));
     });
   }
 
@@ -60,6 +63,12 @@ class Guarded {
 Job job_for(const Images& source, Matrix3& m, Interpolation interpolation, Border border) {
   const Matrices matrix{m, DType::float64, 3, 1, {0, 3, 1}};
   return {source, {}, matrix, nullptr, DType::unknown, 0, interpolation, border, true, false};
+}
+
+void vectorised_forward(const Tile& tile) {
+  const Kernel kernel = choose_kernel(tile);
+  ASSERT_NE(kernel, Kernel::scalar);
+  ONEOP_CHOOSE_SIMD(forward)(tile, kernel);
 }
 
 struct Format {
@@ -89,7 +98,7 @@ class TileTest : public testing::TestWithParam<std::tuple<Format, Interpolation>
   void for_each_case(const Fn& fn, double tilt = 0) {
     const Format format = std::get<0>(GetParam());
     // Angle and scale. Positions are multiples of 1/64 off any tie, so both paths pick the same
-    // taps. The last two shrink so much that a block's source does not fit in a patch.
+    // taps. The last two shrink so much that a block's taps are copied into cells.
     const double motions[][2] = {{1, 0},         {0.875, 0.5},     {0, -1},   {-2.5, 0.25},
                                  {0.25, 0.0625}, {-1.875, -0.125}, {5, -1.5}, {-20, 21}};
     for (const std::array<int, 4>& size : sizes) {
@@ -141,7 +150,7 @@ TEST_P(TileTest, Forward) {
       const Guarded expected = make(dtype, tile.rect.y1, tile.rect.x1);
       job.normalize = normalize;
       job.target = got.images;
-      ASSERT_TRUE(ONEOP_CHOOSE_SIMD(forward)(tile));
+      vectorised_forward(tile);
       job.target = expected.images;
       scalar::forward(tile);
       // One step of the dtype, for values up to 512.
@@ -162,7 +171,7 @@ TEST_P(TileTest, LayoutsGiveTheSameBits) {
         const int size = size_of(source.dtype);
         const Guarded expected = make(source.dtype, tile.rect.y1, tile.rect.x1);
         job.target = expected.images;
-        ASSERT_TRUE(ONEOP_CHOOSE_SIMD(forward)(tile));
+        vectorised_forward(tile);
 
         // The last channel alone, with a gap after each pixel.
         const int64_t last = source.channels - 1;
@@ -176,7 +185,7 @@ TEST_P(TileTest, LayoutsGiveTheSameBits) {
         job.source = spread.images;
         job.source.channels = 1;
         job.target = got.images;
-        ASSERT_TRUE(ONEOP_CHOOSE_SIMD(forward)(tile));
+        vectorised_forward(tile);
         for (int64_t i = 0; i < got.images.elements(); ++i)
           ASSERT_EQ(memcmp(at(got.images, 0, i), at(expected.images, last, i), size), 0) << i;
       },
@@ -192,11 +201,11 @@ TEST_P(TileTest, StreamingGivesTheSameBits) {
     const Guarded expected = make(DType::float32, tile.rect.y1, tile.rect.x1);
     job.target = expected.images;
     ASSERT_FALSE(streams(job, tile.rect));
-    ASSERT_TRUE(ONEOP_CHOOSE_SIMD(forward)(tile));
+    vectorised_forward(tile);
     job.target = got.images;
     job.target.count = 1 << 24;  // as the first of a large batch
     streamed += streams(job, tile.rect) ? 1 : 0;
-    ASSERT_TRUE(ONEOP_CHOOSE_SIMD(forward)(tile));
+    vectorised_forward(tile);
     expect_near(got, expected, 0);
   });
   EXPECT_GE(streamed, 20);
@@ -209,7 +218,7 @@ TEST_P(TileTest, Backward) {
     job.target = upstream.images;
     Matrix3 vector = {};
     Matrix3 plain = {};
-    ASSERT_TRUE(ONEOP_CHOOSE_SIMD(add_matrix_gradient)(tile, vector));
+    ONEOP_CHOOSE_SIMD(add_matrix_gradient)(tile, vector);
     scalar::add_matrix_gradient(tile, plain);
     double largest = 1e5;
     for (const double entry : plain) largest = max(largest, abs(entry));
@@ -219,9 +228,8 @@ TEST_P(TileTest, Backward) {
     const Guarded got = make(DType::float32, job.source.height, job.source.width);
     const Guarded expected = make(DType::float64, job.source.height, job.source.width);
     const int64_t middle = job.source.height / 2;
-    ASSERT_TRUE(ONEOP_CHOOSE_SIMD(add_source_gradient)(tile, {got.images, 0, middle}));
-    ASSERT_TRUE(
-        ONEOP_CHOOSE_SIMD(add_source_gradient)(tile, {got.images, middle, job.source.height}));
+    ONEOP_CHOOSE_SIMD(add_source_gradient)(tile, {got.images, 0, middle});
+    ONEOP_CHOOSE_SIMD(add_source_gradient)(tile, {got.images, middle, job.source.height});
     job.source.dtype = DType::float64;  // which sets the type of the sums; no pixel is read
     scalar::add_source_gradient(tile, {expected.images, 0, job.source.height});
     // A border can fold the whole tile onto one pixel, so the rounding grows with the tile.
@@ -229,9 +237,8 @@ TEST_P(TileTest, Backward) {
   });
 }
 
-// Planes of bytes are sampled by Together where they can be, and interleaved bytes never are. The
-// warps reach the limits of its windows and pass them.
-TEST(TileTogether, GivesTheSameBits) {
+// Windows and shuffled loads serve only some warps. These reach their limits and pass them.
+TEST(TileKernels, GiveTheSameBits) {
   std::minstd_rand engine(1);
   const auto within = [&](double limit) {
     return std::uniform_real_distribution<double>(-limit, limit)(engine);
@@ -242,8 +249,7 @@ TEST(TileTogether, GivesTheSameBits) {
   for (int i = 0; i < 4 * 120 * 300; ++i)
     static_cast<uint8_t*>(pixels.images.data)[i] = uint8_t(planes[i % 4 * 120 * 300 + i / 4]);
   const Channels channels{{{7, 0, 1}}};
-  int together = 0;
-  int apart = 0;
+  std::map<Kernel, int> runs;
   for (int round = 0; round < 400; ++round) {
     Matrix3 m = {within(2.1),  within(2),    150 + within(150),
                  within(0.16), within(4),    60 + within(60),
@@ -255,17 +261,67 @@ TEST(TileTogether, GivesTheSameBits) {
     const Homography homography = job.homography(0);
     const Tile tile{job, channels, homography, 0, 0, rect, Frame::over(homography, rect)};
     ASSERT_TRUE(tile.frame.valid);
-    ++(lies_together(tile, 8) ? together : apart);
-    job.target = got.images;
-    ASSERT_TRUE(ONEOP_CHOOSE_SIMD(forward)(tile));
     job.source = pixels.images, job.target = expected.images;
-    ASSERT_TRUE(ONEOP_CHOOSE_SIMD(forward)(tile));
-    const int64_t count = rect.x1 * rect.y1;
-    for (int64_t i = 0; i < 4 * count; ++i)
-      ASSERT_EQ(got[i % 4 * count + i / 4], expected[i]) << "round " << round;
+    ONEOP_CHOOSE_SIMD(forward)(tile, Kernel::per_lane_loads);
+    job.source = planes.images, job.target = got.images;
+    for (const InstructionSet set :
+         {instruction_set(), min(instruction_set(), InstructionSet::avx2)}) {
+      const Kernel kernel = choose_kernel(tile, set);
+      ++runs[kernel];
+      ONEOP_CHOOSE_SIMD(forward)(tile, kernel);
+      const int64_t count = rect.x1 * rect.y1;
+      for (int64_t i = 0; i < 4 * count; ++i)
+        ASSERT_EQ(got[i % 4 * count + i / 4], expected[i]) << "round " << round;
+    }
   }
-  EXPECT_GT(together, 100);
-  EXPECT_GT(apart, 50);
+  EXPECT_GT(runs[Kernel::per_lane_loads], 50);
+  EXPECT_EQ(runs[Kernel::windows] > 10, instruction_set() == InstructionSet::avx512);
+  EXPECT_TRUE(runs[Kernel::shuffled_loads] > 100 || instruction_set() == InstructionSet::baseline);
+}
+
+TEST(TileKernels, AreChosenByTheWarpAndTheFormat) {
+  const auto chosen = [](Format format, double scale, double shift, Border border,
+                         InstructionSet set) {
+    const Guarded image(format.dtype, format.channels, 400, 400, format.interleaved, true);
+    Matrix3 m = {scale, 0, shift, 0, scale, 9, 0, 0, 1};
+    Job job = job_for(image.images, m, Interpolation::linear, border);
+    job.target = image.images;
+    const Homography homography = job.homography(0);
+    const Channels channels{{{0, 0, 1}}};
+    std::set<Kernel> kernels;
+    for_each_tile(Tile{job, channels, homography, 0, 0, {0, 0, 64, 32}},
+                  [&](const Tile& tile) { kernels.insert(choose_kernel(tile, set)); });
+    EXPECT_EQ(kernels.size(), 1U);
+    return *kernels.begin();
+  };
+  constexpr auto kWide = InstructionSet::avx512;
+  constexpr auto kNarrow = InstructionSet::avx2;
+  const Format grey{DType::uint8, 1, false};
+  EXPECT_EQ(chosen(grey, 1, 9, Border::constant, kWide), Kernel::windows);
+  EXPECT_EQ(chosen(grey, 1, 9, Border::constant, kNarrow), Kernel::shuffled_loads);
+  EXPECT_EQ(chosen(grey, 1, -9, Border::constant, kWide), Kernel::windows);
+  EXPECT_EQ(chosen(grey, 1, -9, Border::reflect, kWide), Kernel::shuffled_loads);
+  EXPECT_EQ(chosen(grey, 20, 9, Border::replicate, kWide), Kernel::per_lane_loads);
+  EXPECT_EQ(chosen(grey, 1e4, 9, Border::wrap, kWide), Kernel::scalar);
+  EXPECT_EQ(chosen(grey, 1e4, 500, Border::constant, kWide), Kernel::fill);
+  EXPECT_EQ(chosen({DType::float16, 3, true}, 1, 9, Border::wrap, kWide), Kernel::per_lane_loads);
+  EXPECT_EQ(chosen({DType::float32, 8, true}, 1, 9, Border::wrap, kWide), Kernel::by_pixel);
+  EXPECT_EQ(chosen({DType::float64, 1, false}, 1, 9, Border::wrap, kWide), Kernel::scalar);
+}
+
+TEST(TileSpans, FoldAsEachPositionDoes) {
+  for (int border = 0; border < 5; ++border) {
+    for (int64_t size = 1; size < 6; ++size) {
+      for (int64_t first = -25; first < 12; ++first) {
+        std::vector<int64_t> got(23, -1);
+        for_each_span(first, 23, size, Border(border),
+                      [&](int i, int64_t pixel, int64_t step, int length) {
+                        for (int k = 0; k < length; ++k) got.at(i + k) = pixel + k * step;
+                      });
+        for (int i = 0; i < 23; ++i) ASSERT_EQ(got[i], fold(first + i, size, Border(border)));
+      }
+    }
+  }
 }
 
 constexpr Format kFormats[] = {
@@ -274,7 +330,7 @@ constexpr Format kFormats[] = {
     {DType::float16, 1, false}, {DType::bfloat16, 1, false}, {DType::float16, 3, true},
     {DType::float32, 4, false}, {DType::float32, 2, true},   {DType::float32, 3, true},
     {DType::float32, 4, true},  {DType::float32, 5, true},   {DType::float32, 19, true},
-    {DType::float32, 3, false}};
+    {DType::float32, 3, false}, {DType::int16, 1, false},    {DType::uint16, 4, true}};
 
 INSTANTIATE_TEST_SUITE_P(Tile, TileTest,
                          testing::Combine(testing::ValuesIn(kFormats),

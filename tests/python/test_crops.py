@@ -149,3 +149,41 @@ def test_bytes_on_the_first_column_never_touch_the_border(scale, layout, device)
     index = torch.zeros(1, dtype=torch.int64)
     options = {"border_value": 255, "inverse": True, "layout": layout}
     assert not warp_crops(images, matrices, index, (32, 256), **options).any()
+
+
+def test_quads_of_mixed_types(solve):
+    source, destination = torch.tensor(BOX) + torch.rand(4, 2), torch.tensor(BOX) * 2
+    expected = exact_homography(source, destination)
+    for pair in ((source, destination.double()), (source.double(), destination)):
+        assert solve(*pair).dtype == pair[0].dtype
+        np.testing.assert_allclose(solve(*pair).cpu(), expected, rtol=1e-6, atol=1e-7)
+
+
+def test_padding_is_not_normalised(device):
+    inputs = torch.full((1, 1, 9, 9), 5.0), torch.eye(3)[None], torch.tensor([0])
+    got = warp_crops(*inputs, (2, 4), mean=1, std=2, valid_size=torch.tensor([[1, 2]]))
+    assert got.tolist() == [[[[2, 2, 0, 0], [0, 0, 0, 0]]]]
+
+
+@pytest.mark.parametrize("size", [(40, 300), (70, 2)], ids=["wide", "narrow"])
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+def test_valid_size_masks_values_and_gradients(size, dtype, device):
+    valid = torch.tensor([[33, 270], [0, 9], [-4, 2**31 - 1], [99, 1], [5, 999]], dtype=torch.int32)
+    images = torch.rand(2, 3, 50, 90, dtype=dtype, requires_grad=True)
+    matrices = (torch.eye(2, 3) * 1.7 + torch.rand(5, 2, 3) * 0.1).requires_grad_()
+    index = torch.tensor([0, 1, 1, 0, 1])
+    y, x = torch.arange(size[0])[:, None], torch.arange(size[1])
+    inside = ((y < valid[:, :1, None]) & (x < valid[:, 1:, None]))[:, None]
+    # Cubic, whose slope does not jump where a rounded position crosses a pixel.
+    options = {"interpolation": "cubic", "border": "reflect", "mean": [0.5], "std": [2.0]}
+    got = warp_crops(
+        images, matrices, index, size, **options, valid_size=valid.T.contiguous().T, pad_value=-7
+    )
+    square = torch.cat([matrices, torch.tensor([[[0.0, 0, 1]]] * 5)], 1)
+    whole = reference("warp_crops", images, square, index, None, size=size, **options)
+    expected = torch.where(inside, whole, -7)
+    torch.testing.assert_close(got, expected, atol=1e-3, rtol=0)
+    upstream = torch.where(inside, torch.rand_like(got), torch.nan)
+    pairs = (torch.autograd.grad(each, (images, matrices), upstream) for each in (got, expected))
+    for ours, theirs in zip(*pairs, strict=True):
+        torch.testing.assert_close(ours, theirs, atol=2e-3 * theirs.abs().max().item(), rtol=0)

@@ -11,6 +11,9 @@ namespace oneop::ops::warp {
 // Output pixels [x0, x1) by [y0, y1).
 struct Rect {
   int64_t x0, y0, x1, y1;
+
+  ONEOP_FN bool empty() const { return x0 >= x1 || y0 >= y1; }
+  int64_t pixels() const { return (x1 - x0) * (y1 - y0); }
 };
 
 // A gradient with respect to the nine entries of a matrix, row by row.
@@ -196,7 +199,7 @@ struct Frame {
   }
 
   // Each derivative is a linear function over the square of another, so the corners bound both.
-  ONEOP_FN Slant steepest(const Rect& tile) const {
+  Slant steepest(const Rect& tile) const {
     Slant slant{};
     float least = 1;
     for (int corner = 0; corner < 4; ++corner) {
@@ -209,7 +212,8 @@ struct Frame {
         slant.v[i] = max(slant.v[i], abs(v[i] * divisor - d[i] * (v[0] * dx + v[1] * dy + v[2])));
       }
     }
-    for (int i = 0; i < 2; ++i) slant.u[i] /= least * least, slant.v[i] /= least * least;
+    const float square = least > 0 ? least * least : 0;  // beyond the horizon there is no bound
+    for (int i = 0; i < 2; ++i) slant.u[i] /= square, slant.v[i] /= square;
     return slant;
   }
 };

@@ -13,7 +13,7 @@ namespace oneop::ops::warp {
 enum class Interpolation { nearest, linear, cubic };
 enum class Border { constant, replicate, reflect, reflect101, wrap };
 
-using Pixels = Types<uint8_t, uint16_t, Half, BFloat16, float, double>;
+using Pixels = Types<uint8_t, uint16_t, int16_t, Half, BFloat16, float, double>;
 
 // The type in which pixels of type T are weighed.
 template <class T>
@@ -53,6 +53,19 @@ struct Channel {
   float scale;
 };
 
+ONEOP_FN int64_t read_index(const void* data, DType dtype, int64_t offset) {
+  return dtype == DType::int32 ? static_cast<const int32_t*>(data)[offset]
+                               : static_cast<const int64_t*>(data)[offset];
+}
+
+// The top-left part of each item that is sampled, as integers [items, 2]. The rest is `pad_value`.
+struct ValidSizes {
+  const void* data;  // null if every item is sampled whole
+  DType dtype;
+  int64_t item_stride, height_at, width_at;
+  float pad_value;
+};
+
 // Item i of the target is some image of the source, seen through some matrix.
 struct Job {
   Images source;
@@ -65,12 +78,22 @@ struct Job {
   Border border;
   bool inverse;
   bool normalize;  // otherwise the target has the source's dtype, and mean and scale do not apply
+  ValidSizes valid = {};
+
+  ONEOP_FN Rect sampled(int64_t item) const {
+    if (valid.data == nullptr) return {0, 0, target.width, target.height};
+    const auto read = [&](int64_t at, int64_t most) {
+      return clamp<int64_t>(read_index(valid.data, valid.dtype, item * valid.item_stride + at), 0,
+                            most);
+    };
+    return {0, 0, read(valid.width_at, target.width), read(valid.height_at, target.height)};
+  }
 
   // The source image for an item, or -1 if there is nothing to read.
   ONEOP_FN int64_t image_of(int64_t item) const {
     if (source.height == 0 || source.width == 0) return -1;
     if (index == nullptr) return source.count == 1 ? 0 : item;
-    const auto image = load<int64_t>(index, index_dtype, item * index_stride);
+    const auto image = read_index(index, index_dtype, item * index_stride);
     return image >= 0 && image < source.count ? image : -1;
   }
 

@@ -152,8 +152,9 @@ struct Site {
 template <class T, class C>
 ONEOP_FN T to_pixel(C value) {
   if constexpr (std::is_integral_v<T>) {
-    constexpr float kTop = (1 << 8 * sizeof(T)) - 1;
-    return T(::rintf(value > 0 ? min(float(value), kTop) : 0.0F));
+    constexpr float kBottom = std::is_signed_v<T> ? -(1 << (8 * sizeof(T) - 1)) : 0;
+    constexpr float kTop = kBottom + (1 << 8 * sizeof(T)) - 1;
+    return T(::rintf(value > kBottom ? min(float(value), kTop) : kBottom));
   } else {
     return T(Compute<T>(value));
   }

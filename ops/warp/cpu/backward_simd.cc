@@ -12,33 +12,29 @@ namespace oneop::ops::warp::ONEOP_SIMD {
 #if ONEOP_SIMD_LEVEL == 2
 
 // Blocks wait on their loads, so wider vectors would give them nothing.
-bool add_matrix_gradient(const Tile& tile, Matrix3& sum) {
-  return avx2::add_matrix_gradient(tile, sum);
-}
+void add_matrix_gradient(const Tile& tile, Matrix3& sum) { avx2::add_matrix_gradient(tile, sum); }
 
-bool add_source_gradient(const Tile& tile, const Strip& strip) {
-  return avx2::add_source_gradient(tile, strip);
+void add_source_gradient(const Tile& tile, const Strip& strip) {
+  avx2::add_source_gradient(tile, strip);
 }
 
 #else
 
-bool add_matrix_gradient(const Tile& tile, Matrix3& sum) {
-  return tile.frame.valid && dispatch<Vectorizable>(tile.job, [&](auto zero, auto taps) HWY_ATTR {
-           constexpr int kTaps = decltype(taps)::value;
-           if constexpr (kTaps > 1) {
-             for_each_format<decltype(zero)>(
-                 tile, [&](auto form, int64_t begin, int64_t end) HWY_ATTR {
-                   matrix_gradient<decltype(form), kTaps>(tile, begin, end, sum);
-                 });
-           }
-         });
+void add_matrix_gradient(const Tile& tile, Matrix3& sum) {
+  dispatch<Vectorizable>(tile.job, [&](auto zero, auto taps) HWY_ATTR {
+    constexpr int kTaps = decltype(taps)::value;
+    if constexpr (kTaps > 1) {
+      for_each_format<decltype(zero)>(tile, [&](auto format, int64_t begin, int64_t end) HWY_ATTR {
+        matrix_gradient<decltype(format), kTaps>(tile, begin, end, sum);
+      });
+    }
+  });
 }
 
-bool add_source_gradient(const Tile& tile, const Strip& strip) {
-  return tile.frame.valid &&
-         dispatch<Vectorizable>(tile.job, [&](auto /*zero*/, auto taps) HWY_ATTR {
-           source_gradient<decltype(taps)::value>(tile, strip);
-         });
+void add_source_gradient(const Tile& tile, const Strip& strip) {
+  dispatch<Vectorizable>(tile.job, [&](auto /*zero*/, auto taps) HWY_ATTR {
+    source_gradient<decltype(taps)::value>(tile, strip);
+  });
 }
 
 #endif

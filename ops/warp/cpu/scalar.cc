@@ -1,5 +1,5 @@
 // The sampler applied to each pixel of a tile: for doubles, and for tiles near the horizon.
-#include "tile.h"
+#include "kernels.h"
 
 namespace oneop::ops::warp::scalar {
 namespace {
@@ -11,9 +11,10 @@ void for_each_pixel(const Tile& tile, const Fn& fn) {
     constexpr int K = decltype(taps)::value;
     for (int64_t y = tile.rect.y0; y < tile.rect.y1; ++y) {
       for (int64_t x = tile.rect.x0; x < tile.rect.x1; ++x) {
+        using Place = Site<K, Real<T>>;
+        const Place site = tile.blank ? Place{} : Place::exact(tile.job, tile.homography, x, y);
         fn(Pixel<T, K, Channels>{tile.job, tile.channels, 0, tile.job.source.channels, tile.item,
-                                 tile.image, x, y,
-                                 Site<K, Real<T>>::exact(tile.job, tile.homography, x, y)});
+                                 tile.image, x, y, site});
       }
     }
   });

@@ -1,15 +1,7 @@
 // Divides a warp among the CPU's threads, so that no sum depends on how many there are.
 #include <algorithm>
 
-#include "tile.h"
-
-// A build without Highway has only the scalar kernels.
-#ifdef ONEOP_NO_SIMD
-#define ONEOP_WARP_TILE(name, ...) scalar::name(__VA_ARGS__)
-#else
-#define ONEOP_WARP_TILE(name, ...) \
-  if (!ONEOP_CHOOSE_SIMD(name)(__VA_ARGS__)) scalar::name(__VA_ARGS__)
-#endif
+#include "kernels.h"
 
 namespace oneop::ops::warp::cpu {
 namespace {
@@ -18,23 +10,73 @@ constexpr int64_t kTaskElements = 16384;  // less work than this is not worth a 
 constexpr int64_t kMinStrips = 8;         // tasks for the source's gradient, where the rows allow
 constexpr int64_t kMinStripHeight = 128;
 
-// Calls fn(homography, item, band) for each band of each item, on the host's threads.
-template <class Fn>
-void for_each_band(const Context& context, const Job& job, const Fn& fn) {
-  const Images& target = job.target;
-  const int64_t bands = band_count(job);
-  const int64_t elements =
-      target.channels * target.width * min<int64_t>(target.height, kBandHeight);
-  context.parallel_for(target.count * bands, ceil_div(kTaskElements, max<int64_t>(elements, 1)),
-                       [&](int64_t begin, int64_t end) {
-                         for (int64_t i = begin; i < end; ++i)
-                           fn(job.homography(i / bands), i / bands, i % bands);
-                       });
+// A build without Highway has only the scalar kernels.
+#ifdef ONEOP_NO_SIMD
+void write_tile(const Tile& tile) { scalar::forward(tile); }
+#define ONEOP_WARP_GRADIENT(name, tile) scalar::name
+#else
+void write_tile(const Tile& tile) {
+  const Kernel kernel = choose_kernel(tile);
+  kernel == Kernel::scalar ? scalar::forward(tile) : ONEOP_CHOOSE_SIMD(forward)(tile, kernel);
 }
+#define ONEOP_WARP_GRADIENT(name, tile) \
+  (choose_kernel(tile) == Kernel::scalar ? scalar::name : ONEOP_CHOOSE_SIMD(name))
+#endif
+
+// A job's output, cut into bands. Vectors lie along rows, so a narrow output is seen transposed.
+class Bands {
+ public:
+  Bands(const Job& job, const Channels& channels)
+      : job_(job),
+        channels_(channels),
+        transposed_(job.target.width <= 4 && job.target.height > 2 * job.target.width) {
+    if (!transposed_) return;
+    std::swap(job_.target.width, job_.target.height);
+    std::swap(job_.target.x_stride, job_.target.y_stride);
+    std::swap(job_.valid.width_at, job_.valid.height_at);
+  }
+
+  int64_t in_item() const { return ceil_div(job_.target.height, kBandHeight); }
+
+  // Converts a homography, or its gradient, to the tiles' axes or back.
+  void orient(Matrix3& m) const {
+    for (int i = 0; i < 9 && transposed_; i += 3) std::swap(m[i], m[i + 1]);
+  }
+
+  // Calls fn(band) for bands [begin, end), counted across the items. Each is its sampled part.
+  template <class Fn>
+  void for_each(int64_t begin, int64_t end, const Fn& fn) const {
+    Homography homography{};
+    for (int64_t i = begin; i < end; ++i) {
+      const int64_t item = i / in_item();
+      const int64_t top = i % in_item() * kBandHeight;
+      if (i == begin || top == 0) homography = job_.homography(item), orient(homography.m);
+      const Rect sampled = job_.sampled(item);
+      const Rect rect{0, top, sampled.x1, clamp(sampled.y1, top, top + kBandHeight)};
+      fn(Tile{job_, channels_, homography, item, job_.image_of(item), rect});
+    }
+  }
+
+  // The same for all of them, on the host's threads.
+  template <class Fn>
+  void for_each(const Context& context, const Fn& fn) const {
+    const Images& target = job_.target;
+    const int64_t elements =
+        target.channels * target.width * min<int64_t>(target.height, kBandHeight);
+    context.parallel_for(target.count * in_item(),
+                         ceil_div(kTaskElements, max<int64_t>(elements, 1)),
+                         [&](int64_t begin, int64_t end) { for_each(begin, end, fn); });
+  }
+
+ private:
+  Job job_;
+  const Channels& channels_;
+  bool transposed_;
+};
 
 int64_t partial_bytes(const Job& job) {
-  return job.target.elements() == 0 ? 0
-                                    : job.target.count * band_count(job) * int64_t{sizeof(Matrix3)};
+  if (job.target.elements() == 0) return 0;
+  return job.target.count * Bands(job, {}).in_item() * int64_t{sizeof(Matrix3)};
 }
 
 bool needs_float_sums(const Job& job) { return size_of(job.source.dtype) < 4; }
@@ -42,18 +84,18 @@ bool needs_float_sums(const Job& job) { return size_of(job.source.dtype) < 4; }
 void matrix_gradient(const Context& context, const Job& job, const Channels& channels,
                      const Matrices& result, Matrix3* partials) {
   const bool moves = job.interpolation != Interpolation::nearest && job.target.elements() > 0;
-  const int64_t bands = moves ? band_count(job) : 0;
+  const Bands bands(job, channels);
   if (moves) {
-    for_each_band(context, job, [&](const Homography& homography, int64_t item, int64_t band) {
+    bands.for_each(context, [&](const Tile& band) {
       Matrix3 sum = {};
-      if (homography.valid) {
-        for_each_tile(job, channels, homography, item, band,
-                      [&](const Tile& tile) { ONEOP_WARP_TILE(add_matrix_gradient, tile, sum); });
-      }
-      std::copy_n(sum, 9, partials[item * bands + band]);
+      for_each_tile(band, [&](const Tile& tile) {
+        if (!tile.blank) ONEOP_WARP_GRADIENT(add_matrix_gradient, tile)(tile, sum);
+      });
+      bands.orient(sum);
+      std::copy_n(sum, 9, partials[band.item * bands.in_item() + band.rect.y0 / kBandHeight]);
     });
   }
-  const int64_t share = result.count == 1 ? job.target.count * bands : bands;
+  const int64_t share = moves ? bands.in_item() * (result.count == 1 ? job.target.count : 1) : 0;
   for (int64_t matrix = 0; matrix < result.count; ++matrix) {
     Matrix3 sum = {};
     for (int64_t part = matrix * share; part < (matrix + 1) * share; ++part) {
@@ -75,15 +117,12 @@ void for_each_run(const Strip& strip, int64_t image, const Fn& fn) {
   for (int64_t c = 0; c < sums.channels; ++c) fn(sums.offset(image, c, strip.top), pixels);
 }
 
-// Whether any tap of the tile can land in the strip.
-bool reaches(const Tile& tile, const Strip& strip) {
+void add_to_strip(const Tile& tile, const Strip& strip) {
   const Frame& frame = tile.frame;
-  if (!frame.valid) return true;
-  for (int row = frame.low_y - 1; row <= frame.high_y + 2; ++row) {
-    const int64_t y = fold(frame.origin_y + row, tile.job.source.height, tile.job.border);
-    if (y >= strip.top && y < strip.bottom) return true;
-  }
-  return false;
+  if (tile.blank || (frame.valid && !reaches(strip, frame.origin_y + frame.low_y - 1,
+                                             frame.high_y - frame.low_y + 4, tile.job.border)))
+    return;
+  ONEOP_WARP_GRADIENT(add_source_gradient, tile)(tile, strip);
 }
 
 // Each task owns a strip of one image's gradient and visits the output in order, so there are no
@@ -96,6 +135,7 @@ void source_gradient(const Context& context, const Job& job, const Channels& cha
   }
   std::sort(readers.begin(), readers.end());
 
+  const Bands bands(job, channels);
   Images sums = result;
   if (needs_float_sums(job)) sums.data = float_sums, sums.dtype = DType::float32;
   const int64_t strips =
@@ -108,13 +148,10 @@ void source_gradient(const Context& context, const Job& job, const Channels& cha
     auto reader =
         std::lower_bound(readers.begin(), readers.end(), std::make_pair(image, int64_t{0}));
     for (; reader != readers.end() && reader->first == image; ++reader) {
-      const Homography homography = job.homography(reader->second);
-      for (int64_t band = 0; band < band_count(job) && homography.valid; ++band) {
-        for_each_tile(job, channels, homography, reader->second, band, [&](const Tile& tile) {
-          if (strips > 1 && !reaches(tile, strip)) return;
-          ONEOP_WARP_TILE(add_source_gradient, tile, strip);
-        });
-      }
+      const int64_t first = reader->second * bands.in_item();
+      bands.for_each(first, first + bands.in_item(), [&](const Tile& band) {
+        for_each_tile(band, [&](const Tile& tile) { add_to_strip(tile, strip); });
+      });
     }
     Types<Half, BFloat16>::visit(result.dtype, [&](auto zero) {
       auto* halves = static_cast<decltype(zero)*>(result.data);
@@ -137,9 +174,18 @@ void source_gradient(const Context& context, const Job& job, const Channels& cha
 }  // namespace
 
 void forward(const Context& context, const Job& job, const Channels& channels) {
-  for_each_band(context, job, [&](const Homography& homography, int64_t item, int64_t band) {
-    for_each_tile(job, channels, homography, item, band,
-                  [](const Tile& tile) { ONEOP_WARP_TILE(forward, tile); });
+  const Channels padding{{{job.valid.pad_value, 0, 1}}};
+  Bands(job, channels).for_each(context, [&](const Tile& band) {
+    // Where most of a band is border, one long fill is quicker than many short ones round the rest.
+    Tile rest = band;
+    rest.filled = !is_large(band.job.target) &&
+                  2 * live_part(band, band.rect, 1).pixels() < band.rect.pixels();
+    if (rest.filled) write_tile(band.blanked(band.rect, channels));
+    for_each_tile(rest, write_tile);
+    const Images& target = band.job.target;
+    const Rect whole{0, band.rect.y0, target.width, min(band.rect.y0 + kBandHeight, target.height)};
+    for_each_margin(whole, band.rect,
+                    [&](const Rect& part) { write_tile(band.blanked(part, padding)); });
   });
 }
 

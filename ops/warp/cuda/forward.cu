@@ -72,9 +72,26 @@ struct Forward {
   }
 };
 
+// Fills the pixels that lie outside their item's valid size. The tiles leave those out.
+struct Pad {
+  Job job;
+
+  ONEOP_FN void operator()(int64_t pixel) const {
+    const Images& target = job.target;
+    const int64_t x = pixel % target.width;
+    const int64_t y = pixel / target.width % target.height;
+    const int64_t item = pixel / target.width / target.height;
+    const Rect sampled = job.sampled(item);
+    for (int64_t c = 0; c < target.channels && (x >= sampled.x1 || y >= sampled.y1); ++c)
+      store(target.data, target.dtype, target.offset(item, c, y, x), job.valid.pad_value);
+  }
+};
+
 }  // namespace
 
 void forward(const Context& context, const Job& job, const Channels& channels) {
+  if (job.valid.data != nullptr)
+    cuda::for_each(context, job.target.count * job.target.height * job.target.width, Pad{job});
   const Tiling tiling(job, job.source);
   for_each_group(job, channels, [&](const ChannelGroup& group) {
     dispatch(job, [&](auto zero, auto taps) {

@@ -35,9 +35,10 @@ struct LargestGradient {
     const int64_t count = channels.last - channels.first;
     const int64_t c = channels.first + plane % count;
     const int64_t start = target.offset(plane / count, c, row % target.height);
+    const Rect sampled = job.sampled(plane / count);
     double best = 0;
     ONEOP_ROLLED
-    for (int64_t x = lane; x < target.width; x += cuda::kLanes) {
+    for (int64_t x = lane; x < sampled.x1 && row % target.height < sampled.y1; x += cuda::kLanes) {
       const auto upstream = load<double>(target.data, target.dtype, start + x * target.x_stride);
       const double size = abs(upstream * channels[c].scale);
       if (is_finite(size)) best = max(best, size);

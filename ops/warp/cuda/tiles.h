@@ -105,7 +105,7 @@ struct Tiling {
       // Apart, each of these needs fewer registers than the pixels do.
       locate(job, first + thread, tiles[thread]);
       read_matrix(job, tiles[thread]);
-      if (frames) fit_frame(tiles[thread]);
+      if (frames && !tiles[thread].rect.empty()) fit_frame(tiles[thread]);
       if (tiles[thread].framed) narrow(job, tiles[thread]);
     });
     return own;
@@ -117,7 +117,8 @@ struct Tiling {
     number -= tile.item * in_item;
     const int64_t x = number % across * kTile;
     const int64_t y = number / across * kTile;
-    tile.rect = {x, y, min(x + kTile, job.target.width), min(y + kTile, job.target.height)};
+    const Rect sampled = job.sampled(tile.item);
+    tile.rect = {x, y, clamp(sampled.x1, x, x + kTile), clamp(sampled.y1, y, y + kTile)};
     tile.width = static_cast<int>(tile.rect.x1 - tile.rect.x0);
     tile.height = static_cast<int>(tile.rect.y1 - tile.rect.y0);
     tile.framed = false;

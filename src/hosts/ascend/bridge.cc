@@ -8,9 +8,9 @@ namespace oneop::hosts::ascend {
 namespace {
 
 constexpr std::pair<int32_t, DType> kVendorDtypes[] = {
-    {0, DType::float32},  {1, DType::float16},  {2, DType::int8},     {3, DType::int32},
-    {4, DType::uint8},    {6, DType::int16},    {7, DType::uint16},   {9, DType::int64},
-    {11, DType::float64}, {12, DType::boolean}, {27, DType::bfloat16}};
+    {0, DType::float32}, {1, DType::float16},  {2, DType::int8},     {3, DType::int32},
+    {4, DType::uint8},   {6, DType::int16},    {7, DType::uint16},   {8, DType::uint32},
+    {9, DType::int64},   {11, DType::float64}, {12, DType::boolean}, {27, DType::bfloat16}};
 
 // Anything computed from an unknown extent is unknown. The kernel checks the requirements.
 constexpr OneopAlgebra kUnknown{[](const OneopAlgebra* self, int32_t /*operation*/,

@@ -2,40 +2,20 @@
 //
 // The loops over a block's lanes have no tests for the image's edge. A block that meets the edge
 // works on a patch instead: a small copy of the source with the border applied (see patch.h).
+// Where its taps lie far apart, only they are copied, so the cost follows the output.
 #pragma once
 
+#include "cells.h"
 #include "fixed_point.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace oneop::ops::warp::ONEOP_SIMD {
 
-constexpr int kBlockWidth = 128;  // at most
-constexpr int kPatchBytes = 36 * 1024;
-
-// Source pixels, which may lie outside the image.
-struct Area {
-  int64_t x, y;
-  int width, height;
-};
-
 // Where a block's taps are.
 enum class Place {
-  nowhere,  // they are all the border value
   image,
   patch,  // a copy of the one area that holds them all
-  cells,  // a patch with K by K pixels for each lane, since that area is too large
-};
-
-// How a kernel reaches the source's pixels.
-struct Access {
-  int pixel;                    // bytes from one to the next in a patch
-  int planes;                   // in a patch
-  int slack;                    // bytes after the taps that it may touch
-  bool direct;                  // whether it can use the image itself
-  int columns = 1;              // a patch's width is a multiple of this power of two
-  int width = kBlockWidth / 2;  // of a block, at most
-  int room = kPatchBytes;       // for the patch, in all its planes
-  int spare_rows = 0;           // below the taps, that it may touch
+  cells,  // a patch with the K by K pixels of each lane, for one row of lanes at a time
 };
 
 // With kInSteps it finds `weights` (see fixed_point.h) in place of `fx`, `fy` and live().
@@ -47,34 +27,37 @@ class OutputBlock {
         images_(images),
         access_(access),
         snap_(FixedPointPosition::snap_for(tile)),
-        touching_(Box::from(tile.frame, kLead<K> + 1 - K, images.width - 1 + kLead<K>,
-                            kLead<K> + 1 - K, images.height - 1 + kLead<K>)) {}
+        meets_border_(tile.job.border == Border::constant && !lies_inside(tile)),
+        touching_(Box::live<K>(tile.frame, images)) {}
 
-  // Calls fn() with this block set to each part of the tile in turn.
-  template <class Fn>
-  HWY_INLINE void cover(const Fn& fn) {
+  // Calls fn() with this block set to each part of the tile in turn, or blank(rect) for a part that
+  // is all border value.
+  template <class Fn, class Blank>
+  HWY_INLINE void cover(const Fn& fn, const Blank& blank) {
     const Rect& whole = tile_.rect;
     for (int64_t x = whole.x0; x < whole.x1; x += access_.width) {
       Rect pending[16];  // one more for each halving, which ends before a block is one vector
       static_assert(kBlockWidth * kBandHeight <= kLanes << 12);
       pending[0] = {x, whole.y0, min(x + access_.width, whole.x1), whole.y1};
       for (int count = 1; count > 0;) {
-        if (set(pending[count - 1])) {
-          fn();
+        Rect& part = pending[count - 1];
+        if (meets_border_) trim(part, blank);
+        const bool empty = part.empty();
+        if (empty || set(part)) {
+          if (!empty) fn();
           --count;
         } else {
-          halve(pending[count], pending[count - 1]);
-          ++count;
+          halve(pending[count++], part);
         }
       }
     }
   }
 
-  // Fills `offsets`, `fx` and `fy` for one row. If asked, also what live() returns.
-  HWY_INLINE void locate(int row, bool with_live = false) {
+  // Fills `offsets`, `fx` and `fy` for one row. If asked, also what live() returns. A row of cells
+  // that `narrows` leaves out the lanes at its ends that are the border value.
+  HWY_INLINE void locate(int row, bool with_live = false, bool narrows = false) {
     with_live ? find<true>(row) : find<false>(row);
-    if (HWY_LIKELY(place != Place::cells)) return;
-    for (int i = 0; i < pitch; ++i) offsets[i] = (row * pitch + i) * K * y_step;
+    if (HWY_UNLIKELY(place == Place::cells)) cells.assign(offsets, width, narrows);
   }
 
   HWY_INLINE RowPositions line(int row) const {
@@ -92,24 +75,19 @@ class OutputBlock {
 
   // Which of the lanes from `lane` have a tap that is not the border value, if `partial`.
   HWY_INLINE auto live(ptrdiff_t lane) const {
-    return hn::MaskFromVec(hn::Load(Floats{}, live_ + lane));
+    return hn::MaskFromVec(hn::LoadU(Floats{}, live_ + lane));
   }
 
   const Access& access() const { return access_; }
   int snap() const { return snap_; }  // for FixedPointPosition
 
   int patch_bytes() const {  // in each plane
-    return y_step * (place == Place::cells ? height * pitch * K : area.height);
+    return y_step * (place == Place::cells ? pitch * K : area.height);
   }
 
-  // Calls fn(area, offset) for each area of the source that the patch holds, at `offset` bytes.
-  template <class Fn>
-  HWY_INLINE void for_each_area(const Fn& fn) const {
-    const bool cells = place == Place::cells;
-    for (int i = 0; i < (cells ? height * pitch : 1); ++i) {
-      fn(cells ? Area{area.x + cells_[i] % kFar, area.y + cells_[i] / kFar, K, K} : area,
-         i * K * y_step);
-    }
+  // The row of the area that holds a lane's first tap, in the row last located.
+  int first_row(int lane) const {
+    return place == Place::cells ? cells.first_row(lane) : offsets[lane] / y_step;
   }
 
   Rect rect{};
@@ -118,19 +96,22 @@ class OutputBlock {
   Area area{};    // holds every tap
   // The position whose first tap is the area's first pixel, from the frame's origin.
   int left = 0, top = 0;
-  Place place = Place::nowhere;
+  Place place = Place::image;
   bool partial = false;  // whether some taps may be the border value
   // Steps and offsets are in bytes, from the first pixel of the area or the patch.
   int x_step = 0, y_step = 0;
   alignas(64) float dx[kBlockWidth];  // each column, from the frame's centre
-  alignas(64) int32_t offsets[kBlockWidth];
-  alignas(64) float fx[kBlockWidth], fy[kBlockWidth];
-  alignas(64) int16_t weights[2][2 * kBlockWidth];
+  // A narrowed row may start at any lane, and so read a vector past the last.
+  alignas(64) int32_t offsets[kBlockWidth + kLanes];
+  alignas(64) float fx[kBlockWidth + kLanes] = {}, fy[kBlockWidth + kLanes] = {};
+  alignas(64) int16_t weights[2][2 * (kBlockWidth + kLanes)] = {};
+  Cells<K> cells;
 
  private:
-  static constexpr int kMaxCells = 32;
-  static constexpr int kFar = 2048;  // wider than any area
-  static_assert(kFar > 2 * Frame::kReach + 16);
+  // Costs, as the number of lone pixels that could be copied in that time: starting a row of a
+  // patch; finding and copying a lane's cell; and finding one that proves to need no copy, as most
+  // do with a constant border.
+  static constexpr int kRowCost = 6, kCellCost = K * K + 1, kUncopiedCost = 2;
 
   // Moves the first half of `second` into `first`.
   static void halve(Rect& first, Rect& second) {
@@ -143,6 +124,32 @@ class OutputBlock {
     }
   }
 
+  template <class Blank>
+  HWY_NOINLINE void trim(Rect& part, const Blank& blank) const {
+    const Rect live = live_part(tile_, part, is_large(tile_.job.target) ? 16 : kLanes);
+    for_each_margin(part, live, blank);
+    part = live;
+  }
+
+  // Moves one axis of the area to where it reads the same pixels, in or near the image. Returns
+  // whether it then lies inside. `start` is `left` or `top`.
+  bool settle(int64_t& first, int& count, int& start, int64_t size) {
+    const Border border = tile_.job.border;
+    if (first >= 0 && first + count <= size) return true;
+    if ((border == Border::constant || border == Border::replicate) && access_.spare_rows == 0) {
+      // Beyond these first taps, a position reads the same as at them.
+      const int beyond = border == Border::constant ? 1 : 0;
+      const int64_t low = clamp<int64_t>(first, 1 - K - beyond, size - 1 + beyond);
+      const int64_t high = clamp<int64_t>(first + count - K, 1 - K - beyond, size - 1 + beyond);
+      if (low < high) start += static_cast<int>(low - first);
+      first = low, count = static_cast<int>(high - low) + K, clamps_ = true;
+    }
+    const int64_t folded = fold(first, size, border);
+    if (folded < 0 || fold(first + count - 1, size, border) != folded + count - 1) return false;
+    first = folded;  // it lies in one upright repeat of the image
+    return true;
+  }
+
   // Returns false if the block must be smaller.
   HWY_NOINLINE bool set(const Rect& part) {
     rect = part;
@@ -152,30 +159,23 @@ class OutputBlock {
     area = bound(rect);
     left = static_cast<int>(area.x - tile_.frame.origin_x + kLead<K>);
     top = static_cast<int>(area.y - tile_.frame.origin_y + kLead<K>);
-
-    const bool inside = area.x >= 0 && area.y >= 0 && area.x + area.width <= images_.width &&
-                        area.y + area.height <= images_.height;
+    clamps_ = false;
+    const bool columns_inside = settle(area.x, area.width, left, images_.width);
+    const bool inside = settle(area.y, area.height, top, images_.height) && columns_inside;
+    last_x_ = area.width - K, last_y_ = area.height - K;
     partial = !inside && tile_.job.border == Border::constant;
-    if (partial && misses(area)) {
-      place = Place::nowhere;
-      return true;
-    }
-    if (partial && width * height >= 32 * kBandHeight) {  // perhaps half of it misses
-      Rect halves[2] = {{}, rect};
-      halve(halves[0], halves[1]);
-      if (misses(bound(halves[0])) || misses(bound(halves[1]))) return false;
-    }
+
     const Floats d;
     const auto first = static_cast<int>(rect.x0 - tile_.frame.centre_x);
     for (int i = 0; i < pitch; i += kLanes) {
       hn::Store(hn::Min(hn::Iota(d, first + i), hn::Set(d, float(first + width - 1))), d, dx + i);
     }
-    return (inside && use_image()) || use_patch();
-  }
-
-  bool misses(const Area& taps) const {
-    return taps.x + taps.width <= 0 || taps.y + taps.height <= 0 || taps.x >= images_.width ||
-           taps.y >= images_.height;
+    if (inside && use_image()) return true;
+    // Only columns that keep their order are copied in runs.
+    const bool runs = columns_inside || clamps_ || tile_.job.border == Border::wrap;
+    const int cost = area.height * (kRowCost + area.width / (runs ? access_.run : 1));
+    const int lane = partial && access_.direct ? kUncopiedCost : kCellCost;
+    return access_.spare_rows > 0 || cost <= width * height * lane ? use_patch() : use_cells();
   }
 
   // The area that holds the taps of `part`. Its image is convex, so its corners bound it.
@@ -208,7 +208,7 @@ class OutputBlock {
     const int64_t across = images_.x_stride * size_of(images_.dtype);
     const int64_t down = images_.y_stride * size_of(images_.dtype);
     // Offsets are found in floats, and must be exact.
-    if (!access_.direct || down < 0 || down >= (1 << 23) / area.height || across * kFar > 1 << 23)
+    if (!access_.direct || down < 0 || down >= (1 << 23) / area.height || across > 1 << 12)
       return false;
     if (kInSteps && max(across, down) > INT16_MAX) return false;
     const int64_t after = (images_.height - area.y - area.height) * down +
@@ -232,15 +232,15 @@ class OutputBlock {
     place = Place::patch;
     y_step = x_step * area.width;
     measure(x_step, y_step);
-    if (patch_bytes() * access_.planes <= access_.room) return true;
-    if (height * pitch > kMaxCells) return false;
+    return patch_bytes() * access_.planes <= access_.room;
+  }
+
+  bool use_cells() {
     place = Place::cells;
-    y_step = x_step * K;
-    measure(1, kFar);
-    for (int row = 0; row < height; ++row) {
-      find<false>(row);
-      memcpy(cells_ + row * pitch, offsets, pitch * sizeof(int32_t));
-    }
+    x_step = access_.pixel, y_step = x_step * K;
+    if (patch_bytes() * access_.planes > access_.room) return false;
+    measure(1, Cells<K>::kFar);
+    cells.place(images_, tile_.job.border, area, access_);
     return true;
   }
 
@@ -248,10 +248,8 @@ class OutputBlock {
   void measure(int across, int down) {
     if constexpr (kInSteps) {
       steps_ = across | down << 16;
-      corner_ = FixedPointPosition::pixel(left, top);
     } else {
       across_ = float(across), down_ = float(down);
-      start_ = float(-left * across), top_ = float(top);
     }
     dy_ = float(rect.y0 - tile_.frame.centre_y);
   }
@@ -265,11 +263,14 @@ class OutputBlock {
     const Shorts d;
     const VS steps = hn::BitCast(d, hn::Set(Ints{}, steps_));
     const int snap = snap_;
-    const VS corner = hn::BitCast(d, hn::Set(Ints{}, corner_));
+    const VS corner = hn::BitCast(d, hn::Set(Ints{}, FixedPointPosition::pixel(left, top)));
+    const VS last = hn::BitCast(d, hn::Set(Ints{}, last_x_ | last_y_ << 16));
+    const bool clamps = clamps_;
     for_each_position(row, [&](ptrdiff_t i, const Position& position) HWY_ATTR {
       const FixedPointPosition at(position, snap);
-      hn::Store(hn::WidenMulPairwiseAdd(Ints{}, hn::Sub(at.pixels(), corner), steps), Ints{},
-                offsets + i);
+      VS pixels = hn::Sub(at.pixels(), corner);
+      if (clamps) pixels = hn::Clamp(pixels, hn::Zero(d), last);
+      hn::Store(hn::WidenMulPairwiseAdd(Ints{}, pixels, steps), Ints{}, offsets + i);
       VS pairs[2];
       at.weigh(pairs);
       for (int k = 0; k < 2; ++k) hn::Store(pairs[k], d, weights[k] + 2 * i);
@@ -283,20 +284,29 @@ class OutputBlock {
     // Locals, since the compiler must assume that any store may change the members.
     const VF across = hn::Set(d, across_);
     const VF down = hn::Set(d, down_);
-    const VF start = hn::Set(d, start_);
-    const VF first_row = hn::Set(d, top_);
+    const VF first_x = hn::Set(d, float(left));
+    const VF first_y = hn::Set(d, float(top));
+    const VF last_x = hn::Set(d, float(last_x_));
+    const VF last_y = hn::Set(d, float(last_y_));
+    const bool clamps = clamps_;
     const VF snap = hn::Set(d, tile_.frame.snap);
     const Box touching = touching_;
     for_each_position(row, [&](ptrdiff_t i, const Position& position) HWY_ATTR {
-      const VF u = hn::Mul(position.u, position.reciprocal);
-      const VF v = hn::Mul(position.v, position.reciprocal);
+      const VF u = position.x();
+      const VF v = position.y();
       const VF x = K == 1 ? hn::Round(u) : pixel_before(u, snap);
       const VF y = K == 1 ? hn::Round(v) : pixel_before(v, snap);
       if constexpr (K > 1) {
         hn::Store(fraction(u, x), d, fx + i);
         hn::Store(fraction(v, y), d, fy + i);
       }
-      const VF bytes = hn::MulAdd(hn::Sub(y, first_row), down, hn::MulAdd(x, across, start));
+      VF column = hn::Sub(x, first_x);
+      VF line = hn::Sub(y, first_y);
+      if (clamps) {
+        column = hn::Clamp(column, hn::Zero(d), last_x);
+        line = hn::Clamp(line, hn::Zero(d), last_y);
+      }
+      const VF bytes = hn::MulAdd(line, down, hn::Mul(column, across));
       hn::Store(hn::ConvertInRangeTo(di, bytes), di, offsets + i);
       if constexpr (kLive) {
         const auto mask = touching.holds(hn::ConvertInRangeTo(di, x), hn::ConvertInRangeTo(di, y));
@@ -309,11 +319,13 @@ class OutputBlock {
   const Images& images_;
   Access access_;
   int snap_;
-  Box touching_;  // the pixels at or before positions that have a tap inside
-  float across_ = 0, down_ = 0, start_ = 0, top_ = 0, dy_ = 0;
-  int32_t steps_ = 0, corner_ = 0;  // if kInSteps: across and down, and left and top, as pairs
-  int32_t cells_[kMaxCells];        // each lane's first tap in the area, as row * kFar + column
-  alignas(64) float live_[kBlockWidth];
+  bool meets_border_;
+  Box touching_;         // the pixels at or before positions that have a tap inside
+  bool clamps_ = false;  // whether first taps must be kept to these columns and rows of the area
+  int last_x_ = 0, last_y_ = 0;
+  float across_ = 0, down_ = 0, dy_ = 0;
+  int32_t steps_ = 0;  // if kInSteps: across and down, as a pair
+  alignas(64) float live_[kBlockWidth + kLanes] = {};
 };
 
 }  // namespace oneop::ops::warp::ONEOP_SIMD

@@ -25,10 +25,11 @@ class ByChannel {
       : tile_(tile), reader_(tile), block_(tile, tile.job.source, access(reader_)) {}
 
   void run(int64_t begin, int64_t end) {
-    block_.cover([&]() HWY_ATTR {
-      if (block_.place == Place::nowhere) return skip(begin, end);
-      for (int64_t first = begin; first < end; first += F::kGroup) run_group(first);
-    });
+    block_.cover(
+        [&]() HWY_ATTR {
+          for (int64_t first = begin; first < end; first += F::kGroup) run_group(first);
+        },
+        [&](const Rect& blank) HWY_ATTR { emit_border(tile_, blank, begin, end); });
   }
 
  private:
@@ -37,19 +38,6 @@ class ByChannel {
     Access access = Row::access(reader);
     if (F::kGroup * sizeof(T) < 4) access.width = kBlockWidth;
     return access;
-  }
-
-  // For a block that is all border. The next may not be.
-  HWY_NOINLINE void skip(int64_t begin, int64_t end) const {
-    constexpr int kRows = 4;
-    const Rect& rect = block_.rect;
-    const NextBlock next(tile_, block_);
-    Ahead reads(tile_.job.source, next.image, begin, next.source,
-                static_cast<int>(ceil_div(block_.height, kRows)));
-    for (int64_t y = rect.y0; y < rect.y1; y += kRows) {
-      reads.step();
-      emit_border(tile_, {rect.x0, y, rect.x1, min(y + kRows, rect.y1)}, begin, end);
-    }
   }
 
   HWY_NOINLINE HWY_FLATTEN void run_group(int64_t first) {
@@ -61,31 +49,36 @@ class ByChannel {
     for (int c = 0; c < F::kGroup && block_.partial && K > 1 && !kStepped<T, K>; ++c)
       restore = restore || bit_cast<uint32_t>(tile_.channels[first + c].border) != 0;
     const bool alike = Output::suits(job);
-    const bool streamed = sizeof(T) == 4 && alike && streams(job, rect);
-    const Output output(target, block_.width, streamed);
+    const bool cells = block_.place == Place::cells;
+    const bool streamed = sizeof(T) == 4 && alike && !cells && streams(job, rect);
+    if (cells && block_.partial) emit_border(tile_, rect, first, first + F::kGroup);
 
-    // Locals, since the compiler must assume that any store may change the members.
-    const uint8_t* pixels = reader_.read(block_, first);
-    const ptrdiff_t plane_step = reader_.plane_step(block_.place);
-    const ptrdiff_t y_stride = target.y_stride;
-    const ptrdiff_t lanes = block_.pitch;
+    reader_.read(block_, first);
     const NextBlock next(tile_, block_);
-    Ahead reads(job.source, next.image, first, next.source,
+    Ahead reads(job.source, next.image, first, cells ? Rect{} : next.source,
                 block_.height * (kHeavy ? block_.pitch / kLanes : 1));
-    Prefetcher<F::kGroup> writes(target, next.item, first, streamed ? Rect{} : next.target,
+    Prefetcher<F::kGroup> writes(target, next.item, first, streamed || cells ? Rect{} : next.target,
                                  block_.height);
-    int64_t start = target.offset(tile_.item, first, rect.y0, rect.x0);
-    for (int y = 0; y < block_.height; ++y, start += y_stride) {
+    // Locals, since the compiler must assume that any store may change the members.
+    const ptrdiff_t y_stride = target.y_stride;
+    int64_t row_start = target.offset(tile_.item, first, rect.y0, rect.x0);
+    for (int y = 0; y < block_.height; ++y, row_start += y_stride) {
       if constexpr (!kHeavy) reads.step();
       const Row row(block_, y, restore);
       writes.step();
+      const int begin = cells ? block_.cells.begin : 0;
+      const int width = cells ? block_.cells.end - begin : block_.width;
+      if (width == 0) continue;
+      const auto planes = reader_.row(block_);
+      const int64_t start = row_start + begin * target.x_stride;
+      const Output output(target, width, streamed);
       // Calls fn(vector, pixels, plane, lane) along the row.
       const auto for_each_vector = [&](const auto& fn) HWY_ATTR {
-        for (ptrdiff_t i = 0; i < lanes; i += kLanes) {
+        for (ptrdiff_t i = 0; i < width; i += kLanes) {
           if constexpr (kHeavy) reads.step();
-          const Vector vector(row, i);
+          const Vector vector(row, begin + i);
           ONEOP_UNROLL
-          for (int p = 0; p < F::kPlanes; ++p) fn(vector, pixels + p * plane_step, p, i);
+          for (int p = 0; p < F::kPlanes; ++p) fn(vector, planes.first + p * planes.step, p, i);
         }
       };
       if constexpr (K == 1) {
@@ -99,25 +92,25 @@ class ByChannel {
         vector.sample(from, samples);
         for (int c = 0; c < C; ++c) hn::Store(samples[c], Floats{}, samples_[p + c] + i);
       });
-      if (restore) restore_border(first);
+      if (restore) restore_border(first, begin, width);
       if (K > 1 && alike) {
         output.store_row(samples_, start);
         continue;
       }
       for (int c = 0; c < F::kGroup; ++c) {
-        emit_plane(job, tile_.channels[first + c], samples_[c], block_.width,
+        emit_plane(job, tile_.channels[first + c], samples_[c], width,
                    start + c * target.channel_stride, kUnit<T, K>);
       }
     }
   }
 
-  void restore_border(int64_t first) {
+  void restore_border(int64_t first, int begin, int width) {
     const Floats d;
     for (int c = 0; c < F::kGroup; ++c) {
       const VF border = hn::Set(d, tile_.channels[first + c].border);
-      for (int i = 0; i < block_.pitch; i += kLanes) {
+      for (int i = 0; i < width; i += kLanes) {
         float* lanes = samples_[c] + i;
-        hn::Store(hn::IfThenElse(block_.live(i), hn::Load(d, lanes), border), d, lanes);
+        hn::Store(hn::IfThenElse(block_.live(begin + i), hn::Load(d, lanes), border), d, lanes);
       }
     }
   }

@@ -41,28 +41,30 @@ void by_pixel(const Tile& tile) {
     }
   };
 
-  block.cover([&]() HWY_ATTR {
-    if (block.place == Place::nowhere) return emit_border(tile, block.rect, 0, channels);
-    for (int64_t next = 0; next < channels; next += C) {
-      const int64_t first = min(next, channels - C);  // the last group may overlap
-      const uint8_t* pixels = reader.read(block, first);
-      for (int c = 0; c < C; ++c) border[c] = tile.channels[first + c].border;
-      for (int row = 0; row < block.height; ++row) {
-        block.locate(row, block.partial);
-        uint64_t dead = 0;
-        for (int i = 0; i < block.pitch; i += kLanes) {
-          if (block.partial) dead |= hn::BitsFromMask(Floats{}, hn::Not(block.live(i))) << i;
-          for (int axis = 0; axis < 2 && K > 1; ++axis) {
-            VF lanes[K];
-            weigh_lanes(hn::Load(Floats{}, (axis == 0 ? block.fx : block.fy) + i), lanes);
-            for (int k = 0; k < K; ++k) hn::Store(lanes[k], Floats{}, weights[axis][k] + i);
+  block.cover(
+      [&]() HWY_ATTR {
+        for (int64_t next = 0; next < channels; next += C) {
+          const int64_t first = min(next, channels - C);  // the last group may overlap
+          reader.read(block, first);
+          for (int c = 0; c < C; ++c) border[c] = tile.channels[first + c].border;
+          for (int row = 0; row < block.height; ++row) {
+            block.locate(row, block.partial);
+            uint64_t dead = 0;
+            for (int i = 0; i < block.pitch; i += kLanes) {
+              if (block.partial) dead |= hn::BitsFromMask(Floats{}, hn::Not(block.live(i))) << i;
+              for (int axis = 0; axis < 2 && K > 1; ++axis) {
+                VF lanes[K];
+                weigh_lanes(hn::Load(Floats{}, (axis == 0 ? block.fx : block.fy) + i), lanes);
+                for (int k = 0; k < K; ++k) hn::Store(lanes[k], Floats{}, weights[axis][k] + i);
+              }
+            }
+            const int64_t start =
+                target.offset(tile.item, first, block.rect.y0 + row, block.rect.x0);
+            run_row(reader.row(block).first, static_cast<float*>(target.data) + start, dead);
           }
         }
-        const int64_t start = target.offset(tile.item, first, block.rect.y0 + row, block.rect.x0);
-        run_row(pixels, static_cast<float*>(target.data) + start, dead);
-      }
-    }
-  });
+      },
+      [&](const Rect& blank) HWY_ATTR { emit_border(tile, blank, 0, channels); });
 }
 
 }  // namespace oneop::ops::warp::ONEOP_SIMD

@@ -26,22 +26,30 @@ HWY_INLINE void stream(const void* from, void* to, size_t bytes) {
   }
 }
 
+// The samples, rounded to T.
 template <class T>
-HWY_INLINE void store_as(VF samples, T* to, int count) {
+HWY_INLINE auto bits_of(VF samples) {
+  const hn::Rebind<hwy::UnsignedFromSize<sizeof(T)>, Floats> d;
   if constexpr (std::is_same_v<T, float>) {
-    store_some(samples, Floats{}, to, count);
+    return hn::BitCast(d, samples);
   } else if constexpr (std::is_integral_v<T>) {
-    const hn::Rebind<T, Floats> d;
-    store_some(hn::DemoteTo(d, nearest_int(samples)), d, to, count);
+    return hn::BitCast(d, hn::DemoteTo(hn::Rebind<T, Floats>{}, nearest_int(samples)));
+  } else if constexpr (std::is_same_v<T, Half> && HWY_TARGET != HWY_SSE2) {
+    return hn::BitCast(d, hn::DemoteTo(hn::Rebind<hwy::float16_t, Floats>{}, samples));
   } else {
     // The toolkit's own conversions, so that every instruction set and device rounds alike.
     alignas(64) float floats[kLanes];
     alignas(64) uint16_t bits[kLanes];
     hn::Store(samples, Floats{}, floats);
     for (int i = 0; i < kLanes; ++i) bits[i] = T(floats[i]).bits;
-    const hn::Rebind<uint16_t, Floats> d;
-    store_some(hn::Load(d, bits), d, to, count);
+    return hn::Load(d, bits);
   }
+}
+
+template <class T>
+HWY_INLINE void store_as(VF samples, T* to, int count) {
+  const auto bits = bits_of<T>(samples);
+  store_some(bits, hn::DFromV<decltype(bits)>{}, to, count);
 }
 
 // Stores `count` samples of one channel, times `unit`, from element `offset` of the target, in any
@@ -140,14 +148,21 @@ HWY_INLINE void store_pixels(VW pixels, uint8_t* to, int count) {
 }
 
 // Writes the border value to a rectangle of the tile, in channels [begin, end).
-inline void emit_border(const Tile& tile, const Rect& rect, int64_t begin, int64_t end) {
+HWY_NOINLINE inline void emit_border(const Tile& tile, const Rect& rect, int64_t begin,
+                                     int64_t end) {
+  if (tile.filled) return;
   const Job& job = tile.job;
   const Images target = job.target;
-  const bool one_run =
-      target.interleaved() && tile.channels.uniform() && end - begin == target.channels;
-  const int64_t length = (rect.x1 - rect.x0) * (one_run ? target.channels : 1);
+  const bool whole_pixels = target.interleaved() && end - begin == target.channels;
+  const bool one_run = whole_pixels && tile.channels.uniform();
+  // A pattern of several values is written to the first row, and copied to the others.
+  const bool copied = whole_pixels && !one_run;
+  int64_t length = (rect.x1 - rect.x0) * (one_run ? target.channels : 1);
+  const bool joined = (one_run || target.x_stride == 1) && target.y_stride == length;
+  if (joined) length *= rect.y1 - rect.y0;
+  const int64_t written = copied || joined ? rect.y0 + 1 : rect.y1;
   const bool streamed = (one_run || target.x_stride == 1) && streams(job, rect);
-  Vectorizable::visit(target.dtype, [&](auto zero) HWY_ATTR {
+  Pixels::visit(target.dtype, [&](auto zero) HWY_ATTR {
     using T = decltype(zero);
     using Bits = hwy::UnsignedFromSize<sizeof(T)>;
     const hn::ScalableTag<Bits> d;
@@ -156,14 +171,14 @@ inline void emit_border(const Tile& tile, const Rect& rect, int64_t begin, int64
       const Channel& channel = tile.channels[c];
       const auto bits = bit_cast<Bits>(
           T(job.normalize ? (channel.border - channel.mean) * channel.scale : channel.border));
-      for (int64_t y = rect.y0; y < rect.y1; ++y) {
+      for (int64_t y = rect.y0; y < written; ++y) {
         Bits* to = static_cast<Bits*>(target.data) + target.offset(tile.item, c, y, rect.x0);
         const int64_t stride = one_run ? 1 : target.x_stride;
         if (streamed) {
           for (int64_t i = 0; i < length; i += step) hn::Stream(hn::Set(d, bits), d, to + i);
+        } else if (stride == 1 && (sizeof(T) == 1 || bits == 0)) {
+          memset(to, static_cast<uint8_t>(bits), length * sizeof(T));
         } else if (stride == 1 && length >= step) {
-          for (int64_t i = 0; i < length; i += kCacheLine / sizeof(T))
-            prefetch(to, (length + i) * sizeof(T));
           for (int64_t i = 0; i < length; i += step)
             hn::StoreU(hn::Set(d, bits), d, to + min(i, length - step));
         } else {
@@ -171,6 +186,9 @@ inline void emit_border(const Tile& tile, const Rect& rect, int64_t begin, int64
         }
       }
     }
+    T* first = static_cast<T*>(target.data) + target.offset(tile.item, 0, rect.y0, rect.x0);
+    for (int64_t y = written; y < rect.y1 && copied; ++y)
+      memcpy(first + (y - rect.y0) * target.y_stride, first, length * target.channels * sizeof(T));
   });
 }
 

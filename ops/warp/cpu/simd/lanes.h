@@ -3,7 +3,7 @@
 // Compiled once for each instruction set.
 #pragma once
 
-#include "../tile.h"
+#include "../kernels.h"
 // Highway's header must be included after every other.
 #include <oneop/simd.h>
 
@@ -22,7 +22,7 @@ using VW = hn::Vec<Words>;
 
 constexpr int kLanes = static_cast<int>(hn::MaxLanes(Floats{}));
 
-using Vectorizable = Types<uint8_t, uint16_t, Half, BFloat16, float>;
+using Vectorizable = Types<uint8_t, uint16_t, int16_t, Half, BFloat16, float>;
 
 // A constant that the compiler must load. Left to itself, it rebuilds integer constants inside busy
 // loops, on the very ports that limit them.
@@ -49,17 +49,23 @@ HWY_INLINE void prefetch(const void* base, ptrdiff_t bytes) {
                      2);
 }
 
-// Inclusive bounds on a first tap, measured from the frame's origin.
+// Inclusive bounds on pixels, measured from some origin that is near them.
 struct Box {
   int low_x, high_x, low_y, high_y;
 
-  static Box from(const Frame& frame, int64_t low_x, int64_t high_x, int64_t low_y,
-                  int64_t high_y) {
+  // The pixels of the image from (low, low) to (high_x, high_y), from the origin (x, y).
+  static Box from(int64_t x, int64_t y, int64_t low, int64_t high_x, int64_t high_y) {
     const auto near = [](int64_t distance) {
       return static_cast<int>(clamp<int64_t>(distance, -4096, 4096));
     };
-    return {near(low_x - frame.origin_x), near(high_x - frame.origin_x),
-            near(low_y - frame.origin_y), near(high_y - frame.origin_y)};
+    return {near(low - x), near(high_x - x), near(low - y), near(high_y - y)};
+  }
+
+  // From the frame's origin, the pixels at or before positions that have a tap in the image.
+  template <int K>
+  static Box live(const Frame& frame, const Images& images) {
+    return from(frame.origin_x - kLead<K>, frame.origin_y - kLead<K>, 1 - K, images.width - 1,
+                images.height - 1);
   }
 
   HWY_INLINE auto holds(VI x, VI y) const {
@@ -72,6 +78,9 @@ struct Box {
 // (u, v) * reciprocal, from the frame's origin.
 struct Position {
   VF u, v, reciprocal;
+
+  HWY_INLINE VF x() const { return hn::Mul(u, reciprocal); }
+  HWY_INLINE VF y() const { return hn::Mul(v, reciprocal); }
 };
 
 // Positions from the frame's origin, and the reciprocals of their divisors, for lanes whose rows
@@ -190,6 +199,9 @@ HWY_INLINE VF element(VW word, int byte) {
   } else if constexpr (std::is_same_v<T, BFloat16>) {
     return hn::BitCast(df,
                        byte == 0 ? hn::ShiftLeft<16>(word) : hn::And(word, hn::Set(d, 0xFFFF0000)));
+  } else if constexpr (std::is_same_v<T, int16_t>) {
+    const VI top = hn::BitCast(Ints{}, byte == 0 ? hn::ShiftLeft<16>(word) : word);
+    return hn::ConvertTo(df, hn::ShiftRight<16>(top));
   } else {
     VW bits = byte == 0 ? word : hn::ShiftRightSame(word, 8 * byte);
     if constexpr (std::is_same_v<T, Half>) {

@@ -18,9 +18,9 @@ class Lookahead {
     const Images& target = tile.job.target;
     const int size = size_of(source.dtype);
     // Short rows lie close enough together for the processor's own prefetcher.
-    if (source.y_stride * size < 1024 || source.x_stride == 0 || tile.rect.x0 % kTileWidth != 0)
-      return;
+    if (source.y_stride * size < 1024 || source.x_stride == 0) return;
     const bool last = tile.rect.x1 == target.width;
+    if (!last && tile.rect.x1 - tile.rect.x0 < kTileWidth / 2) return;  // the next is no whole tile
     const int64_t x = last ? 0 : tile.rect.x1;
     const int64_t y = last ? tile.rect.y1 : tile.rect.y0;
     const Rect next{x, y, min(x + kTileWidth, target.width), min(y + kBandHeight, target.height)};

@@ -111,8 +111,8 @@ void matrix_gradient(const Tile& tile, int64_t begin, int64_t end, Matrix3& sum)
   alignas(64) float du[kBlockWidth];
   alignas(64) float dv[kBlockWidth];
 
-  const auto run_row = [&](const uint8_t* pixels, Ahead& reads) HWY_ATTR {
-    const ptrdiff_t plane_step = reader.plane_step(block.place);
+  const auto run_row = [&](Ahead& reads) HWY_ATTR {
+    const auto planes = reader.row(block);
     const ptrdiff_t y_step = block.y_step;
     const bool partial = block.partial;
     for (ptrdiff_t i = 0, lanes = block.pitch; i < lanes; i += kLanes) {
@@ -124,7 +124,7 @@ void matrix_gradient(const Tile& tile, int64_t begin, int64_t end, Matrix3& sum)
       taps[0][0] = hn::Zero(d);
       ONEOP_UNROLL
       for (int p = 0; p < F::kPlanes; ++p) {
-        const Source runs(pixels + p * plane_step, y_step, offsets);
+        const Source runs(planes.first + p * planes.step, y_step, offsets);
         ONEOP_UNROLL
         for (int c = 0; c < F::kChannels; ++c) {
           const VF weight = hn::Load(d, upstream[p + c] + i);
@@ -145,24 +145,25 @@ void matrix_gradient(const Tile& tile, int64_t begin, int64_t end, Matrix3& sum)
     }
   };
 
-  block.cover([&]() HWY_ATTR {
-    if (block.place == Place::nowhere) return;
-    const Rect& rect = block.rect;
-    const NextBlock next(tile, block);
-    for (int64_t first = begin; first < end; first += F::kGroup) {
-      const uint8_t* pixels = reader.read(block, first);
-      Ahead reads(tile.job.source, next.image, first, next.source,
-                  block.height * block.pitch / kLanes);
-      Prefetcher<F::kGroup> gradients(target, next.item, first, next.target, block.height);
-      for (int row = 0; row < block.height; ++row) {
-        block.locate(row, block.partial);
-        gradients.step();
-        load_upstream(tile, rect, row, first, upstream);
-        run_row(pixels, reads);
-        gradient.add(rect.y0 + row, block.dx, du, dv, block.pitch);
-      }
-    }
-  });
+  block.cover(
+      [&]() HWY_ATTR {
+        const Rect& rect = block.rect;
+        const NextBlock next(tile, block);
+        for (int64_t first = begin; first < end; first += F::kGroup) {
+          reader.read(block, first);
+          Ahead reads(tile.job.source, next.image, first, next.source,
+                      block.height * block.pitch / kLanes);
+          Prefetcher<F::kGroup> gradients(target, next.item, first, next.target, block.height);
+          for (int row = 0; row < block.height; ++row) {
+            block.locate(row, block.partial);
+            gradients.step();
+            load_upstream(tile, rect, row, first, upstream);
+            run_row(reads);
+            gradient.add(rect.y0 + row, block.dx, du, dv, block.pitch);
+          }
+        }
+      },
+      [](const Rect& /*blank*/) {});
   gradient.add_to(sum);
 }
 

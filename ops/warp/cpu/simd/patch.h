@@ -23,50 +23,50 @@ struct PixelFormat {
   static constexpr int kImagePlanes = kGroup / kStride;
 };
 
-// Calls fn(form, begin, end) for ranges of the source's channels, in whole groups of that form.
+// Calls fn(format, begin, end) for planes in groups of three, and then for the rest.
+template <class Three, class Fn>
+HWY_INLINE void for_each_plane(int64_t channels, const Fn& fn) {
+  const int64_t threes = channels / 3 * 3;
+  if (threes > 0) fn(Three{}, 0, threes);
+  if (threes < channels) fn(PixelFormat<typename Three::Type, 1>{}, threes, channels);
+}
+
+// Calls fn(format, begin, end) for ranges of the source's channels, in whole groups of that format.
+// The planes of a group share the work of their positions.
 template <class T, class Fn>
 HWY_INLINE void for_each_format(const Tile& tile, const Fn& fn) {
   const Images& source = tile.job.source;
   const int64_t channels = source.channels;
-  if constexpr (sizeof(T) != 2) {
+  if constexpr (sizeof(T) != 2 || HWY_TARGET != HWY_SSE2) {
     if (source.interleaved() && channels == 3) return fn(PixelFormat<T, 3>{}, 0, 3);
     if (source.interleaved() && channels == 4) return fn(PixelFormat<T, 4>{}, 0, 4);
   }
-  int64_t threes = 0;  // planes that share the work of their positions
-  if constexpr (std::is_same_v<T, float>) {
-    threes = channels / 3 * 3;
-    if (threes > 0) fn(PixelFormat<T, 1, 3>{}, 0, threes);
-  } else if constexpr (std::is_same_v<T, uint8_t>) {
+  if constexpr (sizeof(T) == 4) {
+    for_each_plane<PixelFormat<T, 1, 3>>(channels, fn);
+  } else if constexpr (sizeof(T) == 1) {
     // Joining costs for each source pixel, so it does not pay where the image shrinks much.
     const Frame& frame = tile.frame;
-    if (abs(frame.u[0] * frame.v[1] - frame.u[1] * frame.v[0]) < 9) threes = channels / 3 * 3;
-    if (threes > 0) fn(PixelFormat<T, 3, 1, 4>{}, 0, threes);
+    if (abs(frame.u[0] * frame.v[1] - frame.u[1] * frame.v[0]) < 9)
+      return for_each_plane<PixelFormat<T, 3, 1, 4>>(channels, fn);
+    for_each_plane<PixelFormat<T, 1, 3>>(channels, fn);
+  } else {
+    fn(PixelFormat<T, 1>{}, 0, channels);
   }
-  if (threes < channels) fn(PixelFormat<T, 1>{}, threes, channels);
 }
 
-// Calls fn(row, column, y, x, count) where `count` pixels from (column, row) of the area stand for
-// those from (x, y) of the image. The pixels that it leaves out are the border value.
+// Calls fn(row, column, y, x, step, count) where `count` pixels from (column, row) of the area
+// stand for (x, y), (x + step, y) and so on in the image. Those that it leaves out are the border
+// value.
 template <class Fn>
 HWY_INLINE void for_each_run(const Area& area, const Images& images, Border border, const Fn& fn) {
-  const int64_t width = images.width;
-  const int64_t height = images.height;
-  const bool folds = border != Border::constant;
-  const auto within = [](int64_t i, int size) {
-    return static_cast<int>(clamp<int64_t>(i, 0, size));
-  };
-  const int top = folds ? 0 : within(-area.y, area.height);
-  const int bottom = folds ? area.height : within(height - area.y, area.height);
-  const int right = folds ? area.width : within(width - area.x, area.width);
-  for (int column = folds ? 0 : within(-area.x, area.width); column < right;) {
-    const int64_t x = fold(area.x + column, width, border);
-    const bool ascends = x == area.x + column || border == Border::wrap;
-    const int count = ascends ? within(width - x, right - column) : 1;
-    for (int row = top; row < bottom; ++row) {
-      fn(row, column, fold(area.y + row, height, border), x, count);
-    }
-    column += count;
-  }
+  for_each_span(area.x, area.width, images.width, border,
+                [&](int column, int64_t x, int step, int count) HWY_ATTR {
+                  for_each_span(area.y, area.height, images.height, border,
+                                [&](int row, int64_t y, int down, int rows) HWY_ATTR {
+                                  for (int i = 0; i < rows; ++i, y += down)
+                                    fn(row + i, column, y, x, step, count);
+                                });
+                });
 }
 
 // Gives a block its pixels, in the format F.
@@ -83,40 +83,85 @@ class Reader {
                 (C == 1 || tile.job.source.channel_stride == 1)) {}
 
   // For a kernel whose loads touch `slack` bytes after the taps.
-  Access access(int slack) const { return {kPixel, F::kPlanes, slack, direct_}; }
-
-  // The bytes from one plane to the next.
-  HWY_INLINE ptrdiff_t plane_step(Place place) const {
-    return place == Place::image ? tile_.job.source.channel_stride * sizeof(T) : sizeof patch_[0];
+  Access access(int slack) const {
+    Access access{kPixel, F::kPlanes, slack, direct_};
+    constexpr int kRunBytes = 24;  // copied in a run, in the time of a lone pixel
+    if (direct_ || (F::kJoined && tile_.job.source.x_stride == 1))
+      access.run = max(kRunBytes / (F::kJoined ? 3 : kPixel), 1);
+    return access;
   }
 
-  // The address from which the block's offsets count, for the channels from `first`.
+  // Where offsets count from, and the bytes from one plane to the next.
+  struct Planes {
+    const uint8_t* first;
+    ptrdiff_t step;
+  };
+
+  // Readies the block's pixels, for the channels from `first`.
   template <class OutputBlock>
-  HWY_INLINE const uint8_t* read(const OutputBlock& block, int64_t first) {
-    const Images& source = tile_.job.source;
-    if (block.place == Place::image) {
-      return reinterpret_cast<const uint8_t*>(
-          static_cast<const T*>(source.data) +
-          source.offset(tile_.image, first, block.area.y, block.area.x));
-    }
-    for (int p = 0; p < F::kPlanes; ++p) copy(block, first + p * C, patch_[p]);
-    return reinterpret_cast<const uint8_t*>(patch_);
+  HWY_INLINE void read(const OutputBlock& block, int64_t first) {
+    first_ = first;
+    planes_ = block.place == Place::image ? in_image(block.area.x, block.area.y) : in_patch();
+    for (int p = 0; p < F::kPlanes && block.place == Place::patch; ++p) copy(block, p);
+  }
+
+  // The pixels of the row that was last located.
+  template <class OutputBlock>
+  HWY_INLINE Planes row(const OutputBlock& block) {
+    return HWY_LIKELY(block.place != Place::cells) ? planes_
+                                                   : read_cells(block.cells, block.partial);
   }
 
  private:
+  const T* plane(int p) const {
+    const Images& source = tile_.job.source;
+    return static_cast<const T*>(source.data) + source.offset(tile_.image, first_ + p * C);
+  }
+
+  Planes in_patch() const { return {patch_[0], sizeof patch_[0]}; }
+  Planes in_image(int64_t x, int64_t y) const {
+    const Images& source = tile_.job.source;
+    return {reinterpret_cast<const uint8_t*>(plane(0) + source.offset(0, 0, y, x)),
+            source.channel_stride * ptrdiff_t{sizeof(T)}};
+  }
+
   template <class OutputBlock>
-  HWY_NOINLINE void copy(const OutputBlock& block, int64_t first, uint8_t* patch) const {
+  HWY_NOINLINE HWY_FLATTEN void copy(const OutputBlock& block, int p) {
     const Images source = tile_.job.source;
-    const T* plane = static_cast<const T*>(source.data) + source.offset(tile_.image, first);
+    const T* from = plane(p);
     const ptrdiff_t y_step = block.y_step;
-    if (block.partial) fill(first, patch, block.patch_bytes());
-    block.for_each_area([&](const Area& area, int offset) HWY_ATTR {
-      for_each_run(area, source, tile_.job.border,
-                   [&](int row, int column, int64_t y, int64_t x, int count) HWY_ATTR {
-                     copy_run(source, plane + source.offset(0, 0, y, x),
-                              patch + offset + row * y_step + column * kPixel, count);
-                   });
-    });
+    if (block.partial) fill(first_ + p * C, patch_[p], block.patch_bytes());
+    for_each_run(block.area, source, tile_.job.border,
+                 [&](int row, int column, int64_t y, int64_t x, int step, int count) HWY_ATTR {
+                   copy_run(source, from + source.offset(0, 0, y, x),
+                            patch_[p] + row * y_step + column * kPixel, step, count);
+                 });
+  }
+
+  template <int K>
+  HWY_NOINLINE Planes read_cells(const Cells<K>& cells, bool partial) {
+    if (cells.in_image) return in_image(cells.corner_x, cells.corner_y);
+    const T* from = plane(0);
+    const int64_t channel_stride = tile_.job.source.channel_stride;
+    for (int p = 0; p < F::kPlanes && partial; ++p)
+      fill(first_ + p * C, patch_[p], ptrdiff_t{cells.end - cells.begin} * K * K * kPixel);
+    const auto copy_taps = [&](ptrdiff_t cell, int64_t offset, auto count) HWY_ATTR {
+      for (int p = 0; p < F::kPlanes; ++p) {
+        copy_pixels<decltype(count)::value>(from + offset + p * channel_stride, channel_stride,
+                                            patch_[p] + cell);
+      }
+    };
+    cells.template for_each_tap<kPixel, F::kJoined ? 0 : C>(copy_taps);
+    return in_patch();
+  }
+
+  template <int kCount>
+  static HWY_INLINE void copy_pixels(const T* from, int64_t channel_stride, uint8_t* to) {
+    if constexpr (F::kJoined) {
+      for (int c = 0; c < C; ++c) to[c] = from[c * channel_stride];
+    } else {
+      memcpy(to, from, kCount * kPixel);
+    }
   }
 
   void fill(int64_t first, uint8_t* patch, ptrdiff_t bytes) const {
@@ -133,15 +178,16 @@ class Reader {
     }
   }
 
-  HWY_INLINE void copy_run(const Images& source, const T* from, uint8_t* to, int count) const {
-    if (direct_ && count * kPixel >= kVector) {
+  HWY_INLINE void copy_run(const Images& source, const T* from, uint8_t* to, int step,
+                           int count) const {
+    if (step == 1 && direct_ && count * kPixel >= kVector) {
       return for_each_piece<kVector>(count * kPixel, [&](int i) HWY_ATTR {
         hn::StoreU(hn::LoadU(Bytes{}, reinterpret_cast<const uint8_t*>(from) + i), Bytes{}, to + i);
       });
     }
     const int64_t plane = source.channel_stride;
     if constexpr (F::kJoined) {
-      if (source.x_stride == 1 && count >= 16) {
+      if (step == 1 && source.x_stride == 1 && count >= 16) {
         return for_each_piece<16>(count, [&](int i) HWY_ATTR {
           const hn::Full128<uint8_t> d;
           const auto last = hn::LoadU(d, from + 2 * plane + i);
@@ -150,12 +196,8 @@ class Reader {
         });
       }
     }
-    _Pragma("GCC unroll 1") for (int i = 0; i < count; ++i, from += source.x_stride, to += kPixel) {
-      if (plane == 1) {
-        memcpy(to, from, C * sizeof(T));
-      } else {
-        for (int c = 0; c < C; ++c) memcpy(to + c * sizeof(T), from + c * plane, sizeof(T));
-      }
+    _Pragma("GCC unroll 2") for (int i = 0; i < count; ++i) {
+      copy_pixels<1>(from + i * step * source.x_stride, plane, to + i * kPixel);
     }
   }
 
@@ -175,7 +217,9 @@ class Reader {
   static_assert(kPatchBytes / F::kPlanes % kCacheLine == 0, "each plane is aligned");
 
   const Tile& tile_;
-  bool direct_;  // whether the image itself has that form
+  bool direct_;  // whether the image itself has that format
+  Planes planes_{};
+  int64_t first_ = 0;  // the channel last read
   alignas(64) uint8_t patch_[F::kPlanes][kPatchBytes / F::kPlanes + 2 * kPattern];
 };
 

@@ -20,9 +20,9 @@ class PerLaneLoads {
 
   static Access access(const Reader<F>& reader) { return reader.access(Source::kSlack); }
 
-  HWY_INLINE PerLaneLoads(Lanes& block, int row, bool with_live)
-      : block_(block), y_step_(block.y_step) {
-    block.locate(row, with_live);
+  HWY_INLINE PerLaneLoads(Lanes& block, int row, bool with_live) : block_(block) {
+    block.locate(row, with_live, true);
+    y_step_ = block.place == Place::cells ? block.cells.y_step() : block.y_step;
   }
 
   // The vector that starts at one lane. Its functions take the address of a plane.
@@ -32,10 +32,10 @@ class PerLaneLoads {
         : offsets_(row.block_.offsets + lane), y_step_(row.y_step_) {
       const Lanes& block = row.block_;
       if constexpr (kStepped<T, K>) {
-        for (int k = 0; k < 2; ++k) pairs_[k] = hn::Load(Shorts{}, block.weights[k] + 2 * lane);
+        for (int k = 0; k < 2; ++k) pairs_[k] = hn::LoadU(Shorts{}, block.weights[k] + 2 * lane);
       } else if constexpr (K > 1) {
-        weigh_lanes(hn::Load(Floats{}, block.fx + lane), across_);
-        weigh_lanes(hn::Load(Floats{}, block.fy + lane), down_);
+        weigh_lanes(hn::LoadU(Floats{}, block.fx + lane), across_);
+        weigh_lanes(hn::LoadU(Floats{}, block.fy + lane), down_);
       }
     }
 
@@ -61,9 +61,10 @@ class PerLaneLoads {
       return Source(pixels, 0, offsets_).first_word();
     }
     HWY_INLINE void copy(const uint8_t* pixels, T* to) const {
+      constexpr int kWide = F::kPixel > 8 ? 16 : 8;
       ONEOP_UNROLL
       for (int i = 0; i < kLanes; ++i) {  // a wide store runs into the next pixel
-        memcpy(to + i * F::kChannels, pixels + offsets_[i], i + 1 < kLanes ? 16 : F::kPixel);
+        memcpy(to + i * F::kChannels, pixels + offsets_[i], i + 1 < kLanes ? kWide : F::kPixel);
       }
     }
 

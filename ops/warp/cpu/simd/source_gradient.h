@@ -32,10 +32,12 @@ class SourceGradient {
       : tile_(tile), strip_(strip), block_(tile, strip.sums, access()) {}
 
   void run(int64_t begin, int64_t end) {
-    block_.cover([&]() HWY_ATTR {
-      if (block_.place == Place::nowhere || !reaches(block_.area.y, block_.area.height)) return;
-      for (int64_t first = begin; first < end; first += C) run_group(first);
-    });
+    block_.cover(
+        [&]() HWY_ATTR {
+          if (!reaches(0, block_.area.height)) return;
+          for (int64_t first = begin; first < end; first += C) run_group(first);
+        },
+        [](const Rect& /*blank*/) {});
   }
 
  private:
@@ -48,22 +50,20 @@ class SourceGradient {
     Access access{kPixel, 1, 0, false};
     access.columns = 4;
     access.room = kGradientRoom;
+    access.run = C == 1 ? 4 : 2;
     return access;
   }
 
-  // Whether any of `count` rows from `y` may fall in the strip.
-  bool reaches(int64_t y, int64_t count) const {
-    const bool folds =
-        tile_.job.border != Border::constant && (y < 0 || y + count > strip_.sums.height);
-    return folds || (y < strip_.bottom && y + count > strip_.top);
+  // Whether any of `count` rows from `first`, in the block's area, falls in the strip.
+  bool reaches(int first, int count) const {
+    return warp::reaches(strip_, block_.area.y + first, count, tile_.job.border);
   }
 
   // The same for the row of lanes that was last located. Its ends bound it, to within rounding.
   bool row_reaches() const {
-    if (block_.place == Place::cells) return true;
-    const int first = block_.offsets[0] / block_.y_step;
-    const int last = block_.offsets[block_.width - 1] / block_.y_step;
-    return reaches(block_.area.y + min(first, last) - 1, abs(last - first) + K + 2);
+    const int first = block_.first_row(0);
+    const int last = block_.first_row(block_.width - 1);
+    return reaches(min(first, last) - 1, abs(last - first) + K + 2);
   }
 
   HWY_NOINLINE void run_group(int64_t first) {
@@ -75,7 +75,8 @@ class SourceGradient {
     const Rect sums{max<int64_t>(area.x, 0), max(area.y, strip_.top),
                     min(area.x + area.width, strip_.sums.width),
                     min(area.y + area.height, strip_.bottom)};
-    Prefetcher<C> writes(strip_.sums, tile_.image, first, sums, block_.height);
+    const bool cells = block_.place == Place::cells;
+    Prefetcher<C> writes(strip_.sums, tile_.image, first, cells ? Rect{} : sums, block_.height);
     Prefetcher<C> reads(target, next.item, first, next.target, block_.height);
     memset(patch_, 0, block_.patch_bytes());
     for (int row = 0; row < block_.height; ++row) {
@@ -85,8 +86,9 @@ class SourceGradient {
       if (straddles && !row_reaches()) continue;
       prepare(first, row);
       scatter();
+      if (cells) flush_cells(first);
     }
-    flush(first);
+    if (!cells) flush(first);
   }
 
   // Fills the three tables for a row of the block.
@@ -160,25 +162,47 @@ class SourceGradient {
     }
   }
 
-  HWY_INLINE void flush(int64_t first) const {
+  HWY_INLINE HWY_FLATTEN void flush(int64_t first) const {
     const Images sums = strip_.sums;
     const int64_t top = strip_.top;
     const int64_t bottom = strip_.bottom;
     const ptrdiff_t y_step = block_.y_step;
     float* plane = static_cast<float*>(sums.data) + sums.offset(tile_.image, first);
-    block_.for_each_area([&](const Area& area, int offset) HWY_ATTR {
-      for_each_run(area, sums, tile_.job.border,
-                   [&](int row, int column, int64_t y, int64_t x, int count) HWY_ATTR {
-                     if (y < top || y >= bottom) return;
-                     const uint8_t* from = patch_ + offset + row * y_step + column * kPixel;
-                     add_run(reinterpret_cast<const float*>(from), sums,
-                             plane + sums.offset(0, 0, y, x), count);
-                   });
-    });
+    for_each_run(block_.area, sums, tile_.job.border,
+                 [&](int row, int column, int64_t y, int64_t x, int step, int count) HWY_ATTR {
+                   if (y < top || y >= bottom) return;
+                   const uint8_t* from = patch_ + row * y_step + column * kPixel;
+                   add_run(reinterpret_cast<const float*>(from), sums,
+                           plane + sums.offset(0, 0, y, x), step, count);
+                 });
   }
 
-  // Adds `count` pixels of the patch to a row of the image.
-  static HWY_INLINE void add_run(const float* from, const Images& sums, float* to, int count) {
+  // Leaves the cells zero for the next row.
+  HWY_NOINLINE void flush_cells(int64_t first) const {
+    const Images sums = strip_.sums;
+    float* plane = static_cast<float*>(sums.data) + sums.offset(tile_.image, first);
+    const int64_t begin = strip_.top * sums.y_stride;
+    const int64_t end = strip_.bottom * sums.y_stride;
+    const uint8_t* const patch = patch_;
+    block_.cells.template for_each_tap<kPixel, 0>(
+        [&](ptrdiff_t cell, int64_t offset, auto /*one*/) HWY_ATTR {
+          if (offset >= begin && offset < end)
+            add_pixel(reinterpret_cast<const float*>(patch + cell), sums, plane + offset);
+        });
+    memset(patch_, 0, block_.patch_bytes());
+  }
+
+  static HWY_INLINE void add_pixel(const float* from, const Images& sums, float* to) {
+    if (C == 4 && sums.channel_stride == 1) {
+      hn::StoreU(hn::Add(hn::LoadU(Quad{}, to), hn::Load(Quad{}, from)), Quad{}, to);
+    } else {
+      for (int c = 0; c < C; ++c) to[c * sums.channel_stride] += from[c];
+    }
+  }
+
+  // Adds `count` pixels of the patch to a row of the image, `step` pixels apart.
+  static HWY_INLINE void add_run(const float* from, const Images& sums, float* to, int step,
+                                 int count) {
     ptrdiff_t i = 0;
     const auto add_vectors = [&](auto d) HWY_ATTR {
       constexpr auto kCount = static_cast<int>(hn::MaxLanes(decltype(d){}));
@@ -198,16 +222,11 @@ class SourceGradient {
         }
       }
     };
-    if (sums.x_stride == 1 || (C == 3 && sums.x_stride == 3 && sums.channel_stride == 1))
+    if (step == 1 &&
+        (sums.x_stride == 1 || (C == 3 && sums.x_stride == 3 && sums.channel_stride == 1)))
       add_vectors(Floats{}), add_vectors(Quad{});
     _Pragma("GCC unroll 1") for (; i < count; ++i) {
-      float* pixel = to + i * sums.x_stride;
-      if (C == 4 && sums.channel_stride == 1) {
-        hn::StoreU(hn::Add(hn::LoadU(Quad{}, pixel), hn::Load(Quad{}, from + 4 * i)), Quad{},
-                   pixel);
-      } else {
-        for (int c = 0; c < C; ++c) pixel[c * sums.channel_stride] += from[kFloats * i + c];
-      }
+      add_pixel(from + kFloats * i, sums, to + i * step * sums.x_stride);
     }
   }
 
@@ -218,14 +237,7 @@ class SourceGradient {
       planes[0] = hn::LoadU(d, from);
     } else {
       hn::Vec<D> pixels[4];
-      for (int k = 0; k < 4; ++k) {
-        if constexpr (hn::MaxLanes(D{}) == 4) {
-          pixels[k] = hn::Load(d, from + 4 * k);
-        } else {
-          pixels[k] =
-              hn::Combine(d, hn::Load(Quad{}, from + 4 * k + 16), hn::Load(Quad{}, from + 4 * k));
-        }
-      }
+      for (int k = 0; k < 4; ++k) pixels[k] = load_blocks(d, from + 4 * k, from + 4 * k + 16);
       transpose(pixels, planes);
     }
   }

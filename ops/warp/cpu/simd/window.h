@@ -12,8 +12,7 @@
 HWY_BEFORE_NAMESPACE();
 namespace oneop::ops::warp::ONEOP_SIMD {
 
-constexpr int kBlock = 4;
-constexpr int kWindow = 8;
+constexpr int kBlock = kWindowBlock;
 constexpr int kRoom = kTileWidth + 2 * kLanes;  // in a row of a shelf
 constexpr int kBlocksAcross = kTileWidth / kBlock;
 
@@ -23,9 +22,8 @@ struct Windows {
   alignas(64) float x[kBandHeight / kBlock][kBlocksAcross];
   alignas(64) float y[kBandHeight / kBlock][kBlocksAcross];
 
-  // Returns false if some block's taps do not fit in a window.
   template <int K>
-  bool place(const Tile& tile) {
+  void place(const Tile& tile) {
     const Floats d;
     const Frame& frame = tile.frame;
     const Rect& rect = tile.rect;
@@ -38,29 +36,20 @@ struct Windows {
       for (int block = 0; block < blocks; block += kLanes) {
         const VF left = hn::MulAdd(hn::Iota(d, block), hn::Set(d, kBlock),
                                    hn::Set(d, static_cast<float>(rect.x0 - frame.centre_x)));
-        auto fits = hn::FirstN(d, kLanes);
         VF u[4];
         VF v[4];
         for (int corner = 0; corner < 4; ++corner) {
-          const RowPositions& line = lines[corner / 2];
           const VF dx = hn::Add(left, hn::Set(d, corner % 2 == 0 ? 0 : kBlock - 1));
-          const VF reciprocal = line.reciprocal(dx);
-          fits = hn::And(fits, hn::Gt(reciprocal, hn::Zero(d)));
-          u[corner] = hn::Mul(line.u(dx), reciprocal);
-          v[corner] = hn::Mul(line.v(dx), reciprocal);
+          const Position at = lines[corner / 2].at(dx, frame.affine);
+          u[corner] = at.x(), v[corner] = at.y();
         }
         for (const VF* at : {u, v}) {
           const VF low =
               hn::Floor(hn::Sub(hn::Min(hn::Min(at[0], at[1]), hn::Min(at[2], at[3])), margin));
-          const VF high = hn::Add(hn::Max(hn::Max(at[0], at[1]), hn::Max(at[2], at[3])), margin);
-          fits = hn::And(fits, hn::Lt(hn::Sub(high, low), hn::Set(d, kWindow - K + 1)));
           hn::Store(hn::Sub(low, hn::Set(d, kLead<K>)), d, (at == u ? x : y)[shelf] + block);
         }
-        if (!hn::AllFalse(d, hn::AndNot(fits, hn::FirstN(d, static_cast<size_t>(blocks - block)))))
-          return false;
       }
     }
-    return true;
   }
 };
 
@@ -105,7 +94,7 @@ class Window {
     } else {
       const VW words = hn::PromoteTo(
           d, hn::BitCast(hn::Rebind<hwy::UnsignedFromSize<sizeof(T)>, Words>{}, bytes));
-      return hn::BitCast(d, std::is_integral_v<T>
+      return hn::BitCast(d, std::is_unsigned_v<T>
                                 ? hn::ConvertTo(Floats{}, hn::BitCast(Ints{}, words))
                                 : element<T>(words, 0));
     }
@@ -114,32 +103,23 @@ class Window {
   VW tables_[2][2];
 };
 
-// Copies a window that crosses the image's edge into `patch`, applying the border.
+// Copies a window that crosses the image's edge into `patch`, with the border value beyond it.
 template <class T, int C>
-HWY_INLINE void copy_window(const Job& job, const T* plane, const T (&border)[32 / sizeof(T)],
+HWY_INLINE void copy_window(const Images& source, const T* plane, const T (&border)[32 / sizeof(T)],
                             int64_t x, int64_t y, T (&patch)[kWindow][32 / sizeof(T)]) {
-  const Images& source = job.source;
-  if (job.border == Border::constant) {
-    using Bits = hwy::UnsignedFromSize<sizeof(T)>;
-    const hn::Full256<Bits> d;
-    const auto outside = hn::LoadU(d, reinterpret_cast<const Bits*>(border));
-    const auto first = [&](int64_t pixels) HWY_ATTR {
-      return hn::FirstN(d, static_cast<size_t>(clamp<int64_t>(pixels, 0, kWindow) * C));
-    };
-    const auto inside = hn::AndNot(first(-x), first(source.width - x));
-    for (int row = 0; row < kWindow; ++row) {
-      // A masked load does not touch the lanes that are off.
-      const auto* from = reinterpret_cast<const Bits*>(plane + (y + row) * source.y_stride + x * C);
-      const bool any = y + row >= 0 && y + row < source.height;
-      hn::Store(any ? hn::MaskedLoadOr(outside, inside, d, from) : outside, d,
-                reinterpret_cast<Bits*>(patch[row]));
-    }
-    return;
-  }
-  const Taps<kWindow> taps(job, x, y);
+  using Bits = hwy::UnsignedFromSize<sizeof(T)>;
+  const hn::Full256<Bits> d;
+  const auto outside = hn::LoadU(d, reinterpret_cast<const Bits*>(border));
+  const auto first = [&](int64_t pixels) HWY_ATTR {
+    return hn::FirstN(d, static_cast<size_t>(clamp<int64_t>(pixels, 0, kWindow) * C));
+  };
+  const auto inside = hn::AndNot(first(-x), first(source.width - x));
   for (int row = 0; row < kWindow; ++row) {
-    for (int k = 0; k < kWindow; ++k)
-      memcpy(patch[row] + k * C, plane + taps.offset(source, row, k), C * sizeof(T));
+    // A masked load does not touch the lanes that are off.
+    const auto* from = reinterpret_cast<const Bits*>(plane + (y + row) * source.y_stride + x * C);
+    const bool any = y + row >= 0 && y + row < source.height;
+    hn::Store(any ? hn::MaskedLoadOr(outside, inside, d, from) : outside, d,
+              reinterpret_cast<Bits*>(patch[row]));
   }
 }
 
@@ -159,9 +139,9 @@ class BlockSampler {
   BlockSampler(const Tile& tile, int64_t first)
       : tile_(tile),
         first_(first),
+        snap_steps_(FixedPointPosition::snap_for(tile)),
         packed_(C > 1 && !tile.job.normalize && tile.job.target.interleaved()),
-        live_(Box::from(tile.frame, kLead<K> + 1 - K, tile.job.source.width - 1 + kLead<K>,
-                        kLead<K> + 1 - K, tile.job.source.height - 1 + kLead<K>)),
+        live_(Box::live<K>(tile.frame, tile.job.source)),
         lookahead_(tile, static_cast<int>(ceil_div(tile.rect.y1 - tile.rect.y0, kBlock) *
                                           ceil_div(tile.rect.x1 - tile.rect.x0, kLanes))) {
     for (int p = 0; p < P; ++p) {
@@ -218,11 +198,9 @@ class BlockSampler {
         x = steps.column(), y = steps.row();
         steps.weigh(pairs);
       } else {
-        const VF u = hn::Mul(at.u, at.reciprocal);
-        const VF v = hn::Mul(at.v, at.reciprocal);
-        x = pixel_before(u, snap), y = pixel_before(v, snap);
-        weigh_lanes(fraction(u, x), wx);
-        weigh_lanes(fraction(v, y), rows);
+        x = pixel_before(at.x(), snap), y = pixel_before(at.y(), snap);
+        weigh_lanes(fraction(at.x(), x), wx);
+        weigh_lanes(fraction(at.y(), y), rows);
       }
       const VI column = hn::BitCast(di, hn::Add(x, hn::Set(d, across)));
       const VI row = hn::BitCast(di, hn::Add(y, hn::Set(d, down)));
@@ -295,7 +273,7 @@ class BlockSampler {
     const bool packed = packed_;
     const bool affine = frame.affine;
     const VF snap = hn::Set(d, frame.snap);
-    const int snap_steps = FixedPointPosition::snap_for(tile_);
+    const int snap_steps = snap_steps_;
     const auto blocks = static_cast<int>(ceil_div(tile_.rect.x1 - tile_.rect.x0, kBlock));
 
     // Where each window starts, and a bit for each one that lies wholly inside, or touches at all.
@@ -303,11 +281,11 @@ class BlockSampler {
     alignas(64) float across[kBlocksAcross];
     alignas(64) float down[kBlocksAcross];
     uint64_t inside = 0;
-    uint64_t touching = job.border == Border::constant ? 0 : ~uint64_t{0};
-    const Box inner =
-        Box::from(frame, 0, source.width - Source::kColumns, 0, source.height - kWindow);
+    uint64_t touching = 0;
+    const Box inner = Box::from(frame.origin_x, frame.origin_y, 0, source.width - Source::kColumns,
+                                source.height - kWindow);
     const Box near =
-        Box::from(frame, 1 - kWindow, source.width - 1, 1 - kWindow, source.height - 1);
+        Box::from(frame.origin_x, frame.origin_y, 1 - kWindow, source.width - 1, source.height - 1);
     for (int block = 0; block < blocks; block += kLanes) {
       const Ints di;
       const VI x = hn::ConvertInRangeTo(di, hn::Load(d, lefts + block));
@@ -384,23 +362,22 @@ class BlockSampler {
 
   // For a block in a group that meets the image's edge.
   HWY_NOINLINE void sample_edge(Position at, float left, float top, int column, bool inside) {
-    const Job& job = tile_.job;
-    const Images& source = job.source;
+    const Images& source = tile_.job.source;
     const Frame& frame = tile_.frame;
-    const Lookup lookup(at, hn::Set(Floats{}, frame.snap), FixedPointPosition::snap_for(tile_),
-                        kToIndex - left, kToIndex - top);
+    const Lookup lookup(at, hn::Set(Floats{}, frame.snap), snap_steps_, kToIndex - left,
+                        kToIndex - top);
     const int64_t x = frame.origin_x + static_cast<int>(left);
     const int64_t y = frame.origin_y + static_cast<int>(top);
     // A pixel with no tap inside is exactly the border value.
     auto live = hn::FirstN(Floats{}, kLanes);
-    if (!inside && job.border == Border::constant) {
+    if (!inside) {
       live = hn::RebindMask(Floats{}, live_.holds(hn::ConvertInRangeTo(Ints{}, lookup.x),
                                                   hn::ConvertInRangeTo(Ints{}, lookup.y)));
     }
     for (int p = 0; p < P; ++p) {
       const T* plane = static_cast<const T*>(source.data) + source.offset(tile_.image, first_ + p);
       alignas(64) T patch[kWindow][32 / sizeof(T)];
-      if (!inside) copy_window<T, C>(job, plane, border_row_[p], x, y, patch);
+      if (!inside) copy_window<T, C>(source, plane, border_row_[p], x, y, patch);
       const T* first = inside ? plane + source.offset(0, 0, y, x) : patch[0];
       blend(Source(reinterpret_cast<const uint8_t*>(first),
                    inside ? source.y_stride * sizeof(T) : 32),
@@ -412,6 +389,7 @@ class BlockSampler {
 
   const Tile& tile_;
   int64_t first_;
+  int snap_steps_;
   bool packed_;  // the shelf holds finished pixels of C bytes, not samples
   Box live_;     // the pixels at or before positions that have a tap inside
   Lookahead lookahead_;
@@ -422,39 +400,25 @@ class BlockSampler {
 
 // The source's rows must be runs of C interleaved channels.
 template <class T, int K, int C>
-bool try_windows(const Tile& tile) {
+void sample_windows(const Tile& tile) {
   Windows windows;
-  if (!windows.place<K>(tile)) return false;
+  windows.place<K>(tile);
   const int64_t channels = tile.job.source.channels;
   int64_t first = 0;
   if constexpr (C == 1 && (sizeof(T) != 2)) {  // three planes share the work of their positions
     for (; first + 3 <= channels; first += 3) BlockSampler<T, K, C, 3>(tile, first).run(windows);
   }
   for (; first < channels; first += C) BlockSampler<T, K, C, 1>(tile, first).run(windows);
-  return true;
 }
 
-// Returns false, having done nothing, if the tile has no windows or is quicker without them.
+// For a tile that suits_windows().
 template <class T, int K>
-bool by_window(const Tile& tile) {
-  const Images& source = tile.job.source;
-  const Frame& frame = tile.frame;
-  const Box near = Box::from(frame, -K, source.width + K, -K, source.height + K);
-  if (tile.job.border == Border::constant &&
-      (frame.high_x < near.low_x || frame.low_x > near.high_x || frame.high_y < near.low_y ||
-       frame.low_y > near.high_y)) {
-    return false;
+void by_window(const Tile& tile) {
+  if constexpr (sizeof(T) == 1) {
+    if (tile.job.source.x_stride == 3) return sample_windows<T, K, 3>(tile);
+    if (tile.job.source.x_stride == 4) return sample_windows<T, K, 4>(tile);
   }
-  // Offsets within a tile must fit in 32 bits.
-  if (abs(source.y_stride) * sizeof(T) >= 1 << 20) return false;
-  if constexpr (K > 1) {
-    if (source.x_stride == 1) return try_windows<T, K, 1>(tile);
-    if constexpr (sizeof(T) == 1) {
-      if (source.interleaved() && source.channels == 3) return try_windows<T, K, 3>(tile);
-      if (source.interleaved() && source.channels == 4) return try_windows<T, K, 4>(tile);
-    }
-  }
-  return false;
+  sample_windows<T, K, 1>(tile);
 }
 
 }  // namespace oneop::ops::warp::ONEOP_SIMD

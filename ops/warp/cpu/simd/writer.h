@@ -31,6 +31,7 @@ class Writer {
   // Rounds and stores a row's samples, which are in units of kUnit, from the element `start`.
   HWY_INLINE void store_row(const float (&samples)[F::kGroup][kBlockWidth], int64_t start) const {
     if constexpr (std::is_same_v<T, float> && C == 1) {
+      static_assert(kRow == kBlockWidth, "the samples lie as the buffer would");
       if (streamed_) return deliver(samples[0], data_ + start);
     }
     write(start, [&](T* to, ptrdiff_t plane) HWY_ATTR {
@@ -92,15 +93,18 @@ class Writer {
   }
 
   static HWY_INLINE void store(const VF (&samples)[C], T* to, ptrdiff_t plane) {
-    const Floats d;
     if constexpr (sizeof(T) == 1) {
       store_words(pack_pixels<C, K == 4>(samples, kUnit<T, K>), to, plane);
     } else if constexpr (C == 1) {
       store_as(samples[0], to, kLanes);
-    } else if constexpr (C == 3) {
-      hn::StoreInterleaved3(samples[0], samples[1], samples[2], d, to);
     } else {
-      hn::StoreInterleaved4(samples[0], samples[1], samples[2], samples[3], d, to);
+      using Bits = hwy::UnsignedFromSize<sizeof(T)>;
+      const hn::Rebind<Bits, Floats> d;
+      auto* bits = reinterpret_cast<Bits*>(to);
+      const auto channel = [&](int c) HWY_ATTR { return bits_of<T>(samples[c]); };
+      if constexpr (C == 3) hn::StoreInterleaved3(channel(0), channel(1), channel(2), d, bits);
+      if constexpr (C == 4)
+        hn::StoreInterleaved4(channel(0), channel(1), channel(2), channel(3), d, bits);
     }
   }
 
