@@ -30,7 +30,6 @@ def tiny_calls() -> Iterator[Row]:
 
 def in_numpy() -> Iterator[Row]:
     """A face cut from a camera's frame, turned and scaled at random."""
-    oneop.numpy.set_num_threads(torch.get_num_threads())
     random = numpy.random.default_rng(0)
     frame = random.integers(256, size=(480, 640, 3), dtype=numpy.uint8)
     for side in (112, 224):

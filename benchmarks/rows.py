@@ -11,6 +11,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+import oneop.numpy
 from oneop._hosts.torch.timing import duration, side_by_side
 
 HEADER = (
@@ -72,14 +73,16 @@ def race(
 def threads(count: int) -> Iterator[None]:
     import cv2
 
-    before = torch.get_num_threads(), cv2.getNumThreads()
+    before = torch.get_num_threads(), cv2.getNumThreads(), oneop.numpy.get_num_threads()
     torch.set_num_threads(count)
     cv2.setNumThreads(count)
+    oneop.numpy.set_num_threads(count)
     try:
         yield
     finally:
         torch.set_num_threads(before[0])
         cv2.setNumThreads(before[1])
+        oneop.numpy.set_num_threads(before[2])
 
 
 def peak_memory(function: Callable[[], Any]) -> float:

@@ -12,6 +12,7 @@ import models
 import torch
 import training
 import warp
+import warp_sweep
 from matplotlib.figure import Figure
 from rows import HEADER, Row, threads
 
@@ -112,6 +113,7 @@ def main() -> None:
     print(f"{machine()}\n\n{HEADER}")
     warps: dict[tuple[warp.Case, int], Row] = {}
     formulas: dict[tuple[authors.Case, int], Row] = {}
+    sweep: dict[tuple[warp_sweep.Case, int], Row] = {}
     others: list[Row] = []
     for count in args.threads:
         torch.manual_seed(0)
@@ -126,6 +128,10 @@ def main() -> None:
             for case in (case for case in warp.CASES if re.search(args.only, str(case))):
                 warps[case, count] = warp.measure(case, args.seconds)
                 print(warps[case, count], flush=True)
+            for drawn in map(warp_sweep.draw, range(warp_sweep.COUNT)):
+                if re.search(args.only, str(drawn)):
+                    sweep[drawn, count] = warp_sweep.measure(drawn, args.seconds / 5)
+                    print(sweep[drawn, count], flush=True)
             for row in (
                 row
                 for name, group in GROUPS.items()
@@ -136,14 +142,15 @@ def main() -> None:
                 print(row, flush=True)
 
     others.sort(key=lambda row: row.work)
-    report = f"{authors.summary(formulas)}\n\n{summary(warps)}\n\n" + "\n".join(
-        [HEADER, *map(str, others)]
-    )
+    tables = authors.summary(formulas), warp_sweep.summary(sweep), summary(warps)
+    report = "\n\n".join([*tables, "\n".join([HEADER, *map(str, others)])])
     print(f"\n{report}")
     args.out.mkdir(parents=True, exist_ok=True)
     (args.out / "summary.md").write_text(f"{machine()}\n\n{report}\n")
     if formulas:
         (args.out / "formulas.md").write_text("\n".join([HEADER, *map(str, formulas.values()), ""]))
+    if sweep:
+        (args.out / "warp-sweep.md").write_text("\n".join([HEADER, *map(str, sweep.values()), ""]))
     if warps:
         (args.out / "warp-cases.md").write_text("\n".join([HEADER, *map(str, warps.values()), ""]))
         chart(warps, args.out / "warp.png")
