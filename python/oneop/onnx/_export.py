@@ -1,7 +1,6 @@
 """torch.onnx.export, with oneop's operators as kernel nodes or as their references."""
 
 import contextlib
-import json
 import os
 import shutil
 import tempfile
@@ -23,6 +22,7 @@ from oneop._hosts.common import nodes
 from oneop._hosts.torch import generic, private
 from oneop._hosts.torch.binding import BINDINGS
 from oneop.onnx import _examples
+from oneop.onnx._nodes import record_libraries
 from oneop.onnx._translation import translation_table
 from oneop.onnx._verify import verify
 
@@ -133,12 +133,7 @@ def _finish(model: onnx.ModelProto, target: str, portable: bool) -> None:
     model.opset_import.extend(imports)
     _hosts.target(target).part("graph").prepare(model)
 
-    domains = {item.domain for item in model.opset_import}
-    needed = {file.name: file.version for file in registry.files() if file.name in domains}
-    for item in model.opset_import:
-        item.version = needed.get(item.domain, item.version)
-    if needed:
-        model.metadata_props.add(key=nodes.METADATA_KEY, value=json.dumps(needed))
+    record_libraries(model)
     standard = [onnx.helper.make_opsetid("", graphs.standard_opset(model))]
     model.ir_version = max(_IR_VERSION, onnx.helper.find_min_ir_version_for(standard))
     if model.ir_version < 10:  # these fields came with version 10, and hold only source locations
