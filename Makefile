@@ -37,8 +37,9 @@ wheel: .venv/build-tools
 	.venv/bin/pip install --quiet -r $<
 	touch $@
 
-.venv/requirements: requirements-dev.txt .venv/runtimes
+.venv/requirements: requirements-dev.txt requirements-ocr.txt .venv/runtimes
 	.venv/bin/pip install --quiet -r $<
+	.venv/bin/pip install --quiet --no-deps --ignore-requires-python -r requirements-ocr.txt
 	touch $@
 
 .venv/installed: .venv/runtimes $(INPUTS)

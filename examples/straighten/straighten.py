@@ -9,7 +9,7 @@ import cv2
 import kornia
 import numpy as np
 import photo
-import skimage.data
+import poster
 import torch
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
@@ -18,8 +18,6 @@ from torch import Tensor
 import oneop
 from oneop._hosts.torch.timing import duration, side_by_side
 
-# A rectangle of the page in scikit-image's `text`.
-TEXT_CORNERS = "155,15 360,95 260,130 65,40"
 SMALLEST_SIDE = 1280  # a smaller piece of the photo is enlarged to this
 
 
@@ -40,8 +38,7 @@ class Straightener(torch.nn.Module):
 
 def load(args: argparse.Namespace) -> tuple[NDArray[np.float32], NDArray[np.float64]]:
     if args.image is None:
-        pixels = np.repeat(skimage.data.text()[..., None], 3, 2) / np.float32(255)
-        return pixels, photo.parse_corners(args.corners or TEXT_CORNERS)
+        return poster.photo(), photo.parse_corners(args.corners) if args.corners else poster.CORNERS
     pixels = photo.read(args.image.expanduser())
     if args.corners:
         corners = photo.parse_corners(args.corners)
@@ -93,7 +90,7 @@ def draw(
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--image", type=Path, help="default: scikit-image's text")
+    parser.add_argument("--image", type=Path, help="default: a drawn poster")
     parser.add_argument("--corners", help="'x,y x,y x,y x,y', clockwise from the top left")
     parser.add_argument("--out", type=Path, default=Path("out"))
     args = parser.parse_args()

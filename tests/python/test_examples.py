@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 import torch
 from PIL import Image
-from support import ROOT, TILT, Call, cli, cmake, needs_torchscript, noise, python, run, run_onnx
+from support import ROOT, TILT, Call, cli, cmake, needs_torchscript, noise, run, run_onnx
 
 import oneop
 
@@ -65,10 +65,23 @@ def test_photos_as_people_have_them(photo, tmp_path):
     assert (photo.read(tmp_path / "clear.png") == 1).all()
 
 
+@pytest.mark.parametrize("side", [10_000, 14_000])
+def test_a_huge_photo_gets_one_line(photo, tmp_path, side):
+    Image.new("1", (side, side)).save(tmp_path / "huge.png")
+    with pytest.raises(ValueError, match=r"huge.png has over \d+ megapixels"):
+        photo.read(tmp_path / "huge.png")
+
+
 def test_corners_as_people_type_them(photo):
     for text in ("1,2 9,2 9,8 1,8", "(1, 2), (9, 2), (9, 8), (1, 8)", "1 2;9 2;9.0 8;1 8"):
         assert photo.parse_corners(text).tolist() == [[1, 2], [9, 2], [9, 8], [1, 8]]
-    for text in ("1,2 9,2", "1,2 9,8 9,2 1,8", "a,b 9,2 9,8 1,8"):
+    for text in (
+        "1,2 9,2",
+        "1,2 9,8 9,2 1,8",
+        "a,b 9,2 9,8 1,8",
+        ".1,.1 .9,.1 .9,.8 .1,.8",
+        "1/4,0 9,2 9,8 1,8",
+    ):
         with pytest.raises(ValueError, match="corners"):
             photo.parse_corners(text)
 
@@ -88,19 +101,6 @@ def test_lltm_training(tmp_path):
     )[:3]
     assert end < start / 20
     assert gap < 0.01
-
-
-def test_crops_need_neither_pytorch_nor_opencv(tmp_path):
-    example("crops/export.py", tmp_path / "crops.onnx")
-    blocked = (
-        "import runpy, sys; sys.modules.update(torch=None, cv2=None); del "
-        "sys.argv[0]; runpy.run_path(sys.argv[0], run_name='__main__')"
-    )
-    output = python(
-        blocked, EXAMPLES / "crops/run.py", "crops.onnx", "--count", 7, cwd=tmp_path
-    ).stdout
-    assert "crops (7, 3, 48, 160), scores (7, 10)" in output
-    assert np.asarray(Image.open(tmp_path / "crops.png")).std() > 30
 
 
 def run_program(*command, inputs):

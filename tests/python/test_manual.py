@@ -32,7 +32,7 @@ def test_from_nothing_to_onnx_runtime(page, tmp_path):
         assert code[0] in (tmp_path / "my_ops" / "reference.py").read_text()
 
 
-def test_the_claims_about_opencv_and_kornia():
+def test_the_claims_about_opencv_kornia_and_torchvision():
     code = blocks("docs/from-opencv.md", "python")
     assert sum(block.count("assert") for block in code) >= 10
     python("\n".join(code))
