@@ -18,7 +18,7 @@ unexport MAKEFLAGS
 demo bench: export GOMP_SPINCOUNT := 10000
 
 .PHONY: demo test test-cpp test-python test-sanitizers test-processors test-no-avx test-aarch64 \
-        test-large test-install test-compat test-gpu headers fuzz lint format bench install wheel
+        test-large test-install test-compat test-gpu headers fuzz lint format docs bench install wheel
 
 demo: .venv/installed
 	python examples/straighten/straighten.py $${IMAGE:+--image="$$IMAGE"} $${CORNERS:+--corners="$$CORNERS"}
@@ -98,7 +98,7 @@ fuzz: .venv/build-tools
 	$(TESTS) -B build/fuzz -DONEOP_FUZZ=ON -DONEOP_TEST_OPTIMIZATION=-O1 -DCMAKE_CXX_COMPILER=clang++ \
 	  -DCMAKE_CXX_FLAGS="-fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all"
 	cmake --build build/fuzz
-	cd build/fuzz && for target in arguments plugin_fields warp; do mkdir -p corpus/$$target && \
+	cd build/fuzz && for target in arguments plugin_fields sampling warp; do mkdir -p corpus/$$target && \
 	  tests/cpp/fuzz_$$target -max_total_time=$(FUZZ_SECONDS) -timeout=20 -verbosity=0 \
 	    -print_final_stats=1 corpus/$$target || exit 1; done
 
@@ -107,6 +107,10 @@ lint: install
 
 format: .venv/requirements
 	python tools/lint.py --fix
+
+docs: install
+	python tools/write_reference.py
+	mkdocs build --strict --quiet
 
 bench: install
 	python benchmarks/run.py "$$ONLY"

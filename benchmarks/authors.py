@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import torch
+from matplotlib.figure import Figure
 from rows import Row, gradients, race
 from torch import Tensor
 
@@ -119,3 +120,26 @@ def summary(rows: dict[tuple[Case, int], Row]) -> str:
         )
         lines.append(f"| {name} | {count} | {len(group)} | {means} | {slowest} |")
     return "\n".join(lines)
+
+
+def chart(rows: dict[tuple[Case, int], Row], path: Path) -> None:
+    """A dot for each forward case, and a bar for its formula's geometric mean."""
+    ratios: dict[str, list[float]] = {}
+    for (case, _), row in rows.items():
+        if not case.backward:
+            ratios.setdefault(case.formula, []).append(row.ratio)
+    means = {name: statistics.geometric_mean(group) for name, group in ratios.items()}
+    names = sorted(means, key=lambda name: -means[name])
+    figure = Figure(figsize=(9.5, 3.2), layout="constrained")
+    axes = figure.subplots()
+    axes.bar(names, [means[name] - 1 for name in names], bottom=1, color="#7fa8d6", label="mean")
+    dots = [(name, ratio) for name in names for ratio in ratios[name]]
+    axes.scatter(*zip(*dots, strict=True), s=9, color="#1b3a5c", label="one size and dtype")
+    axes.axhline(1, color="black", linewidth=1, label="the faster of eager and torch.compile")
+    axes.set(yscale="log", ylabel="oneop's speed-up")
+    axes.set_yticks([0.5, 1, 2, 4], ["0.5x", "1x", "2x", "4x"])
+    axes.set_xticks(names, names, rotation=30, horizontalalignment="right")
+    axes.minorticks_off()
+    axes.spines[["top", "right"]].set_visible(False)
+    figure.legend(frameon=False, ncols=3, loc="outside upper center")
+    figure.savefig(path, dpi=90)

@@ -149,6 +149,7 @@ def main() -> None:
     (args.out / "summary.md").write_text(f"{machine()}\n\n{report}\n")
     if formulas:
         (args.out / "formulas.md").write_text("\n".join([HEADER, *map(str, formulas.values()), ""]))
+        authors.chart(formulas, args.out / "formulas.png")
     if sweep:
         (args.out / "warp-sweep.md").write_text("\n".join([HEADER, *map(str, sweep.values()), ""]))
     if warps:

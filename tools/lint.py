@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+import sysconfig
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -48,8 +49,8 @@ def tidy(path: str) -> bool:
     if "<<<" in (ROOT / path).read_text():  # a raw launch, which only a CUDA compiler can parse
         flags[0:1] = ["-xcuda", "--cuda-host-only", "-nocudainc", "-nocudalib"]
         system.insert(0, ROOT / "tools" / "lint_cuda")
-    if path.startswith("examples/libtorch"):
-        system.insert(0, Path(torch.__file__).with_name("include"))
+    if path.startswith(("examples/libtorch", "examples/porting/before")):
+        system[:0] = [Path(torch.__file__).with_name("include"), sysconfig.get_path("include")]
         flags.append("-std=c++20")
     if path.startswith("src/hosts/openvino"):
         system.append(Path(torch.__file__).parents[1] / "openvino" / "include")

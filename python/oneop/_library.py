@@ -67,7 +67,8 @@ def _functions(file: LibraryFile, host: str) -> dict[str, Any]:
     """Pickle stores a function as its module's name and its own, so that name tells the origin."""
     functions = _hosts.typed_functions(host)(file)
     origin = os.fsencode(registry.origins[file.name][0]).hex()
-    for function in functions.values():
+    for name, function in functions.items():
+        vars(function)["operator_name"] = f"{file.name}::{name}"
         if function.__module__.startswith("oneop_function_"):  # no package has claimed it
             function.__module__ = f"{_FUNCTIONS}{file.name}_{origin}" + f"X{host}" * (
                 host != "torch"

@@ -205,7 +205,7 @@ def _project(args: argparse.Namespace) -> int:
     return 0
 
 
-def _parser() -> argparse.ArgumentParser:
+def make_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="oneop", description="Write an operator once, and load it in every runtime."
     )
@@ -229,7 +229,7 @@ def _parser() -> argparse.ArgumentParser:
         return command
 
     add(_new, "make a folder with a working operator").add_argument(
-        "name", type=Path, metavar="NAME"
+        "name", type=Path, metavar="NAME", help="the new folder, whose name the library takes"
     )
 
     build = add(_build, "build the library", "a source folder")
@@ -265,7 +265,13 @@ def _parser() -> argparse.ArgumentParser:
     bench = add(_bench, "time every operator beside its reference", "a source folder or a library")
     bench.add_argument("--quick", action="store_true", help="leave out torch.compile")
     info = add(_info, "list a library's operators, and the runtimes found")
-    info.add_argument("library", nargs="?", type=Path, metavar="LIBRARY")
+    info.add_argument(
+        "library",
+        nargs="?",
+        type=Path,
+        metavar="LIBRARY",
+        help="a library or a source folder (default: the built-in operators)",
+    )
     info.add_argument(
         "--cmake", action="store_true", help="print only the folder for find_package(oneop)"
     )
@@ -276,14 +282,19 @@ def _parser() -> argparse.ArgumentParser:
         )
 
     verify = add(_verify, "say what an ONNX file needs, and what a vendor would refuse or misread")
-    verify.add_argument("model", type=Path, metavar="MODEL")
-    verify.add_argument("--target", choices=list(_hosts.targets()), default="onnxruntime")
+    verify.add_argument("model", type=Path, metavar="MODEL", help="an ONNX file")
+    verify.add_argument(
+        "--target",
+        choices=list(_hosts.targets()),
+        default="onnxruntime",
+        help="who will read it (default: onnxruntime)",
+    )
     verify.add_argument(
         "--library", action="append", default=[], type=Path, help="check this library's nodes too"
     )
 
     view = add(_view, "show an ONNX file in Netron, served on loopback")
-    view.add_argument("model", type=Path, metavar="MODEL")
+    view.add_argument("model", type=Path, metavar="MODEL", help="an ONNX file")
     view.add_argument("--port", type=int, default=0, help="default: any free one")
     view.add_argument("--no-browser", action="store_true", help="only print the address")
 
@@ -302,7 +313,7 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    args = _parser().parse_args(arguments)
+    args = make_parser().parse_args(arguments)
     try:
         return args.run(args)
     except KeyboardInterrupt:

@@ -55,8 +55,9 @@ def perspective_transform(
     *,
     out: NDArray[Any] | None = None,
 ) -> NDArray[Any]:
-    """The [..., 3, 3] homography that takes the [..., 4, 2] points `source`, in (x, y) order, to
-    `destination`. Leading axes broadcast. A degenerate quad gives the zero matrix.
+    """The [..., 3, 3] homography that takes the [..., 4, 2] points `source`, in (x, y) order,
+    to `destination`. It has the dtype of `source`. Leading axes broadcast. A degenerate
+    quad gives the zero matrix.
 
     Dtypes:
         source: float32, float64
@@ -97,7 +98,7 @@ def warp_perspective(
     image: ArrayLike,
     matrix: ArrayLike,
     size: Sequence[int] | None = None,
-    interpolation: Literal["nearest", "linear", "cubic"] = "linear",
+    interpolation: Literal["nearest", "linear", "cubic", "bilinear", "bicubic"] = "linear",
     border: Literal["constant", "replicate", "reflect", "reflect101", "wrap"] = "constant",
     border_value: float | Sequence[float] = 0.0,
     inverse: bool = False,
@@ -110,7 +111,7 @@ def warp_perspective(
     default the image's.
 
     Dtypes:
-        image: float32, uint8, uint16, float16, float64, bfloat16
+        image: float32, uint8, int8, uint16, int16, int32, int64, bool, float16, float64, uint32, bfloat16
         matrix: float32, float64
     """
 
@@ -118,7 +119,7 @@ def warp_affine(
     image: ArrayLike,
     matrix: ArrayLike,
     size: Sequence[int] | None = None,
-    interpolation: Literal["nearest", "linear", "cubic"] = "linear",
+    interpolation: Literal["nearest", "linear", "cubic", "bilinear", "bicubic"] = "linear",
     border: Literal["constant", "replicate", "reflect", "reflect101", "wrap"] = "constant",
     border_value: float | Sequence[float] = 0.0,
     inverse: bool = False,
@@ -129,7 +130,7 @@ def warp_affine(
     """Like warp_perspective, with a [2, 3] or [N, 2, 3] `matrix`.
 
     Dtypes:
-        image: float32, uint8, uint16, float16, float64, bfloat16
+        image: float32, uint8, int8, uint16, int16, int32, int64, bool, float16, float64, uint32, bfloat16
         matrix: float32, float64
     """
 
@@ -138,7 +139,7 @@ def warp_crops(
     matrices: ArrayLike,
     image_index: ArrayLike,
     size: Sequence[int],
-    interpolation: Literal["nearest", "linear", "cubic"] = "linear",
+    interpolation: Literal["nearest", "linear", "cubic", "bilinear", "bicubic"] = "linear",
     border: Literal["constant", "replicate", "reflect", "reflect101", "wrap"] = "constant",
     border_value: float | Sequence[float] = 0.0,
     inverse: bool = False,
@@ -147,18 +148,22 @@ def warp_crops(
     std: float | Sequence[float] = 1.0,
     reverse_channels: bool = False,
     dtype: Literal["float32", "float16", "bfloat16"] = "float32",
+    valid_size: ArrayLike | None = None,
+    pad_value: float = 0.0,
     *,
     out: NDArray[Any] | None = None,
 ) -> NDArray[Any]:
     """Cuts K perspective crops of `size` (height, width) from `images`, as
     [K, C, height, width]. Crop k warps image `image_index[k]` by `matrices[k]`. Its
     channels are reversed if asked, and each value becomes (value - mean) / std. An index
-    outside the batch gives border value.
+    outside the batch gives border value. With `valid_size` [K, 2], only that (height, width)
+    of each crop is sampled, and the rest is `pad_value`.
 
     Dtypes:
-        images: float32, uint8, uint16, float16, float64, bfloat16
+        images: float32, uint8, uint16, int16, float16, float64, bfloat16
         matrices: float32, float64
         image_index: int32, int64
+        valid_size: int32, int64
     """
 
 def get_num_threads() -> int: ...

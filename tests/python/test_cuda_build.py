@@ -17,6 +17,10 @@ def architectures(cuobjdump, library):
     return set(re.findall(r"sm_(\w+\.(?:cubin|ptx))", listing))
 
 
+def demangled(text):
+    return run("c++filt", input=text).stdout
+
+
 def test_it_carries_code_for_each_usual_gpu_and_ptx_for_the_newest(cuobjdump, nvcc):
     if os.environ.get("ONEOP_CUDA_ARCHITECTURES"):
         pytest.skip("needs a build for the default architectures")
@@ -48,7 +52,7 @@ def cubins(cuobjdump, tmp_path_factory):
 
 def test_nearest_and_linear_warps_fit_in_64_registers(cuobjdump):
     usage = run(cuobjdump, "--dump-resource-usage", oneop.library_path()).stdout
-    registers = re.findall(r"7ForwardI\w+Li[12]E\w+:\s+REG:(\d+)", usage)
+    registers = re.findall(r"\bForward<[^<>]*, [12]>.*\s+REG:(\d+)", demangled(usage))
     assert len(registers) >= 12
     assert max(map(int, registers)) <= 64
 
@@ -62,12 +66,14 @@ def test_no_double_precision_for_each_pixel_unless_the_data_is_float64(cubins, n
             for name, body in re.findall(
                 r"(?ms)^\.text\.(\w+):$(.*?)^(?:\$|//--)", code + "\n//--"
             ):
-                counts[name] = len(re.findall(r"\bD(?:ADD|MUL|FMA|SETP)\b", body))
+                counts[demangled(name)] = len(re.findall(r"\bD(?:ADD|MUL|FMA|SETP)\b", body))
     # What is left works once for each matrix, or only in deterministic mode.
-    for_pixels = [name for name in counts if re.search("7Forward|7Scatter|14MatrixPartials", name)]
+    for_pixels = [
+        name for name in counts if re.search(r"::(Forward|Scatter|MatrixPartials)\b", name)
+    ]
     assert len(for_pixels) >= 18 + 12 + 8
     offenders = [name for name in for_pixels if counts[name] > 0]
-    assert offenders == [name for name in for_pixels if "7ForwardId" in name]
+    assert offenders == [name for name in for_pixels if "::Forward<double" in name]
 
 
 def test_an_element_function_becomes_a_cuda_kernel(folder, cuobjdump):

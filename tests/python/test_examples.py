@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 import sys
 from pathlib import Path
 
@@ -9,7 +10,7 @@ import numpy as np
 import pytest
 import torch
 from PIL import Image
-from support import ROOT, TILT, Call, cli, cmake, needs_torchscript, noise, run, run_onnx
+from support import ROOT, TILT, Call, cli, cmake, needs_torchscript, noise, python, run, run_onnx
 
 import oneop
 
@@ -203,6 +204,43 @@ def test_rms_norm():
     x, weight = torch.randn(5, 64).bfloat16(), torch.randn(64)
     expected = torch.nn.functional.rms_norm(x.float(), [64], weight, 1e-6).bfloat16()
     torch.testing.assert_close(oneop.load(EXAMPLES / "rms_norm").rms_norm(x, weight), expected)
+
+
+def test_temporal_shift():
+    assert statuses(EXAMPLES / "temporal_shift") == EVERYWHERE | {"gradient", "portable"}
+    clip = torch.arange(1.0, 10).view(1, 3, 3, 1)
+    shifted = oneop.load(EXAMPLES / "temporal_shift").temporal_shift(clip)
+    assert shifted.squeeze().tolist() == [[4, 0, 3], [7, 2, 6], [0, 5, 9]]
+
+
+def test_sign_bits():
+    assert statuses(EXAMPLES / "sign_bits") == EVERYWHERE | {"portable"}
+    source = """
+        import sys, numpy, oneop
+        sign_bits = oneop.load(sys.argv[1], "numpy").sign_bits
+        for width in (0, 1, 63, 64, 65, 1000):
+            x = numpy.random.default_rng(width).normal(size=(300, width)).astype("f")
+            assert numpy.array_equal(sign_bits(x), numpy.packbits(x > 0, 1, "little"))
+    """
+    for instruction_set in ("baseline", "avx2", "avx512"):
+        python(source, EXAMPLES / "sign_bits", env={"ONEOP_ISA": instruction_set})
+
+
+def test_the_ported_extension_agrees_with_the_original(tmp_path):
+    before = shutil.copytree(EXAMPLES / "porting" / "before", tmp_path / "before")
+    run(sys.executable, "setup.py", "build_ext", "--inplace", cwd=before, env={"CXXFLAGS": "-g0"})
+    source = """
+        import sys, torch, extension, oneop
+        x, upstream = torch.randn(2, 3, 4, 5, requires_grad=True), torch.randn(2, 6, 4, 5)
+        model, results = torch.nn.Identity(), []
+        for model.forward in (lambda x: extension.ncrelu(x), oneop.load(sys.argv[1]).ncrelu):
+            oneop.onnx.export(model, (x,), "model.onnx", dynamo=False)
+            session = oneop.onnx.session("model.onnx")
+            (served,) = session.run(None, {session.get_inputs()[0].name: x.detach().numpy()})
+            results.append((model(x), torch.autograd.grad(model(x), x, upstream), served))
+        torch.testing.assert_close(*results, rtol=0, atol=0)
+    """
+    python(source, EXAMPLES / "porting" / "after", cwd=before)
 
 
 def test_rotated_nms():

@@ -69,6 +69,15 @@ def test_a_bad_node_is_refused(args, attributes, words):
         oneop.onnx.node(*args, **attributes)
 
 
+def test_a_function_of_any_host_serves_as_its_name(grown):
+    expected = oneop.onnx.node("grown::affine", "x", "y", scale=3)
+    assert (expected.domain, expected.op_type) == ("grown", "Affine")
+    for host in ("torch", "numpy"):
+        assert oneop.onnx.node(oneop.load(grown, host).affine, "x", "y", scale=3) == expected
+    with pytest.raises(oneop.ArgumentError, match="there is no operator"):
+        oneop.onnx.node(np.abs, "x", "y")
+
+
 def test_declared_inputs_are_checked():
     with pytest.raises(oneop.ArgumentError, match=r"matrix: expected shape \[2, 3\]"):
         model_of(

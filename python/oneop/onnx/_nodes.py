@@ -1,7 +1,7 @@
 """Putting oneop's nodes into ONNX models by hand, and readying such models for other tools."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +16,8 @@ from oneop._hosts.common import nodes
 from oneop._hosts.common.inspection import Model
 
 
-def _operator(name: str) -> Operator:
+def _operator(function: Callable[..., Any] | str) -> Operator:
+    name = str(getattr(function, "operator_name", function))
     known = {each.qualified_name: each for each in nodes.known_operators().values()}
     qualified = name if "::" in name else f"{registry.BUILT_IN}::{name}"
     if qualified not in known:
@@ -45,18 +46,19 @@ def _names(operator: Operator, what: str, given: Sequence[str | None] | str) -> 
 
 
 def node(
-    operator: str,
+    function: Callable[..., Any] | str,
     inputs: Sequence[str | None] | str,
     outputs: Sequence[str] | str,
     /,
     **attributes: Any,
 ) -> onnx.NodeProto:
-    """A node for a built-in operator, or for "library::name" from a loaded library.
+    """A node for an operator, given as any host's typed function or as "library::name".
 
-    The attributes are those of the Python function, and are checked. A string in place of a number
-    or a list names a value in the graph, from which the node reads it on each run.
+    A bare name is a built-in operator's. The attributes are those of the function, and are checked.
+    A string in place of a number or a list names a value in the graph, which the node reads on each
+    run.
     """
-    found = _operator(operator)
+    found = _operator(function)
     input_names, output_names = _names(found, "inputs", inputs), _names(found, "outputs", outputs)
     names = [attribute.name for attribute in found.attributes]
     if unknown := attributes.keys() - set(names):

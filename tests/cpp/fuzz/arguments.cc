@@ -1,7 +1,9 @@
-// Any attributes and shapes are either refused with a message or give outputs of a sane size.
+// Any attributes, fixed or read at run time, and any shapes are either refused with a message or
+// give outputs of a sane size.
 #include <fuzzer/FuzzedDataProvider.h>
 
 #include "../harness.h"
+#include "src/hosts/common/run_time.h"
 
 namespace oneop::test {
 namespace {
@@ -29,12 +31,27 @@ Value value_for(const OneopAttributeInfo& attribute, FuzzedDataProvider& data) {
   return value;
 }
 
-void fuzz(FuzzedDataProvider data) {
-  const OneopTable& table = hosts::library();
-  const OneopSignature& op =
-      *table.operators[data.ConsumeIntegralInRange(0, table.operator_count - 1)];
+// Replaces some values with what a node's last inputs hold.
+void read_at_run_time(const OneopSignature& op, std::vector<Value>& values,
+                      FuzzedDataProvider& data) {
+  std::string names = data.ConsumeBool() ? data.ConsumeRandomLengthString(8) : "";
+  while (op.attribute_count > 0 && data.ConsumeBool()) {
+    names += op.attributes[data.ConsumeIntegralInRange(0, op.attribute_count - 1)]->name;
+    names += ",";
+  }
+  for (const int position : hosts::run_time_attributes(op, names)) {
+    std::vector<int64_t> shape(data.ConsumeIntegralInRange(0, 2));
+    for (int64_t& size : shape) size = data.ConsumeIntegralInRange(0, 4);
+    const Array input(static_cast<DType>(data.ConsumeIntegralInRange(0, 31)), shape);
+    data.ConsumeData(input.view.data, hosts::byte_count(input.view));
+    values[position] = hosts::value_from(op, *op.attributes[position], input.view);
+  }
+}
+
+void infer(const OneopSignature& op, FuzzedDataProvider& data) {
   std::vector<Value> values(op.attribute_count);
   for (int i = 0; i < op.attribute_count; ++i) values[i] = value_for(*op.attributes[i], data);
+  read_at_run_time(op, values, data);
   const hosts::Attributes attributes(values);
   hosts::Call call(op, attributes);
   for (int i = 0; i < op.input_count; ++i) {
@@ -45,11 +62,18 @@ void fuzz(FuzzedDataProvider data) {
         rank < 0 ? hosts::absent_tensor()
                  : hosts::make_tensor(nullptr, data.ConsumeIntegralInRange(-1, 33), rank, shape);
   }
+  call.infer();
+  for (int i = 0; i < op.output_count; ++i) {
+    if (hosts::byte_count(call.outputs[i]) < 0) __builtin_trap();
+  }
+}
+
+void fuzz(FuzzedDataProvider data) {
+  const OneopTable& table = hosts::library();
+  const OneopSignature& op =
+      *table.operators[data.ConsumeIntegralInRange(0, table.operator_count - 1)];
   try {
-    call.infer();
-    for (int i = 0; i < op.output_count; ++i) {
-      if (hosts::byte_count(call.outputs[i]) < 0) __builtin_trap();
-    }
+    infer(op, data);
   } catch (const std::invalid_argument& problem) {
     if (std::string(problem.what()).rfind(hosts::qualified_name(op), 0) != 0) __builtin_trap();
   }

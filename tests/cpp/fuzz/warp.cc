@@ -8,8 +8,9 @@ namespace oneop::test {
 namespace {
 
 void fuzz(FuzzedDataProvider data) {
-  const DType dtype = data.PickValueInArray({DType::uint8, DType::uint16, DType::float16,
-                                             DType::bfloat16, DType::float32, DType::float64});
+  const DType dtype =
+      data.PickValueInArray({DType::uint8, DType::uint16, DType::int16, DType::float16,
+                             DType::bfloat16, DType::float32, DType::float64});
   const auto upto = [&](int64_t most) { return data.ConsumeIntegralInRange<int64_t>(0, most); };
   const bool planar = data.ConsumeBool();
   const int64_t channels = upto(7) == 0 ? upto(17) : upto(5);
@@ -41,7 +42,7 @@ void fuzz(FuzzedDataProvider data) {
   for (int64_t i = 0, count = warped.count(); i < count; ++i) {
     if (!(abs(warped[i] - 10) < 1e-3)) __builtin_trap();
   }
-  if (dtype != DType::uint8 && dtype != DType::uint16)
+  if (Floating::visit(dtype, [](auto /*zero*/) {}))
     run("warp_perspective_backward", {warped, image, matrix}, settings, context);
 }
 

@@ -1,5 +1,7 @@
 """OpenVINO's column in `oneop check`."""
 
+from oneop._core.toolchain import Toolchain
+from oneop._errors import BuildError
 from oneop._hosts.common.subject import SkippedError, Subject, require, single_node
 from oneop._hosts.openvino.bridge import own_core
 
@@ -11,6 +13,10 @@ def openvino(subject: Subject) -> float:
     if "cpu" not in subject.operator.devices:
         raise SkippedError("no CPU kernel, which this column runs")
     require("openvino", "onnx")
+    try:
+        Toolchain.find(cuda=False)
+    except BuildError:
+        raise SkippedError("no C++ compiler for the bridge") from None
     core, errors = own_core(), []
     for case in subject.few_cases(24, without=_LEFT_OUT):
         model = core.read_model(single_node(subject, case))

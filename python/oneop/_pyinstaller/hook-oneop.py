@@ -1,0 +1,11 @@
+"""Tells PyInstaller of the library file, and of the modules that oneop imports by name."""
+
+from PyInstaller.utils.hooks import collect_dynamic_libs, collect_submodules, copy_metadata
+
+binaries = collect_dynamic_libs("oneop")
+datas = copy_metadata("oneop")
+# A frozen program runs built libraries, and needs none of the tools for authors.
+_TOOLS = ("oneop._build", "oneop._check", "oneop._pyinstaller", "oneop.cli", "oneop.__main__")
+hiddenimports = collect_submodules("oneop", lambda name: not name.startswith(_TOOLS), "ignore")
+# These are large, so each is bundled only if the program itself imports it.
+excludedimports = ["jax", "onnxscript", "openvino", "torch", "transformers", "oneop._build"]
