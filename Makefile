@@ -14,8 +14,9 @@ export ORT_DISABLE_TELEMETRY := 1
 # Ninja chooses its own number of jobs.
 unexport MAKEFLAGS
 
-# Otherwise PyTorch's idle threads spin for milliseconds on the cores where a peer is being timed.
-demo bench: export GOMP_SPINCOUNT := 10000
+# Otherwise PyTorch's idle threads spin for milliseconds, on cores that a timed peer or another test
+# needs.
+export GOMP_SPINCOUNT := 10000
 
 .PHONY: demo test test-cpp test-python test-sanitizers test-processors test-no-avx test-aarch64 \
         test-large test-install test-compat test-gpu headers fuzz lint format docs bench install wheel

@@ -59,7 +59,8 @@ def python_page() -> Iterator[str]:
             item = getattr(importlib.import_module(module), name)
             yield f"### {module}.{name}"
             if isinstance(item, type) and issubclass(item, Exception):
-                yield f"Derives from {' and '.join(f'`{base.__name__}`' for base in item.__bases__)}."
+                bases = " and ".join(f"`{base.__name__}`" for base in item.__bases__)
+                yield f"Derives from {bases}."
             elif item is not oneop.Library:  # only load() makes one
                 yield f"    {call_of(name, item)}"
             yield prose(inspect.getdoc(item) or "")
@@ -67,7 +68,7 @@ def python_page() -> Iterator[str]:
 
 def commands_page() -> Iterator[str]:
     yield "# The command line"
-    yield "A command exits with 0 on success, 1 on a failure, and 2 on arguments that it cannot read."
+    yield "A command exits with 0 on success, 1 on a failure, and 2 on unknown arguments."
     (commands,) = (
         action
         for action in cli.make_parser()._actions
@@ -80,8 +81,8 @@ def commands_page() -> Iterator[str]:
         for action in command._actions[1:]:  # the first is --help
             value = action.metavar or (action.nargs != 0 and action.dest.upper())
             spelled = " ".join(filter(None, [*action.option_strings, value]))
-            choices = f": {', '.join(action.choices)}" if action.choices else ""
-            rows.append(f"| `{spelled}` | {action.help}{choices} |")
+            choices = f"one of {', '.join(action.choices)}; " if action.choices else ""
+            rows.append(f"| `{spelled}` | {choices}{action.help} |")
         yield "\n".join(rows)
 
 

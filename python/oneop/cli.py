@@ -287,7 +287,7 @@ def make_parser() -> argparse.ArgumentParser:
         "--target",
         choices=list(_hosts.targets()),
         default="onnxruntime",
-        help="who will read it (default: onnxruntime)",
+        help="default: onnxruntime",
     )
     verify.add_argument(
         "--library", action="append", default=[], type=Path, help="check this library's nodes too"

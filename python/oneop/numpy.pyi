@@ -111,7 +111,8 @@ def warp_perspective(
     default the image's.
 
     Dtypes:
-        image: float32, uint8, int8, uint16, int16, int32, int64, bool, float16, float64, uint32, bfloat16
+        image: float32, uint8, int8, uint16, int16, int32, int64, bool, float16, float64,
+            uint32, bfloat16
         matrix: float32, float64
     """
 
@@ -130,7 +131,8 @@ def warp_affine(
     """Like warp_perspective, with a [2, 3] or [N, 2, 3] `matrix`.
 
     Dtypes:
-        image: float32, uint8, int8, uint16, int16, int32, int64, bool, float16, float64, uint32, bfloat16
+        image: float32, uint8, int8, uint16, int16, int32, int64, bool, float16, float64,
+            uint32, bfloat16
         matrix: float32, float64
     """
 

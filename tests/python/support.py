@@ -104,7 +104,8 @@ def reference(name, *inputs, **attributes):
         attributes.get(attribute.name, attribute.default)
         for attribute in binding.operator.attributes
     ]
-    return binding.by_reference(inputs, values, "a test")
+    absent = [None] * (len(binding.operator.inputs) - len(inputs))
+    return binding.by_reference([*inputs, *absent], values, "a test")
 
 
 def node_model(op_type, inputs, outputs=1, domain="oneop", opset=18, **attributes):

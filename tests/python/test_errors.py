@@ -47,7 +47,7 @@ BAD_CALLS = [
         "warp_perspective",
         [IMAGE, EYE],
         {"interpolation": "area"},
-        "interpolation: expected 'nearest', 'linear' or 'cubic', got 'area'",
+        "interpolation: expected 'nearest', 'linear', 'cubic', 'bilinear' or 'bicubic', got 'area'",
     ),
     ("warp_perspective", [IMAGE, EYE], {"size": [4]}, "size: expected 2 numbers, got 1"),
     (

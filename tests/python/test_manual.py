@@ -13,7 +13,7 @@ from support import ROOT, blocks, cli, python, run
 )
 def test_each_listing_is_part_of_a_file_that_the_page_links_to(page):
     text = (ROOT / page).read_text()
-    targets = [(ROOT / page).parent / name for name in re.findall(r"\]\(([^)#:]+)\)", text)]
+    targets = [(ROOT / page).parent / name for name in re.findall(r"\]\(([^)#: ]+)\)", text)]
     sources = [path.read_text() for path in targets if path.suffix not in (".md", ".png")]
     languages = ("cpp",) if page == "README.md" else ("cpp", "cmake", "python")
     listings = [block for language in languages for block in blocks(page, language)]

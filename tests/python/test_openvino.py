@@ -100,3 +100,29 @@ def test_an_authors_library_with_no_pytorch_and_what_a_saved_model_needs(grown, 
     expected = float(1 + sum('<"a" &\n é>'.encode()))
     assert python(source, grown._file.path, cwd=tmp_path).stdout == f"{expected} False\n"
     assert "needs the oneop library 'grown'" in python(source, cwd=tmp_path, check=False).stderr
+
+
+def test_inputs_whose_dtypes_openvino_replaces(tmp_path):
+    (tmp_path / "wide").mkdir()
+    (tmp_path / "wide" / "pick.cc").write_text("""
+        #include <oneop/oneop.h>
+        using namespace oneop;
+        struct Pick {
+          using Types = oneop::Types<float>;
+          static void declare(Signature<Pick>& op) {
+            op.input("x").input("a", int64).input("b", float64);
+            op.input("mask", oneop::Types<bool>::named("B")).output("y");
+          }
+          void at(const Index& i, In<float> x, In<int64_t> a, In<double> b, In<bool> mask,
+                  Out<float> y) const {
+            y(i) = x(i) + (mask(i) ? float(a(i)) : float(b(i)));
+          }
+        };
+        ONEOP_REGISTER("pick", Pick);
+    """)
+    core = openvino.Core()
+    core.add_extension(oneop.openvino.extension(tmp_path / "wide"))
+    inputs = np.float32([1, 2]), np.int64([-30, 40]), np.float64([0.5, 0.25]), np.bool_([1, 0])
+    model = node_model("Pick", list(map(torch.from_numpy, inputs)), domain="wide")
+    compiled = core.compile_model(core.read_model(model.SerializeToString()), "CPU")
+    assert compiled(inputs)[0].tolist() == [-29, 2.25]

@@ -17,13 +17,20 @@ def test_a_program_frozen_by_pyinstaller(tmp_path):
     model = node_model("NCReLU", [torch.ones(1, 1)]).SerializeToString()
     (tmp_path / "app.py").write_text(f"""
 from pathlib import Path
-import numpy, oneop
+import numpy, oneop, onnxruntime
 own = oneop.load(Path(__file__).with_name("libmy_ops.so"), host="numpy")
 x = -own.square_plus(numpy.float32([[0]]))
 print(oneop.numpy.ncrelu(x), *oneop.onnx.session({model!r}).run(None, {{"in0": x}}))
 """)
     freeze = sys.executable, "-m", "PyInstaller", "app.py", "--add-binary", f"{library}:."
-    run(*freeze, cwd=tmp_path, env={"PYINSTALLER_CONFIG_DIR": tmp_path})
+    # That part of ONNX Runtime would bring in PyTorch, wherever it is installed.
+    run(
+        *freeze,
+        "--exclude-module",
+        "onnxruntime.transformers",
+        cwd=tmp_path,
+        env={"PYINSTALLER_CONFIG_DIR": tmp_path},
+    )
     shutil.rmtree(tmp_path / "my_ops")
     assert run(tmp_path / "dist" / "app" / "app").stdout == "[[ 0. -1.]] [[ 0. -1.]]\n"
     assert not list((tmp_path / "dist").rglob("libtorch*"))

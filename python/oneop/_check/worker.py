@@ -55,6 +55,8 @@ def main() -> None:
         except Exception as problem:
             plain = isinstance(problem, MismatchError | oneop.OneopError)
             lines = [line.strip() for line in str(problem).splitlines() if line.strip()]
+            # A runtime may put its own stack before the library's message.
+            lines = [line for line in lines if f"::{name}: " in line and not plain] or lines
             report(
                 status="failed",
                 reason=("" if plain else f"{type(problem).__name__}: ") + " ".join(lines[:3])[:500],

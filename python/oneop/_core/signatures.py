@@ -105,7 +105,8 @@ def header(operator: Operator, style: Style) -> str:
 
 
 def docstring(operator: Operator) -> str:
-    lines = [f"    {port.name}: {', '.join(port.dtypes)}" for port in operator.inputs]
+    wrapper = textwrap.TextWrapper(92, initial_indent=" " * 4, subsequent_indent=" " * 8)
+    lines = [wrapper.fill(f"{port.name}: {', '.join(port.dtypes)}") for port in operator.inputs]
     summary = operator.doc or f"The operator {operator.qualified_name}."
     if operator.mutated:
         names = ", ".join(operator.inputs[i].name for i in operator.mutated)

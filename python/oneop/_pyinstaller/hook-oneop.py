@@ -8,4 +8,5 @@ datas = copy_metadata("oneop")
 _TOOLS = ("oneop._build", "oneop._check", "oneop._pyinstaller", "oneop.cli", "oneop.__main__")
 hiddenimports = collect_submodules("oneop", lambda name: not name.startswith(_TOOLS), "ignore")
 # These are large, so each is bundled only if the program itself imports it.
-excludedimports = ["jax", "onnxscript", "openvino", "torch", "transformers", "oneop._build"]
+_RUNTIMES = ["jax", "onnx", "onnxruntime", "onnxscript", "openvino", "torch", "transformers"]
+excludedimports = [*_RUNTIMES, *_TOOLS]

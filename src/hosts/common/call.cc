@@ -103,6 +103,7 @@ OneopShape shape_of(const OneopTensor& tensor) {
 }
 
 bool is_row_major(const OneopTensor& tensor) {
+  if (Tensor(tensor).count() == 0) return true;
   OneopTensor dense = tensor;
   set_strides(dense, -1);
   for (int axis = 0; axis < stored_axes(tensor); ++axis) {

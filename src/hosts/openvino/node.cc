@@ -6,6 +6,7 @@
 #include <cstring>
 #include <openvino/core/parallel.hpp>
 #include <openvino/op/constant.hpp>
+#include <openvino/op/convert.hpp>
 #include <sstream>
 
 #include "precision.h"
@@ -122,6 +123,27 @@ std::vector<OneopValue> raw(const std::vector<Value>& values) {
 int32_t parallel_for(void* /*pool*/, int64_t count, void (*task)(void*, int64_t), void* data) {
   ov::parallel_for(count, [&](int64_t i) { task(data, i); });
   return 0;
+}
+
+// OpenVINO's CPU plugin replaces these types throughout a model. An input that takes only the
+// original gets it back.
+ov::element::Type restored(const OneopPort& input, const ov::element::Type& type) {
+  const auto takes = [&](const ov::element::Type& candidate) {
+    return (input.dtypes >> number_of(candidate) & 1U) != 0;
+  };
+  for (const auto& [original, replacement] : {std::pair{ov::element::i64, ov::element::i32},
+                                              {ov::element::f64, ov::element::f32},
+                                              {ov::element::boolean, ov::element::u8}}) {
+    if (type == replacement && !takes(type) && takes(original)) return original;
+  }
+  return type;
+}
+
+ov::Tensor converted(const ov::Tensor& tensor, const ov::element::Type& type) {
+  if (tensor.get_element_type() == type) return tensor;
+  ov::TensorVector results = {ov::Tensor(type, tensor.get_shape())};
+  OPENVINO_ASSERT(ov::op::v0::Convert().evaluate(results, {tensor}));
+  return results[0];
 }
 
 // Whether an input holds matrices, positions or the like, and not the data itself.
@@ -242,7 +264,7 @@ void Node::validate_and_infer_types() {
       return;
     }
     if (needs_precision(*op_, op_->inputs[i])) keep_precise(input(edge));
-    inputs[i] = describe(type, get_input_partial_shape(edge++));
+    inputs[i] = describe(restored(op_->inputs[i], type), get_input_partial_shape(edge++));
   }
   std::vector<Value> values = settings_.values;
   for (const int i : run_time_) {
@@ -262,10 +284,13 @@ void Node::validate_and_infer_types() {
 bool Node::evaluate(ov::TensorVector& outputs, const ov::TensorVector& inputs) const {
   std::vector<OneopShape> shapes(op_->input_count, {0, ONEOP_ABSENT, {}, -1, 0});
   std::vector<const void*> data(op_->input_count);
+  ov::TensorVector held;
   size_t edge = 0;
   for (int i = 0; i < op_->input_count; ++i) {
     if ((settings_.present >> i & 1) == 0) continue;
-    const ov::Tensor& tensor = inputs[edge++];
+    const ov::Tensor& given = inputs[edge++];
+    const ov::Tensor& tensor =
+        held.emplace_back(converted(given, restored(op_->inputs[i], given.get_element_type())));
     shapes[i] = describe(tensor.get_element_type(), tensor.get_shape()), data[i] = tensor.data();
   }
   std::vector<Value> values = settings_.values;
