@@ -134,7 +134,8 @@ def chart(rows: dict[tuple[Case, int], Row], path: Path) -> None:
     axes = figure.subplots()
     axes.bar(names, [means[name] - 1 for name in names], bottom=1, color="#7fa8d6", label="mean")
     dots = [(name, ratio) for name in names for ratio in ratios[name]]
-    axes.scatter(*zip(*dots, strict=True), s=9, color="#1b3a5c", label="one size and dtype")
+    places, heights = zip(*dots, strict=True)
+    axes.scatter(places, heights, s=9, color="#1b3a5c", label="one size and dtype")
     axes.axhline(1, color="black", linewidth=1, label="the faster of eager and torch.compile")
     axes.set(yscale="log", ylabel="oneop's speed-up")
     axes.set_yticks([0.5, 1, 2, 4], ["0.5x", "1x", "2x", "4x"])

@@ -92,8 +92,8 @@ def attention(image_size: int = 640) -> Iterator[Row]:
 def detector(image_size: int = 640, slow_peers: bool = False) -> Iterator[Row]:
     """The default Deformable DETR on ResNet-50, with random weights."""
     torch.compiler.reset()
-    backbone = transformers.CONFIG_MAPPING["resnet"](out_indices=[2, 3, 4])
-    config = transformers.CONFIG_MAPPING["deformable_detr"](backbone_config=backbone)
+    backbone = transformers.AutoConfig.for_model("resnet", out_indices=[2, 3, 4])
+    config = transformers.AutoConfig.for_model("deformable_detr", backbone_config=backbone)
     original = transformers.AutoModelForObjectDetection.from_config(config).eval()
     for name, parameter in original.named_parameters():
         if name.endswith(("sampling_offsets.weight", "attention_weights.weight")):
@@ -126,7 +126,8 @@ def scan(channels: int = 1536, length: int = 1024, slow_peers: bool = False) -> 
     in_pytorch = plain(mamba_selective_scan)  # never mamba_ssm's kernel
 
     def ours(*inputs: Any) -> Tensor:
-        return ops.selective_scan(*inputs, delta_softplus=True)[0]
+        u, delta, a, b, c, d, z, bias = inputs
+        return ops.selective_scan(u, delta, a, b, c, d, z, bias, delta_softplus=True)[0]
 
     def theirs(*inputs: Tensor) -> Tensor:
         return in_pytorch(*inputs, delta_softplus=True, use_associative_scan=True)

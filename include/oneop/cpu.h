@@ -61,8 +61,10 @@ with_avx512(const Fn& fn) {
 // Calls a copy of fn() that the compiler has vectorised for the chosen instruction set.
 template <class Fn>
 void vectorized(const Fn& fn) {
-#if defined(__x86_64__) && \
-    defined(ONEOP_EXPLAIN)  // oneop bench reads this build, and never runs it
+#ifdef ONEOP_PLAIN_LOOPS
+  fn();
+#elif defined(__x86_64__) && defined(ONEOP_EXPLAIN)
+  // oneop bench reads this build, and never runs it.
   detail::with_avx2(fn);
 #else
 #ifdef __x86_64__

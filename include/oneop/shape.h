@@ -43,7 +43,8 @@ struct Requirement {
   operator T() const {
     static_assert(!std::is_same_v<T, bool>,
                   "oneop: a shape rule cannot branch on an extent, which may be symbolic. Use "
-                  "shape.require(a == b, \"...\"), oneop::min or oneop::max");
+                  "a shape.require(a == b, \"...\") for each condition, or oneop::require for an "
+                  "attribute, or oneop::min and oneop::max");
     return false;
   }
 };
@@ -53,6 +54,20 @@ inline Requirement operator<=(const Extent& a, const Extent& b) { return {ONEOP_
 inline Requirement operator>=(const Extent& a, const Extent& b) { return b <= a; }
 inline Requirement operator<(const Extent& a, const Extent& b) { return a + 1 <= b; }
 inline Requirement operator>(const Extent& a, const Extent& b) { return b < a; }
+
+namespace detail {
+// Whether it is known to hold, with no help from the host.
+bool holds(const Requirement& requirement);
+void enforce(const Requirement& requirement, const std::string& violation);
+}  // namespace detail
+
+// For an attribute that is an Extent: like reject(), unless the requirement holds.
+template <class... Parts>
+void require(const Requirement& requirement, const char* argument, const char* expected,
+             const Parts&... got) {
+  if (!detail::holds(requirement))
+    detail::enforce(requirement, text(argument, ": expected ", expected, ", got ", got...));
+}
 
 // Negative axes count from the end.
 class Shape {

@@ -103,6 +103,7 @@ def _check(args: argparse.Namespace) -> int:
     if sanitizer is None:
         library = _locate_to_run(args)
     elif source is not None:
+        print("Building with the sanitizers.", file=sys.stderr)
         library = build.build(source, sanitizer)
     else:
         raise OneopError(f"{args.folder}: --sanitize needs the source folder")

@@ -54,6 +54,18 @@ Extent ceil_div(const Extent& a, const Extent& b) { return combine(ONEOP_CEIL_DI
 Extent min(const Extent& a, const Extent& b) { return combine(ONEOP_MIN, a, b); }
 Extent max(const Extent& a, const Extent& b) { return combine(ONEOP_MAX, a, b); }
 
+bool detail::holds(const Requirement& requirement) {
+  const auto& [relation, a, b] = requirement;
+  if (a.symbolic() || b.symbolic()) return false;
+  return relation == ONEOP_EQUAL ? a.value() == b.value() : a.value() <= b.value();
+}
+
+void detail::enforce(const Requirement& requirement, const std::string& violation) {
+  const auto& [relation, a, b] = requirement;
+  if (!a.symbolic() && !b.symbolic()) throw std::invalid_argument(violation);
+  symbolically(relation, a, b, violation);
+}
+
 Shape::Shape(std::initializer_list<Extent> extents) {
   for (const Extent& extent : extents) append(extent);
 }
@@ -89,12 +101,7 @@ void Shape::require(bool holds, const char* expected) const {
 }
 
 void Shape::require(const Requirement& requirement, const char* expected) const {
-  const auto& [relation, a, b] = requirement;
-  if (a.symbolic() || b.symbolic()) {
-    symbolically(relation, a, b, text(name_, ": expected ", expected, ", got ", *this));
-  } else {
-    require(relation == ONEOP_EQUAL ? a.value() == b.value() : a.value() <= b.value(), expected);
-  }
+  oneop::require(requirement, name_, expected, *this);
 }
 
 void Shape::require_like(const Shape& other, const char* expected) const {

@@ -54,8 +54,8 @@ TEST(Plugin, ARunTimeSizeTravelsInTheShapeOfAnEmptyOutput) {
                                           hosts::shape_of(matrix.view)};
   const std::vector<OneopShape> outputs = node.output_shapes(inputs, {{5, nullptr}, {7, nullptr}});
   const auto extents = [](const OneopShape& shape) {
-    std::vector<int64_t> values;
-    for (int axis = 0; axis < shape.rank; ++axis) values.push_back(shape.extents[axis].value);
+    std::vector<int64_t> values(shape.rank);
+    for (int axis = 0; axis < shape.rank; ++axis) values[axis] = shape.extents[axis].value;
     return values;
   };
   ASSERT_EQ(outputs.size(), 2U);

@@ -73,6 +73,7 @@ MEMBERS = {
             "oneop::Shape& y) const { if (x[0] == 1) y = x; }",
             "cannot branch on an extent",
         ),
+        ("square_plus.cc", "/ 2;", "/ float(oneop::max(int64_t{2}, 1));", "oneop::max<int64_t>"),
         ("square_plus.cc", "/ 2;", "/ two;", "square_plus.cc:14"),
         (
             "square_plus.cc",
@@ -106,6 +107,8 @@ def test_check_finds_planted_faults():
     expected = {
         "wrong_shape": ("eager", "[50], expected torch.float32 [67]", "float32[67]"),
         "wrong_gradient": ("gradient", "grad_x[0] is", "float32[1]"),
+        "wrong_in_part": ("gradient", "grad_x[0] is", "float32[1], float32[1]"),
+        "bad_reference": ("eager", "reference.py:10: IndexError", "float32[0]"),
         "unwritten": ("eager", "leaves element 64 of y unwritten", "float32[67]"),
         "overrun": ("eager", "writes past the end of y", "float32[1]"),
         "ignores_strides": ("eager", "y[", "float32[3] strides (2,)"),

@@ -28,6 +28,12 @@ def test_released_arguments_keep_their_places(grown):
     torch.testing.assert_close(run_onnx(old_node, x)[0], x * 3)
 
 
+def test_a_requirement_of_an_extent_names_the_attribute(grown):
+    x, index = torch.ones(1, 2), torch.zeros(1, 2, dtype=torch.int64)
+    with pytest.raises(oneop.ArgumentError, match=r"size: expected at most 2\^20, got 1048577"):
+        grown.scatter(x, index, 2**20 + 1)
+
+
 @needs_torchscript
 def test_a_script_written_for_the_first_release(grown):
     unit = torch.jit.CompilationUnit("def f(x):\n  return torch.ops.grown.affine(x, 3.0)\n")

@@ -9,6 +9,10 @@ _HINTS = {
         "In a differentiable() formula, keep every value that depends on an input as a T, and "
         "call oneop::sqrt, not std::sqrt."
     ),
+    r"(?:invalid cast|cannot convert|no suitable conversion).*oneop::Extent": (
+        "In a kernel, read an Extent with value(). oneop::min and oneop::max of two different "
+        "integer types give one: write oneop::max<int64_t>(a, b)."
+    ),
     r"calling a __host__ function": "Mark element(), at() and all that they call with ONEOP_FN.",
     r"undefined reference to": (
         "Define it in a source of this folder, or add its library to link_flags in pyproject.toml."

@@ -73,6 +73,8 @@ def _blame(inside: list[_Remark]) -> Iterator[str]:
         if call is None or _HARMLESS.fullmatch(call[1]):
             if "couldn't vectorize loop" in remark.words:
                 yield f"{remark.author}: it has a loop of its own, of a length that varies"
+        elif call[1] in ("load_rare", "store_rare"):
+            yield f"{remark.author}: Tensor's get and set choose a dtype each time. Take an In<T>"
         elif call[1] in _OURS.split():
             yield f"{remark.author}: it calls {call[1]} on a double. Write constants as T(0.5)"
         elif call[1][:-1] in _OURS.split():

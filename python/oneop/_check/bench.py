@@ -86,7 +86,7 @@ def _check(binding: Binding, case: cases.Case, found: Sequence[Tensor]) -> None:
 
 
 def _row(binding: Binding, case: cases.Case, backward: bool, quick: bool) -> list[str]:
-    case = case.map(lambda x: x.detach().requires_grad_(backward and x.is_floating_point()))
+    case = case.for_training(binding) if backward else case.map(Tensor.detach)
     calls = _contenders(binding, case, quick)
     outputs = calls["kernel"]()
     tensors = [tensor for tensor in case.inputs if tensor is not None]
@@ -143,6 +143,7 @@ def run(library: Library, project: Project | None, quick: bool) -> None:
     if project is None:
         print("Give the source folder, to learn whether its loops vectorised.")
         return
+    print("Building again, to learn whether its loops vectorised.", flush=True)
     try:
         findings = loops.unvectorised(project)
     except BuildError as problem:

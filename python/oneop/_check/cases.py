@@ -43,6 +43,20 @@ class Case:
         inputs = tuple(None if tensor is None else change(tensor) for tensor in self.inputs)
         return Case(self.operator, inputs, self.attributes)
 
+    def for_training(self, binding: Binding) -> "Case":
+        """Asks for the gradients that the backward operator gives, or for all if there is none.
+
+        Asking for any other would send the whole backward pass to the reference.
+        """
+        backward = binding.backward
+        ports = () if backward is None else backward.operator.outputs
+        served = [port.wired_to for port in ports] or range(len(self.inputs))
+        inputs = tuple(
+            None if x is None else x.detach().requires_grad_(i in served and x.is_floating_point())
+            for i, x in enumerate(self.inputs)
+        )
+        return Case(self.operator, inputs, self.attributes)
+
     def __str__(self) -> str:
         def spell(tensor: Tensor | None) -> str:
             if tensor is None:

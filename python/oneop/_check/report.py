@@ -14,7 +14,7 @@ from typing import IO, Any
 
 from rich.console import Console
 from rich.progress import Progress
-from rich.table import Table
+from rich.table import Column, Table
 from rich.text import Text
 
 from oneop import _hosts
@@ -149,7 +149,7 @@ def as_json(name: str, cells: list[Cell]) -> str:
 
 def show(cells: list[Cell]) -> None:
     columns = list(dict.fromkeys(COLUMNS[cell.runtime] for cell in cells))
-    table = Table("operator", *columns)
+    table = Table(Column("operator", no_wrap=True), *columns)
     reasons = list(dict.fromkeys(cell.reason for cell in cells if cell.status == "skipped"))
 
     def text(cell: Cell) -> Text:
@@ -162,7 +162,7 @@ def show(cells: list[Cell]) -> None:
     for start in range(0, len(cells), len(columns)):
         table.add_row(cells[start].operator, *map(text, cells[start : start + len(columns)]))
     console = Console()
-    Console(width=None if console.is_terminal else 160).print(table)
+    Console(width=None if console.is_terminal else 200).print(table)
     for number, reason in enumerate(reasons, 1):
         print(f"({number}) {reason}")
     for cell in (cell for cell in cells if cell.status == "failed"):

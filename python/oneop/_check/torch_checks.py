@@ -143,7 +143,7 @@ class Checks:
         return worst
 
     def _gradients(self, run: Callable[[Case], Sequence[Tensor]], case: Case) -> dict[str, Tensor]:
-        case = case.map(lambda tensor: tensor.detach().requires_grad_(tensor.is_floating_point()))
+        case = case.for_training(self.binding)
         results = run(case)
         visible = signatures.visible_outputs(self.operator)
         flowing = [i for i in visible if results[i].requires_grad]
@@ -217,9 +217,7 @@ class Checks:
                 and case.size <= 64
                 and all(not t.is_floating_point() or t.itemsize == 8 for t in _tensors(case))
             ):
-                leaves = case.map(
-                    lambda tensor: tensor.clone().requires_grad_(tensor.is_floating_point())
-                )
+                leaves = case.map(Tensor.clone).for_training(self.binding)
                 torch.autograd.gradcheck(_Module(self.function, case), _tensors(leaves))
                 measured = True
         if not measured:

@@ -8,7 +8,9 @@ standard output.
 import json
 import logging
 import os
+import re
 import sys
+import traceback
 import warnings
 from pathlib import Path
 from typing import Any
@@ -27,6 +29,28 @@ def _check(checks: CudaChecks, column: str, simulation: Path) -> float:
         if column in host.checks:
             return getattr(host.part("checks"), column)(checks)
     return checks.simulated(simulation) if column == "simulated" else getattr(checks, column)()
+
+
+def _line_in_reference(problem: BaseException) -> int | None:
+    frames = reversed(traceback.extract_tb(problem.__traceback__))
+    return next((at.lineno for at in frames if at.filename.startswith("<oneop_reference_")), None)
+
+
+def _reason(problem: BaseException, name: str, column: str) -> str:
+    """One line. An exporter wraps the cause, and a runtime may put its own stack first."""
+    plain = isinstance(problem, MismatchError | oneop.OneopError)
+    while not plain and problem.__cause__ is not None:
+        problem = problem.__cause__
+    text = re.sub(r"\x1b\[\d+m", "", str(problem))
+    lines = [line.strip() for line in text.splitlines() if line.strip()]
+    if plain:
+        return " ".join(lines[:3])[:500]
+    lines = [line for line in lines if f"::{name}: " in line] or lines
+    reason = f"{type(problem).__name__}: {' '.join(lines[:3])[:500]}"
+    if (number := _line_in_reference(problem)) is not None:
+        reason = f"reference.py:{number}: {reason}"
+    hint = ". If the reference has no ONNX form, list it in NOT_EXPORTABLE"
+    return reason + hint * (column == "portable")
 
 
 def main() -> None:
@@ -53,14 +77,7 @@ def main() -> None:
         except SkippedError as reason:
             report(status="skipped", reason=str(reason))
         except Exception as problem:
-            plain = isinstance(problem, MismatchError | oneop.OneopError)
-            lines = [line.strip() for line in str(problem).splitlines() if line.strip()]
-            # A runtime may put its own stack before the library's message.
-            lines = [line for line in lines if f"::{name}: " in line and not plain] or lines
-            report(
-                status="failed",
-                reason=("" if plain else f"{type(problem).__name__}: ") + " ".join(lines[:3])[:500],
-            )
+            report(status="failed", reason=_reason(problem, name, column))
 
 
 if __name__ == "__main__":

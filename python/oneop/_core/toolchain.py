@@ -11,16 +11,18 @@ from pathlib import Path
 
 from oneop._errors import BuildError
 
+# Under a sanitizer, a copy of each loop for each instruction set would take minutes to compile.
+_WATCHED = ("-O1", "-DONEOP_PLAIN_LOOPS")
 # For each variant of a build: its flags, and the sanitizer's library that a process loads first.
 _VARIANTS = {
     "release": ((), None),
     "debug": (("-O0", "-g", "-UNDEBUG"), None),
     "sanitize": (
-        ("-O1", "-g", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"),
+        (*_WATCHED, "-g", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"),
         "asan",
     ),
     "explain": (("-g1", "-fsave-optimization-record", "-DONEOP_EXPLAIN"), None),
-    "simulate": (("-O1", "-g1", "-fsanitize=thread"), "tsan"),
+    "simulate": ((*_WATCHED, "-g1", "-fsanitize=thread"), "tsan"),
 }
 _SANITIZER_SETTINGS = (
     "TSAN_OPTIONS=halt_on_error=1",

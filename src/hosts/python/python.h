@@ -76,7 +76,7 @@ struct Api {
 const Api& api();
 
 // Python's own exception is set already.
-struct Raised {};
+struct Raised : std::exception {};
 
 struct Release {
   void operator()(Object* object) const { api().Py_DecRef(object); }
@@ -94,12 +94,13 @@ Owned tuple_of(Owned* items, int count);
 // Other threads run Python while this exists.
 class Unlocked {
  public:
-  Unlocked() : state_(api().PyEval_SaveThread()) {}
+  Unlocked() : api_(api()), state_(api_.PyEval_SaveThread()) {}
   Unlocked(const Unlocked&) = delete;
   Unlocked& operator=(const Unlocked&) = delete;
-  ~Unlocked() { api().PyEval_RestoreThread(state_); }
+  ~Unlocked() { api_.PyEval_RestoreThread(state_); }
 
  private:
+  const Api& api_;
   void* state_;
 };
 

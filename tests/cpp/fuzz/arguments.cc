@@ -37,7 +37,7 @@ void read_at_run_time(const OneopSignature& op, std::vector<Value>& values,
   std::string names = data.ConsumeBool() ? data.ConsumeRandomLengthString(8) : "";
   while (op.attribute_count > 0 && data.ConsumeBool()) {
     names += op.attributes[data.ConsumeIntegralInRange(0, op.attribute_count - 1)]->name;
-    names += ",";
+    names += ',';
   }
   for (const int position : hosts::run_time_attributes(op, names)) {
     std::vector<int64_t> shape(data.ConsumeIntegralInRange(0, 2));

@@ -41,6 +41,28 @@ struct Thrice {
   using Types = oneop::Types<float>;
 };
 
+// Its backward operator leaves one input's gradient to the reference.
+struct TwicePlus {
+  using Types = oneop::Types<float>;
+
+  static void declare(oneop::Signature<TwicePlus>& op) { op.input("x").input("z").output("y"); }
+  void shapes(const Shape& x, const Shape& z, Shape& y) const {
+    x.require(x.rank() == 1, "shape [N]");
+    z.require_like(x, "the shape of x");
+    y = x;
+  }
+  ONEOP_FN float element(float x, float z) const { return 2 * x + z; }
+};
+
+struct ThriceInPart : Thrice {
+  static void declare(oneop::Signature<ThriceInPart>& op) {
+    op.backward_of("wrong_in_part").input("grad_y").output("grad_x");
+  }
+};
+
+ONEOP_REGISTER("wrong_in_part", TwicePlus);
+ONEOP_REGISTER("wrong_in_part_backward", ThriceInPart);
+ONEOP_REGISTER("bad_reference", Twice<Fault::gradient>);
 ONEOP_REGISTER("wrong_shape", Twice<Fault::shape>);
 ONEOP_REGISTER("wrong_gradient", Twice<Fault::gradient>);
 ONEOP_REGISTER("wrong_gradient_backward", Thrice);

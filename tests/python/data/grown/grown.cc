@@ -55,6 +55,7 @@ struct Scatter {
   void shapes(const Shape& x, const Shape& index, Shape& y) const {
     x.require(x.rank() == 2, "shape [B, N]");
     index.require_like(x, "the shape of x");
+    oneop::require(size <= 1 << 20, "size", "at most 2^20", size);
     y = {x[0], size};
   }
   template <class T>
