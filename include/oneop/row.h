@@ -50,13 +50,13 @@ class Cell {
 
   ONEOP_FN operator Compute<T>() const {
 #ifdef __CUDA_ARCH__
-    if constexpr (std::is_const_v<T> && sizeof(Together) == 16) {
+    if constexpr (std::is_const_v<T> && sizeof(WideAccess) == 16) {
       // Only as assembly does it stay one wide load, which then serves all the lanes.
       uint4 bits;
       asm("ld.global.nc.v4.u32 {%0, %1, %2, %3}, [%4];"
           : "=r"(bits.x), "=r"(bits.y), "=r"(bits.z), "=r"(bits.w)
           : "l"(first_));
-      return bit_cast<Together>(bits).at[lane_];
+      return bit_cast<WideAccess>(bits).at[lane_];
     }
 #endif
     return first_[lane_];
@@ -64,9 +64,9 @@ class Cell {
 
   ONEOP_FN Cell& operator=(Compute<T> value) {
     if constexpr (kCount > 1) {
-      Together all = *reinterpret_cast<Together*>(first_);
+      WideAccess all = *reinterpret_cast<WideAccess*>(first_);
       all.at[lane_] = value;
-      *reinterpret_cast<Together*>(first_) = all;
+      *reinterpret_cast<WideAccess*>(first_) = all;
     } else {
       *first_ = value;
     }
@@ -80,7 +80,7 @@ class Cell {
   ONEOP_FN Cell& operator/=(Compute<T> value) { return *this = Compute<T>(*this) / value; }
 
  private:
-  struct alignas(kCount * sizeof(T)) Together {
+  struct alignas(kCount * sizeof(T)) WideAccess {
     std::remove_const_t<T> at[kCount];
   };
 

@@ -1,5 +1,6 @@
 // The signatures and shape rules of warp_perspective, warp_affine and warp_crops, and of their
-// backward operators. Each turns its tensors into a Job for the same kernels.
+// backward operators. Each turns its tensors into a Job for the same kernels. README.md, in this
+// folder, defines the words that those use, such as tile, frame, block and tap.
 #include <oneop/oneop.h>
 
 #include <atomic>

@@ -1,4 +1,4 @@
-// The parts of the core that only the table calls. All report failure by throwing.
+// What the functions of the C table (table.h) call inside the core. All report failure by throwing.
 #pragma once
 
 #include <oneop/detail/definition.h>

@@ -1,4 +1,4 @@
-// Gathers, scatters, and converts the half types a vector at a time.
+// Copies strided elements to and from dense arrays, and converts half types a vector at a time.
 #include "movers.h"
 
 #include <oneop/cpu.h>

@@ -1,3 +1,4 @@
+# The JAX host.
 # The header is an old release's, so that the host cannot use anything newer.
 oneop_host(jax
   SOURCES handler.cc

@@ -1,3 +1,4 @@
+# The ONNX Runtime host.
 # The headers are the oldest supported release's, so that the host cannot use anything newer.
 oneop_host(onnxruntime
   SOURCES kernel.cc register.cc shapes.cc

@@ -1,3 +1,4 @@
+# The TensorRT host.
 # No registry has NVIDIA's headers, so the part that needs them is compiled on the author's machine.
 oneop_host(tensorrt
   SOURCES node.cc

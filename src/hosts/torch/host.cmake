@@ -1,3 +1,4 @@
+# The PyTorch host.
 # The headers are the oldest supported release's, so that the host cannot use anything newer.
 oneop_host(torch
   SOURCES api.cc conventions.cc direct.cc kernel.cc register.cc

@@ -1,5 +1,5 @@
-// Cells: how a block whose taps lie far apart meets the image's edge, at a cost that follows the
-// output. Each row of lanes reads the image itself if it can, or else copies of just its own taps.
+// Serves a block on the image's edge whose taps lie far apart, at a cost that follows the output.
+// Each row of lanes reads the image itself if it can, or else copies of just its own taps.
 #pragma once
 
 #include <algorithm>

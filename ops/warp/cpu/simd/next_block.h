@@ -1,4 +1,4 @@
-// Prefetching for blocks.
+// Prefetching for the kernels that walk a tile block by block.
 //
 // A block touches short pieces of many rows, which the processor cannot foresee. So while one block
 // is computed, the memory of the next is requested a little at a time.
