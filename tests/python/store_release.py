@@ -55,7 +55,9 @@ def store_jax_program(library, path):
     names = ("oneop_oneop", f"oneop_{library._name}")
     allowed = list(map(jax.export.DisabledSafetyCheck.custom_call, names))
     vector = jax.ShapeDtypeStruct(jax.export.symbolic_shape("n"), np.float32)
-    path.write_bytes(jax.export.export(jax.jit(program), disabled_checks=allowed)(vector).serialize())
+    path.write_bytes(
+        jax.export.export(jax.jit(program), disabled_checks=allowed)(vector).serialize()
+    )
 
 
 def main():

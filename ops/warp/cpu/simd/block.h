@@ -109,9 +109,9 @@ class OutputBlock {
 
  private:
   // Costs, as the number of lone pixels that could be copied in that time: starting a row of a
-  // patch; finding and copying a lane's cell; and finding one that proves to need no copy, as most
-  // do with a constant border.
-  static constexpr int kRowCost = 6, kCellCost = K * K + 1, kUncopiedCost = 2;
+  // patch; finding and copying a lane's cell; and the same with a constant border, where most
+  // rows of cells prove to need no copy.
+  static constexpr int kRowCost = 6, kCellCost = K * K + 1, kUncopiedCost = 2 + K * K / 2;
 
   // Moves the first half of `second` into `first`.
   static void halve(Rect& first, Rect& second) {
@@ -249,14 +249,15 @@ class OutputBlock {
     if constexpr (kInSteps) {
       steps_ = across | down << 16;
     } else {
-      across_ = float(across), down_ = float(down);
+      across_ = float(across), down_ = float(down), left_ = float(left), top_ = float(top);
     }
     dy_ = float(rect.y0 - tile_.frame.centre_y);
   }
 
   template <bool kLive>
   HWY_INLINE void find(int row) {
-    kInSteps ? find_steps(row) : find_fractions<kLive>(row);
+    if (kInSteps) return find_steps(row);
+    clamps_ ? find_fractions<kLive, true>(row) : find_fractions<kLive, false>(row);
   }
 
   HWY_INLINE void find_steps(int row) {
@@ -277,18 +278,18 @@ class OutputBlock {
     });
   }
 
-  template <bool kLive>
+  template <bool kLive, bool kClamps>
   HWY_INLINE void find_fractions(int row) {
     const Floats d;
     const Ints di;
     // Locals, since the compiler must assume that any store may change the members.
     const VF across = hn::Set(d, across_);
     const VF down = hn::Set(d, down_);
-    const VF first_x = hn::Set(d, float(left));
-    const VF first_y = hn::Set(d, float(top));
-    const VF last_x = hn::Set(d, float(last_x_));
+    const VF first_x = hn::Set(d, left_);
+    const VF first_y = hn::Set(d, top_);
+    const VF start = hn::Set(d, -left_ * across_);
+    const VF last_x = hn::Set(d, left_ + float(last_x_));
     const VF last_y = hn::Set(d, float(last_y_));
-    const bool clamps = clamps_;
     const VF snap = hn::Set(d, tile_.frame.snap);
     const Box touching = touching_;
     for_each_position(row, [&](ptrdiff_t i, const Position& position) HWY_ATTR {
@@ -300,13 +301,13 @@ class OutputBlock {
         hn::Store(fraction(u, x), d, fx + i);
         hn::Store(fraction(v, y), d, fy + i);
       }
-      VF column = hn::Sub(x, first_x);
+      VF column = x;
       VF line = hn::Sub(y, first_y);
-      if (clamps) {
-        column = hn::Clamp(column, hn::Zero(d), last_x);
+      if constexpr (kClamps) {
+        column = hn::Clamp(column, first_x, last_x);
         line = hn::Clamp(line, hn::Zero(d), last_y);
       }
-      const VF bytes = hn::MulAdd(line, down, hn::Mul(column, across));
+      const VF bytes = hn::MulAdd(line, down, hn::MulAdd(column, across, start));
       hn::Store(hn::ConvertInRangeTo(di, bytes), di, offsets + i);
       if constexpr (kLive) {
         const auto mask = touching.holds(hn::ConvertInRangeTo(di, x), hn::ConvertInRangeTo(di, y));
@@ -323,7 +324,7 @@ class OutputBlock {
   Box touching_;         // the pixels at or before positions that have a tap inside
   bool clamps_ = false;  // whether first taps must be kept to these columns and rows of the area
   int last_x_ = 0, last_y_ = 0;
-  float across_ = 0, down_ = 0, dy_ = 0;
+  float across_ = 0, down_ = 0, left_ = 0, top_ = 0, dy_ = 0;
   int32_t steps_ = 0;  // if kInSteps: across and down, as a pair
   alignas(64) float live_[kBlockWidth + kLanes] = {};
 };

@@ -27,7 +27,15 @@ class ByChannel {
   void run(int64_t begin, int64_t end) {
     block_.cover(
         [&]() HWY_ATTR {
-          for (int64_t first = begin; first < end; first += F::kGroup) run_group(first);
+          const bool cells = block_.place == Place::cells;
+          for (int64_t first = begin; first < end; first += F::kGroup) {
+            // Nearest does so little in a row that the tests for cells would show.
+            if constexpr (K == 1) {
+              cells ? run_group(first, std::true_type{}) : run_group(first, std::false_type{});
+            } else {
+              run_group(first, cells);
+            }
+          }
         },
         [&](const Rect& blank) HWY_ATTR { emit_border(tile_, blank, begin, end); });
   }
@@ -40,7 +48,8 @@ class ByChannel {
     return access;
   }
 
-  HWY_NOINLINE HWY_FLATTEN void run_group(int64_t first) {
+  template <class Bool>
+  HWY_NOINLINE HWY_FLATTEN void run_group(int64_t first, Bool cells) {
     const Job& job = tile_.job;
     const Images& target = job.target;
     const Rect& rect = block_.rect;
@@ -49,11 +58,10 @@ class ByChannel {
     for (int c = 0; c < F::kGroup && block_.partial && K > 1 && !kStepped<T, K>; ++c)
       restore = restore || bit_cast<uint32_t>(tile_.channels[first + c].border) != 0;
     const bool alike = Output::suits(job);
-    const bool cells = block_.place == Place::cells;
     const bool streamed = sizeof(T) == 4 && alike && !cells && streams(job, rect);
     if (cells && block_.partial) emit_border(tile_, rect, first, first + F::kGroup);
 
-    reader_.read(block_, first);
+    const auto whole = reader_.read(block_, first);
     const NextBlock next(tile_, block_);
     Ahead reads(job.source, next.image, first, cells ? Rect{} : next.source,
                 block_.height * (kHeavy ? block_.pitch / kLanes : 1));
@@ -61,15 +69,16 @@ class ByChannel {
                                  block_.height);
     // Locals, since the compiler must assume that any store may change the members.
     const ptrdiff_t y_stride = target.y_stride;
+    const int block_width = block_.width;
     int64_t row_start = target.offset(tile_.item, first, rect.y0, rect.x0);
     for (int y = 0; y < block_.height; ++y, row_start += y_stride) {
       if constexpr (!kHeavy) reads.step();
       const Row row(block_, y, restore);
       writes.step();
       const int begin = cells ? block_.cells.begin : 0;
-      const int width = cells ? block_.cells.end - begin : block_.width;
+      const int width = cells ? block_.cells.end - begin : block_width;
       if (width == 0) continue;
-      const auto planes = reader_.row(block_);
+      const auto planes = cells ? reader_.row(block_) : whole;
       const int64_t start = row_start + begin * target.x_stride;
       const Output output(target, width, streamed);
       // Calls fn(vector, pixels, plane, lane) along the row.

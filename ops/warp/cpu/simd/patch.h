@@ -99,10 +99,11 @@ class Reader {
 
   // Readies the block's pixels, for the channels from `first`.
   template <class OutputBlock>
-  HWY_INLINE void read(const OutputBlock& block, int64_t first) {
+  HWY_INLINE Planes read(const OutputBlock& block, int64_t first) {
     first_ = first;
     planes_ = block.place == Place::image ? in_image(block.area.x, block.area.y) : in_patch();
     for (int p = 0; p < F::kPlanes && block.place == Place::patch; ++p) copy(block, p);
+    return planes_;
   }
 
   // The pixels of the row that was last located.
