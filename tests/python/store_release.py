@@ -3,8 +3,10 @@
 It writes over nothing. test_releases.py opens each such folder.
 """
 
+import io
 import shutil
 import tempfile
+import zipfile
 from pathlib import Path
 
 import jax
@@ -48,10 +50,21 @@ def inputs():
     }
 
 
+def store_script(model, path):
+    """Without its records for debugging, which hold local paths."""
+    saved = io.BytesIO()
+    torch.jit.save(torch.jit.script(model), saved)
+    with zipfile.ZipFile(saved) as whole, zipfile.ZipFile(path, "w") as kept:
+        for name in whole.namelist():
+            if not name.endswith(".debug_pkl"):
+                kept.writestr(name, whole.read(name))
+
+
 def store_jax_program(library, path):
     def program(x):
         return oneop.jax.ncrelu(oneop.load(library, "jax").square_plus(x, 2.0) - 1, 0)
 
+    jax.config.update("jax_traceback_in_locations_limit", 0)  # it would store paths too
     names = ("oneop_oneop", f"oneop_{library._name}")
     allowed = list(map(jax.export.DisabledSafetyCheck.custom_call, names))
     vector = jax.ShapeDtypeStruct(jax.export.symbolic_shape("n"), np.float32)
@@ -77,9 +90,9 @@ def main():
     shapes = dict.fromkeys(given) | {"image": {2: DYNAMIC}}
     np.savez(folder / "values.npz", **given, output=model(*args))
     oneop.onnx.export(model, args, folder / "model.onnx", dynamic_shapes=shapes)
-    torch.jit.script(model).save(folder / "model.pt")
+    store_script(model, folder / "model.pt")
     program = torch.export.export(model, args, dynamic_shapes=shapes)
-    for node in program.graph.nodes:  # these hold paths on the machine that made the file
+    for node in program.graph.nodes:  # these hold local paths too
         node.meta.pop("stack_trace", None)
     torch.export.save(program, folder / "model.pt2")
     core = own_core()
