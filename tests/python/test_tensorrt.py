@@ -28,7 +28,7 @@ BUILD_ENGINE = """
     assert parser.parse_from_file(sys.argv[1]), parser.get_error(0)
     profile = builder.create_optimization_profile()
     for tensor in map(network.get_input, range(network.num_inputs)):
-        shapes = ([size if extent < 0 else extent for extent in tensor.shape] for size in (2, 16, 64))
+        shapes = ([size if dim < 0 else dim for dim in tensor.shape] for size in (2, 16, 64))
         profile.set_shape(tensor.name, *shapes)
     config.add_optimization_profile(profile)
     assert builder.build_serialized_network(network, config).nbytes > 0
