@@ -100,7 +100,7 @@ fuzz: .venv/build-tools
 	  -DCMAKE_CXX_FLAGS="-fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all"
 	cmake --build build/fuzz
 	cd build/fuzz && for target in arguments plugin_fields sampling warp; do mkdir -p corpus/$$target && \
-	  tests/cpp/fuzz_$$target -max_total_time=$(FUZZ_SECONDS) -timeout=20 -verbosity=0 \
+	  tests/cpp/fuzz_$$target -max_total_time=$(FUZZ_SECONDS) -timeout=20 -verbosity=0 -print_funcs=0 \
 	    -print_final_stats=1 corpus/$$target || exit 1; done
 
 lint: install

@@ -40,7 +40,7 @@ function(add_test_program name)
 endfunction()
 
 if(ONEOP_FUZZ)
-  foreach(target arguments plugin_fields warp)
+  foreach(target arguments plugin_fields sampling warp)
     add_test_program(fuzz_${target} fuzz/${target}.cc)
     target_link_options(fuzz_${target} PRIVATE -fsanitize=fuzzer)
   endforeach()

@@ -44,6 +44,8 @@ void read_at_run_time(const OneopSignature& op, std::vector<Value>& values,
     for (int64_t& size : shape) size = data.ConsumeIntegralInRange(0, 4);
     const Array input(static_cast<DType>(data.ConsumeIntegralInRange(0, 31)), shape);
     data.ConsumeData(input.view.data, hosts::byte_count(input.view));
+    for (int64_t i = 0; input.dtype() == dtype_of<bool> && i < input.count(); ++i)
+      static_cast<uint8_t*>(input.view.data)[i] &= 1;  // any other byte is no bool
     values[position] = hosts::value_from(op, *op.attributes[position], input.view);
   }
 }
