@@ -85,7 +85,8 @@ TEST(Plugin, TheInputCountIsRestored) {
   };
   EXPECT_EQ(restored(state).input_count(), 3);
   EXPECT_EQ(with_count(2).input_count(), 2);
-  EXPECT_THROW(with_count(4), std::invalid_argument);
+  EXPECT_EQ(with_count(4).input_count(), 4);
+  EXPECT_THROW(with_count(5), std::invalid_argument);
 }
 
 TEST(Plugin, DamagedStateIsRefused) {

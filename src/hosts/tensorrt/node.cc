@@ -133,7 +133,10 @@ bool is_plugin_dtype(int32_t dtype) {
 }
 
 Node::Node(const OneopSignature& op, const std::vector<Field>& fields)
-    : op_(op), attributes_(from_fields(op, fields)), input_count_(op.input_count) {
+    : op_(op), attributes_(from_fields(op, fields)) {
+  // An engine that stores no count is older than any appended input.
+  while (input_count_ < op.input_count && op.inputs[input_count_]->position == input_count_)
+    ++input_count_;
   for (const Field& field : fields) {
     if (field.name == nullptr) continue;
     if (std::strcmp(field.name, kRunTimeAttributes) == 0) {

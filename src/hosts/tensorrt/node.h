@@ -71,7 +71,7 @@ class Node {
 
   const OneopSignature& op_;
   Attributes attributes_;
-  int input_count_;
+  int input_count_ = 0;
   std::string run_time_names_;
   std::vector<int> run_time_;
 };
