@@ -21,7 +21,7 @@ export GOMP_SPINCOUNT := 10000
 .PHONY: demo test test-cpp test-python test-sanitizers test-processors test-no-avx test-aarch64 \
         test-large test-install test-compat test-gpu headers fuzz lint format docs bench install wheel
 
-demo: .venv/installed
+demo: .venv/runtimes .venv/installed
 	python examples/straighten/straighten.py $${IMAGE:+--image="$$IMAGE"} $${CORNERS:+--corners="$$CORNERS"}
 
 install: .venv/installed .venv/requirements
@@ -43,7 +43,7 @@ wheel: .venv/build-tools
 	.venv/bin/pip install --quiet --no-deps --ignore-requires-python -r requirements-ocr.txt
 	touch $@
 
-.venv/installed: .venv/runtimes $(INPUTS)
+.venv/installed: .venv/build-tools $(INPUTS)
 	.venv/bin/pip install --quiet --no-build-isolation --no-deps -Cbuild-dir=build/wheel \
 	  -Cbuild.targets=oneop -Ccmake.define.ONEOP_TESTS=ON -Ccmake.define.ONEOP_HEADERS="$(HEADERS)" .
 	touch $@

@@ -18,6 +18,7 @@ from oneop._hosts.torch.compare import compare
 ASCEND_DTYPES = {
     torch.float32: 0,
     torch.float16: 1,
+    torch.int32: 3,
     torch.uint8: 4,
     torch.int64: 9,
     torch.float64: 11,
@@ -95,7 +96,8 @@ def test_the_vendor_free_part_on_aarch64(project):
         "-DCMAKE_SYSTEM_PROCESSOR=aarch64",
         "-DCMAKE_CXX_COMPILER=aarch64-linux-gnu-g++",
     )
-    run("cmake", "-GNinja", "-B", "build", *cross, cwd=project)
+    # The Highway kernels take minutes to compile, and `make test-aarch64` runs them.
+    run("cmake", "-GNinja", "-B", "build", *cross, "-DSIMD=OFF", cwd=project)
     run("cmake", "--build", "build", cwd=project)
     archive = ("-Wl,--whole-archive", "build/liboperators.a", "-Wl,--no-whole-archive")
     run(

@@ -22,11 +22,11 @@ def _on_cuda(tensor: Tensor) -> Tensor:
 class CudaChecks(Checks):
     """The expected values are the CPU kernel's, or the reference's if there is no such kernel."""
 
-    def _has_gradient_oracle(self) -> bool:
+    def _has_gradient_oracle(self, case: Case) -> bool:
         backward = self.binding.backward
-        return backward is not None and (
-            "cpu" in backward.operator.devices or self.binding.reference is not None
-        )
+        if backward is None or not self._has_gradient(case):
+            return False
+        return "cpu" in backward.operator.devices or self.binding.reference is not None
 
     def cuda(self) -> float:
         if "cuda" not in self.operator.devices:
@@ -41,7 +41,7 @@ class CudaChecks(Checks):
             guarded.check_writes(moved)
             got = self._kernel(moved)
             worst = max(worst, self._compare(got, self._kernel(case), self.tolerance))
-            if backward and "cuda" in backward.operator.devices and self._has_gradient_oracle():
+            if backward and "cuda" in backward.operator.devices and self._has_gradient_oracle(case):
                 guarded.check_writes(self._backward_case(moved))
                 self._compare_gradients(
                     self._gradients(self._kernel, moved), self._gradients(self._kernel, case)
@@ -64,7 +64,7 @@ class CudaChecks(Checks):
                 if got is None:
                     raise SkippedError("no CUDA kernel")
                 worst = max(worst, self._compare(got, self._kernel(case), self.tolerance))
-                if not self._has_gradient_oracle():
+                if not self._has_gradient_oracle(case):
                     continue
                 backward = self._backward_case(case)
                 if (gradients := simulate(backward, deterministic)) is not None:

@@ -161,6 +161,10 @@ class Checks:
         )
         return dict(zip(leaves, found, strict=True))
 
+    def _has_gradient(self, case: Case) -> bool:
+        """A backward operator need not take the dtypes for which every output is an integer."""
+        return any(output.is_floating_point() for output in self._kernel(case))
+
     def _backward_case(self, case: Case) -> Case:
         """The call of the backward operator that _gradients() causes."""
         assert self.binding.backward is not None
@@ -205,6 +209,8 @@ class Checks:
             if all(not t.is_floating_point() or t.itemsize > 2 for t in _tensors(case))
         ]
         for case in self._each(precise or self.cases):
+            if not self._has_gradient(case):
+                continue
             if backward is not None and "cpu" in backward.operator.devices:
                 guarded.check_writes(self._backward_case(case))
             got = self._gradients(self._kernel, case)

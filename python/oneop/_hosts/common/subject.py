@@ -56,6 +56,8 @@ def single_node(subject: Subject, case: Any) -> bytes:
         for name, tensor in feeds.items()
     ]
     names = [port.name if port.name in feeds else "" for port in operator.inputs]
+    while not names[-1]:  # as the exporters write it
+        names.pop()
     outputs = [port.name for port in operator.outputs]
     node = helper.make_node(operator.onnx_type, names, outputs, domain=operator.library)
     attributes = node_attributes(operator, case.attributes)
