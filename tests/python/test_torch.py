@@ -36,6 +36,19 @@ def arguments(name, batch=2, dtype=torch.float64):
             [image, matrix, torch.arange(batch).flip(0)],
             sampling | {"std": [2.0, 3.0]},
         ),
+        "deformable_attention": (
+            [
+                noise((batch, 14, 1, 3), dtype),
+                torch.tensor([[2, 2], [2, 3], [4, 1]]),
+                noise((batch, 3, 1, 3, 1, 2), dtype),
+                noise((batch, 3, 1, 3, 1), dtype),
+            ],
+            {},
+        ),
+        "selective_scan": (
+            [noise(shape, dtype) for shape in [(batch, 3, 4)] * 2 + [(3, 5)] + [(batch, 5, 4)] * 2],
+            {"delta_softplus": True},
+        ),
     }[name]
 
 
@@ -46,7 +59,7 @@ LAYOUTS = {
     ),
     "sliced": lambda tensor: torch.stack([tensor, tensor], -1)[..., 1],
     "expanded": lambda tensor: tensor[:1].expand(tensor.shape),
-    "empty": lambda tensor: tensor[:0],
+    "empty": lambda tensor: tensor[:0] if len(tensor) == 2 else tensor,  # some have no batch
 }
 every_operator = pytest.mark.parametrize("name", ops.__all__)
 

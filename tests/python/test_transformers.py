@@ -96,6 +96,8 @@ DETECTORS = {
             "backbone_config": swin(),
             "text_config": small("clip_text_model"),
             "encoder_in_channels": (8, 16, 32),
+            # transformers leaves out a layer that it then calls, if this equals the hidden size.
+            **dict.fromkeys(["class_embed_dim", "text_projection_out_dim"], 48),
             "apply_layernorm_after_vision_backbone": False,
         },
     ),
@@ -514,18 +516,18 @@ def test_one_file_serves_sequences_of_1_and_2000(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("kind", "options", "sizes"), [("mamba", [], 3), ("rt_detr_v2", ["--size", 128], 2)]
+    ("kind", "options", "sizes"), [("mamba", [], 3), ("deformable_detr", ["--size", 128], 2)]
 )
 def test_the_example_runs_on_a_saved_folder(kind, options, sizes, tmp_path):
     build(kind).save_pretrained(tmp_path / "model")
     script, path = ROOT / "examples" / "patch_transformers.py", tmp_path / "model.onnx"
     command = sys.executable, script, tmp_path / "model", "--out", path, *options
     output = run(*command, env={"HF_HUB_OFFLINE": 1}).stdout
-    assert "patched 2 layers" in output
+    assert f"patched {FAMILIES[kind][1]} layers" in output
     differences = re.findall(r"relative difference (\S+)", output)
     assert len(differences) == 1 + sizes
     assert max(map(float, differences)) < 1e-4
-    assert len(custom_nodes(path)) == 2
+    assert len(custom_nodes(path)) == FAMILIES[kind][1]
 
 
 def test_the_manual_runs(tmp_path, monkeypatch):

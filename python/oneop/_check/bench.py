@@ -143,7 +143,7 @@ def run(library: Library, project: Project | None, quick: bool) -> None:
     if project is None:
         print("Give the source folder, to learn whether its loops vectorised.")
         return
-    print("Building again, to learn whether its loops vectorised.", flush=True)
+    print("Building again, for the compiler's report on its loops.", flush=True)
     try:
         findings = loops.unvectorised(project)
     except BuildError as problem:

@@ -31,6 +31,7 @@ def _by_reference(binding: Binding, *args: Any) -> Any:
 def _rule(binding: Binding, info: Any, dims: Sequence[Any], *args: Any) -> tuple[Any, Any]:
     operator, count = binding.operator, info.batch_size
     given, attributes = operator.complete(args)
+    given = binding.autocast(given)  # this rule runs before the dispatcher reaches autocast
     places = operator.complete(dims)[0]
     mapped = [place is not None for place in places]
     inputs = [
