@@ -111,6 +111,6 @@ def test_a_rule_that_accepts_nothing_ends_the_search():
 
 
 def test_a_free_form_string_keeps_its_default():
-    optional = Attribute("label", Kind.STRING, Flag(0), None, (), "mine", -1)
+    optional = Attribute("label", Kind.STRING, Flag(0), None, (), "mine", -1, 1)
     assert cases._values(optional) == ["mine"]
     assert cases._values(dataclasses.replace(optional, flags=Flag.REQUIRED)) == ["text"]

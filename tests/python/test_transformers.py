@@ -94,10 +94,11 @@ DETECTORS = {
         2,
         lambda: {
             "backbone_config": swin(),
-            "text_config": small("clip_text_model"),
+            "text_config": small("clip_text_model", hidden_size=48),
             "encoder_in_channels": (8, 16, 32),
             # transformers leaves out a layer that it then calls, if this equals the hidden size.
-            **dict.fromkeys(["class_embed_dim", "text_projection_out_dim"], 48),
+            **dict.fromkeys(["class_embed_dim", "text_projection_in_dim"], 48),
+            "text_projection_out_dim": 48,
             "apply_layernorm_after_vision_backbone": False,
         },
     ),
