@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 import jax
+import jax.export
 from jax import numpy as jnp
 
 from oneop._core import signatures, values
