@@ -13,7 +13,7 @@ COMMON += ["scikit-build-core", "tomli-w"]
 ENVIRONMENTS = {
     "oldest": ["torch==2.10.*", "onnxruntime==1.20.*", *COMMON],
     "newest": ["torch", "onnxruntime", *COMMON],
-    "oldest-jax": ["jax==0.6.2", "pytest", *COMMON[4:]],
+    "oldest-jax": ["jax==0.10.0", "pytest", *COMMON[4:]],
     "newest-jax": ["jax", "pytest", *COMMON[4:]],
     "unsupported": ["torch==2.9.*", "onnxruntime==1.19.*", "onnx", "pytest"],
 }

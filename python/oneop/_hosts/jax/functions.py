@@ -25,8 +25,8 @@ _compiled = jax.jit(transforms.call, static_argnums=(0, 1))
 @functools.cache
 def target_of(file: LibraryFile) -> str:
     """Registers the library with XLA, which keeps a name for good. So a reload gets another."""
-    if jax.__version_info__ < (0, 6, 2):
-        raise LibraryError(f"oneop needs JAX 0.6.2 or later, and this is {jax.__version__}")
+    if jax.__version_info__ < (0, 10):
+        raise LibraryError(f"oneop needs JAX 0.10 or later, and this is {jax.__version__}")
     name = f"oneop_{file.name}"
     name += f"_{file.digest[:12]}" * (name in _targets)
     for platform, symbol in (("cpu", "oneop_xla_cpu"), ("CUDA", "oneop_xla_cuda")):
