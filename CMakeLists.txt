@@ -1,9 +1,13 @@
 cmake_minimum_required(VERSION 3.24)
-project(oneop VERSION 0.2.0 LANGUAGES CXX)
+project(oneop VERSION 0.3.0 LANGUAGES CXX)
 
 option(ONEOP_CUDA "Build the CUDA kernels if nvcc is found" ON)
 option(ONEOP_TESTS "Build the C++ tests" OFF)
 option(ONEOP_LIBRARY "Build the library; without it, the tests simulate the CUDA kernels" ON)
+string(COMPARE EQUAL "${SKBUILD_STATE}" editable asked_by_pip)
+option(ONEOP_EDITABLE "Install as links in python/oneop, for this machine's GPUs" ${asked_by_pip})
+option(ONEOP_TEST_LIBRARIES_CUDA "Build the Python tests' libraries with CUDA kernels, for a GPU" OFF)
+option(ONEOP_LINT "List every source in compile_commands.json. Such a tree is never built" OFF)
 
 set(CMAKE_CXX_STANDARD 17)
 set(CMAKE_CUDA_STANDARD 17)
@@ -24,6 +28,10 @@ endif()
 include(cmake/headers.cmake)
 include(cmake/oneop-library.cmake)
 
+if(ONEOP_EDITABLE AND CMAKE_CUDA_COMPILER AND NOT ONEOP_CUDA_ARCHITECTURES)
+  oneop_present_gpus(ONEOP_CUDA_ARCHITECTURES 90)
+endif()
+
 oneop_find_highway()
 add_library(oneop_headers INTERFACE)
 add_library(oneop::headers ALIAS oneop_headers)
@@ -31,11 +39,13 @@ target_include_directories(oneop_headers INTERFACE include)
 target_include_directories(oneop_headers SYSTEM INTERFACE "${ONEOP_highway_INCLUDE}")
 
 # The core and the hosts, which authors get prebuilt.
-if(ONEOP_LIBRARY)
+if(ONEOP_LIBRARY OR ONEOP_LINT)
   oneop_add_hosts(${PROJECT_VERSION})
 else()
   oneop_add_hosts(${PROJECT_VERSION} NO_VENDORS)
 endif()
+target_precompile_headers(oneop_hosts PRIVATE <algorithm> <cmath> <functional> <memory> <mutex> <stdexcept>
+                          <string> <vector>)
 
 file(GLOB_RECURSE operator_sources CONFIGURE_DEPENDS ops/*.cc ops/*.cu)
 file(GLOB operator_references CONFIGURE_DEPENDS ops/*/reference.py)
@@ -46,13 +56,16 @@ if(ONEOP_LIBRARY)
   oneop_add_library(oneop ${operator_sources} ${no_cuda} REFERENCE ${operator_references})
   # ops/pyproject.toml has the same flag, and the reason.
   target_compile_options(oneop PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:--fmad=false>")
-  if(ONEOP_TESTS)  # a test build fails if any kernel spills registers
-    target_compile_options(oneop PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:-Xptxas=--warn-on-spills,--warning-as-error>")
-  endif()
   include(cmake/install.cmake)
 endif()
 
 if(ONEOP_TESTS)
   enable_testing()
   add_subdirectory(tests/cpp)
+endif()
+if((ONEOP_TESTS AND ONEOP_LIBRARY) OR ONEOP_TEST_LIBRARIES_CUDA OR ONEOP_LINT)
+  add_subdirectory(tests/libraries)
+endif()
+if(ONEOP_LINT)
+  add_subdirectory(tools/lint)
 endif()

@@ -2,112 +2,132 @@
 
 SHELL := /bin/bash
 PYTHON ?= python3
-VENV := $(CURDIR)/.venv
-export PATH := $(VENV)/bin:$(PATH)
-HEADERS := $(CURDIR)/build/headers
-TESTS := cmake -S . -GNinja -DONEOP_HEADERS="$(HEADERS)" -DONEOP_TESTS=ON -DONEOP_LIBRARY=OFF --log-level=WARNING
-INPUTS := CMakeLists.txt pyproject.toml $(shell find cmake include ops python src tests/cpp -type f ! -name '*.pyc')
+export VIRTUAL_ENV := $(CURDIR)/.venv
+export PATH := $(VIRTUAL_ENV)/bin:$(PATH)
 FUZZ_SECONDS ?= 600
+CORES := $(shell nproc)
 # Passed through the environment, so that a path stays text.
 export IMAGE CORNERS ONLY RUNTIMES STAGES LOGS PATIENCE
 export ORT_DISABLE_TELEMETRY := 1
-# Ninja chooses its own number of jobs.
+export CMAKE_BUILD_PARALLEL_LEVEL ?= $(CORES)
+# Packages download while the library compiles. Ninja and pytest choose their own numbers of jobs.
+BOTH := $(MAKE) --no-print-directory --jobs=2
 unexport MAKEFLAGS
+# uv leaves modules to be compiled on their first import, which would otherwise be every import.
+unexport PYTHONDONTWRITEBYTECODE
 
 # Otherwise PyTorch's idle threads spin for milliseconds, on cores that a timed peer or another test
 # needs.
 export GOMP_SPINCOUNT := 10000
 
-.PHONY: demo test test-cpp test-python test-sanitizers test-processors test-no-avx test-aarch64 \
-        test-large test-install test-compat test-gpu headers fuzz lint format docs bench install wheel
+ifneq ($(shell command -v ccache),)
+export CMAKE_CXX_COMPILER_LAUNCHER ?= ccache
+export CMAKE_CUDA_COMPILER_LAUNCHER ?= ccache
+# Go by the files that were read. Preprocessed text would show only one of nvcc's passes.
+export CCACHE_DEPEND := 1
+# Share objects between folders, and accept precompiled headers.
+export CCACHE_BASEDIR := $(CURDIR)
+export CCACHE_SLOPPINESS := pch_defines,time_macros
+endif
 
-demo: .venv/runtimes .venv/installed
+# $(call build,PRESET,OPTIONS). After the first time, Ninja itself knows when to configure.
+build = { test build/$1/build.ninja -nt CMakePresets.json || cmake --preset $1 --log-level=WARNING; } \
+        && cmake --build build/$1 $2
+
+.PHONY: demo library install test test-cpp test-python test-sanitizers test-processors test-no-avx \
+        test-aarch64 test-large test-install test-release test-compat test-gpu headers fuzz lint \
+        format docs bench wheel
+
+demo: .venv/build-tools
+	@$(BOTH) .venv/runtimes library
 	python examples/straighten/straighten.py $${IMAGE:+--image="$$IMAGE"} $${CORNERS:+--corners="$$CORNERS"}
 
-install: .venv/installed .venv/requirements
+install: .venv/build-tools
+	@$(BOTH) .venv/requirements library
+	@cmake --build build/dev --target test_libraries
 
 wheel: .venv/build-tools
-	PYTHONPATH=python python tools/build_wheel.py dist
+	python tools/build_wheel.py dist
 
-.venv/build-tools: requirements-build.txt
+# oneop itself is installed as a pointer to python/, where `library` links all that is not Python.
+.venv/build-tools: requirements-build.txt pyproject.toml CMakeLists.txt
 	test -d .venv || $(PYTHON) -m venv .venv
-	.venv/bin/pip install --quiet -r $<
+	pip install --quiet uv
+	uv pip install --quiet -r $<
+	uv pip install --quiet --no-build-isolation -Cwheel.cmake=false -Ceditable.mode=inplace \
+	  --reinstall-package oneop --editable .
 	touch $@
 
 .venv/runtimes: requirements-demo.txt .venv/build-tools
-	.venv/bin/pip install --quiet -r $<
+	uv pip install --quiet -r $<
 	touch $@
 
 .venv/requirements: requirements-dev.txt requirements-ocr.txt .venv/runtimes
-	.venv/bin/pip install --quiet -r $<
-	.venv/bin/pip install --quiet --no-deps --ignore-requires-python -r requirements-ocr.txt
+	uv pip install --quiet -r $<
+	uv pip install --quiet --no-deps --compile-bytecode -r requirements-ocr.txt
 	touch $@
 
-.venv/installed: .venv/build-tools $(INPUTS)
-	.venv/bin/pip install --quiet --no-build-isolation --no-deps -Cbuild-dir=build/wheel \
-	  -Cbuild.targets=oneop -Ccmake.define.ONEOP_TESTS=ON -Ccmake.define.ONEOP_HEADERS="$(HEADERS)" .
-	touch $@
+library: .venv/build-tools
+	@$(call build,dev,--target oneop)
+	@cmake --install build/dev >/dev/null
 
 test: test-cpp test-python
 
-test-cpp: install
-	cmake --build build/wheel
-	ctest --test-dir build/wheel --output-on-failure --parallel 2
+test-cpp: library
+	@cmake --build build/dev --target oneop_tests
+	ctest --test-dir build/dev --output-on-failure --parallel $(CORES)
 
 test-python: install
-	pytest --quiet --numprocesses auto --dist loadgroup
+	pytest --quiet --numprocesses auto --dist loadgroup $${ONLY:+-k "$$ONLY"}
 
 # These two builds also run the CUDA kernels in the simulator.
 test-sanitizers: .venv/build-tools
-	$(TESTS) -B build/asan -DONEOP_TEST_OPTIMIZATION=-O1 \
-	  -DCMAKE_CXX_COMPILER=clang++ -DCMAKE_CXX_FLAGS="-fsanitize=address,undefined -fno-sanitize-recover=all"
-	cmake --build build/asan
-	ctest --test-dir build/asan --output-on-failure --parallel 2
-	$(TESTS) -B build/tsan -DONEOP_TEST_OPTIMIZATION=-O0 \
-	  -DCMAKE_CXX_COMPILER=clang++ -DCMAKE_CXX_FLAGS=-fsanitize=thread
-	cmake --build build/tsan
+	@$(call build,asan)
+	ctest --test-dir build/asan --output-on-failure --parallel $(CORES)
+	@$(call build,tsan)
 	ONEOP_ISA=baseline setarch -R build/tsan/tests/cpp/oneop_tests --gtest_filter='Threads.*:Cuda.*'
 
 test-processors: test-no-avx test-aarch64
 
-test-no-avx: install
-	cmake --build build/wheel
-	qemu-x86_64 -cpu qemu64 build/wheel/tests/cpp/oneop_tests --gtest_brief=1
+test-no-avx: library
+	@cmake --build build/dev --target oneop_tests
+	qemu-x86_64 -cpu qemu64 build/dev/tests/cpp/oneop_tests --gtest_brief=1
 
 test-aarch64: .venv/build-tools
-	$(TESTS) -B build/aarch64 -DONEOP_TEST_OPTIMIZATION=-O1 -DONEOP_GTEST_SOURCE=/usr/src/googletest/googletest \
-	  -DCMAKE_SYSTEM_NAME=Linux -DCMAKE_SYSTEM_PROCESSOR=aarch64 -DCMAKE_CXX_COMPILER=aarch64-linux-gnu-g++
-	cmake --build build/aarch64
+	@$(call build,aarch64)
 	qemu-aarch64 -L /usr/aarch64-linux-gnu build/aarch64/tests/cpp/oneop_tests --gtest_brief=1 --gtest_filter='-Cuda.*'
 
 test-large: install
 	pytest -m large
 
 test-install: install
-	pytest -m install
+	pytest --quiet --numprocesses auto --dist loadgroup -m install
+
+test-release: install
+	pytest --quiet -m release
 
 test-compat: install
 	python tools/test_compat.py $$RUNTIMES
 
 headers: .venv/build-tools
-	cmake -DONEOP_HEADERS="$(HEADERS)" -P cmake/headers.cmake
+	cmake -DONEOP_HEADERS="$(CURDIR)/build/headers" -P cmake/headers.cmake
+	uv pip install --quiet --target build/headers/include/packages platformdirs wrapt
 
 test-gpu:
 	$(PYTHON) tools/test_gpu.py $$STAGES $${LOGS:+--logs="$$LOGS"} $${PATIENCE:+--patience="$$PATIENCE"}
 
 fuzz: .venv/build-tools
-	$(TESTS) -B build/fuzz -DONEOP_FUZZ=ON -DONEOP_TEST_OPTIMIZATION=-O1 -DCMAKE_CXX_COMPILER=clang++ \
-	  -DCMAKE_CXX_FLAGS="-fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all"
-	cmake --build build/fuzz
+	@$(call build,fuzz)
 	cd build/fuzz && for target in arguments plugin_fields sampling warp; do mkdir -p corpus/$$target && \
 	  tests/cpp/fuzz_$$target -max_total_time=$(FUZZ_SECONDS) -timeout=20 -verbosity=0 -print_funcs=0 \
 	    -print_final_stats=1 corpus/$$target || exit 1; done
 
-lint: install
-	python tools/lint.py
+lint: .venv/requirements
+	pre-commit run --all-files --hook-stage manual --show-diff-on-failure
 
+# A hook fails if it has changed a file, so the second round gives the verdict.
 format: .venv/requirements
-	python tools/lint.py --fix
+	pre-commit run --all-files >/dev/null || pre-commit run --all-files
 
 docs: install
 	python tools/write_reference.py

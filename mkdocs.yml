@@ -43,6 +43,7 @@ nav:
       - docs/reference/onnx-nodes.md
       - docs/performance.md
       - docs/troubleshooting.md
+      - CHANGELOG.md
   - Maintain:
       - CONTRIBUTING.md
       - docs/architecture.md

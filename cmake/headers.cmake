@@ -3,6 +3,7 @@
 cmake_policy(VERSION 3.24)
 
 set(ONEOP_HEADERS "${CMAKE_BINARY_DIR}/headers" CACHE PATH "Where fetched headers are unpacked")
+option(ONEOP_FETCH_HEADERS "Use fetched headers even where some are installed" OFF)
 
 # The arguments after `name` are a package and the paths to keep of it.
 function(oneop_fetch name)
@@ -19,9 +20,9 @@ endfunction()
 # `pattern`. The other arguments are oneop_fetch's.
 function(oneop_find_headers name header pattern)
   set(variable ONEOP_${name}_INCLUDE)
-  set(suffixes include include/${name} include/${name}/core/session)
+  set(suffixes include include/${name} include/${name}/core/session include/${name}3.11)
   set(where HINTS "${ONEOP_HEADERS}")
-  if(CMAKE_SCRIPT_MODE_FILE)
+  if(CMAKE_SCRIPT_MODE_FILE OR ONEOP_FETCH_HEADERS)
     list(APPEND where NO_DEFAULT_PATH)
   endif()
   foreach(attempt installed fetched)

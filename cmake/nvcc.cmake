@@ -9,28 +9,6 @@ function(oneop_check_nvcc way_out)
   endif()
 endfunction()
 
-# Sets `variable` to ONEOP_CUDA_ARCHITECTURES. By default that is machine code for each usual GPU
-# that nvcc knows, and PTX for the newest.
-function(oneop_cuda_architectures variable)
-  set(usual 75 80 90 100 120)
-  if(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64")
-    list(INSERT usual 2 87)  # Jetson Orin
-  endif()
-  execute_process(COMMAND "${CMAKE_CUDA_COMPILER}" --list-gpu-code OUTPUT_VARIABLE listing)
-  string(REGEX MATCHALL "[0-9]+" known "${listing}")
-  list(JOIN known "|" known)
-  list(FILTER usual INCLUDE REGEX "^(${known})$")
-  list(JOIN usual "-real;" chosen)
-  set(entry "[0-9]+[af]?(-real|-virtual)?")
-  if(ONEOP_CUDA_ARCHITECTURES MATCHES "^(${entry}(;${entry})*|native|all|all-major|OFF)$")
-    set(chosen "${ONEOP_CUDA_ARCHITECTURES}")
-  elseif(ONEOP_CUDA_ARCHITECTURES)
-    message(FATAL_ERROR "oneop: ONEOP_CUDA_ARCHITECTURES: expected a list like ${chosen}, got "
-                        "${ONEOP_CUDA_ARCHITECTURES}")
-  endif()
-  set(${variable} "${chosen}" PARENT_SCOPE)
-endfunction()
-
 # Gives nvcc each of the target's sources in which the preprocessor meets ONEOP_REGISTER, through
 # whatever header or macro. It runs at the end of the folder, when the target's flags are known.
 function(oneop_route_to_nvcc target)
@@ -45,20 +23,16 @@ function(oneop_route_to_nvcc target)
   separate_arguments(compiler_options UNIX_COMMAND "${CMAKE_CXX_COMPILER_ARG1} ${CMAKE_CXX_FLAGS}")
   get_property(sources TARGET ${target} PROPERTY ONEOP_UNROUTED)
   foreach(source IN LISTS sources)
-    # A header that only a linked target's folders would supply gets an empty stand-in.
-    set(stand_ins "${CMAKE_CURRENT_BINARY_DIR}/${target}.sources/stand-ins")
-    foreach(attempt RANGE 100)
-      execute_process(COMMAND "${CMAKE_COMMAND}" -E env LC_ALL=C "${CMAKE_CXX_COMPILER}" ${compiler_options}
-                              -std=c++17 -E -DONEOP_PROBE "-I${CMAKE_CURRENT_FUNCTION_LIST_DIR}/../include"
-                              ${INCLUDE_DIRECTORIES} ${COMPILE_DEFINITIONS} ${COMPILE_OPTIONS}
-                              -idirafter "${stand_ins}" "${source}"
-                      WORKING_DIRECTORY "${CMAKE_BINARY_DIR}" OUTPUT_QUIET ERROR_VARIABLE complaints)
-      if(NOT complaints MATCHES "fatal error: '?([A-Za-z0-9_][-A-Za-z0-9_+/]*[.A-Za-z]*)(: No such|' file not)")
-        break()
-      endif()
-      file(WRITE "${stand_ins}/${CMAKE_MATCH_1}" "")
-    endforeach()
-    if(complaints MATCHES "this source registers an operator")
+    execute_process(COMMAND "${CMAKE_COMMAND}" -E env LC_ALL=C "${CMAKE_CXX_COMPILER}" ${compiler_options}
+                            -std=c++17 -E -DONEOP_PROBE "-I${CMAKE_CURRENT_FUNCTION_LIST_DIR}/../include"
+                            ${INCLUDE_DIRECTORIES} ${COMPILE_DEFINITIONS} ${COMPILE_OPTIONS} "${source}"
+                    WORKING_DIRECTORY "${CMAKE_BINARY_DIR}" OUTPUT_QUIET ERROR_VARIABLE complaints)
+    # The preprocessor stops at a header that only a linked target supplies. Then the text decides.
+    set(registrations "")
+    if(complaints MATCHES "fatal error" AND EXISTS "${source}")
+      file(STRINGS "${source}" registrations REGEX "^[ \t]*ONEOP_REGISTER[ \t]*\\(")
+    endif()
+    if(complaints MATCHES "this source registers an operator" OR registrations)
       set_property(SOURCE "${source}" PROPERTY LANGUAGE CUDA)
     else()
       set_property(SOURCE "${source}" APPEND PROPERTY COMPILE_DEFINITIONS

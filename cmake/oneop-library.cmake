@@ -8,6 +8,7 @@
 #
 # The includer defines the targets oneop::headers and oneop::hosts.
 
+include("${CMAKE_CURRENT_LIST_DIR}/gpus.cmake")
 include("${CMAKE_CURRENT_LIST_DIR}/hosts.cmake")
 include("${CMAKE_CURRENT_LIST_DIR}/nvcc.cmake")
 set(ONEOP_CUDA_ARCHITECTURES "$ENV{ONEOP_CUDA_ARCHITECTURES}" CACHE STRING
@@ -43,12 +44,14 @@ function(oneop_add_sources target cuda)
     cmake_path(ABSOLUTE_PATH source NORMALIZE)
     if(source MATCHES "_simd\\.cc$")
       cmake_path(GET source STEM stem)
-      string(MD5 digest "${source}")
+      # Nothing here depends on where the project lies, so that a compiler cache can share the objects.
+      file(RELATIVE_PATH place "${CMAKE_CURRENT_SOURCE_DIR}" "${source}")
+      string(MD5 digest "${place}")
       string(SUBSTRING "${digest}" 0 6 digest)
       foreach(level IN LISTS levels)
         set(copy "${CMAKE_CURRENT_BINARY_DIR}/${target}.sources/${stem}_${level}_${digest}.cc")
-        file(CONFIGURE OUTPUT "${copy}" @ONLY
-             CONTENT "#define ONEOP_SIMD_LEVEL @level@\n#include \"@source@\"  // NOLINT\n")
+        file(CONFIGURE OUTPUT "${copy}" CONTENT "// Generated. The flags name the source to compile.\n")
+        set_property(SOURCE "${copy}" PROPERTY COMPILE_OPTIONS -DONEOP_SIMD_LEVEL=${level} -include "${source}")
         target_sources(${target} PRIVATE "${copy}")
       endforeach()
     elseif(source MATCHES "\\.cu$" AND NOT cuda)

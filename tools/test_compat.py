@@ -1,54 +1,49 @@
-"""Runs the one library built in .venv/ on the oldest and newest runtimes, and on ones too old."""
+"""Runs the checkout's one library on the oldest and newest runtimes, and on ones too old."""
 
-import shutil
 import subprocess
 import sys
 from pathlib import Path
 
-from oneop._core.files import PACKAGE
-
 ROOT = Path(__file__).resolve().parents[1]
-COMMON = ["pytest", "pytest-xdist", "onnx", "onnxscript", "rich", "cmake", "ninja"]
-COMMON += ["scikit-build-core", "tomli-w"]
-ENVIRONMENTS = {
-    "oldest": ["torch==2.10.*", "onnxruntime==1.20.*", *COMMON],
-    "newest": ["torch", "onnxruntime", *COMMON],
-    "oldest-jax": ["jax==0.10.0", "pytest", *COMMON[4:]],
-    "newest-jax": ["jax", "pytest", *COMMON[4:]],
-    "unsupported": ["torch==2.9.*", "onnxruntime==1.19.*", "onnx", "pytest"],
-}
+WITH_ONNX = ["pytest-xdist", "onnx", "onnxscript"]
 TESTS = [
-    "one_file",
-    "stored",
-    "released",
-    "conventions",
-    "errors",
-    "elementwise",
-    "warp_values",
-    "crops",
-    "torch",
-    "toolkit",
-    "onnx",
-    "direct",
-    "mutation",
-    "run_time",
+    "core/test_one_file.py",
+    "hosts/onnxruntime",
+    "hosts/test_errors.py",
+    "hosts/torch/test_conventions.py",
+    "hosts/torch/test_direct.py",
+    "hosts/torch/test_torch.py",
+    "ops/test_elementwise.py",
+    "ops/warp/test_crops.py",
+    "ops/warp/test_warp_values.py",
+    "stored/test_first_release.py",
+    "stored/test_schemas.py",
+    "toolkit/test_mutation.py",
+    "toolkit/test_run_time.py",
+    "toolkit/test_toolkit.py",
 ]
+TORCH = ["-nauto", "--dist=loadgroup", *(f"tests/python/{name}" for name in TESTS)]
+JAX = ["--noconftest", "tests/python/hosts/jax"]
+# The packages of each, and its arguments for pytest.
+ENVIRONMENTS = {
+    "oldest": (["torch==2.10.*", "onnxruntime==1.20.*", *WITH_ONNX], TORCH),
+    "newest": (["torch", "onnxruntime", *WITH_ONNX], TORCH),
+    "oldest-jax": (["jax==0.10.0"], JAX),
+    "newest-jax": (["jax"], JAX),
+    "unsupported": (["torch==2.9.*", "onnxruntime==1.19.*", "onnx"], ["tests/compat"]),
+}
 
 
-def prepare(name: str) -> Path:
+def prepare(name: str, packages: list[str]) -> Path:
     folder = ROOT / "build" / "compat" / name
     python = folder / "bin" / "python"
-    if not python.exists():
-        subprocess.run([sys.executable, "-m", "venv", folder], check=True)
-    subprocess.run(
-        [python, "-m", "pip", "install", "-q", "--upgrade", "--no-compile", *ENVIRONMENTS[name]],
-        check=True,
-    )
+    create = ["uv", "venv", "--quiet", "--allow-existing", "--python", sys.executable]
+    subprocess.run([*create, folder], check=True)
+    install = ["uv", "pip", "install", "--quiet", "--python", str(python)]
+    subprocess.run([*install, "--upgrade", "pip", "pytest", *packages], check=True)
+    pointer = ["-Cwheel.cmake=false", "-Ceditable.mode=inplace", "--editable", str(ROOT)]
+    subprocess.run([*install, *pointer], check=True)
     (site,) = folder.glob("lib/python*/site-packages")
-    shutil.rmtree(site / "oneop", ignore_errors=True)
-    shutil.copytree(PACKAGE, site / "oneop")
-    for metadata in PACKAGE.parent.glob("oneop-*.dist-info"):
-        shutil.copytree(metadata, site / metadata.name, dirs_exist_ok=True)
     runtimes = ("torch", "onnxruntime", "jaxlib")
     found = [path.stem for runtime in runtimes for path in site.glob(f"{runtime}-*.dist-info")]
     print(f"== {name}: {', '.join(found)}", flush=True)
@@ -58,12 +53,10 @@ def prepare(name: str) -> Path:
 def main() -> int:
     failed = False
     for name in sys.argv[1:] or ENVIRONMENTS:
-        tests = ["-n", "auto", *(f"tests/python/test_{name}.py" for name in TESTS)]
-        if name == "unsupported":
-            tests = ["tests/compat/test_too_old.py"]
-        if name.endswith("jax"):
-            tests = ["--noconftest", "tests/python/test_jax.py"]
-        command = [str(prepare(name)), "-m", "pytest", "-q", *tests]
+        if name not in ENVIRONMENTS:
+            sys.exit(f"no runtimes named {name}: choose from {', '.join(ENVIRONMENTS)}")
+        packages, tests = ENVIRONMENTS[name]
+        command = [str(prepare(name, packages)), "-m", "pytest", "-q", *tests]
         failed |= subprocess.run(command, cwd=ROOT, check=False).returncode != 0
     return int(failed)
 

@@ -19,10 +19,16 @@ import torch
 
 ROOT = Path(__file__).resolve().parents[1]
 BUILD = ROOT / "build" / "gpu"
-SITE = BUILD / "site"
+PACKAGES = ROOT / "build" / "headers" / "include" / "packages"  # those that oneop imports
 JOBS = min(len(os.sched_getaffinity(0)), 8)  # each process takes its own memory on the GPU
 PYTEST = (sys.executable, "-m", "pytest", "--quiet", "--tb=short", f"--numprocesses={JOBS}")
-SWEEPS = ("warp_values", "warp_gradients", "elementwise", "crops", "rows", "attention", "scan")
+SWEEPS = (
+    "ops/warp",
+    "ops/test_attention.py",
+    "ops/test_elementwise.py",
+    "ops/test_scan.py",
+    "toolkit/test_rows.py",
+)
 
 Command = Sequence[str | Path]
 
@@ -44,17 +50,17 @@ def sanitized(tool: str) -> list[Command]:
 def stages(architecture: str) -> dict[str, Stage]:
     settings = {
         "CMAKE_BUILD_TYPE": "Release",
+        "ONEOP_EDITABLE": "ON",
+        "ONEOP_TEST_LIBRARIES_CUDA": "ON",
         "ONEOP_HEADERS": ROOT / "build" / "headers",
         "ONEOP_CUDA_ARCHITECTURES": architecture,
     }
     build: list[Command] = [
         ["cmake", "-GNinja", "-S.", "-B", BUILD, *(f"-D{k}={v}" for k, v in settings.items())],
         ["cmake", "--build", BUILD],
-        ["cmake", "--install", BUILD, "--prefix", SITE / "oneop"],
-        ["cp", "-r", "python/oneop", SITE],
-        [sys.executable, "tests/gpu/libraries.py"],
+        ["cmake", "--install", BUILD],
     ]
-    sweeps = [f"tests/python/test_{name}.py" for name in SWEEPS]
+    sweeps = [f"tests/python/{name}" for name in SWEEPS]
     return {
         "build": Stage(300, build),
         "tests": Stage(180, [[*PYTEST, "tests/gpu"]]),
@@ -101,7 +107,7 @@ def main() -> int:
 
     architecture = "{}{}-real".format(*torch.cuda.get_device_capability())
     os.environ.update(
-        PYTHONPATH=str(SITE),
+        PYTHONPATH=os.pathsep.join([str(ROOT / "python"), str(PACKAGES)]),
         ONEOP_CUDA_ARCHITECTURES=architecture,
         ONEOP_CACHE=str(BUILD / "cache"),
         ONEOP_NO_CUDA="",

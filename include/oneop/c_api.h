@@ -1,5 +1,4 @@
-/* The values that cross the table, and version 1 of the table itself, which every library still
- * exports as oneop_library(). Nothing here ever changes. New programs use table.h. */
+/* The values that cross the table of table.h. No layout or number here ever changes. */
 #ifndef ONEOP_C_API_H
 #define ONEOP_C_API_H
 
@@ -9,7 +8,6 @@
 extern "C" {
 #endif
 
-#define ONEOP_TABLE_VERSION 1
 #define ONEOP_MAX_RANK 8
 #define ONEOP_MAX_TENSORS 16 /* inputs of one operator, and likewise outputs */
 #define ONEOP_ABSENT (-1)    /* the rank of an omitted input or an unwanted output */
@@ -17,7 +15,7 @@ extern "C" {
 
 /* NOLINTBEGIN(modernize-use-using): this header is C. */
 
-typedef enum { ONEOP_OK, ONEOP_INVALID_ARGUMENT, ONEOP_FAILURE } OneopStatus;
+typedef enum { ONEOP_OK, ONEOP_INVALID_ARGUMENT, ONEOP_FAILURE, ONEOP_OUT_OF_MEMORY } OneopStatus;
 typedef enum { ONEOP_CPU, ONEOP_CUDA } OneopDevice;
 
 /* The same text reaches the user in every host. */
@@ -107,7 +105,7 @@ typedef struct {
   int32_t (*parallel_for)(void* pool, int64_t count, void (*task)(void*, int64_t), void* data);
 } OneopContext;
 
-/* ---- Signatures. The structs from here on are version 1's. ---- */
+/* ---- Signatures ---- */
 
 typedef enum { ONEOP_KEEP, ONEOP_LOWER, ONEOP_FLOAT32 } OneopAutocast;
 
@@ -118,76 +116,15 @@ typedef enum {
   ONEOP_AUXILIARY = 8,  /* an output that exists for the backward operator */
   ONEOP_FILLED = 16,    /* an output that run() fills with `fill` before the kernel starts */
   ONEOP_REQUIRED = 32,  /* an attribute with no default */
-  ONEOP_SYMBOLIC = 64   /* an attribute that sets an extent */
+  ONEOP_SYMBOLIC = 64,  /* an attribute that sets an extent */
+  /* An input that is changed, and the output for its new values. These outputs come last, in their
+   * inputs' order. A host may pass the input itself there, with its strides. Otherwise run() copies
+   * the input into it first. */
+  ONEOP_MUTATED = 128,
+  ONEOP_WIDENED = 256 /* an output that is float32 where its variable is a half type */
 } OneopFlag;
 
-typedef struct {
-  const char* name;
-  const char* variable; /* tensors with the same variable have the same dtype */
-  uint32_t dtypes;      /* bit n: dtype n is allowed */
-  uint32_t flags;
-  int32_t autocast;
-  int32_t typed_by; /* the attribute that names this output's dtype, or -1 */
-  double fill;
-} OneopPort;
-
-typedef struct {
-  const char* name;
-  int32_t kind;
-  uint32_t flags;
-  int64_t length;             /* of a list, or -1 for any */
-  const char* const* choices; /* of a string; ends with null */
-  OneopValue fallback;
-} OneopAttribute;
-
-typedef struct {
-  const char* name;
-  const char* onnx_type;
-  const char* doc;
-  /* The operator whose gradient this one computes, or null. A backward operator's last attribute,
-   * "wanted", has bit n set when output n is wanted. Other outputs get the shape [0]. */
-  const char* backward_of;
-  uint32_t devices;          /* bit n: there is a kernel for device n */
-  uint32_t nondeterministic; /* bit n: that kernel cannot give the same bits on every run */
-  int32_t input_count;
-  int32_t output_count;
-  int32_t attribute_count;
-  const OneopPort* inputs;
-  const OneopPort* outputs;
-  const OneopAttribute* attributes;
-  const void* definition; /* private to the library */
-} OneopOperator;
-
-typedef struct {
-  int32_t table_version;
-  int32_t version; /* the author's, and the version of the ONNX domain */
-  const char* name;
-  const char* toolkit_version;
-  const char* instruction_set;   /* of the CPU kernels chosen on this machine */
-  const char* error;             /* why the library cannot be used, or null */
-  const char* const* references; /* Python sources; ends with null */
-  int32_t operator_count;
-  const OneopOperator* const* operators;
-
-  /* Each array has one entry for each declared input, output or attribute. All are thread-safe. */
-
-  /* Checks the attributes alone, for hosts that see them before any tensor. */
-  int32_t (*check)(const OneopOperator* op, const OneopValue* attributes, OneopError* error);
-  /* Checks every argument and gives the outputs' dtypes and shapes. */
-  int32_t (*infer)(const OneopOperator* op, const OneopValue* attributes, const OneopShape* inputs,
-                   OneopShape* outputs, OneopError* error);
-  /* The scratch bytes that run() needs, aligned to 16. Reads no data. */
-  int32_t (*workspace)(const OneopOperator* op, const OneopValue* attributes,
-                       const OneopTensor* inputs, const OneopTensor* outputs,
-                       const OneopContext* context, int64_t* bytes, OneopError* error);
-  /* Runs the kernel on arguments that infer() accepted and outputs of the shapes that it gave. */
-  int32_t (*run)(const OneopOperator* op, const OneopValue* attributes, const OneopTensor* inputs,
-                 const OneopTensor* outputs, const OneopContext* context, OneopError* error);
-} OneopLibrary;
-
 /* NOLINTEND(modernize-use-using) */
-
-ONEOP_EXPORT const OneopLibrary* oneop_library(void);
 
 /* Registers the operators with the PyTorch in this process. Loading the file does that already if
  * PyTorch came first. Safe to repeat. Returns null, or the reason for failure. */

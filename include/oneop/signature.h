@@ -67,7 +67,7 @@ class Signature {
   }
   // It holds `value` when the kernel starts. Other outputs start uninitialised.
   Signature& filled(double value) {
-    OneopPort& port = definition_.last_output("filled");
+    detail::Port& port = definition_.last_output("filled");
     port.fill = value;
     return set(port.flags, ONEOP_FILLED);
   }

@@ -6,7 +6,7 @@
  * Every struct here starts with its size in bytes, is reached by pointer, and only ever grows at
  * the end. So a reader checks `size` before it reads a field that came later than those below, and
  * a library takes the fields that a shorter OneopCall lacks to be zero. The values that these
- * structs hold, and version 1, are in c_api.h. */
+ * structs hold are in c_api.h. */
 #ifndef ONEOP_TABLE_H
 #define ONEOP_TABLE_H
 
@@ -16,19 +16,6 @@
 #ifdef __cplusplus
 extern "C" {
 #endif
-
-/* A status beside OneopStatus's. Version 1 reports it as ONEOP_FAILURE. */
-#define ONEOP_OUT_OF_MEMORY 3
-
-/* Flags of a port, beside OneopFlag's.
- *
- * An input that is MUTATED has an output that is too, for its new values. These outputs come last,
- * in their inputs' order. A host may pass the input itself there, with its strides. Otherwise run()
- * copies the input into it first.
- *
- * A WIDENED output is float32 where its variable is a half type. */
-#define ONEOP_MUTATED 128U
-#define ONEOP_WIDENED 256U
 
 /* NOLINTBEGIN(modernize-use-using): this header is C. */
 

@@ -15,11 +15,6 @@ void expect_after(bool holds, const char* modifier, const char* what) {
 
 }  // namespace
 
-OneopValue Value::raw() const {
-  const size_t count = ints.size() + floats.size() + text.size();
-  return {kind, static_cast<int64_t>(count), ints.data(), floats.data(), text.c_str()};
-}
-
 int Attribute::choice(const OneopValue& value) const {
   const std::string_view given(value.text, static_cast<size_t>(value.count));
   for (size_t i = 0; i < choices.size(); ++i) {
@@ -29,8 +24,7 @@ int Attribute::choice(const OneopValue& value) const {
 }
 
 void Definition::add_port(bool output, const char* port_name, TypeVariable type) {
-  (output ? outputs : inputs)
-      .push_back({{port_name, type.name, type.dtypes, 0, ONEOP_KEEP, -1, 0}});
+  (output ? outputs : inputs).push_back({port_name, type.name, type.dtypes});
   last = output ? Last::output : Last::input;
 }
 

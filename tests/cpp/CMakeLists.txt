@@ -49,6 +49,7 @@ endif()
 
 add_test_program(oneop_tests ${tests})
 target_link_libraries(oneop_tests PRIVATE GTest::gtest_main)
+target_precompile_headers(oneop_tests PRIVATE <gtest/gtest.h> <random>)
 add_test(NAME all COMMAND oneop_tests)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64")
   foreach(set baseline avx2)

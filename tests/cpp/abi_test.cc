@@ -1,6 +1,6 @@
-// Freezes version 1 of the C table. Libraries already built depend on every number here.
+// Freezes version 2 of the C table. Libraries already built depend on every number here.
 #include <gtest/gtest.h>
-#include <oneop/c_api.h>
+#include <oneop/table.h>
 
 #include <cstddef>
 #include <vector>
@@ -13,11 +13,12 @@ using Numbers = std::vector<size_t>;
 #define AT(field) offsetof(S, field)
 
 TEST(Abi, Constants) {
-  EXPECT_EQ(oneop_library()->table_version, 1);
+  EXPECT_EQ(oneop_table()->table_version, 2);
   EXPECT_EQ((Numbers{ONEOP_MAX_RANK, ONEOP_MAX_TENSORS, sizeof(OneopError)}),
             (Numbers{8, 16, 1024}));
-  EXPECT_EQ((Numbers{ONEOP_OK, ONEOP_INVALID_ARGUMENT, ONEOP_FAILURE, ONEOP_CPU, ONEOP_CUDA}),
-            (Numbers{0, 1, 2, 0, 1}));
+  EXPECT_EQ((Numbers{ONEOP_OK, ONEOP_INVALID_ARGUMENT, ONEOP_FAILURE, ONEOP_OUT_OF_MEMORY,
+                     ONEOP_CPU, ONEOP_CUDA}),
+            (Numbers{0, 1, 2, 3, 0, 1}));
   EXPECT_EQ(
       (Numbers{ONEOP_ADD, ONEOP_SUBTRACT, ONEOP_MULTIPLY, ONEOP_FLOOR_DIVIDE, ONEOP_CEIL_DIVIDE,
                ONEOP_MIN, ONEOP_MAX, ONEOP_BROADCAST, ONEOP_EQUAL, ONEOP_AT_MOST}),
@@ -26,9 +27,12 @@ TEST(Abi, Constants) {
                      ONEOP_FLOATS, ONEOP_OTHER}),
             (Numbers{0, 1, 2, 3, 4, 5, 6, 7}));
   EXPECT_EQ((Numbers{ONEOP_OPTIONAL, ONEOP_CONTIGUOUS, ONEOP_SHAPE_ONLY, ONEOP_AUXILIARY,
-                     ONEOP_FILLED, ONEOP_REQUIRED, ONEOP_SYMBOLIC}),
-            (Numbers{1, 2, 4, 8, 16, 32, 64}));
+                     ONEOP_FILLED, ONEOP_REQUIRED, ONEOP_SYMBOLIC, ONEOP_MUTATED, ONEOP_WIDENED}),
+            (Numbers{1, 2, 4, 8, 16, 32, 64, 128, 256}));
   EXPECT_EQ((Numbers{ONEOP_KEEP, ONEOP_LOWER, ONEOP_FLOAT32}), (Numbers{0, 1, 2}));
+  EXPECT_EQ((Numbers{ONEOP_UNWIRED, ONEOP_FORWARD_INPUT, ONEOP_FORWARD_OUTPUT,
+                     ONEOP_OUTPUT_GRADIENT, ONEOP_INPUT_GRADIENT, ONEOP_FORWARD_ATTRIBUTE}),
+            (Numbers{0, 1, 2, 3, 4, 5}));
 }
 
 TEST(Abi, Extent) {
@@ -61,35 +65,50 @@ TEST(Abi, Context) {
             (Numbers{0, 4, 8, 16, 24, 32, 40, 48}));
 }
 
+// The rest may grow at the end, so their sizes are free.
+TEST(Abi, Dtype) {
+  using S = OneopDtypeInfo;
+  EXPECT_EQ((Numbers{AT(size), AT(number), AT(name)}), (Numbers{0, 8, 16}));
+}
+
 TEST(Abi, Port) {
-  using S = OneopPort;
-  EXPECT_EQ((Numbers{AT(name), AT(variable), AT(dtypes), AT(flags), AT(autocast), AT(typed_by),
-                     AT(fill), sizeof(S)}),
-            (Numbers{0, 8, 16, 20, 24, 28, 32, 40}));
+  using S = OneopPortInfo;
+  EXPECT_EQ(
+      (Numbers{AT(size), AT(name), AT(variable), AT(dtypes), AT(flags), AT(autocast), AT(typed_by),
+               AT(fill), AT(wiring), AT(wired_to), AT(position), AT(batch_axes)}),
+      (Numbers{0, 8, 16, 24, 28, 32, 36, 40, 48, 52, 56, 64}));
 }
 
 TEST(Abi, Attribute) {
-  using S = OneopAttribute;
-  EXPECT_EQ(
-      (Numbers{AT(name), AT(kind), AT(flags), AT(length), AT(choices), AT(fallback), sizeof(S)}),
-      (Numbers{0, 8, 12, 16, 24, 32, 72}));
+  using S = OneopAttributeInfo;
+  EXPECT_EQ((Numbers{AT(size), AT(name), AT(kind), AT(flags), AT(length), AT(choices), AT(fallback),
+                     AT(wiring), AT(wired_to), AT(position)}),
+            (Numbers{0, 8, 16, 20, 24, 32, 40, 80, 84, 88}));
 }
 
-// These two may grow at the end, so their sizes are free.
-TEST(Abi, Operator) {
-  using S = OneopOperator;
-  EXPECT_EQ((Numbers{AT(name), AT(onnx_type), AT(doc), AT(backward_of), AT(devices),
-                     AT(nondeterministic), AT(input_count), AT(output_count), AT(attribute_count),
-                     AT(inputs), AT(outputs), AT(attributes), AT(definition)}),
-            (Numbers{0, 8, 16, 24, 32, 36, 40, 44, 48, 56, 64, 72, 80}));
+TEST(Abi, Signature) {
+  using S = OneopSignature;
+  EXPECT_EQ((Numbers{AT(size), AT(name), AT(onnx_type), AT(doc), AT(backward_of), AT(devices),
+                     AT(source_devices), AT(nondeterministic), AT(input_count), AT(output_count),
+                     AT(attribute_count), AT(inputs), AT(outputs), AT(attributes), AT(definition)}),
+            (Numbers{0, 8, 16, 24, 32, 40, 44, 48, 52, 56, 60, 64, 72, 80, 88}));
 }
 
-TEST(Abi, Library) {
-  using S = OneopLibrary;
-  EXPECT_EQ((Numbers{AT(table_version), AT(version), AT(name), AT(toolkit_version),
-                     AT(instruction_set), AT(error), AT(references), AT(operator_count),
-                     AT(operators), AT(check), AT(infer), AT(workspace), AT(run)}),
-            (Numbers{0, 4, 8, 16, 24, 32, 40, 48, 56, 64, 72, 80, 88}));
+TEST(Abi, Call) {
+  using S = OneopCall;
+  EXPECT_EQ((Numbers{AT(size), AT(op), AT(attribute_count), AT(input_count), AT(output_count),
+                     AT(attributes), AT(input_shapes), AT(output_shapes), AT(inputs), AT(outputs),
+                     AT(context), AT(workspace_bytes), AT(error)}),
+            (Numbers{0, 8, 16, 20, 24, 32, 40, 48, 56, 64, 72, 120, 128}));
+}
+
+TEST(Abi, Table) {
+  using S = OneopTable;
+  EXPECT_EQ((Numbers{AT(size), AT(table_version), AT(version), AT(name), AT(toolkit_version),
+                     AT(instruction_set), AT(error), AT(references), AT(dtype_count),
+                     AT(operator_count), AT(dtypes), AT(operators), AT(check), AT(infer),
+                     AT(workspace), AT(run), AT(download)}),
+            (Numbers{0, 8, 12, 16, 24, 32, 40, 48, 56, 60, 64, 72, 80, 88, 96, 104, 112}));
 }
 
 }  // namespace

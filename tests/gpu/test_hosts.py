@@ -4,7 +4,8 @@ import os
 
 import pytest
 import torch
-from support import ROOT, cli
+from places import ROOT, built
+from support import cli
 
 import oneop
 from oneop import ops
@@ -75,7 +76,7 @@ def test_inputs_on_different_devices():
 
 
 def test_an_operator_with_only_a_cuda_kernel_trains():
-    softmax = oneop.load(ROOT / "examples" / "cuda_softmax").softmax
+    softmax = oneop.load(built("cuda_softmax")).softmax
     x = torch.randn(5, 700, device="cuda", requires_grad=True)
     with torch.profiler.profile() as profile:
         got = softmax(x)

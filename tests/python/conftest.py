@@ -1,19 +1,27 @@
 """Fixtures for all the tests."""
 
 import importlib.metadata
+import json
 import os
 import shutil
+import subprocess
 import sys
+import tempfile
+from pathlib import Path
 
 import pytest
 import torch
-from support import DATA, ROOT, cli
+from places import ROOT, built
 
 import oneop
+from oneop._build import new
 
 # What the tests build is kept between runs, and out of the user's own cache.
 os.environ.setdefault("ONEOP_CACHE", str(ROOT / "build" / "test-cache"))
 os.environ.setdefault("ONEOP_NO_CUDA", "1")
+# Where `make` has found ccache, tests that build one source in different folders share its object.
+os.environ["CCACHE_BASEDIR"] = tempfile.gettempdir()
+os.environ["CCACHE_SLOPPINESS"] = "pch_defines,time_macros,include_file_ctime,include_file_mtime"
 # ONNX Runtime queues a report of each failed call, which would look like a leak.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 sys.modules["openvino_telemetry"] = None  # OpenVINO then reports nothing
@@ -44,20 +52,38 @@ def folder(tmp_path, monkeypatch):
     """A new project, at a path that a shell would misread."""
     monkeypatch.setenv("ONEOP_CACHE", str(tmp_path / "the cache é"))
     path = tmp_path / 'Zoë\'s $(touch hacked) `ops` "x"' / "my_ops"
-    cli("new", path)
+    new.create(path)
     return path
 
 
 @pytest.fixture(scope="session")
 def features():
     """A user's library that exercises what the built-in operators do not."""
-    return oneop.load(DATA / "features")
+    return oneop.load(built("features"))
 
 
 @pytest.fixture(scope="session")
 def grown():
     """Another, with appended arguments, batch axes and mutation."""
-    return oneop.load(DATA / "grown")
+    return oneop.load(built("grown"))
+
+
+@pytest.fixture(scope="session")
+def check():
+    """Checks a library in which no cell may fail, and gives the column of each that passed."""
+    command = sys.executable, Path(__file__).with_name("helpers") / "check_server.py"
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with subprocess.Popen(command, **pipes) as server:
+
+        def passed(library):
+            print(os.fspath(library), file=server.stdin, flush=True)
+            answer = server.stdout.readline()
+            assert answer, f"the checking process ended with {server.wait()}"
+            cells = json.loads(answer)["cells"]
+            assert [cell for cell in cells if cell["status"] == "failed"] == []
+            return [cell["runtime"] for cell in cells if cell["status"] == "passed"]
+
+        yield passed
 
 
 @pytest.fixture(scope="session")

@@ -42,8 +42,8 @@ struct Adapter {
   using Set = typename TypesOf<Op>::Set;
   using Any = decltype(first_of(Set{}));
 
-  static constexpr bool kShared = has_element<Op, Compute<Any>> || has_at<Op, Any> ||
-                                  has_row_kernel<Op, Any> || has_run<Op, Any>;
+  static constexpr bool kShared =
+      has_element<Op, Compute<Any>> || has_at<Op, Any> || has_row<Op, Any> || has_run<Op, Any>;
   static_assert(std::is_empty_v<CheckMembers<Op, Any>>);
   static_assert(kShared || has_cpu<Op, Any> || has_cuda<Op, Any>,
                 "oneop: an operator needs a kernel: a public const member function named element, "
@@ -81,7 +81,7 @@ struct Adapter {
     if constexpr (has_workspace<Op, Any>) {
       bytes = call(bound(self, values), find_workspace<Op, Any>(0), context, tensors);
     }
-    if constexpr (has_row_kernel<Op, Any>) {
+    if constexpr (has_row<Op, Any>) {
       using Body = RowBody<Op, Any>;
       if (bytes >= 0)
         bytes = max(bytes, row_workspace(context, tensors, Body::kRoles, Body::kCount));
@@ -106,7 +106,7 @@ struct Adapter {
     if constexpr (has_element<Op, Compute<T>>) {
       constexpr size_t kInputs = kElementInputs<Op, Compute<T>>;
       run_per_element<T>(op, context, tensors, std::make_index_sequence<kInputs>{});
-    } else if constexpr (has_row_kernel<Op, T>) {
+    } else if constexpr (has_row<Op, T>) {
       RowBody<Op, T>::run(op, context, tensors, self.initialised_tensors());
     } else if constexpr (has_at<Op, T>) {
       IndexBody<Op, T>::run(self, op, context, tensors);
@@ -155,7 +155,7 @@ struct Adapter {
     expect_kernel<decltype(find_run<Op, Any>(0))>(definition, "run");
     expect_kernel<decltype(find_cpu<Op, Any>(0))>(definition, "cpu");
     expect_kernel<decltype(find_cuda<Op, Any>(0))>(definition, "cuda");
-    if constexpr (has_row_kernel<Op, Any>) {
+    if constexpr (has_row<Op, Any>) {
       expect_kernel<decltype(find_row<Op, Any>(0))>(definition, "row");
     }
     if constexpr (has_element<Op, Compute<Any>>) {
@@ -169,7 +169,7 @@ struct Adapter {
 
     definition.check = check;
     if constexpr (has_shapes<Op, Any>) definition.infer = infer;
-    if (has_workspace<Op, Any> || has_row_kernel<Op, Any> || has_sums<Op, Any>()) {
+    if (has_workspace<Op, Any> || has_row<Op, Any> || has_sums<Op, Any>()) {
       definition.workspace = workspace;
     }
     if (has_sums<Op, Any>() && !has_cuda<Op, Any> && !has_run<Op, Any>) {

@@ -18,11 +18,21 @@ struct Value {
   std::vector<float> floats;
   std::string text;
 
-  OneopValue raw() const;
+  OneopValue raw() const {
+    const size_t count = ints.size() + floats.size() + text.size();
+    return {kind, static_cast<int64_t>(count), ints.data(), floats.data(), text.c_str()};
+  }
 };
 
 // An input or an output.
-struct Port : OneopPort {
+struct Port {
+  const char* name = nullptr;
+  const char* variable = nullptr;  // this and the next five are as in OneopPortInfo
+  uint32_t dtypes = 0;
+  uint32_t flags = 0;
+  int32_t autocast = ONEOP_KEEP;
+  int32_t typed_by = -1;
+  double fill = 0;
   const char* dtype_attribute = nullptr;  // the name that typed_by() gave
   const char* batch_axes = "";
   bool indexes = false;  // at() is called for its indices

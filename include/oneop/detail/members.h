@@ -39,8 +39,6 @@ ONEOP_FINDER(cuda)
 
 template <class Op, class T>
 using RowBody = typename RowKernel<Op, decltype(find_row<Op, T>(0))>::Body;
-template <class Op, class T>
-constexpr bool has_row_kernel = has_row<Op, T> && !std::is_void_v<RowBody<Op, T>>;
 
 template <class Op, class = void>
 constexpr bool has_inner_rank = false;
@@ -124,6 +122,7 @@ ONEOP_NAME_TEST(shapes)
 ONEOP_NAME_TEST(workspace)
 ONEOP_NAME_TEST(element)
 ONEOP_NAME_TEST(at)
+ONEOP_NAME_TEST(row)
 ONEOP_NAME_TEST(run)
 ONEOP_NAME_TEST(cpu)
 ONEOP_NAME_TEST(cuda)
@@ -135,8 +134,8 @@ template <class Parameter>
 constexpr bool is_tensor = std::is_base_of_v<Layout, std::decay_t<Parameter>>;
 
 struct Unfit {
-  static constexpr bool kCheck = false, kShapes = false, kIndexed = false, kKernel = false,
-                        kWorkspace = false;
+  static constexpr bool kCheck = false, kShapes = false, kIndexed = false, kRow = false,
+                        kKernel = false, kWorkspace = false;
 };
 template <class Result, class... Parameters>
 struct Fit : Unfit {
@@ -153,6 +152,7 @@ struct Fit<Result, First, Rest...> : Unfit {
   static constexpr bool kIndexed =
       (std::is_same_v<std::decay_t<First>, Index> || std::is_same_v<First, const Lanes&>) &&
       kTensors;
+  static constexpr bool kRow = std::is_void_v<Result> && std::is_same_v<First, const Row&>;
   static constexpr bool kKernel =
       kWhole && (std::is_void_v<Result> || std::is_same_v<Result, bool>);
   static constexpr bool kWorkspace =
@@ -204,6 +204,7 @@ struct CheckMembers {
   ONEOP_CHECK_MEMBER(shapes, kShapes, "void shapes(const Shape& input..., Shape& output...) const")
   ONEOP_CHECK_MEMBER(workspace, kWorkspace, "int64_t workspace(const Context&, tensors...) const")
   ONEOP_CHECK_MEMBER(at, kIndexed, "void at(const Index&, In<T>..., Out<T>...) const")
+  ONEOP_CHECK_MEMBER(row, kRow, "void row(const Row&, RowIn<T>..., RowOut<T>...) const")
   ONEOP_CHECK_MEMBER(run, kKernel, "void run(const Context&, In<T>..., Out<T>...) const")
   ONEOP_CHECK_MEMBER(cpu, kKernel, "void cpu(const Context&, In<T>..., Out<T>...) const")
   ONEOP_CHECK_MEMBER(cuda, kKernel, "void cuda(const Context&, In<T>..., Out<T>...) const")

@@ -227,10 +227,11 @@ struct PerRow<Op, std::index_sequence<I...>, Parameters...> {
   }
 };
 
-// The PerRow for a member function `row`. A member of that name with another job gives void.
+// The PerRow for a member function `row`. members.h refuses any other form of one.
 template <class Op, class Member>
 struct RowKernel {
-  using Body = void;
+  static_assert(sizeof(Member) == 0,
+                "oneop: an operator keeps no state, so mark its member functions const");
 };
 template <class Op, class Owner, class... Parameters>
 struct RowKernel<Op, void (Owner::*)(const Row&, Parameters...) const> {

@@ -4,7 +4,7 @@ A result is named by its content. It appears by one rename, and only once it has
 process, so concurrent and interrupted builds cannot hand anyone a bad one.
 """
 
-import collections
+import dataclasses
 import hashlib
 import json
 import os
@@ -12,10 +12,10 @@ import re
 import shutil
 import subprocess
 import sys
+import time
 from pathlib import Path
 
-from oneop._build import cmake, diagnostics
-from oneop._build.stamps import Manifest, stamp
+from oneop._build import cmake, diagnostics, receipts
 from oneop._core import cache
 from oneop._core.files import PACKAGE, digest_of
 from oneop._core.project import Project
@@ -63,60 +63,47 @@ def _publish(linked: Path, toolchain: Toolchain) -> Path:
     if not library.exists() or library.read_bytes() != linked.read_bytes():
         describe(linked, toolchain.python())
         cache.place(linked, library)
+        cache.prune()
     library.parent.touch()
     for old in sorted(results.iterdir(), key=lambda path: -path.stat().st_mtime)[_KEPT_RESULTS:]:
         shutil.rmtree(old)
     return library
 
 
-def _update(runner: cmake.Runner, old: Manifest, new: Manifest, files: dict[str, str]) -> None:
-    """Builds, and fills in `new`. That happens after a failure too, to keep its objects."""
-    project, entry = runner.project, runner.folder
-    linked = str(entry / project.file_name)
-    tools = [runner.toolchain.cxx[0], runner.toolchain.nvcc, *sorted((PACKAGE / "cmake").iterdir())]
-    tools += sorted(PACKAGE.glob("src/hosts/*/host.cmake"))
-    foundations = [
-        str(path) for path in (*filter(None, tools), *(entry / f for f in cmake.GENERATED))
-    ]
-    changed = old.changed(new.headers)
-    if not old.stamps or set(changed) & set(foundations):
-        cache.empty(entry)
-    for path in changed:
-        for output in old.outputs.get(path, ()):
-            Path(output).unlink(missing_ok=True)
+def _sign(runner: cmake.Runner, started: int) -> bool:
+    """Writes a receipt for each new output. False if an input was edited while it was made."""
+    settled, now = True, time.time_ns()
+    for output, inputs in runner.outputs().items():
+        if receipts.holds(output, inputs):
+            continue
+        edited = (path for path in inputs if started <= receipts.changed_at(path) <= now)
+        if any(not path.resolve().is_relative_to(runner.folder) for path in edited):
+            settled = False
+        else:
+            receipts.write(output, inputs)
+    return settled
+
+
+def _update(runner: cmake.Runner, files: dict[str, str]) -> bool:
+    """Deletes what is out of date, and has Ninja make what is missing. False means do it again."""
+    started = time.time_ns()
+    if not receipts.holds(runner.plan, runner.tools()):
+        cache.empty(runner.folder)
+    stale = [out for out, inputs in runner.outputs().items() if not receipts.holds(out, inputs)]
+    for output in stale:
+        output.unlink()
     runner.write(files)
-    # Taken beforehand, so that an edit during the build is seen afterwards.
-    own = (str(entry / "project" / path) for path in (*project.sources, *project.headers))
-    before = {
-        path: stamp(path)
-        for path in (*own, *old.stamps)
-        if not Path(path).resolve().is_relative_to(entry)
-    }
     # With nvcc, any edit may change which sources it must see.
-    if (
-        new.settings != old.settings
-        or runner.toolchain.nvcc
-        or not (entry / "build.ninja").exists()
-    ):
+    if not runner.plan.exists() or (stale and runner.toolchain.nvcc):
         runner.configure()
-    new.linked = old.linked
     try:
-        output = runner.compile()
-        new.linked = [str(entry / path) for path in diagnostics.linked_files(output)] or old.linked
-        if warnings := diagnostics.warnings(runner.relative(output)):
-            print(runner.in_authors_terms(warnings), file=sys.stderr)
-        new.library = str(_publish(Path(linked), runner.toolchain))
-    finally:
-        outputs = collections.defaultdict(list)
-        for target, inputs in runner.dependencies().items():
-            for path in (target, *inputs):
-                outputs[path].append(target)
-        for path in (linked, *new.linked):
-            outputs[path].append(linked)
-        new.outputs = dict(outputs)
-        paths = filter(None, (*outputs, *foundations, new.library))
-        new.stamps = {path: before.get(path) or stamp(path) for path in paths}
-        new.write(entry / "manifest.json")
+        log = runner.compile()
+    finally:  # after a failure too, to keep its objects
+        receipts.write(runner.plan, runner.tools())
+        settled = _sign(runner, started)
+    if warnings := diagnostics.warnings(runner.relative(log)):
+        print(runner.in_authors_terms(warnings), file=sys.stderr)
+    return settled
 
 
 def build(project: Project, toolchain: Toolchain, force: bool = False) -> Path:
@@ -128,18 +115,18 @@ def build(project: Project, toolchain: Toolchain, force: bool = False) -> Path:
             file=sys.stderr,
         )
     entry, files = entry_of(project, toolchain), cmake.describe(project, toolchain)
-    settings, headers = _digest(files), list(map(str, project.headers))
     with cache.locked(entry) as lock:
         runner = cmake.Runner(project, toolchain, entry, lock)
-        known = Manifest() if force else Manifest.read(entry / "manifest.json")
-        for attempt in range(3):
-            if known.library and known.settings == settings and not known.changed(headers):
-                if attempt > 0:
-                    cache.prune()
-                return Path(known.library)
-            _update(runner, known, known := Manifest(settings, headers=headers), files)
-    raise BuildError(f"{project.folder}: its files keep changing during the build")
+        if force:
+            cache.empty(entry)
+        if not any(_update(runner, files) for _ in range(3)):
+            raise BuildError(f"{project.folder}: its files keep changing during the build")
+        return _publish(runner.library, toolchain)
 
 
 def for_loading(folder: Path) -> Path:
-    return build(Project.read(folder), Toolchain.find(cuda=not os.environ.get("ONEOP_NO_CUDA")))
+    """A library that only this machine will run needs code for no other GPUs."""
+    toolchain = Toolchain.find(cuda=not os.environ.get("ONEOP_NO_CUDA"))
+    if toolchain.nvcc and not toolchain.architectures:
+        toolchain = dataclasses.replace(toolchain, architectures=cmake.present_gpus(toolchain.nvcc))
+    return build(Project.read(folder), toolchain)

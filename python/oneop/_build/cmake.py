@@ -20,7 +20,12 @@ from oneop._core.project import Project, read_text
 from oneop._core.toolchain import Toolchain, program
 from oneop._errors import BuildError
 
-GENERATED = ("CMakeCache.txt", "build.ninja")
+
+def present_gpus(nvcc: str) -> str:
+    """The architectures of this machine's GPUs, or else one whose code any GPU can run."""
+    script = PACKAGE / "cmake" / "gpus.cmake"
+    command = [program("cmake"), f"-DCMAKE_CUDA_COMPILER={nvcc}", "-P", str(script)]
+    return subprocess.run(command, capture_output=True, text=True, check=True).stderr.strip()
 
 
 def _response_file(flags: Iterable[str]) -> str:
@@ -84,7 +89,9 @@ def describe(project: Project, toolchain: Toolchain) -> dict[str, str]:
         ),
         "ONEOP_HOSTS_FROM_SOURCE": "ON" if toolchain.hosts_from_source else "OFF",
     }
-    flags = [*toolchain.flags, *project.compile_flags]
+    # A new header may hide one that a source has read, so it must count as a change of flags.
+    headers = hashlib.sha256(ascii(project.headers).encode()).hexdigest()[:8]
+    flags = [*toolchain.flags, *project.compile_flags, f"-DONEOP_HEADER_LIST={headers}"]
     sanitizers = [flag for flag in toolchain.flags if flag.startswith("-fsanitize")]
     return {
         "CMakeLists.txt": "cmake_minimum_required(VERSION 3.24)\nproject(library CXX)\n"
@@ -98,11 +105,23 @@ def describe(project: Project, toolchain: Toolchain) -> dict[str, str]:
     }
 
 
+def _read(path: Path) -> str:
+    return os.fsdecode(path.read_bytes()) if path.exists() else ""
+
+
+def _prerequisites(rule: str) -> list[str]:
+    """The files after the colon, in a rule that a compiler wrote for Make."""
+    words = re.findall(r"(?:\\[ #]|\S)+", rule)[1:]
+    return [re.sub(r"\\([ #])|\$(\$)", r"\1\2", word) for word in words if word not in (":", "\\")]
+
+
 class Runner:
     """Runs CMake and Ninja in a build's folder. They hold its lock, in case this process dies."""
 
     def __init__(self, project: Project, toolchain: Toolchain, folder: Path, lock: int) -> None:
         self.project, self.toolchain, self.folder, self.lock = project, toolchain, folder, lock
+        self.plan, self.library = folder / "build.ninja", folder / project.file_name
+        self._linked = folder / "linked.txt"
 
     def _run(self, *command: str) -> str:
         environment = os.environ | {"CXX": shlex.join(self.toolchain.cxx), "LC_ALL": "C"}
@@ -162,21 +181,31 @@ class Runner:
         )
 
     def compile(self) -> str:
-        return self._run(program("ninja"), "-dkeepdepfile", f"-j{len(os.sched_getaffinity(0))}")
+        log = self._run(program("ninja"), f"-j{len(os.sched_getaffinity(0))}")
+        if linked := diagnostics.linked_files(log):
+            self._linked.write_bytes(os.fsencode("\n".join(linked)))
+        return log
 
-    def dependencies(self) -> dict[str, list[str]]:
-        """The files that each object was made from, the system's headers among them.
+    def tools(self) -> list[Path]:
+        """What Ninja's plan rests on. If any of these changes, the build starts from nothing."""
+        compilers = filter(None, (self.toolchain.cxx[0], self.toolchain.nvcc))
+        return [
+            *map(Path, compilers),
+            *sorted(PACKAGE.glob("cmake/*")),
+            *sorted(PACKAGE.glob("src/hosts/*/host.cmake")),
+            self.folder / "CMakeCache.txt",
+            self.folder / "CMakeFiles" / "rules.ninja",
+        ]
 
-        Ninja's own record would not do: it shortens `link/..` as if the link were a folder.
-        """
-        found = {}
-        for path in (self.folder / "CMakeFiles").glob("*.dir/**/*.o.d"):
-            _, *words = re.findall(r"(?:\\[ #]|\S)+", os.fsdecode(path.read_bytes())) or [""]
-            names = (re.sub(r"\\([ #])|\$(\$)", r"\1\2", word) for word in words)
-            found[str(path.with_suffix(""))] = [
-                str(self.folder / name) for name in names if name not in (":", "\\")
-            ]
-        return found
+    def outputs(self) -> dict[Path, list[Path]]:
+        """The objects and the library, with the files that the compiler and the linker read."""
+        found = {
+            path: _prerequisites(_read(Path(f"{path}.d.read")))
+            for path in self.folder.glob("CMakeFiles/*.dir/**/*.o")
+        }
+        if self.library.exists():
+            found[self.library] = _read(self._linked).splitlines()
+        return {path: [self.folder / name for name in names] for path, names in found.items()}
 
 
 def compile_commands(project: Project, folder: Path) -> str:

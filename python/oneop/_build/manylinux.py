@@ -19,18 +19,25 @@ from oneop._errors import BuildError
 PLATFORM = f"manylinux_2_28_{platform.machine()}"
 
 
+def _packages(system: object) -> list[str]:
+    """A later GCC's headers call into a later libstdc++ than such systems have. And linking to a
+    later libstdc++ takes its newer versions of old symbols, such as condition_variable::wait's.
+    """
+    return [f"gxx_impl_{system} 9.*", "libstdcxx-ng 9.*", f"sysroot_{system} 2.28.*"]
+
+
 async def _install(prefix: Path) -> None:
     from rattler import Platform, VirtualPackage, install, solve
 
-    # A later GCC's headers call into a later libstdc++ than such systems have.
-    specs = [f"gxx_impl_{Platform.current()} 9.*", f"sysroot_{Platform.current()} 2.28.*"]
-    records = await solve(["conda-forge"], specs, virtual_packages=VirtualPackage.detect())
+    records = await solve(
+        ["conda-forge"], _packages(Platform.current()), virtual_packages=VirtualPackage.detect()
+    )
     with tempfile.TemporaryDirectory() as downloads:
         await install(records, prefix, cache_dir=Path(downloads), show_progress=False)
 
 
 def compiler() -> str:
-    prefix = cache.folder() / "manylinux"
+    prefix = cache.folder() / "manylinux-gcc9"
     with cache.locked(prefix):
         if not (prefix / "ready").exists():
             import rattler  # noqa: F401 (so that its absence is reported as an extra's)

@@ -12,6 +12,7 @@ import re
 import sys
 import traceback
 import warnings
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -53,31 +54,46 @@ def _reason(problem: BaseException, name: str, column: str) -> str:
     return reason + hint * (column == "portable")
 
 
-def main() -> None:
-    path, simulation, mode, *cells = sys.argv[1:]
+def verdict(
+    path: str,
+    name: str,
+    column: str,
+    simulation: Path,
+    quick: bool,
+    announce: Callable[[cases.Case], None],
+) -> dict[str, Any]:
+    """One cell's status, with its largest error or its reason."""
+    try:
+        library = oneop.load(path)
+        function = getattr(library, name)
+        binding = binding_of(library._file.name, name)
+        checks = CudaChecks(binding, function, cases.for_operator(binding), quick, announce)
+        return {"status": "passed", "error": _check(checks, column, simulation)}
+    except SkippedError as reason:
+        return {"status": "skipped", "reason": str(reason)}
+    except Exception as problem:
+        return {"status": "failed", "reason": _reason(problem, name, column)}
+
+
+def open_channel() -> Callable[..., None]:
+    """Gives a function that reports a message. Nothing else reaches standard output any more."""
     channel = os.fdopen(os.dup(1), "w", buffering=1)
     os.dup2(2, 1)  # kernels and runtimes may print
     warnings.simplefilter("ignore")
     logging.disable(logging.WARNING)
+    return lambda **message: print(json.dumps(message), file=channel)
 
-    def report(**message: Any) -> None:
-        print(json.dumps(message), file=channel)
+
+def main() -> None:
+    path, simulation, mode, *cells = sys.argv[1:]
+    report = open_channel()
+
+    def announce(case: cases.Case) -> None:
+        report(call=str(case))
 
     for cell in cells:
         name, column = cell.split(":")
-        try:
-            library = oneop.load(path)
-            function = getattr(library, name)
-            binding = binding_of(library._file.name, name)
-            calls = cases.for_operator(binding)
-            checks = CudaChecks(
-                binding, function, calls, mode == "quick", lambda case: report(call=str(case))
-            )
-            report(status="passed", error=_check(checks, column, Path(simulation)))
-        except SkippedError as reason:
-            report(status="skipped", reason=str(reason))
-        except Exception as problem:
-            report(status="failed", reason=_reason(problem, name, column))
+        report(**verdict(path, name, column, Path(simulation), mode == "quick", announce))
 
 
 if __name__ == "__main__":

@@ -12,8 +12,8 @@ INVALID_ARGUMENT = 1
 DEVICES = ("cpu", "cuda")
 AUTOCAST = ("keep", "lower", "float32")
 
-# By ONNX's number, with PyTorch's and NumPy's names. These are the ones that version 1 could name.
-# Each table that is opened adds its own.
+# By ONNX's number, with PyTorch's and NumPy's names. A refusal names even those that no operator
+# takes. Each table that is opened adds its own.
 DTYPES = {
     1: "float32",
     2: "uint8",
@@ -112,42 +112,35 @@ class DtypeInfo(ctypes.Structure):
     _fields_ = (("size", c_size_t), ("number", c_int32), ("name", c_char_p))
 
 
-# The runs of fields that both versions of the table have.
-PORT_FIELDS = (
-    ("name", c_char_p),
-    ("variable", c_char_p),
-    ("dtypes", c_uint32),
-    ("flags", c_uint32),
-    ("autocast", c_int32),
-    ("typed_by", c_int32),
-    ("fill", ctypes.c_double),
-)
-LIBRARY_FIELDS = (
-    ("table_version", c_int32),
-    ("version", c_int32),
-    ("name", c_char_p),
-    ("toolkit_version", c_char_p),
-    ("instruction_set", c_char_p),
-    ("error", c_char_p),
-    ("references", POINTER(c_char_p)),
-)
-ATTRIBUTE_FIELDS = (
-    ("name", c_char_p),
-    ("kind", c_int32),
-    ("flags", c_uint32),
-    ("length", c_int64),
-    ("choices", POINTER(c_char_p)),
-    ("fallback", Value),
-)
 _PLACE_FIELDS = (("wiring", c_int32), ("wired_to", c_int32), ("position", c_int32))
 
 
 class PortInfo(ctypes.Structure):
-    _fields_ = (("size", c_size_t), *PORT_FIELDS, *_PLACE_FIELDS, ("batch_axes", c_char_p))
+    _fields_ = (
+        ("size", c_size_t),
+        ("name", c_char_p),
+        ("variable", c_char_p),
+        ("dtypes", c_uint32),
+        ("flags", c_uint32),
+        ("autocast", c_int32),
+        ("typed_by", c_int32),
+        ("fill", ctypes.c_double),
+        *_PLACE_FIELDS,
+        ("batch_axes", c_char_p),
+    )
 
 
 class AttributeInfo(ctypes.Structure):
-    _fields_ = (("size", c_size_t), *ATTRIBUTE_FIELDS, *_PLACE_FIELDS)
+    _fields_ = (
+        ("size", c_size_t),
+        ("name", c_char_p),
+        ("kind", c_int32),
+        ("flags", c_uint32),
+        ("length", c_int64),
+        ("choices", POINTER(c_char_p)),
+        ("fallback", Value),
+        *_PLACE_FIELDS,
+    )
 
 
 class Signature(ctypes.Structure):
@@ -194,7 +187,13 @@ Function = ctypes.CFUNCTYPE(c_int32, POINTER(Call))
 class Table(ctypes.Structure):
     _fields_ = (
         ("size", c_size_t),
-        *LIBRARY_FIELDS,
+        ("table_version", c_int32),
+        ("version", c_int32),
+        ("name", c_char_p),
+        ("toolkit_version", c_char_p),
+        ("instruction_set", c_char_p),
+        ("error", c_char_p),
+        ("references", POINTER(c_char_p)),
         ("dtype_count", c_int32),
         ("operator_count", c_int32),
         ("dtypes", POINTER(POINTER(DtypeInfo))),

@@ -10,6 +10,8 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
+import platformdirs
+
 _MOST_BYTES = 2 << 30
 _MOST_SECONDS = 30 * 24 * 3600  # since an entry was last used
 
@@ -17,7 +19,7 @@ _MOST_SECONDS = 30 * 24 * 3600  # since an entry was last used
 def folder() -> Path:
     if chosen := os.environ.get("ONEOP_CACHE"):
         return Path(chosen).resolve()
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "oneop").resolve()
+    return platformdirs.user_cache_path("oneop").resolve()
 
 
 @contextlib.contextmanager

@@ -21,7 +21,9 @@ def read_library(path: Path) -> bytes:
     if start + size * count > len(content):
         raise LibraryError(f"{path}: the file is truncated")
     # Loading runs a library's constructors, so leave a stranger's unopened.
-    if b"oneop_library\0" not in content:
+    if b"oneop_table\0" not in content:
+        if b"oneop_library\0" in content:
+            raise LibraryError(f"{path}: oneop 0.1 built this: rebuild it with `oneop build`")
         raise LibraryError(f"{path}: not a oneop library")
     return content
 
@@ -29,7 +31,7 @@ def read_library(path: Path) -> bytes:
 def _holds_an_older_file(name: str) -> bool:
     """Whether the loader would answer this name with a file that has since been replaced."""
     try:
-        entry = ctypes.CDLL(name, os.RTLD_NOLOAD).oneop_library
+        entry = ctypes.CDLL(name, os.RTLD_NOLOAD).oneop_table
     except (OSError, AttributeError):
         return False
     address = ctypes.cast(entry, ctypes.c_void_p).value or 0

@@ -5,7 +5,7 @@ import functools
 import os
 from pathlib import Path
 
-from oneop._core import abi, elf, table_v1
+from oneop._core import abi, elf
 from oneop._core.table import Operator, strings
 from oneop._errors import LibraryError
 
@@ -20,12 +20,10 @@ def digest_of(path: Path) -> str:
 
 
 def _read_table(path: Path, handle: ctypes.CDLL) -> abi.Table:
-    if hasattr(handle, "oneop_table"):
-        handle.oneop_table.restype = ctypes.POINTER(abi.Table)
-        return handle.oneop_table()[0]
-    if hasattr(handle, "oneop_library"):
-        return table_v1.adapt(handle)
-    raise LibraryError(f"{path}: not a oneop library")
+    if not hasattr(handle, "oneop_table"):
+        raise LibraryError(f"{path}: not a oneop library")
+    handle.oneop_table.restype = ctypes.POINTER(abi.Table)
+    return handle.oneop_table()[0]
 
 
 class LibraryFile:
@@ -48,7 +46,6 @@ class LibraryFile:
         for dtype in (table.dtypes[i][0] for i in range(table.dtype_count)):
             abi.DTYPES[dtype.number] = dtype.name.decode()
             abi.DTYPE_NUMBERS[dtype.name.decode()] = dtype.number
-        self.table_version: int = table.table_version
         self.name: str = table.name.decode()
         self.version: int = table.version
         self.toolkit_version: str = table.toolkit_version.decode()

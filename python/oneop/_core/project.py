@@ -16,7 +16,7 @@ else:
     import tomli as tomllib
 
 _SOURCES = (".cc", ".cpp", ".cxx", ".cu")
-_HEADERS = (".h", ".hpp", ".cuh", ".inc")
+_HEADERS = (".h", ".hh", ".hpp", ".hxx", ".cuh", ".inc", ".inl", ".ipp", ".tpp")
 _SETTINGS: dict[str, type] = {
     "name": str,
     "version": int,

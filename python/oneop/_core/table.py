@@ -100,7 +100,7 @@ def _read_port(raw: abi.PortInfo) -> Port:
         Wiring(raw.wiring),
         raw.wired_to,
         raw.position,
-        (raw.batch_axes or b"").decode(),
+        raw.batch_axes.decode(),
     )
 
 

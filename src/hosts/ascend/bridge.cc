@@ -12,14 +12,6 @@ constexpr std::pair<int32_t, DType> kVendorDtypes[] = {
     {4, DType::uint8},   {6, DType::int16},    {7, DType::uint16},   {8, DType::uint32},
     {9, DType::int64},   {11, DType::float64}, {12, DType::boolean}, {27, DType::bfloat16}};
 
-// Anything computed from an unknown extent is unknown. The kernel checks the requirements.
-constexpr OneopAlgebra kUnknown{[](const OneopAlgebra* self, int32_t /*operation*/,
-                                   const OneopExtent* /*a*/, const OneopExtent* /*b*/,
-                                   const char* /*violation*/, OneopExtent* result) {
-  *result = {0, self};
-  return 0;
-}};
-
 }  // namespace
 
 const OneopSignature& find_operator(const char* name) {
@@ -57,8 +49,9 @@ std::vector<Description> infer(const OneopSignature& op, const Attributes& attri
     ranked = ranked && input.shape != unknown_rank;
     shapes[i] = shape_of(make_tensor(nullptr, dtypes[i], static_cast<int64_t>(input.shape.size()),
                                      input.shape.data()));
-    for (OneopExtent& extent : shapes[i].extents)
-      extent.algebra = extent.value < 0 ? &kUnknown : nullptr;
+    for (OneopExtent& extent : shapes[i].extents) {
+      if (extent.value < 0) extent = unknown_extent();
+    }
   }
   if (ranked) shapes = infer_shapes(op, attributes, shapes);
 

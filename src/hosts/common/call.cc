@@ -2,6 +2,7 @@
 #include "call.h"
 
 #include <algorithm>
+#include <atomic>
 #include <cstdlib>
 #include <cstring>
 #include <stdexcept>
@@ -37,23 +38,17 @@ void set_strides(OneopTensor& tensor, int innermost) {
   }
 }
 
+int32_t stay_unknown(const OneopAlgebra* /*self*/, int32_t /*operation*/, const OneopExtent* /*a*/,
+                     const OneopExtent* /*b*/, const char* /*violation*/, OneopExtent* result) {
+  *result = unknown_extent();
+  return 0;
+}
+
 }  // namespace
 
-const OneopTable& library() {
-  const OneopTable& table = *oneop_table();
-  if (table.error != nullptr) throw std::runtime_error(table.error);
-  return table;
+std::string qualified_name(const OneopSignature& op) {
+  return text(table_of(op).name, "::", op.name);
 }
-
-std::vector<const OneopSignature*> forward_operators() {
-  const OneopTable& table = library();
-  std::vector<const OneopSignature*> found;
-  std::copy_if(table.operators, table.operators + table.operator_count, std::back_inserter(found),
-               [](const OneopSignature* op) { return op->backward_of == nullptr; });
-  return found;
-}
-
-std::string qualified_name(const OneopSignature& op) { return text(library().name, "::", op.name); }
 
 TableCall::TableCall(const OneopSignature& called, const Attributes& values) : OneopCall{} {
   size = sizeof(OneopCall);
@@ -78,7 +73,7 @@ Attributes::Attributes(std::vector<Value> values) : values_(std::move(values)) {
 }
 
 void Attributes::validate(const OneopSignature& op) const {
-  TableCall(op, *this).make(library().check);
+  TableCall(op, *this).make(table_of(op).check);
 }
 
 OneopTensor make_tensor(const void* data, int32_t dtype, int64_t rank, const int64_t* shape,
@@ -184,12 +179,18 @@ int binding_input(const OneopSignature& op, const OneopPortInfo& port) {
   return -1;
 }
 
+OneopExtent unknown_extent() {
+  static constexpr OneopAlgebra kAlgebra{stay_unknown};
+  static std::atomic<int64_t> handles{0};  // two extents with one handle would count as equal
+  return {++handles, &kAlgebra};
+}
+
 std::vector<OneopShape> infer_shapes(const OneopSignature& op, const Attributes& attributes,
                                      const std::vector<OneopShape>& inputs) {
   std::vector<OneopShape> outputs(op.output_count);
   TableCall call(op, attributes);
   call.input_shapes = inputs.data(), call.output_shapes = outputs.data();
-  call.make(library().infer);
+  call.make(table_of(op).infer);
   return outputs;
 }
 
@@ -219,7 +220,7 @@ void Call::infer() {
   std::transform(inputs, inputs + op.input_count, in, shape_of);
   TableCall call(op, attributes);
   call.input_shapes = in, call.output_shapes = out;
-  call.make(library().infer);
+  call.make(table_of(op).infer);
   for (int i = 0; i < op.output_count; ++i) {
     const OneopShape& shape = out[i];
     OneopTensor& output = outputs[i] = {nullptr, shape.dtype, shape.rank, {}, {}};
@@ -280,7 +281,7 @@ void Call::adopt(int index, const OneopTensor& given) {
 int64_t Call::workspace(const OneopContext& context) const {
   TableCall call(op, attributes);
   call.inputs = inputs, call.outputs = outputs, call.context = context;
-  call.make(library().workspace);
+  call.make(table_of(op).workspace);
   return call.workspace_bytes;
 }
 
@@ -299,7 +300,7 @@ void HeapWorkspace::Free::operator()(void* memory) const { std::free(memory); }
 void Call::run(const OneopContext& context) const {
   TableCall call(op, attributes);
   call.inputs = inputs, call.outputs = outputs, call.context = context;
-  call.make(library().run);
+  call.make(table_of(op).run);
 }
 
 }  // namespace oneop::hosts

@@ -17,8 +17,12 @@ constexpr size_t kMaxOperators = 256;
 // The table of the library that this host is linked into. Throws if that library is unusable.
 const OneopTable& library();
 
-// The operators that a deployed model can contain: all but the backward ones.
+// Its operators that a deployed model can contain: all but the backward ones.
 std::vector<const OneopSignature*> forward_operators();
+
+// The table that lists an operator. own_library.cc defines these three. A bridge, which serves
+// libraries that it has opened, leaves that file out and defines this one.
+const OneopTable& table_of(const OneopSignature& op);
 
 // "library::operator", as errors begin.
 std::string qualified_name(const OneopSignature& op);
@@ -83,6 +87,10 @@ int binding_input(const OneopSignature& op, const OneopPortInfo& port);
 
 // The input whose new values an output holds, or -1.
 int mutated_input(const OneopSignature& op, int output);
+
+// An extent of which a host knows nothing. Whatever is computed from one is unknown too, and
+// requirements on it wait for the run.
+OneopExtent unknown_extent();
 
 // The outputs for inputs that may have symbolic extents.
 std::vector<OneopShape> infer_shapes(const OneopSignature& op, const Attributes& attributes,

@@ -49,7 +49,7 @@ Value value_from(const OneopSignature& op, const OneopAttributeInfo& attribute,
     const Attributes none;
     TableCall call(op, none);
     call.inputs = &tensor, call.outputs = &readable, call.context = where;
-    call.make(library().download);
+    call.make(table_of(op).download);
   }
   const Tensor numbers(readable);
   const bool list =

@@ -191,8 +191,7 @@ XLA_FFI_Error* handle(XLA_FFI_CallFrame* frame, OneopDevice device) {
   if (extension != nullptr && extension->type == XLA_FFI_Extension_Metadata) {
     XLA_FFI_Metadata& answer =
         *reinterpret_cast<const XLA_FFI_Metadata_Extension*>(extension)->metadata;
-    // Older releases ask with no `api`.
-    const int theirs = frame->api == nullptr ? 1 : frame->api->api_version.minor_version;
+    const int theirs = frame->api->api_version.minor_version;
     answer.api_version = {sizeof answer.api_version, nullptr, 0,
                           std::min(theirs, kNewestMinorVersion)};
     answer.traits = 0;

@@ -9,7 +9,6 @@ namespace oneop::hosts::numpy {
 namespace {
 
 using python::api;
-using python::Object;
 using python::own;
 using python::Owned;
 
@@ -22,21 +21,21 @@ class Memory {
   ~Memory() { release(); }
 
   // False if its elements are not aligned.
-  bool view(Object* array, int32_t dtype, bool writable, OneopTensor& tensor) {
-    constexpr int kStrides = 0x18, kWritable = 0x1;  // PyBUF_STRIDES, PyBUF_WRITABLE
+  bool view(PyObject* array, int32_t dtype, bool writable, OneopTensor& tensor) {
     release();
-    if (api().PyObject_GetBuffer(array, &buffer_, kStrides | (writable ? kWritable : 0)) != 0) {
+    if (api().PyObject_GetBuffer(array, &buffer_, writable ? PyBUF_STRIDED : PyBUF_STRIDED_RO) !=
+        0) {
       throw python::Raised();
     }
     held_ = true;
-    tensor = {buffer_.data, dtype, buffer_.rank, {}, {}};
-    auto offsets = reinterpret_cast<intptr_t>(buffer_.data);
-    for (int axis = 0; axis < std::min(buffer_.rank, ONEOP_MAX_RANK); ++axis) {
+    tensor = {buffer_.buf, dtype, buffer_.ndim, {}, {}};
+    auto offsets = reinterpret_cast<intptr_t>(buffer_.buf);
+    for (int axis = 0; axis < std::min(buffer_.ndim, ONEOP_MAX_RANK); ++axis) {
       tensor.shape[axis] = buffer_.shape[axis];
-      tensor.strides[axis] = buffer_.strides[axis] / buffer_.item_size;
+      tensor.strides[axis] = buffer_.strides[axis] / buffer_.itemsize;
       if (buffer_.shape[axis] > 1) offsets |= buffer_.strides[axis];
     }
-    return offsets % buffer_.item_size == 0 || buffer_.bytes == 0;
+    return offsets % buffer_.itemsize == 0 || buffer_.len == 0;
   }
 
  private:
@@ -44,7 +43,7 @@ class Memory {
     if (std::exchange(held_, false)) api().PyBuffer_Release(&buffer_);
   }
 
-  python::Buffer buffer_;
+  Py_buffer buffer_;
   bool held_ = false;
 };
 
@@ -66,10 +65,10 @@ bool has_layout_of(const OneopTensor& given, const OneopTensor& wanted) {
 // written where it lies.
 class Function : public python::Function {
  public:
-  Function(const OneopSignature& op, Object* helpers, int32_t* threads)
+  Function(const OneopSignature& op, PyObject* helpers, int32_t* threads)
       : op_(op), helpers_(python::share(helpers)), threads_(threads) {}
 
-  Owned call(Object* const* args, intptr_t count) const override {
+  Owned call(PyObject* const* args, Py_ssize_t count) const override {
     const int arguments = op_.input_count + op_.attribute_count;
     if (count < arguments) return nullptr;
     const std::optional<Attributes> attributes = python::read_attributes(op_, args);
@@ -77,7 +76,7 @@ class Function : public python::Function {
     Call call(op_, *attributes);
     Memory read[ONEOP_MAX_TENSORS], written[ONEOP_MAX_TENSORS];
     for (int i = 0; i < op_.input_count; ++i) {
-      Object* given = args[op_.inputs[i]->position];
+      PyObject* given = args[op_.inputs[i]->position];
       call.inputs[i] = absent_tensor();
       if (given == api().none) continue;
       if (!view(given, has(i, ONEOP_MUTATED), read[i], call.inputs[i])) return nullptr;
@@ -99,7 +98,7 @@ class Function : public python::Function {
       if (const int input = mutated_input(op_, i); input >= 0) {
         call.outputs[i] = call.inputs[input];
       } else {
-        Object* offered = arguments + i < count ? args[arguments + i] : api().none;
+        PyObject* offered = arguments + i < count ? args[arguments + i] : api().none;
         results[returned++] = place(call, i, offered, written[i]);
       }
     }
@@ -112,14 +111,14 @@ class Function : public python::Function {
   // to the table's, and a function from such a number, a shape and strides to a new array.
   enum Helper : uint8_t { kArray, kMappedArray, kDtypeName, kDtypeNumbers, kAllocate };
 
-  Object* helper(Helper which) const { return api().PyTuple_GetItem(helpers_.get(), which); }
+  PyObject* helper(Helper which) const { return api().PyTuple_GetItem(helpers_.get(), which); }
   bool has(int input, uint32_t flag) const { return (op_.inputs[input]->flags & flag) != 0; }
 
-  bool view(Object* array, bool writable, Memory& memory, OneopTensor& tensor) const {
-    const Object* type = python::type_of(array);
+  bool view(PyObject* array, bool writable, Memory& memory, OneopTensor& tensor) const {
+    const PyObject* type = python::type_of(array);
     if (type != helper(kArray) && type != helper(kMappedArray)) return false;
     const Owned dtype = own(api().PyObject_GetAttr(array, helper(kDtypeName)));
-    Object* number = api().PyDict_GetItem(helper(kDtypeNumbers), dtype.get());
+    PyObject* number = api().PyDict_GetItem(helper(kDtypeNumbers), dtype.get());
     if (number == nullptr) return false;
     int overflow = 0;
     const auto known = static_cast<int32_t>(api().PyLong_AsLongLongAndOverflow(number, &overflow));
@@ -127,7 +126,7 @@ class Function : public python::Function {
   }
 
   // Gives an output its memory.
-  Owned place(Call& call, int index, Object* offered, Memory& memory) const {
+  Owned place(Call& call, int index, PyObject* offered, Memory& memory) const {
     OneopTensor& output = call.outputs[index];
     OneopTensor found = absent_tensor();
     if (offered != api().none && view(offered, true, memory, found) &&
@@ -169,9 +168,8 @@ class Function : public python::Function {
 }  // namespace oneop::hosts::numpy
 
 // For the Python package, with its lock held. Each call uses as many threads as *threads then says.
-extern "C" ONEOP_EXPORT oneop::hosts::python::Object* oneop_numpy_function(
-    const OneopSignature* op, oneop::hosts::python::Object* helpers, int32_t* threads,
-    oneop::hosts::python::Object* errors) {
+extern "C" ONEOP_EXPORT PyObject* oneop_numpy_function(const OneopSignature* op, PyObject* helpers,
+                                                       int32_t* threads, PyObject* errors) {
   using namespace oneop::hosts;
   return python::Function::publish(std::make_unique<numpy::Function>(*op, helpers, threads),
                                    errors);

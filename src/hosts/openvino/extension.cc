@@ -1,21 +1,14 @@
 // What OpenVINO loads: the operation, and a conversion to it from each operator's ONNX node.
-#include "extension.h"
-
-#include <dlfcn.h>
-
-#include <map>
-#include <mutex>
 #include <openvino/core/extension.hpp>
 #include <openvino/core/op_extension.hpp>
 #include <openvino/frontend/onnx/extension/conversion.hpp>
 
+#include "../common/run_time.h"
+#include "libraries.h"
 #include "node.h"
 
 namespace oneop::hosts::openvino {
 namespace {
-
-std::mutex mutex;
-std::map<std::string, const OneopLibrary*> libraries;
 
 Value value_of(const ov::Any& given) {
   if (given.empty()) return {};
@@ -33,12 +26,12 @@ Value value_of(const ov::Any& given) {
   return value;
 }
 
-ov::OutputVector convert(const char* library, const OneopOperator& op,
+ov::OutputVector convert(const char* library, const OneopSignature& op,
                          const ov::frontend::NodeContext& node) {
   Settings settings{library, op.onnx_type, 0, {}, {}};
-  settings.run_time = value_of(node.get_attribute_as_any("oneop_run_time_attributes")).text;
+  settings.run_time = value_of(node.get_attribute_as_any(kRunTimeAttributes)).text;
   for (int i = 0; i < op.attribute_count; ++i) {
-    settings.values.push_back(value_of(node.get_attribute_as_any(op.attributes[i].name)));
+    settings.values.push_back(value_of(node.get_attribute_as_any(op.attributes[i]->name)));
   }
   const auto count = static_cast<int>(node.get_input_size());
   const int tensors = count - static_cast<int>(run_time_attributes(op, settings.run_time).size());
@@ -54,11 +47,9 @@ ov::OutputVector convert(const char* library, const OneopOperator& op,
 
 std::vector<ov::Extension::Ptr> extensions() {
   std::vector<ov::Extension::Ptr> all = {std::make_shared<ov::OpExtension<Node>>()};
-  const std::lock_guard<std::mutex> lock(mutex);
-  for (const auto& entry : libraries) {
-    const OneopLibrary* library = entry.second;
+  for (const OneopTable* library : libraries()) {
     for (int i = 0; i < library->operator_count; ++i) {
-      const OneopOperator* op = library->operators[i];
+      const OneopSignature* op = library->operators[i];
       if (op->backward_of != nullptr) continue;
       all.push_back(std::make_shared<ov::frontend::onnx::ConversionExtension>(
           op->onnx_type, library->name, [=](const ov::frontend::NodeContext& node) {
@@ -71,26 +62,6 @@ std::vector<ov::Extension::Ptr> extensions() {
 
 }  // namespace
 
-const OneopLibrary& find_library(const std::string& name) {
-  const std::lock_guard<std::mutex> lock(mutex);
-  const auto found = libraries.find(name);
-  OPENVINO_ASSERT(found != libraries.end(), "the model needs the oneop library '", name,
-                  "': give it to oneop.openvino.extension() or oneop_openvino_add()");
-  return *found->second;
-}
-
 }  // namespace oneop::hosts::openvino
-
-const char* oneop_openvino_add(const char* path) {
-  using namespace oneop::hosts::openvino;
-  void* handle = dlopen(path, RTLD_NOW);
-  void* entry = handle == nullptr ? nullptr : dlsym(handle, "oneop_library");
-  if (entry == nullptr) return dlerror();
-  const OneopLibrary* library = reinterpret_cast<decltype(&oneop_library)>(entry)();
-  if (library->error != nullptr) return library->error;
-  const std::lock_guard<std::mutex> lock(mutex);
-  libraries[library->name] = library;
-  return nullptr;
-}
 
 OPENVINO_CREATE_EXTENSIONS(oneop::hosts::openvino::extensions());

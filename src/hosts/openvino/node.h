@@ -1,41 +1,12 @@
-// One OpenVINO operation that stands for any operator. It calls version 1 of the table, which every
-// library has.
+// One OpenVINO operation that stands for any operator.
 #pragma once
 
-#include <oneop/c_api.h>
-
 #include <openvino/op/op.hpp>
-#include <string>
 #include <vector>
 
+#include "settings.h"
+
 namespace oneop::hosts::openvino {
-
-// The last library of that name that was added. Throws if there is none.
-const OneopLibrary& find_library(const std::string& name);
-
-// An attribute's value.
-struct Value {
-  int32_t kind = ONEOP_NONE;
-  std::vector<OneopExtent> ints;
-  std::vector<float> floats;
-  std::string text;
-
-  // As a saved model holds it: the kind's number and a space, then the text, or each number and a
-  // space. A float is written as the integer that has its bits.
-  std::string spell() const;
-  static Value parse(const std::string& words);
-};
-
-// What a saved model holds of a node, beside its edges.
-struct Settings {
-  std::string library, type;
-  int64_t present = 0;   // bit n: the operator's input n is among the node's
-  std::string run_time;  // the attributes that are its last inputs, with commas between
-  std::vector<Value> values;
-};
-
-// The positions of the attributes that `names` lists.
-std::vector<int> run_time_attributes(const OneopOperator& op, const std::string& names);
 
 class Node : public ov::op::Op {
  public:
@@ -52,12 +23,10 @@ class Node : public ov::op::Op {
 
  private:
   void look_up();
-  std::vector<OneopShape> infer(const std::vector<OneopShape>& inputs,
-                                const std::vector<OneopValue>& values) const;
+  bool has_input(int position) const { return (settings_.present >> position & 1) != 0; }
 
   Settings settings_;
-  const OneopLibrary* library_ = nullptr;
-  const OneopOperator* op_ = nullptr;
+  const OneopSignature* op_ = nullptr;
   std::vector<int> run_time_;
 };
 

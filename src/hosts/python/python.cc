@@ -4,18 +4,7 @@
 #include "../common/platform.h"
 
 namespace oneop::hosts::python {
-
-// PyMethodDef.
-struct Method {
-  const char* name;
-  Object* (*function)(Object* self, Object* const* args, intptr_t count);
-  int flags;
-  const char* doc;
-};
-
 namespace {
-
-constexpr int kFastCall = 0x80;  // METH_FASTCALL
 
 template <class Pointer>
 void require(const char* name, Pointer& pointer) {
@@ -26,7 +15,7 @@ void require(const char* name, Pointer& pointer) {
 
 Api load() {
   Api found;
-#define ONEOP_REQUIRE(Result, name, ...) require(#name, found.name);
+#define ONEOP_REQUIRE(name) require(#name, found.name);
   ONEOP_PYTHON_FUNCTIONS(ONEOP_REQUIRE)
 #undef ONEOP_REQUIRE
 #define ONEOP_REQUIRE(name, symbol) require(#symbol, found.name);
@@ -35,8 +24,8 @@ Api load() {
   return found;
 }
 
-bool append_number(Object* given, Value& value) {
-  const Object* type = type_of(given);
+bool append_number(PyObject* given, Value& value) {
+  const PyObject* type = type_of(given);
   const bool floats = value.kind == ONEOP_FLOAT || value.kind == ONEOP_FLOATS;
   if (floats && type == api().float_type) {
     value.floats.push_back(static_cast<float>(api().PyFloat_AsDouble(given)));
@@ -54,13 +43,13 @@ bool append_number(Object* given, Value& value) {
   return overflow == 0;
 }
 
-bool read_value(const OneopAttributeInfo& attribute, Object* given, Value& value) {
+bool read_value(const OneopAttributeInfo& attribute, PyObject* given, Value& value) {
   if (given == api().none) return (attribute.flags & ONEOP_OPTIONAL) != 0;
   value.kind = static_cast<OneopKind>(attribute.kind);
-  const Object* type = type_of(given);
+  const PyObject* type = type_of(given);
   if (value.kind == ONEOP_STRING) {
     if (type != api().str_type) return false;
-    intptr_t length = 0;
+    Py_ssize_t length = 0;
     const char* letters = api().PyUnicode_AsUTF8AndSize(given, &length);
     if (letters == nullptr) return api().PyErr_Clear(), false;
     value.text.assign(letters, static_cast<size_t>(length));
@@ -70,7 +59,7 @@ bool read_value(const OneopAttributeInfo& attribute, Object* given, Value& value
     return value.kind != ONEOP_INTS && append_number(given, value);
   }
   bool suits = value.kind == ONEOP_INTS || value.kind == ONEOP_FLOATS;
-  for (intptr_t i = 0, count = api().PySequence_Size(given); suits && i < count; ++i) {
+  for (Py_ssize_t i = 0, count = api().PySequence_Size(given); suits && i < count; ++i) {
     suits = append_number(own(api().PySequence_GetItem(given, i)).get(), value);
   }
   return suits;
@@ -83,17 +72,17 @@ const Api& api() {
   return found;
 }
 
-Owned own(Object* object) {
+Owned own(PyObject* object) {
   if (object == nullptr) throw Raised();
   return Owned(object);
 }
 
-Owned share(Object* object) {
+Owned share(PyObject* object) {
   api().Py_IncRef(object);
   return Owned(object);
 }
 
-Object* type_of(Object* object) { return Owned(api().PyObject_Type(object)).get(); }
+PyObject* type_of(PyObject* object) { return Owned(api().PyObject_Type(object)).get(); }
 
 Owned tuple_of(Owned* items, int count) {
   Owned tuple = own(api().PyTuple_New(count));
@@ -101,7 +90,7 @@ Owned tuple_of(Owned* items, int count) {
   return tuple;
 }
 
-std::optional<Attributes> read_attributes(const OneopSignature& op, Object* const* args) {
+std::optional<Attributes> read_attributes(const OneopSignature& op, PyObject* const* args) {
   std::vector<Value> values(static_cast<size_t>(op.attribute_count));
   for (int i = 0; i < op.attribute_count; ++i) {
     if (!read_value(*op.attributes[i], args[op.attributes[i]->position], values[i])) return {};
@@ -109,16 +98,17 @@ std::optional<Attributes> read_attributes(const OneopSignature& op, Object* cons
   return Attributes(std::move(values));
 }
 
-Object* Function::publish(std::unique_ptr<Function> function, Object* errors) {
-  static Method method = {"oneop", enter, kFastCall, nullptr};
+PyObject* Function::publish(std::unique_ptr<Function> function, PyObject* errors) {
+  // METH_FASTCALL tells Python the function's true type.
+  static PyMethodDef method = {"oneop", bit_cast<PyCFunction>(&enter), METH_FASTCALL, nullptr};
   function->errors_ = share(errors);
   const Owned self(api().PyLong_FromVoidPtr(function.release()));
-  return self ? api().PyCFunction_NewEx(&method, self.get(), nullptr) : nullptr;
+  return self ? api().PyCMethod_New(&method, self.get(), nullptr, nullptr) : nullptr;
 }
 
-Object* Function::enter(Object* self, Object* const* args, intptr_t count) {
+PyObject* Function::enter(PyObject* self, PyObject* const* args, Py_ssize_t count) {
   const auto& function = *static_cast<const Function*>(api().PyLong_AsVoidPtr(self));
-  const auto raise = [&](int which, const std::exception& problem) -> Object* {
+  const auto raise = [&](int which, const std::exception& problem) -> PyObject* {
     api().PyErr_SetString(api().PyTuple_GetItem(function.errors_.get(), which), problem.what());
     return nullptr;
   };

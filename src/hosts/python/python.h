@@ -2,6 +2,10 @@
 // Everything here needs the interpreter's lock.
 #pragma once
 
+// Py_buffer joined the stable interface in 3.11, just as 3.10 has it.
+#define Py_LIMITED_API 0x030B0000
+#include <Python.h>
+
 #include <memory>
 #include <optional>
 
@@ -9,47 +13,32 @@
 
 namespace oneop::hosts::python {
 
-struct Object;
-
-// Py_buffer.
-struct Buffer {
-  void* data;
-  Object* owner;
-  intptr_t bytes, item_size;
-  int read_only, rank;
-  char* format;
-  intptr_t *shape, *strides, *suboffsets;
-  void* internal;
-};
-
-struct Method;
-
 // NOLINTBEGIN(bugprone-macro-parentheses): the macros make declarations
-#define ONEOP_PYTHON_FUNCTIONS(X)                             \
-  X(void, PyBuffer_Release, Buffer*)                          \
-  X(Object*, PyCFunction_NewEx, Method*, Object*, Object*)    \
-  X(Object*, PyDict_GetItem, Object*, Object*)                \
-  X(void, PyErr_Clear, void)                                  \
-  X(void, PyErr_SetString, Object*, const char*)              \
-  X(void, PyEval_RestoreThread, void*)                        \
-  X(void*, PyEval_SaveThread, void)                           \
-  X(double, PyFloat_AsDouble, Object*)                        \
-  X(long long, PyLong_AsLongLongAndOverflow, Object*, int*)   \
-  X(void*, PyLong_AsVoidPtr, Object*)                         \
-  X(Object*, PyLong_FromLongLong, long long)                  \
-  X(Object*, PyLong_FromVoidPtr, void*)                       \
-  X(Object*, PyObject_CallFunctionObjArgs, Object*, ...)      \
-  X(Object*, PyObject_GetAttr, Object*, Object*)              \
-  X(int, PyObject_GetBuffer, Object*, Buffer*, int)           \
-  X(Object*, PyObject_Type, Object*)                          \
-  X(Object*, PySequence_GetItem, Object*, intptr_t)           \
-  X(intptr_t, PySequence_Size, Object*)                       \
-  X(Object*, PyTuple_GetItem, Object*, intptr_t)              \
-  X(Object*, PyTuple_New, intptr_t)                           \
-  X(int, PyTuple_SetItem, Object*, intptr_t, Object*)         \
-  X(const char*, PyUnicode_AsUTF8AndSize, Object*, intptr_t*) \
-  X(void, Py_DecRef, Object*)                                 \
-  X(void, Py_IncRef, Object*)
+#define ONEOP_PYTHON_FUNCTIONS(X) \
+  X(PyBuffer_Release)             \
+  X(PyCMethod_New)                \
+  X(PyDict_GetItem)               \
+  X(PyErr_Clear)                  \
+  X(PyErr_SetString)              \
+  X(PyEval_RestoreThread)         \
+  X(PyEval_SaveThread)            \
+  X(PyFloat_AsDouble)             \
+  X(PyLong_AsLongLongAndOverflow) \
+  X(PyLong_AsVoidPtr)             \
+  X(PyLong_FromLongLong)          \
+  X(PyLong_FromVoidPtr)           \
+  X(PyObject_CallFunctionObjArgs) \
+  X(PyObject_GetAttr)             \
+  X(PyObject_GetBuffer)           \
+  X(PyObject_Type)                \
+  X(PySequence_GetItem)           \
+  X(PySequence_Size)              \
+  X(PyTuple_GetItem)              \
+  X(PyTuple_New)                  \
+  X(PyTuple_SetItem)              \
+  X(PyUnicode_AsUTF8AndSize)      \
+  X(Py_DecRef)                    \
+  X(Py_IncRef)
 
 #define ONEOP_PYTHON_OBJECTS(X)                \
   X(none, _Py_NoneStruct)                      \
@@ -63,10 +52,10 @@ struct Method;
   X(tuple_type, PyTuple_Type)
 
 struct Api {
-#define ONEOP_MEMBER(Result, name, ...) Result (*name)(__VA_ARGS__) = nullptr;
+#define ONEOP_MEMBER(name) decltype(&::name) name = nullptr;
   ONEOP_PYTHON_FUNCTIONS(ONEOP_MEMBER)
 #undef ONEOP_MEMBER
-#define ONEOP_MEMBER(name, symbol) Object* name = nullptr;
+#define ONEOP_MEMBER(name, symbol) PyObject* name = nullptr;
   ONEOP_PYTHON_OBJECTS(ONEOP_MEMBER)
 #undef ONEOP_MEMBER
 };
@@ -79,16 +68,16 @@ const Api& api();
 struct Raised : std::exception {};
 
 struct Release {
-  void operator()(Object* object) const { api().Py_DecRef(object); }
+  void operator()(PyObject* object) const { api().Py_DecRef(object); }
 };
-using Owned = std::unique_ptr<Object, Release>;
+using Owned = std::unique_ptr<PyObject, Release>;
 
 // Takes a new reference, or throws Raised if it is null.
-Owned own(Object* object);
+Owned own(PyObject* object);
 // Another reference.
-Owned share(Object* object);
+Owned share(PyObject* object);
 // Valid while the object lives.
-Object* type_of(Object* object);
+PyObject* type_of(PyObject* object);
 Owned tuple_of(Owned* items, int count);
 
 // Other threads run Python while this exists.
@@ -101,26 +90,26 @@ class Unlocked {
 
  private:
   const Api& api_;
-  void* state_;
+  PyThreadState* state_;
 };
 
 // From an operator's arguments, in a function's order. Nothing, unless each has a built-in type
 // that suits it: the Python package converts other values, or words their refusal.
-std::optional<Attributes> read_attributes(const OneopSignature& op, Object* const* args);
+std::optional<Attributes> read_attributes(const OneopSignature& op, PyObject* const* args);
 
 // What a Python function of positional arguments does. It gives null, for NotImplemented, if it
 // leaves a call to the Python package.
 class Function {
  public:
   virtual ~Function() = default;
-  virtual Owned call(Object* const* args, intptr_t count) const = 0;
+  virtual Owned call(PyObject* const* args, Py_ssize_t count) const = 0;
 
   // `errors` are the exception classes for a refused argument, a lack of memory, and all else. The
   // function lives as long as the process, as the library does.
-  static Object* publish(std::unique_ptr<Function> function, Object* errors);
+  static PyObject* publish(std::unique_ptr<Function> function, PyObject* errors);
 
  private:
-  static Object* enter(Object* self, Object* const* args, intptr_t count);
+  static PyObject* enter(PyObject* self, PyObject* const* args, Py_ssize_t count);
 
   Owned errors_;
 };

@@ -8,8 +8,6 @@
 namespace oneop::hosts::torch {
 namespace {
 
-using python::Object;
-
 // PyTorch has these from 2.14.
 struct Conversions {
   AOTITorchError (*from_python)(void* object, AtenTensorHandle* tensor) = nullptr;
@@ -24,14 +22,14 @@ struct Conversions {
 
 class Direct : public python::Function {
  public:
-  Direct(const OneopSignature& op, const Conversions& conversions, Object* is_plain)
+  Direct(const OneopSignature& op, const Conversions& conversions, PyObject* is_plain)
       : op_(op), conversions_(conversions), is_plain_(python::share(is_plain)) {}
 
-  python::Owned call(Object* const* args, intptr_t count) const override {
+  python::Owned call(PyObject* const* args, Py_ssize_t count) const override {
     if (count != op_.input_count + op_.attribute_count) return nullptr;
     OwnedTensor inputs[ONEOP_MAX_TENSORS];
     for (int i = 0; i < op_.input_count; ++i) {
-      Object* given = args[op_.inputs[i]->position];
+      PyObject* given = args[op_.inputs[i]->position];
       if (given == python::api().none && (op_.inputs[i]->flags & ONEOP_OPTIONAL) != 0) continue;
       inputs[i] = take(given);
       if (!inputs[i]) return nullptr;
@@ -52,7 +50,7 @@ class Direct : public python::Function {
     for (int i = 0; i < op_.output_count; ++i) {
       void* object = nullptr;
       succeed(conversions_.to_python(outputs[i].get(), nullptr, &object), "return a tensor");
-      results[i].reset(static_cast<Object*>(object));
+      results[i].reset(static_cast<PyObject*>(object));
     }
     return op_.output_count == 1 ? std::move(results[0])
                                  : python::tuple_of(results, op_.output_count);
@@ -60,7 +58,7 @@ class Direct : public python::Function {
 
  private:
   // Null unless it is an ordinary tensor, on a device that has a kernel.
-  OwnedTensor take(Object* given) const {
+  OwnedTensor take(PyObject* given) const {
     const python::Api& python = python::api();
     const auto verdict =
         python::own(python.PyObject_CallFunctionObjArgs(is_plain_.get(), given, nullptr));
@@ -86,9 +84,8 @@ class Direct : public python::Function {
 
 // For the Python package, with its lock held. `op` mutates no input, and is_plain(x) says whether x
 // is a dense tensor that needs no dispatch. The result is None if this PyTorch is too old.
-extern "C" ONEOP_EXPORT oneop::hosts::python::Object* oneop_torch_function(
-    const OneopSignature* op, oneop::hosts::python::Object* is_plain,
-    oneop::hosts::python::Object* errors) {
+extern "C" ONEOP_EXPORT PyObject* oneop_torch_function(const OneopSignature* op, PyObject* is_plain,
+                                                       PyObject* errors) {
   using namespace oneop::hosts::torch;
   namespace python = oneop::hosts::python;
   Conversions conversions;

@@ -5,18 +5,8 @@ from collections.abc import Callable
 from typing import Any
 
 from oneop._core import signatures, values
-from oneop._core.files import LibraryFile
 from oneop._core.source import execute
 from oneop._core.table import Operator
-from oneop._errors import LibraryError
-
-
-def entry_point(file: LibraryFile, name: str, title: str) -> Any:
-    if not hasattr(file.handle, name):
-        raise LibraryError(
-            f"{file.path}: oneop {file.toolkit_version} built it without {title}: rebuild it"
-        )
-    return getattr(file.handle, name)
 
 
 def native(maker: Any, operator: Operator, *arguments: Any) -> Any:

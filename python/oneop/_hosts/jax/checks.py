@@ -7,8 +7,8 @@ from oneop._hosts.common.subject import SkippedError, Subject, require
 def jax(subject: Subject) -> float:
     operator = subject.operator
     file = registry.current[operator.library]
-    if "cpu" not in operator.devices or not hasattr(file.handle, "oneop_xla_cpu"):
-        raise SkippedError("no CPU kernel, or no host for it in this build")
+    if "cpu" not in operator.devices:
+        raise SkippedError("no CPU kernel, which this column runs")
     require("jax")
     from jax import config
 

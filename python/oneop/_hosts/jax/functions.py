@@ -5,7 +5,6 @@ from collections.abc import Callable
 from typing import Any
 
 import jax
-import jax.export
 from jax import numpy as jnp
 
 from oneop._core import signatures, values
@@ -30,7 +29,7 @@ def target_of(file: LibraryFile) -> str:
     name = f"oneop_{file.name}"
     name += f"_{file.digest[:12]}" * (name in _targets)
     for platform, symbol in (("cpu", "oneop_xla_cpu"), ("CUDA", "oneop_xla_cuda")):
-        handler = jax.ffi.pycapsule(functions.entry_point(file, symbol, "JAX"))
+        handler = jax.ffi.pycapsule(getattr(file.handle, symbol))
         jax.ffi.register_ffi_target(name, handler, platform=platform)
     _targets[name] = file
     return name

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from typing import Any
 
 import jax
-import jax.export
 from jax.experimental.custom_partitioning import custom_partitioning
 from jax.sharding import NamedSharding, PartitionSpec
 
@@ -83,7 +82,7 @@ def _partition(plan: Plan, mesh: Any, operands: Sequence[Any], results: Sequence
 def call(plan: Plan, *operands: Any) -> list[Any]:
     """A program with this rule cannot be saved, so it is used only where it can matter."""
     is_symbolic = any(jax.export.is_symbolic_dim(extent) for x in operands for extent in x.shape)
-    is_manual = bool(getattr(jax.sharding.get_abstract_mesh(), "manual_axes", ()))
+    is_manual = bool(jax.sharding.get_abstract_mesh().manual_axes)
     if jax.device_count() == 1 or is_symbolic or is_manual or not _ways(plan, operands, 1):
         return plan(*operands)
     partitioned = custom_partitioning(lambda *own: plan(*own))

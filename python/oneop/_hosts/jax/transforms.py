@@ -52,14 +52,10 @@ def _varying(values: Sequence[Any], like: Sequence[Any]) -> list[Any]:
     """Under shard_map, marks each value as differing wherever one of `like` does."""
 
     def axes_of(x: Any) -> frozenset[str]:
-        kind = jax.typeof(x)
-        return getattr(kind, "vma", None) or getattr(
-            getattr(kind, "mat", None), "varying", frozenset()
-        )
+        return jax.typeof(x).mat.varying
 
     every = frozenset().union(*map(axes_of, like))
-    lax: Any = jax.lax  # which renamed pvary
-    cast = functools.partial(lax.pcast, to="varying") if hasattr(lax, "pcast") else lax.pvary
+    cast = functools.partial(jax.lax.pcast, to="varying")
     return [cast(x, tuple(lacking)) if (lacking := every - axes_of(x)) else x for x in values]
 
 

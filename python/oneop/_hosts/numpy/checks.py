@@ -11,8 +11,8 @@ def numpy(subject: Subject) -> float:
     """Each case runs again with every stride negative, which PyTorch never passes."""
     operator = subject.operator
     file = registry.current[operator.library]
-    if "cpu" not in operator.devices or not hasattr(file.handle, "oneop_numpy_function"):
-        raise SkippedError("no CPU kernel, or no host for it in this build")
+    if "cpu" not in operator.devices:
+        raise SkippedError("no CPU kernel, which this column runs")
     require("numpy", "ml_dtypes")
     from oneop._hosts.numpy.functions import convert_and_run, runner
 

@@ -58,7 +58,7 @@ def convert_and_run(operator: Operator, run: Callable[..., Any], out: Any, *args
 
 
 def runner(file: LibraryFile, operator: Operator) -> Callable[..., Any]:
-    maker = functions.entry_point(file, "oneop_numpy_function", "NumPy")
+    maker = file.handle.oneop_numpy_function
     return functions.native(
         maker, operator, ctypes.py_object(_HELPERS), ctypes.pointer(threads.COUNT)
     )

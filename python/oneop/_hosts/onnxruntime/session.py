@@ -18,18 +18,15 @@ from oneop._hosts.onnxruntime import outline
 _registered: "weakref.WeakKeyDictionary[Any, dict[str, str]]" = weakref.WeakKeyDictionary()
 
 
-def _register(options: onnxruntime.SessionOptions, file: LibraryFile) -> bool:
-    """Says whether it was new to the options."""
+def _register(options: onnxruntime.SessionOptions, file: LibraryFile) -> None:
     digests = _registered.setdefault(options, {})
     if digests.get(file.name, file.digest) != file.digest:
         raise LibraryError(
             f"'{file.name}' was reloaded since these options were used: make new ones"
         )
-    if file.name in digests:
-        return False
-    options.register_custom_ops_library(file.loader_name)
-    digests[file.name] = file.digest
-    return True
+    if file.name not in digests:
+        options.register_custom_ops_library(file.loader_name)
+        digests[file.name] = file.digest
 
 
 def _check_attribute_names(model: str | bytes) -> None:
@@ -57,8 +54,6 @@ def _open(model: str | bytes, options: Any, providers: Any, others: dict[str, An
         file = registry.current.get(name)
         if file is None:
             advice = f"pass libraries=['/path/to/lib{name}.so'], or call oneop.load() on it first"
-        elif _register(options, file):
-            return _open(model, options, providers, others)
         elif (name, kind) in nodes.known_operators():
             advice = f"{file.path} has no kernel for it: build it with nvcc"
         else:
@@ -74,12 +69,9 @@ def open_session(
     providers: Any = None,
     **others: Any,
 ) -> onnxruntime.InferenceSession:
-    fresh, options = options is None, options or onnxruntime.SessionOptions()
+    options = options or onnxruntime.SessionOptions()
     for file in registry.files():
-        # The caller may have registered it already. With version 1 of the table, doing so again
-        # would spoil the options, so such a library waits until the model is seen to lack it.
-        if fresh or file.table_version > 1:
-            _register(options, file)
+        _register(options, file)
     model = path if isinstance(path, bytes) else os.fspath(path)
     opened = _open(model, options, providers, others)
     _check_attribute_names(model)

@@ -6,7 +6,7 @@ HOST = Host(
     "openvino",
     "OpenVINO",
     ("openvino",),
-    "oneop_library",
+    "oneop_table",
     reads_onnx=True,
     checks={"openvino": "OpenVINO"},
 )

@@ -57,7 +57,9 @@ def _built() -> Path:
     installation = _installation()
     release = [str(path) for path in sorted(installation.glob("libs/libopenvino.so*"))]
     parts = [os.fsencode(name) for name in release]
-    parts += [path.read_bytes() for path in sorted(_SOURCE.iterdir())]
+    for folder in ("include/oneop", "src/core", "src/hosts/common", "src/hosts/openvino"):
+        paths = sorted((PACKAGE / folder).rglob("*.*"))
+        parts += [path.read_bytes() for path in paths]
     entry = cache.folder() / f"openvino-{hashlib.sha256(repr(parts).encode()).hexdigest()[:20]}"
     with cache.locked(entry):
         if not (entry / _NAME).exists():

@@ -49,11 +49,6 @@ def _register_quietly(file: LibraryFile) -> None:
 
 
 def _retire(file: LibraryFile) -> None:
-    if not hasattr(file.handle, "oneop_unregister_torch"):
-        raise LibraryError(
-            f"{file.path}: oneop {file.toolkit_version} built the loaded '{file.name}', which "
-            "cannot be reloaded: start a new process"
-        )
     if _imported:
         from oneop._hosts.torch import registration
 

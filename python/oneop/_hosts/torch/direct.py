@@ -32,11 +32,7 @@ def make(file: LibraryFile, operator: Operator) -> Callable[..., Any]:
     It records no gradient. Call it only where private.is_watched() is false.
     """
     # The dispatcher counts changes to a tensor, and gives the warnings about determinism.
-    if (
-        operator.mutated
-        or operator.nondeterministic
-        or not hasattr(file.handle, "oneop_torch_function")
-    ):
+    if operator.mutated or operator.nondeterministic:
         return _decline
     maker = file.handle.oneop_torch_function
     return functions.native(maker, operator, ctypes.py_object(_is_plain)) or _decline

@@ -89,12 +89,11 @@ def _refusal(
     operator = binding.operator
     if isinstance(problem, ArgumentError):
         return problem
-    if binding.file.table_version > 1:
-        binding.file.handle.oneop_torch_last_refusal.restype = ctypes.c_char_p
-        refusal = binding.file.handle.oneop_torch_last_refusal().decode(errors="replace")
-        if refusal and str(problem).startswith(refusal):
-            return ArgumentError(str(problem))
-    # PyTorch may have refused a type, and a library of version 1 keeps no record. So ask again.
+    binding.file.handle.oneop_torch_last_refusal.restype = ctypes.c_char_p
+    refusal = binding.file.handle.oneop_torch_last_refusal().decode(errors="replace")
+    if refusal and str(problem).startswith(refusal):
+        return ArgumentError(str(problem))
+    # PyTorch may have refused a type before the library saw it. So ask again.
     for port, tensor in zip(operator.inputs, inputs, strict=True):
         if not isinstance(tensor, Tensor) and (
             tensor is not None or Flag.OPTIONAL not in port.flags

@@ -1,0 +1,28 @@
+# The libraries that the Python tests load: the fixtures here, the examples and the benchmarks'
+# formulas. The target test_libraries builds them all, each named after its folder.
+
+if(NOT ONEOP_TEST_LIBRARIES_CUDA)
+  set(no_cuda NO_CUDA)
+endif()
+
+set(folders
+    tests/libraries/coupled tests/libraries/derived tests/libraries/faults tests/libraries/features
+    tests/libraries/grown tests/libraries/names tests/libraries/pools tests/libraries/races
+    tests/libraries/rows
+    examples/cuda_softmax examples/kv_cache examples/porting/after examples/rms_norm
+    examples/rotated_nms examples/sign_bits examples/temporal_shift
+    benchmarks/formulas python/oneop/_build/template
+    tests/python/stored/files/0.1.0/released_ops)
+
+add_custom_target(test_libraries)
+foreach(folder IN LISTS folders)
+  cmake_path(GET folder FILENAME name)
+  set(folder "${PROJECT_SOURCE_DIR}/${folder}")
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS "${folder}/*.cc" "${folder}/*.cu")
+  file(GLOB_RECURSE references CONFIGURE_DEPENDS "${folder}/reference.py")
+  if(name STREQUAL template)
+    set(references "${folder}/reference.py.in")
+  endif()
+  oneop_add_library(${name} ${sources} ${no_cuda} REFERENCE ${references})
+  add_dependencies(test_libraries ${name})
+endforeach()

@@ -1,0 +1,186 @@
+"""`oneop build` misses no change, and compiles no more than it must."""
+
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+from support import cli, edit, run, value_at_zero
+
+
+@pytest.fixture
+def log(tmp_path, monkeypatch):
+    """Each command that the compiler is given."""
+    path, wrapper = tmp_path / "compiles", tmp_path / "c++"
+    wrapper.write_text(f'#!/bin/sh\necho "$@" >> {path}\nexec c++ "$@"\n')
+    wrapper.chmod(0o755)
+    path.touch()
+    monkeypatch.setenv("CXX", str(wrapper))
+    monkeypatch.delenv("CMAKE_CXX_COMPILER_LAUNCHER", raising=False)
+    return path
+
+
+def use_as_b(folder, expression, head="", **flags):
+    edit(folder / "square_plus.cc", "float b = 4", f"float b = {expression}")
+    edit(folder / "square_plus.cc", "struct SquarePlus", f"{head}\nstruct SquarePlus")
+    for name, values in flags.items():
+        edit(folder / "pyproject.toml", f"{name} = []", f"{name} = {json.dumps(values)}")
+
+
+def test_the_cache_under_interruption_concurrency_and_edits(folder, tmp_path, log):
+    outside = tmp_path / "shared.h"
+    outside.write_text("#define B 4\n")
+    edit(
+        folder / "square_plus.cc",
+        "struct SquarePlus {\n  float b = 4",
+        '#include "../../shared.h"\nstruct SquarePlus {\n  float b = B',
+    )
+
+    def start():
+        command = [
+            sys.executable,
+            "-c",
+            "import oneop, sys; oneop.load(sys.argv[1])",
+            folder,
+        ]
+        return subprocess.Popen(command, start_new_session=True)
+
+    victim = start()
+    while "unit_" not in log.read_text() and victim.poll() is None:
+        time.sleep(0.02)
+    os.killpg(victim.pid, signal.SIGKILL)
+    victim.wait()
+    assert [process.wait() for process in [start() for _ in range(3)]] == [0, 0, 0]
+    assert start().wait() == 0
+    assert log.read_text().count("-shared") == 1
+
+    outside.write_text("#define B 16\n")
+    assert value_at_zero(folder) == 2
+
+
+def test_only_what_changed_is_compiled(folder, log):
+    def compiled(*options):
+        log.write_text("")
+        cli("build", folder, *options)
+        commands = log.read_text().splitlines()
+        return sorted(
+            "identity" if "identity" in line else "source"
+            for line in commands
+            if " -c " in line and "library.dir" in line
+        )
+
+    (folder / "helper.cc").write_text("int helper() { return 1; }")
+    assert compiled() == ["identity", "source", "source"]
+    assert compiled() == []
+    assert log.read_text() == ""
+    edit(folder / "helper.cc", "1", "2")
+    assert compiled() == ["source"]
+    edit(folder / "reference.py", "/ 2", "* 0.5")
+    assert compiled() == ["identity"]
+    assert compiled("--force") == ["identity", "source", "source"]
+
+
+def test_a_static_library_and_a_system_header_are_watched(folder, tmp_path):
+    def archive(value):
+        (tmp_path / "k.cc").write_text(f"int k() {{ return {value}; }}")
+        run("c++", "-fPIC", "-c", "k.cc", cwd=tmp_path)
+        run("ar", "rc", "libk.a", "k.o", cwd=tmp_path)
+
+    header = tmp_path / "system headers" / "k.h"
+    header.parent.mkdir()
+    header.write_text("#define K 1")
+    archive(4)
+    flags = {"compile_flags": [f"-isystem{header.parent}"], "link_flags": [f"-L{tmp_path}", "-lk"]}
+    use_as_b(folder, "K * k()", "#include <k.h>\nint k();", **flags)
+    assert value_at_zero(folder) == 1
+    archive(16)
+    assert value_at_zero(folder) == 2
+    header.write_text("#define K 4")
+    os.utime(header, (0, 0))  # as if restored from a backup
+    assert value_at_zero(folder) == 4
+
+
+def test_a_swapped_folder_and_a_header_that_hides_another(folder, tmp_path):
+    for name, value in (("headers", 4), ("older", 16)):
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "b.hh").write_text(f"#define B {value}")
+    use_as_b(folder, "B", '#include "b.hh"', compile_flags=[f"-I{tmp_path}/headers", "-O0"])
+    assert value_at_zero(folder) == 1
+    shutil.rmtree(tmp_path / "headers")
+    (tmp_path / "older").rename(tmp_path / "headers")
+    assert value_at_zero(folder) == 2
+    (folder / "b.hh").write_text("#define B 36")
+    assert value_at_zero(folder) == 3
+
+
+def test_an_edit_while_the_compiler_runs(folder, tmp_path, log):
+    """The compiler's wrapper changes the header once, just after it has been read."""
+    header = tmp_path / "b.h"
+    header.write_text("#define B 4")
+    use_as_b(folder, "B", f'#include "{header}"', compile_flags=["-O0"])
+    change = f"grep -q 16 {header} || echo '#define B 16' > {header}"
+    edit(
+        tmp_path / "c++",
+        'exec c++ "$@"',
+        f'c++ "$@" || exit\ncase "$*" in *-c*unit_*) {change};; esac',
+    )
+    assert value_at_zero(folder) == 2
+
+
+def test_a_damaged_cache_is_never_copied_out(folder):
+    library = Path(cli("build", folder).stdout.strip())
+    good = library.read_bytes()
+    for pattern in ("*.so", "*.o", "*"):
+        for path in Path(os.environ["ONEOP_CACHE"]).rglob(pattern):
+            if path.is_file() and not path.is_symlink():
+                path.write_bytes(b"")
+        cli("build", folder)
+        assert library.read_bytes() == good
+
+
+def test_the_cache_drops_old_entries_and_nothing_else(folder):
+    cache = Path(os.environ["ONEOP_CACHE"])
+    for name in (f"old-{'0' * 20}", "not ours"):
+        (cache / name).mkdir(parents=True)
+        (cache / name / "lock").touch()
+        os.utime(cache / name / "lock", (0, 0))
+    cli("build", folder)
+    assert sorted(path.name[:7] for path in cache.iterdir()) == ["my_ops-", "not our"]
+
+
+def test_no_source_is_left_out_in_silence(folder, tmp_path):
+    (tmp_path / "elsewhere").mkdir()
+    source = (folder / "square_plus.cc").read_text().replace("SquarePlus", "Other")
+    (tmp_path / "elsewhere" / "other.cxx").write_text(source.replace("square_plus", "other"))
+    (folder / "more").symlink_to(tmp_path / "elsewhere")
+    (folder / "loop").symlink_to(folder)
+    (folder / "kernel.cu").write_text("__global__ void kernel() {}")
+    no_nvcc = {"ONEOP_NO_CUDA": "", "CUDA_HOME": "", "PATH": "/usr/bin:/bin"}
+    done = cli("info", folder, env=no_nvcc)
+    assert "\nother(" in done.stdout
+    assert ("kernel.cu is left out" in done.stderr) != bool(shutil.which("nvcc", path="/usr/bin"))
+
+
+def test_the_authors_warnings_are_shown(folder):
+    edit(folder / "square_plus.cc", 'op.input("x")', 'int idle = 0; op.input("x")')
+    assert f"{folder}/square_plus.cc:8:9: warning: unused variable" in cli("build", folder).stderr
+
+
+def test_compile_commands_name_the_authors_own_files(folder):
+    use_as_b(folder, "B", compile_flags=["-DB=4"])
+    cli("build", folder)
+    (entry,) = json.loads((folder / "build" / "compile_commands.json").read_text())
+    assert entry["file"] == str(folder / "square_plus.cc")
+    run(*entry["arguments"], "-fsyntax-only", cwd=entry["directory"])
+
+
+def test_a_debugger_finds_the_source_of_a_debug_build(folder):
+    gdb = shutil.which("gdb") or pytest.skip("needs gdb")
+    library = cli("build", folder, "--debug").stdout.strip()
+    listing = run(gdb, "-batch", "-ex", "list square_plus.cc:1,20", library, cwd="/").stdout
+    assert "oneop::sqrt(x * x + b)" in listing

@@ -1,0 +1,44 @@
+"""A name works everywhere, or the build refuses it."""
+
+import pytest
+import torch
+from places import built
+from support import Call, needs_torchscript, run_onnx
+
+import oneop
+
+# Each operator's input and attribute. It gives the one times the other, plus its position here.
+NAMES = {
+    "isinstance": ("Tensor", "float"),
+    "Tensor": ("isinstance", "outputs"),
+    "scale": ("self", "List"),
+    "scale_": ("input", "opname"),
+}
+X = torch.tensor([1.0, -2.0])
+
+
+@pytest.fixture(params=NAMES)
+def named(request):
+    function = getattr(oneop.load(built("names")), request.param)
+    return function, NAMES[request.param], X * 3 + list(NAMES).index(request.param)
+
+
+def test_called_and_compiled(named):
+    function, (tensor, attribute), expected = named
+    torch.compiler.reset()
+    for call in (function, torch.compile(function, backend="aot_eager", fullgraph=True)):
+        assert torch.equal(call(X, **{attribute: 3.0}), expected)
+    assert torch.equal(function(**{tensor: X.numpy(), attribute: 3.0}), expected)
+
+
+@needs_torchscript
+def test_scripted(named):
+    function, _, expected = named
+    assert torch.equal(torch.jit.script(function)(X, 3.0), expected)
+
+
+@pytest.mark.parametrize("dynamo", [True, False])
+def test_exported(named, dynamo, tmp_path):
+    function, _, expected = named
+    oneop.onnx.export(Call(lambda x: function(x, 3.0)), (X,), tmp_path / "m.onnx", dynamo=dynamo)
+    assert torch.equal(run_onnx(tmp_path / "m.onnx", X)[0], expected)
