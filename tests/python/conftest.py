@@ -6,10 +6,10 @@ import os
 import shutil
 import subprocess
 import sys
-import tempfile
 from pathlib import Path
 
 import pytest
+import quick_exports  # noqa: F401
 import torch
 from places import ROOT, built
 
@@ -19,12 +19,13 @@ from oneop._build import new
 # What the tests build is kept between runs, and out of the user's own cache.
 os.environ.setdefault("ONEOP_CACHE", str(ROOT / "build" / "test-cache"))
 os.environ.setdefault("ONEOP_NO_CUDA", "1")
-# Where `make` has found ccache, tests that build one source in different folders share its object.
-os.environ["CCACHE_BASEDIR"] = tempfile.gettempdir()
+# Where `make` has found ccache, it may keep the object of a source that a test has just written.
 os.environ["CCACHE_SLOPPINESS"] = "pch_defines,time_macros,include_file_ctime,include_file_mtime"
 # ONNX Runtime queues a report of each failed call, which would look like a leak.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 sys.modules["openvino_telemetry"] = None  # OpenVINO then reports nothing
+# Inductor would start a pool of processes, and compile trial programs for each new cache.
+os.environ |= {"TORCHINDUCTOR_COMPILE_THREADS": "1", "TORCHINDUCTOR_VEC_ISA_OK": "1"}
 os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
 
 
@@ -50,7 +51,7 @@ def threads():
 @pytest.fixture
 def folder(tmp_path, monkeypatch):
     """A new project, at a path that a shell would misread."""
-    monkeypatch.setenv("ONEOP_CACHE", str(tmp_path / "the cache é"))
+    monkeypatch.setenv("ONEOP_CACHE", str(tmp_path / "caché"))
     path = tmp_path / 'Zoë\'s $(touch hacked) `ops` "x"' / "my_ops"
     new.create(path)
     return path

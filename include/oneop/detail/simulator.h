@@ -4,9 +4,9 @@
 #pragma once
 
 #include <oneop/dtype.h>
+#include <pthread.h>
 
 #include <atomic>
-#include <condition_variable>
 #include <cstdio>
 #include <cstdlib>
 #include <functional>
@@ -33,8 +33,10 @@ class DeadlockWatch {
 
   void add(int change) {
     const int counts = counts_.fetch_add(change, std::memory_order_relaxed) + change;
-    const int waiting = counts % kReturned;
-    if (waiting == 0 || waiting + counts / kReturned < kBlockThreads) return;
+    // A release may be counted before the waits that it ends, so `waiting` can be negative.
+    const int returned = (counts + kReturned / 2) / kReturned;
+    const int waiting = counts - returned * kReturned;
+    if (waiting <= 0 || waiting + returned < kBlockThreads) return;
     std::fprintf(stderr, "oneop: %d threads wait at a barrier or shuffle that the others skip\n",
                  waiting);
     std::abort();
@@ -43,35 +45,32 @@ class DeadlockWatch {
   std::atomic<int> counts_{0};
 };
 
-// Successive rounds use different mutexes. With one, a thread that was slow to wake would appear to
-// follow all that a faster one had done before its next barrier, and their race would be missed.
+// Successive rounds use different barriers. With one, a thread that was slow to wake would appear
+// to follow all that a faster one had done before its next barrier, and their race would be missed.
 class Barrier {
  public:
-  void wait(int threads, DeadlockWatch* watch = nullptr) {
-    const unsigned number = round_.load(std::memory_order_relaxed);
-    Round& round = rounds_[number % 2];
-    std::unique_lock<std::mutex> lock(round.mutex);
-    if (++round.arrived < threads) {
-      if (watch != nullptr) watch->waits();
-      round.over.wait(lock, [&] { return round_.load(std::memory_order_relaxed) != number; });
-      return;
+  explicit Barrier(int threads) : threads_(threads) {
+    for (pthread_barrier_t& round : rounds_) pthread_barrier_init(&round, nullptr, threads);
+  }
+  Barrier(const Barrier&) = delete;
+  Barrier& operator=(const Barrier&) = delete;
+  ~Barrier() {
+    for (pthread_barrier_t& round : rounds_) pthread_barrier_destroy(&round);
+  }
+
+  void wait(DeadlockWatch* watch = nullptr) {
+    const int64_t arrival = arrivals_.fetch_add(1, std::memory_order_relaxed);
+    if (watch != nullptr) {
+      const bool is_last = arrival % threads_ == threads_ - 1;
+      is_last ? watch->released(threads_ - 1) : watch->waits();
     }
-    if (watch != nullptr) watch->released(threads - 1);
-    round.arrived = 0;
-    round_.store(number + 1, std::memory_order_relaxed);
-    lock.unlock();
-    round.over.notify_all();
+    pthread_barrier_wait(&rounds_[arrival / threads_ % 2]);
   }
 
  private:
-  struct Round {
-    std::mutex mutex;
-    std::condition_variable over;
-    int arrived = 0;
-  };
-
-  Round rounds_[2];
-  std::atomic<unsigned> round_{0};
+  int threads_;
+  pthread_barrier_t rounds_[2];
+  std::atomic<int64_t> arrivals_{0};
 };
 
 // The threads of one block. They wait for the next launch until the process ends.
@@ -97,11 +96,11 @@ class ThreadBlock {
   void start(std::function<void()> kernel) {
     kernel_ = std::move(kernel);
     watch_.reset();
-    launch_.wait(kBlockThreads + 1);
+    launch_.wait();
   }
-  void finish() { launch_.wait(kBlockThreads + 1); }
+  void finish() { launch_.wait(); }
 
-  void barrier() { barrier_.wait(kBlockThreads, &watch_); }
+  void barrier() { barrier_.wait(&watch_); }
 
   // Gives `bits` to the other lanes of the calling thread's warp, and returns those of one of them.
   uint64_t shuffle(uint64_t bits, int from_lane) {
@@ -109,28 +108,28 @@ class ThreadBlock {
     Warp& warp = warps_[thread.index / kLanes];
     uint64_t* lanes = warp.lanes[thread.shuffles++ % 2];
     lanes[thread.index % kLanes] = bits;
-    warp.barrier.wait(kLanes, &watch_);
+    warp.barrier.wait(&watch_);
     return lanes[from_lane];
   }
 
  private:
   struct Warp {
-    Barrier barrier;
+    Barrier barrier{kLanes};
     uint64_t lanes[2][kLanes];  // one lane may start a shuffle while another still reads the last
   };
 
   [[noreturn]] void serve(int index) {
     for (;;) {
-      launch_.wait(kBlockThreads + 1);
+      launch_.wait();
       current() = {this, index, 0};
       kernel_();
       watch_.returns();
-      launch_.wait(kBlockThreads + 1);
+      launch_.wait();
     }
   }
 
   std::function<void()> kernel_;
-  Barrier launch_, barrier_;
+  Barrier launch_{kBlockThreads + 1}, barrier_{kBlockThreads};
   DeadlockWatch watch_;
   Warp warps_[kBlockThreads / kLanes];
 };

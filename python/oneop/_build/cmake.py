@@ -127,6 +127,9 @@ class Runner:
         environment = os.environ | {"CXX": shlex.join(self.toolchain.cxx), "LC_ALL": "C"}
         for name in ("CXXFLAGS", "CUDAFLAGS", "LDFLAGS", "CMAKE_BUILD_TYPE", "CLICOLOR_FORCE"):
             environment.pop(name, None)  # pyproject.toml alone decides the flags
+        # ccache may share objects between entries, unless their path has a space. It would then
+        # list the files that another entry had read, and the receipts would watch those.
+        environment["CCACHE_BASEDIR"] = "" if " " in str(self.folder) else str(self.folder)
         done = subprocess.run(
             command,
             cwd=self.folder,

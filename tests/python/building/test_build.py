@@ -118,6 +118,19 @@ def test_a_swapped_folder_and_a_header_that_hides_another(folder, tmp_path):
     assert value_at_zero(folder) == 3
 
 
+@pytest.mark.skipif(not shutil.which("ccache"), reason="needs ccache")
+@pytest.mark.parametrize("cache", ["plain", "with a space"])
+def test_a_compiler_cache_hides_no_edit_of_a_copied_folder(folder, tmp_path, monkeypatch, cache):
+    monkeypatch.setenv("ONEOP_CACHE", str(tmp_path / cache))
+    monkeypatch.setenv("CMAKE_CXX_COMPILER_LAUNCHER", "ccache")
+    monkeypatch.setenv("CCACHE_BASEDIR", str(tmp_path))
+    use_as_b(folder, "4", compile_flags=["-O0"])
+    copy = shutil.copytree(folder, tmp_path / "copy" / folder.name)
+    assert value_at_zero(folder) == value_at_zero(copy) == 1
+    edit(copy / "square_plus.cc", "b = 4", "b = 16")
+    assert value_at_zero(copy) == 2
+
+
 def test_an_edit_while_the_compiler_runs(folder, tmp_path, log):
     """The compiler's wrapper changes the header once, just after it has been read."""
     header = tmp_path / "b.h"

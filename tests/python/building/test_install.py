@@ -2,6 +2,7 @@
 
 import shutil
 import sys
+import tempfile
 import zipfile
 
 import pytest
@@ -21,7 +22,11 @@ def wheel(tmp_path_factory):
 def environment(folder, *arguments, installer=None):
     run(sys.executable, "-m", "venv", folder / "venv")
     programs = folder / "venv" / "bin"
-    variables = {"ONEOP_CUDA_ARCHITECTURES": ONE_GPU, "VIRTUAL_ENV": programs.parent}
+    variables = {
+        "ONEOP_CUDA_ARCHITECTURES": ONE_GPU,
+        "VIRTUAL_ENV": programs.parent,
+        "CCACHE_BASEDIR": tempfile.gettempdir(),  # where pip builds
+    }
     run(*installer or [programs / "pip"], "install", *arguments, env=variables, cwd=folder)
     return programs
 

@@ -117,6 +117,7 @@ def test_pytorchs_caches_on_disk_do_not_outlive_an_edit(gain, tmp_path):
         print(x.grad.item(), counters["aot_autograd"]["autograd_cache_hit"])
     """
     cache = {"TORCHINDUCTOR_CACHE_DIR": tmp_path / "inductor"}
+    cache["TORCHINDUCTOR_CPP_CACHE_PRECOMPILE_HEADERS"] = 0  # too few kernels to pay for that
     assert [python(source, gain, env=cache).stdout for _ in range(2)] == ["2.0 0\n", "2.0 1\n"]
     multiply_by_5(gain)
     assert python(source, gain, env=cache).stdout == "10.0 0\n"

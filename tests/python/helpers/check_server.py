@@ -6,6 +6,8 @@ Most of a check's time goes on starting the runtimes, so the tests share one pro
 import sys
 from pathlib import Path
 
+import quick_exports  # noqa: F401
+
 import oneop
 from oneop._check import worker
 from oneop._check.report import COLUMNS

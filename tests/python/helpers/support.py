@@ -73,13 +73,8 @@ def pip_install(source, site, *options):
 def value_at_zero(library, **options):
     """What a build of the template gives, in a new process that does not import PyTorch."""
     source = """
-        import sys, numpy, onnx.parser, oneop
-        model = onnx.parser.parse_model(
-            '<ir_version: 8, opset_import: ["": 18, "my_ops": 1]>'
-            "g(float[1] x) => (float[1] y) { y = my_ops.SquarePlus(x) }"
-        )
-        session = oneop.onnx.session(model.SerializeToString(), libraries=sys.argv[1])
-        print(session.run(None, {"x": numpy.zeros(1, "f")})[0].item())
+        import sys, numpy, oneop
+        print(oneop.load(sys.argv[1], "numpy").square_plus(numpy.zeros(1, "f")).item())
     """
     return float(python(source, library, **options).stdout)
 
