@@ -25,13 +25,14 @@ export CMAKE_CXX_COMPILER_LAUNCHER ?= ccache
 export CMAKE_CUDA_COMPILER_LAUNCHER ?= ccache
 # Go by the files that were read. Preprocessed text would show only one of nvcc's passes.
 export CCACHE_DEPEND := 1
-# Share objects between folders, and accept precompiled headers.
-export CCACHE_BASEDIR := $(CURDIR)
+# Share objects between checkouts, unless the path has a space: Ninja would then be told of the
+# other checkout's headers. Accept precompiled headers.
+export CCACHE_BASEDIR := $(if $(word 2,$(CURDIR)),,$(CURDIR))
 export CCACHE_SLOPPINESS := pch_defines,time_macros
 endif
 
 # $(call build,PRESET,OPTIONS). After the first time, Ninja itself knows when to configure.
-build = { test build/$1/build.ninja -nt CMakePresets.json || cmake --preset $1 --log-level=WARNING; } \
+build = { test build/$1/build.ninja -nt CMakePresets.json || cmake --preset $1 --log-level=NOTICE; } \
         && cmake --build build/$1 $2
 
 .PHONY: demo library install test test-cpp test-python test-sanitizers test-processors test-no-avx \

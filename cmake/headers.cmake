@@ -8,7 +8,7 @@ option(ONEOP_FETCH_HEADERS "Use fetched headers even where some are installed" O
 # The arguments after `name` are a package and the paths to keep of it.
 function(oneop_fetch name)
   find_program(Python_EXECUTABLE NAMES python3 python REQUIRED)
-  message(STATUS "Fetching ${name} from conda-forge")
+  message(NOTICE "Fetching ${name} from conda-forge")
   execute_process(COMMAND "${Python_EXECUTABLE}" "${CMAKE_CURRENT_FUNCTION_LIST_DIR}/fetch.py"
                           "${ONEOP_HEADERS}" ${name} ${ARGN} RESULT_VARIABLE failed)
   if(failed)
