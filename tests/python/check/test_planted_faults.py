@@ -24,7 +24,7 @@ def test_check_finds_planted_faults():
         "overrun": ("eager", "writes past the end of y", "float32[1]"),
         "ignores_strides": ("eager", "y[", "float32[3] strides (2,)"),
         "changes_input": ("eager", "writes to its input x", "float32[1]"),
-        "tangled": ("eager", "the work does not split on 'b'", "float32[2, 3]"),
+        "tangled": ("eager", "the work does not split on 'b'", "float32[3, 1]"),
         "crashes": ("eager", "crashed with SIGSEGV", "float32[3]"),
     }
     assert failed.keys() == expected.keys()

@@ -93,7 +93,8 @@ def test_no_host_or_generic_module_names_an_operator():
     listing = "git ls-files -co --exclude-standard src include python cmake"
     files = run(*listing.split(), cwd=ROOT).stdout.splitlines()
     naming = {name for name in files if pattern.search((ROOT / name).read_text())}
-    users = ["nn.py", "ops.pyi", "numpy.pyi", "jax.pyi", "transformers/_replacements.py"]
+    users = ["nn.py", "ops.pyi", "numpy.pyi", "jax.pyi"]
+    users += ["transformers/_patch.py", "transformers/_replacements.py"]
     assert naming == {f"python/oneop/{name}" for name in users}
 
 
