@@ -5,7 +5,7 @@ set(torch "${Python_SITEARCH}/torch/include")
 
 # The paths of SOURCES start at the project's root.
 function(lint_group name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES INCLUDE FLAGS")
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;INCLUDE;FLAGS")
   list(TRANSFORM arg_SOURCES PREPEND "${PROJECT_SOURCE_DIR}/")
   file(GLOB sources ${arg_SOURCES})
   add_library(lint_${name} OBJECT ${sources})
