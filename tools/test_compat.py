@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
+TOOLS = ["pip", "pytest", "setuptools"]  # Inductor imports the last
 WITH_ONNX = ["pytest-xdist", "onnx", "onnxscript"]
 TESTS = [
     "core/test_one_file.py",
@@ -40,7 +41,7 @@ def prepare(name: str, packages: list[str]) -> Path:
     create = ["uv", "venv", "--quiet", "--allow-existing", "--python", sys.executable]
     subprocess.run([*create, folder], check=True)
     install = ["uv", "pip", "install", "--quiet", "--python", str(python)]
-    subprocess.run([*install, "--upgrade", "pip", "pytest", *packages], check=True)
+    subprocess.run([*install, "--upgrade", *TOOLS, *packages], check=True)
     pointer = ["-Cwheel.cmake=false", "-Ceditable.mode=inplace", "--editable", str(ROOT)]
     subprocess.run([*install, *pointer], check=True)
     (site,) = folder.glob("lib/python*/site-packages")

@@ -106,7 +106,7 @@ def test_the_library_exports(library, portable, tmp_path):
 def test_the_library_runs_in_openvino(library):
     from oneop._hosts.openvino.bridge import own_core
 
-    pytest.importorskip("openvino")
+    pytest.importorskip("openvino.frontend")  # the bare name would find hosts/openvino/
     x, weight = torch.randn(3, 8), torch.randn(8)
     model = node_model("RmsNorm", [x, weight], 2, domain="released_ops", eps=0.5)
     core = own_core()
@@ -152,7 +152,7 @@ def test_the_command_line_and_its_wheel_say_the_same(tmp_path):
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="the library is for x86-64")
 def test_the_openvino_bridge_says_the_same():
-    pytest.importorskip("openvino")
+    pytest.importorskip("openvino.frontend")  # the bare name would find hosts/openvino/
     source = """
         import ctypes, sys, oneop
         add = ctypes.CDLL(oneop.openvino.extension()).oneop_openvino_add

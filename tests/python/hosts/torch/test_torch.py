@@ -177,12 +177,18 @@ def network_inputs(batch, side):
     return noise((batch, 3, side, side + 2)), torch.empty(side + 5, side + 7)
 
 
-def test_compile_trains_with_one_graph_for_all_sizes(monkeypatch):
+@pytest.fixture
+def layouts_for_any_size():
+    """Inductor 2.10 ties a channels-last convolution's backward to one size, without oneop too."""
+    from torch._inductor import config
+
+    with config.patch({"layout_optimization": False} if torch.__version__ < "2.11" else {}):
+        yield
+
+
+def test_compile_trains_with_one_graph_for_all_sizes(layouts_for_any_size):
     from torch._dynamo.testing import CompileCounterWithBackend
 
-    if torch.__version__.startswith("2.10."):
-        # Its Inductor ties a channels-last convolution's backward to one size, without oneop too.
-        monkeypatch.setattr("torch._inductor.config.layout_optimization", False)
     torch.compiler.reset()
     model, counter = Network(), CompileCounterWithBackend("inductor")
     compiled = torch.compile(model, fullgraph=True, dynamic=True, backend=counter)
