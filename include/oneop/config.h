@@ -1,6 +1,11 @@
 // What differs between the compilers that read an operator.
 #pragma once
 
+// math.h rounds by adding and subtracting a constant, and kernels tell NaN from a number.
+#if defined(__FAST_MATH__) || defined(__ASSOCIATIVE_MATH__) || __FINITE_MATH_ONLY__
+#error "oneop: -ffast-math, -Ofast and their parts give wrong results. Remove the flag."
+#endif
+
 // For a function that a loop must absorb in order to vectorise. GCC needs no telling, since its
 // `flatten` (see cpu.h) reaches all the way down, and would stop at a function marked so.
 #if defined(__clang__) && !defined(ONEOP_EMULATE_CUDA)

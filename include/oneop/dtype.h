@@ -155,6 +155,12 @@ struct Types {
 
 using Floating = Types<Half, BFloat16, float, double>;
 
+// Whether a set such as Types::kMask holds this dtype.
+constexpr bool holds(uint32_t set, DType dtype) {
+  return (set >> static_cast<int>(dtype) & 1U) != 0;
+}
+constexpr bool is_floating(DType dtype) { return holds(Floating::kMask, dtype); }
+
 namespace detail {
 template <class Ignored, class... Ts>
 using TypesAfter = Types<Ts...>;

@@ -41,10 +41,23 @@ struct Dual {
   // Member by member, since a compiler may leave a copy of the whole struct in memory.
   ONEOP_FN Dual(const Dual& other) { *this = other; }  // NOLINT(*-member-init)
   // NOLINTNEXTLINE(bugprone-unhandled-self-assignment)
-  ONEOP_FN Dual& operator=(const Dual& other) {
-    value = other.value;
-    detail::unrolled<N>([&](int k) { slopes[k] = other.slopes[k], depends[k] = other.depends[k]; });
+  ONEOP_FN Dual& operator=(const Dual& other) { return operator= <T>(other); }
+  template <class U>
+  ONEOP_FN Dual& operator=(const Dual<U, N>& other) {
+    value = static_cast<T>(other.value);
+    detail::unrolled<N>(
+        [&](int k) { slopes[k] = static_cast<T>(other.slopes[k]), depends[k] = other.depends[k]; });
     return *this;
+  }
+
+  // Only one direction can be implicit, or `x > 0 ? x : 0.01 * x` would have no type.
+  template <class U, std::enable_if_t<(sizeof(U) > sizeof(T)), int> = 0>
+  ONEOP_FN Dual(const Dual<U, N>& wider) {  // NOLINT(*-member-init)
+    *this = wider;
+  }
+  template <class U, std::enable_if_t<(sizeof(U) < sizeof(T)), int> = 0>
+  ONEOP_FN explicit Dual(const Dual<U, N>& narrower) {  // NOLINT(*-member-init)
+    *this = narrower;
   }
 
   static ONEOP_FN Dual input(T value, int position) {
@@ -77,50 +90,97 @@ struct Dual {
     return joined(result, a.through(result, by_a), b.through(result, by_b));
   }
 
+  // This, as the result of min or max. A value that sits on a constant bound is a constant too.
+  ONEOP_FN Dual against(const Dual& bound) const {
+    int moves = value != bound.value ? 1 : 0;
+    detail::unrolled<N>([&](int k) { moves |= bound.depends[k]; });
+    return moves != 0 ? *this : Dual(value);
+  }
+
   template <class U, class = std::enable_if_t<std::is_integral_v<U>>>
   ONEOP_FN explicit operator U() const {
     return static_cast<U>(value);
   }
 
-  friend ONEOP_FN Dual operator+(const Dual& x) { return x; }
-  friend ONEOP_FN Dual operator-(const Dual& x) { return x.through(-x.value, -1); }
-  friend ONEOP_FN Dual operator+(const Dual& a, const Dual& b) {
-    return joined(a.value + b.value, a, b);
-  }
-  friend ONEOP_FN Dual operator-(const Dual& a, const Dual& b) { return a + -b; }
-  friend ONEOP_FN Dual operator*(const Dual& a, const Dual& b) {
-    return of(a.value * b.value, a, b.value, b, a.value);
-  }
-  friend ONEOP_FN Dual operator/(const Dual& a, const Dual& b) {
-    const T quotient = a.value / b.value;
-    const T reciprocal = 1 / b.value;
-    return of(quotient, a, reciprocal, b, -(a.value * reciprocal) * reciprocal);
-  }
-
-  ONEOP_FN Dual& operator+=(const Dual& other) { return *this = *this + other; }
-  ONEOP_FN Dual& operator-=(const Dual& other) { return *this = *this - other; }
-  ONEOP_FN Dual& operator*=(const Dual& other) { return *this = *this * other; }
-  ONEOP_FN Dual& operator/=(const Dual& other) { return *this = *this / other; }
-
-// A comparison with a double is made in double, so that it goes as it did in the forward pass.
-#define ONEOP_COMPARE(op)                                                                       \
-  friend ONEOP_FN bool operator op(const Dual& a, const Dual& b) { return a.value op b.value; } \
-  template <class U, class = detail::Arithmetic<U>>                                             \
-  friend ONEOP_FN bool operator op(const Dual& a, U b) {                                        \
-    return a.value op b;                                                                        \
-  }                                                                                             \
-  template <class U, class = detail::Arithmetic<U>>                                             \
-  friend ONEOP_FN bool operator op(U a, const Dual& b) {                                        \
-    return a op b.value;                                                                        \
-  }
-  ONEOP_COMPARE(==)
-  ONEOP_COMPARE(!=)
-  ONEOP_COMPARE(<)
-  ONEOP_COMPARE(<=)
-  ONEOP_COMPARE(>)
-  ONEOP_COMPARE(>=)
-#undef ONEOP_COMPARE
+  ONEOP_FN Dual operator+() const { return *this; }
+  ONEOP_FN Dual operator-() const { return through(-value, -1); }
 };
+
+namespace detail {
+
+template <class T, int N>
+inline constexpr bool is_dual<Dual<T, N>> = true;
+
+template <class T, int N>
+ONEOP_FN T value_of(const Dual<T, N>& x) {
+  return x.value;
+}
+template <class U>
+ONEOP_FN Arithmetic<U> value_of(U constant) {
+  return constant;
+}
+
+template <class T>
+constexpr int kSlopes = 0;
+template <class T, int N>
+inline constexpr int kSlopes<Dual<T, N>> = N;
+
+// The Dual in which these operands meet. Its precision is that of the same expression on plain
+// numbers, so a bare 1.0 widens both passes alike. It is ill-formed if no operand is a Dual.
+template <class... Ts>
+using DualOf = std::enable_if_t<
+    (is_dual<Ts> || ...),
+    Dual<std::common_type_t<decltype(value_of(std::declval<Ts>()))...>, (kSlopes<Ts> | ...)>>;
+
+}  // namespace detail
+
+template <class Left, class Right, class Number = detail::DualOf<Left, Right>>
+ONEOP_FN Number operator+(const Left& left, const Right& right) {
+  const Number a(left), b(right);
+  return Number::joined(a.value + b.value, a, b);
+}
+
+template <class Left, class Right, class Number = detail::DualOf<Left, Right>>
+ONEOP_FN Number operator-(const Left& left, const Right& right) {
+  return left + -Number(right);
+}
+
+template <class Left, class Right, class Number = detail::DualOf<Left, Right>>
+ONEOP_FN Number operator*(const Left& left, const Right& right) {
+  const Number a(left), b(right);
+  return Number::of(a.value * b.value, a, b.value, b, a.value);
+}
+
+template <class Left, class Right, class Number = detail::DualOf<Left, Right>>
+ONEOP_FN Number operator/(const Left& left, const Right& right) {
+  const Number a(left), b(right);
+  const auto reciprocal = 1 / b.value;
+  return Number::of(a.value / b.value, a, reciprocal, b, -(a.value * reciprocal) * reciprocal);
+}
+
+#define ONEOP_COMPOUND(op)                                                    \
+  template <class T, int N, class Right>                                      \
+  ONEOP_FN Dual<T, N>& operator op## = (Dual<T, N> & x, const Right& right) { \
+    return x = x op right;                                                    \
+  }
+ONEOP_COMPOUND(+)
+ONEOP_COMPOUND(-)
+ONEOP_COMPOUND(*)
+ONEOP_COMPOUND(/)
+#undef ONEOP_COMPOUND
+
+#define ONEOP_COMPARE(op)                                                 \
+  template <class Left, class Right, class = detail::DualOf<Left, Right>> \
+  ONEOP_FN bool operator op(const Left& a, const Right& b) {              \
+    return detail::value_of(a) op detail::value_of(b);                    \
+  }
+ONEOP_COMPARE(==)
+ONEOP_COMPARE(!=)
+ONEOP_COMPARE(<)
+ONEOP_COMPARE(<=)
+ONEOP_COMPARE(>)
+ONEOP_COMPARE(>=)
+#undef ONEOP_COMPARE
 
 // Each function's derivative, in terms of its argument x and its result y.
 #define ONEOP_DERIVATIVE(name, derivative)              \
@@ -156,23 +216,11 @@ ONEOP_FN Dual<T, N> ceil(const Dual<T, N>& x) {
   return std::ceil(x.value);
 }
 
-namespace detail {
-template <class T>
-constexpr bool is_dual = false;
-template <class T, int N>
-inline constexpr bool is_dual<Dual<T, N>> = true;
-
-// The Dual among these types. It is ill-formed if there is none.
-template <class... Ts>
-using DualOf = std::enable_if_t<(is_dual<Ts> || ...), std::common_type_t<Ts...>>;
-}  // namespace detail
-
 // As in PyTorch, a power of 0 has no slope in its base, and a base of 0 none in its power.
 template <class Left, class Right>
 ONEOP_FN detail::DualOf<Left, Right> pow(Left base, Right power) {
   using Number = detail::DualOf<Left, Right>;
-  const Number& a = base;
-  const Number& b = power;
+  const Number a(base), b(power);
   const auto y = oneop::pow(a.value, b.value);
   const auto by_base = b.value * oneop::pow(a.value, b.value == 0 ? 0 : b.value - 1);
   return Number::of(y, a, by_base, b, y * oneop::log(a.value == 0 && b.value >= 0 ? 1 : a.value));
@@ -181,8 +229,7 @@ ONEOP_FN detail::DualOf<Left, Right> pow(Left base, Right power) {
 template <class Left, class Right>
 ONEOP_FN detail::DualOf<Left, Right> atan2(Left rise, Right run) {
   using Number = detail::DualOf<Left, Right>;
-  const Number& y = rise;
-  const Number& x = run;
+  const Number y(rise), x(run);
   const auto square = x.value * x.value + y.value * y.value;
   const auto scale = square == 0 ? 0 : 1 / square;
   return Number::of(oneop::atan2(y.value, x.value), y, x.value * scale, x, -y.value * scale);
@@ -192,7 +239,7 @@ template <class Left, class Right, class C>
 ONEOP_FN detail::DualOf<Left, Right, C> fma(Left a, Right b, C c) {
   using Number = detail::DualOf<Left, Right, C>;
   return Number::joined(oneop::fma(Number(a).value, Number(b).value, Number(c).value),
-                        Number(a) * Number(b), c);
+                        Number(a) * Number(b), Number(c));
 }
 
 }  // namespace oneop

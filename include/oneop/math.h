@@ -112,14 +112,29 @@ ONEOP_FN Result fma(Left a, Right b, C c) {
   return std::fma(static_cast<Result>(a), static_cast<Result>(b), static_cast<Result>(c));
 }
 
+namespace detail {
+template <class T>
+constexpr bool is_dual = false;
+
+// What min and max give when `b` has not beaten `a`.
+template <class T>
+ONEOP_FN constexpr T unbeaten(const T& a, [[maybe_unused]] const T& b) {
+  if constexpr (is_dual<T>) {
+    return a.against(b);
+  } else {
+    return a;
+  }
+}
+}  // namespace detail
+
 // Both return `a` when the operands are equal, or either is NaN.
 template <class T>
 ONEOP_FN constexpr T min(T a, T b) {
-  return b < a ? b : a;
+  return b < a ? b : detail::unbeaten(a, b);
 }
 template <class T>
 ONEOP_FN constexpr T max(T a, T b) {
-  return a < b ? b : a;
+  return a < b ? b : detail::unbeaten(a, b);
 }
 
 template <class T>
@@ -138,11 +153,11 @@ using Mixed =
 // For max(x, 0) and the like. The empty pack leaves a call such as max<float>(...) to those above.
 template <int..., class Left, class Right, class Result = detail::Mixed<Left, Right>>
 ONEOP_FN constexpr Result min(Left a, Right b) {
-  return min<Result>(a, b);
+  return min<Result>(static_cast<Result>(a), static_cast<Result>(b));
 }
 template <int..., class Left, class Right, class Result = detail::Mixed<Left, Right>>
 ONEOP_FN constexpr Result max(Left a, Right b) {
-  return max<Result>(a, b);
+  return max<Result>(static_cast<Result>(a), static_cast<Result>(b));
 }
 template <int..., class T, class Low, class High,
           class = std::enable_if_t<!std::is_same_v<T, Low> || !std::is_same_v<T, High>>>

@@ -37,4 +37,4 @@
 #define ONEOP_REGISTER(name, ...)                                                          \
   ONEOP_ANNOUNCE                                                                           \
   static const ::oneop::detail::Registration ONEOP_JOIN(oneop_registration_, __COUNTER__)( \
-      name, &::oneop::detail::Adapter<__VA_ARGS__>::define)
+      name, &::oneop::detail::Adapter<__VA_ARGS__>::define, &::oneop::detail::this_source)

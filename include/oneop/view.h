@@ -72,6 +72,8 @@ struct Layout {
   void unsqueeze(int axis);
   // The same elements as `like` has, repeated by NumPy's rule, leaving the last `kept` axes alone.
   void expand(const Layout& like, int kept = 0);
+  // Refuses the argument `name` unless expand(like) would succeed. `axes` says which these are.
+  void expect_broadcast(const Layout& like, const char* name, const char* axes) const;
 };
 
 // A tensor whose element type is known when compiling.
@@ -102,18 +104,17 @@ using Out = View<T>;
 struct Tensor : Layout {
   void* data = nullptr;
   DType dtype = DType::unknown;
+  const char* name = "a tensor";  // for messages, so not to be read on the GPU
 
   Tensor() = default;
   explicit Tensor(const OneopTensor& raw);
 
   template <class T>
   View<T> as() const {
-    if (present() && dtype != dtype_of<T>) {
-      throw std::logic_error(std::string("the kernel views a ") + name_of(dtype) + " tensor as " +
-                             name_of(dtype_of<T>) + ": make its parameters match the signature");
-    }
+    expect_dtype(dtype_of<T>);
     return {*this, static_cast<T*>(data)};
   }
+  void expect_dtype(DType viewed) const;
 
   // An element, converted to C. An absent tensor reads as 0.
   template <class C, class... Coordinates>

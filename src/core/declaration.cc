@@ -194,13 +194,6 @@ void complete(Definition& definition, std::deque<std::string>& names) {
   check_names(definition);
   check_order(definition);
   for (size_t i = 0; i < definition.outputs.size(); ++i) resolve_output_type(definition, i);
-
-  for (size_t i = definition.inputs.size(); i-- > 0;) {
-    const Port& input = definition.inputs[i];
-    const bool dispatches =
-        std::strcmp(input.variable, "T") == 0 && (input.flags & ONEOP_OPTIONAL) == 0;
-    if (dispatches) definition.dispatched = static_cast<int>(i);
-  }
 }
 
 }  // namespace oneop::core

@@ -17,13 +17,13 @@ struct Stream {
   core::Mover load, store;  // null where the rows need no such copy
   int64_t size;             // of a stored element
   int64_t step;             // in elements, from a row to the next along the last leading axis
+  int64_t length;           // of a row in the buffer, where a single value is repeated
   int64_t row_bytes;        // in the buffer
   int64_t buffer;           // its offset in a task's scratch memory
 
   bool buffered() const { return load != nullptr || store != nullptr; }
 
   void move(core::Mover mover, char* first, char* array, int64_t rows) const {
-    const int64_t length = operand->size;
     if (step == 0) return mover(first, operand->stride, array, length);
     if (length == 1) return mover(first, step, array, rows);
     if (step == length * operand->stride)
@@ -61,12 +61,14 @@ void run_rows_on_cpu(const Context& context, const RowPlan& plan, const RowOpera
     if (operand.size <= 0 || roles[k].summed) continue;
     stream.step = operand.leading[plan.rank - 1];
     steps[k] = stream.step * stream.size;
-    if (seen[k] == tensors[k].dtype && (operand.stride == 1 || operand.size == 1)) continue;
+    const bool repeats = operand.size == 1 && !roles[k].output && !roles[k].per_row;
+    stream.length = repeats ? longest : operand.size;
+    if (seen[k] == tensors[k].dtype && (operand.stride == 1 || stream.length == 1)) continue;
     if (roles[k].output) stream.store = core::storer(tensors[k].dtype, seen[k]);
     if (!roles[k].output || (filled >> k & 1U) != 0) {
       stream.load = core::loader(tensors[k].dtype, seen[k]);
     }
-    stream.row_bytes = operand.size * size_of(seen[k]);
+    stream.row_bytes = stream.length * size_of(seen[k]);
     steps[k] = stream.step == 0 ? 0 : stream.row_bytes;
     stream.buffer = scratch_bytes;
     scratch_bytes += ceil_div(max(steps[k] * batch, stream.row_bytes), 64) * 64;

@@ -77,7 +77,7 @@ Shares::Shares(const Context& context, const Tensor* tensors, int inputs)
   const Tensor& upstream = tensors[0];
   for (Tensor& target : targets_) {
     const Tensor gradient = target;
-    if (!gradient.present() || gradient.count() == 0) {
+    if (gradient.count() == 0 || !is_floating(gradient.dtype)) {
       target = Tensor();
     } else if (gradient.count() == upstream.count()) {
       target.expand(upstream);
@@ -170,12 +170,14 @@ void derive_backward(const Definition& forward, Definition& backward,
   backward.onnx_type = forward.onnx_type + "Backward";
   backward.backward_of = forward.name.c_str();
   backward.derived_from = &forward;
+  backward.types = forward.types;
   backward.devices = forward.devices;
   backward.source_devices = forward.source_devices;
   backward.inputs = {gradient_of(forward.outputs[0])};
   for (Port input : forward.inputs) {
     insist((input.flags & ONEOP_OPTIONAL) == 0, input.name, ": element() has no optional input");
-    backward.outputs.push_back(gradient_of(input));
+    Port& gradient = backward.outputs.emplace_back(gradient_of(input));
+    if ((input.dtypes & ~Floating::kMask) != 0) gradient.flags = ONEOP_FILLED;  // for integers
     input.flags = 0, input.autocast = ONEOP_KEEP;
     backward.inputs.push_back(input);
   }
@@ -185,6 +187,7 @@ void derive_backward(const Definition& forward, Definition& backward,
   backward.infer = infer_gradients;
   backward.workspace = shares_workspace;
   backward.run = forward.run_derived;
+  backward.fill = forward.fill;
 }
 
 }  // namespace oneop::core

@@ -19,6 +19,7 @@ std::vector<Tensor> gather(const Definition& definition, const OneopValue* value
   for (size_t i = 0; i < definition.outputs.size(); ++i) {
     tensors.push_back(wanted(definition, values, i) ? Tensor(outputs[i]) : Tensor());
   }
+  for (size_t n = 0; n < tensors.size(); ++n) tensors[n].name = definition.port(n).name;
   return tensors;
 }
 

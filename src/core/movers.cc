@@ -102,13 +102,17 @@ void store(void* tensor, int64_t stride, void* array, int64_t count) {
 
 template <class T, class Seen = T>
 Mover mover(bool loads) {
-  return loads ? load<T, Seen> : store<T, Seen>;
+  if constexpr (std::is_integral_v<T> && !std::is_same_v<T, Seen>) {
+    return load<T, Seen>;
+  } else {
+    return loads ? load<T, Seen> : store<T, Seen>;
+  }
 }
 
 Mover choose(DType stored, DType seen, bool loads) {
   if (stored != seen) {
     Mover converting = nullptr;
-    Floating::visit(stored, [&](auto zero) {
+    AnyType::visit(stored, [&](auto zero) {
       using T = decltype(zero);
       converting = seen == DType::float64 ? mover<T, double>(loads) : mover<T, float>(loads);
     });

@@ -8,7 +8,8 @@ namespace oneop::core {
 // `stride` is the tensor's, in elements.
 using Mover = void (*)(void* tensor, int64_t stride, void* array, int64_t count);
 
-// The array has the tensor's own dtype, or float32 or float64 for any floating type.
+// The array has the tensor's own dtype, or else float32 or float64. Those load from any dtype, and
+// store to any floating one.
 Mover loader(DType stored, DType seen);
 Mover storer(DType stored, DType seen);
 

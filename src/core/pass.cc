@@ -1,5 +1,6 @@
 // Runs an element-wise pass on the CPU: cuts it into pieces, and hands each over as dense arrays.
 #include <oneop/detail/pass.h>
+#include <oneop/error.h>
 
 #include <algorithm>
 
@@ -30,13 +31,12 @@ class Operand {
         repeat_(core::loader(seen, seen)),
         size_(size_of(tensor.dtype)),
         seen_size_(size_of(seen)),
+        converts_(tensor.dtype != seen),
         even_(long_rows || is_row_major(tensor)) {}
 
   bool wanted() const { return tensor_.data != nullptr; }
   // Whether the loop can work on the tensor's own memory.
-  bool in_place() const {
-    return wanted() && even_ && tensor_.stride(-1) == 1 && size_ == seen_size_;
-  }
+  bool in_place() const { return wanted() && even_ && tensor_.stride(-1) == 1 && !converts_; }
   char* address(const Index& index) const {
     return static_cast<char*>(tensor_.data) + tensor_.offset(index) * size_;
   }
@@ -63,6 +63,7 @@ class Operand {
   const Tensor& tensor_;
   core::Mover move_, repeat_;
   int size_, seen_size_;
+  bool converts_;
   bool even_;  // whether one stride leads through a whole piece
 };
 
@@ -75,8 +76,8 @@ bool Operands::align() const {
   std::vector<Layout> layouts(static_cast<size_t>(count));
   for (int k = 0; k < count; ++k) {
     const bool present = tensors[k].present();
-    if (!present && k >= outputs)
-      throw std::logic_error("an element-wise kernel has an omitted input");
+    if (!present && k >= outputs) reject(tensors[k].name, "a tensor", "nothing");
+    if (present) tensors[k].expect_broadcast(*lead, tensors[k].name, "axes");
     layouts[k] = present ? tensors[k] : *lead;
     if (!present) tensors[k].data = nullptr, tensors[k].dtype = lead->dtype;
   }

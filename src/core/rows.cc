@@ -1,5 +1,6 @@
 // Plans a call of a `row` kernel: where each tensor's rows lie, and how they are grouped.
 #include <oneop/detail/rows.h>
+#include <oneop/error.h>
 
 #include <algorithm>
 
@@ -20,8 +21,9 @@ int64_t copies_budget(const Context& context, int64_t pitch) {
   return context.on_cuda() ? max<int64_t>(512 * pitch, 4 << 20) : 64 * pitch;
 }
 
-Layout without_last_axis(Layout layout) {
-  if (layout.rank == 0) throw std::logic_error("row() needs a tensor with at least one axis");
+Layout without_last_axis(const Tensor& tensor) {
+  if (tensor.rank == 0) reject(tensor.name, "at least one axis", "none");
+  Layout layout = tensor;
   --layout.rank;
   return layout;
 }
@@ -38,13 +40,18 @@ Layout split(const Tensor& tensor, const RowRole& role, const Layout& rows, RowO
   const bool whole = role.per_row && tensor.rank <= rows.rank;
   const Layout leading = whole ? Layout(tensor) : without_last_axis(tensor);
   operand = {tensor.data, whole ? 1 : tensor.size(-1), whole ? 1 : tensor.stride(-1), {}};
+  if (!role.output && operand.size == 1) operand.stride = 0;
   if (role.per_row && operand.size != 1) {
-    throw std::logic_error("a PerRowIn or PerRowOut has more than one value for each row");
+    reject(tensor.name, "one value for each row", operand.size);
   }
-  if (role.summed && tensor.rank != 1) throw std::logic_error("a SumOfRows must have one axis");
+  if (role.summed && tensor.rank != 1) {
+    throw std::logic_error(text(tensor.name, " is a SumOfRows, so it must have one axis"));
+  }
   if (role.output && !role.summed && leading.count() != rows.count()) {
-    throw std::logic_error("a RowOut or PerRowOut must have the first input's leading axes");
+    throw std::logic_error(
+        text(tensor.name, " is written, so it must have the first input's leading axes"));
   }
+  leading.expect_broadcast(rows, tensor.name, "leading axes");
   return leading;
 }
 
@@ -66,6 +73,16 @@ int64_t row_workspace(const Context& context, const Tensor* tensors, const RowRo
     if (roles[k].summed) bytes += copies_bytes(context, rows, tensors[k]);
   }
   return bytes;
+}
+
+void expect_whole_rows(const Tensor* tensors, const RowRole* roles, int count) {
+  for (int k = 1; k < count; ++k) {
+    const Tensor& tensor = tensors[k];
+    if (roles[k].per_row || tensor.rank < 1 || tensors[0].rank < 1) continue;
+    const int64_t size = tensors[0].size(-1);
+    if (tensor.size(-1) >= size || (tensor.size(-1) == 1 && !roles[k].output)) continue;
+    reject(tensor.name, text("a last axis of ", size, " like ", tensors[0].name), tensor.size(-1));
+  }
 }
 
 RowPlan plan_rows(const Context& context, const Tensor* tensors, const RowRole* roles, int count,

@@ -119,7 +119,17 @@ class Table {
   const OneopTable* raw() const { return &raw_; }
 
  private:
+  // The linker keeps one of two structs that have the same name, and says nothing.
+  static void expect_own_struct(const detail::Registration& registration) {
+    for (const auto* other = registration.next; other != nullptr; other = other->next) {
+      core::insist(other->define != registration.define || other->source == registration.source,
+                   "its struct has the same name as that of ", other->name,
+                   " in another file. Rename one, or put it in an unnamed namespace");
+    }
+  }
+
   void add(const detail::Registration& registration) {
+    expect_own_struct(registration);
     Entry& entry = entries_.emplace_front();
     Definition& definition = entry.definition;
     definition.name = registration.name;
@@ -161,8 +171,9 @@ class Table {
 
 }  // namespace
 
-detail::Registration::Registration(const char* op_name, void (*definer)(Definition&)) noexcept
-    : name(op_name), define(definer), next(newest_registration) {
+detail::Registration::Registration(const char* op_name, void (*definer)(Definition&),
+                                   const void* unit) noexcept
+    : name(op_name), define(definer), source(unit), next(newest_registration) {
   newest_registration = this;
 }
 

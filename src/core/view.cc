@@ -7,6 +7,17 @@
 #include <algorithm>
 
 namespace oneop {
+namespace {
+
+std::string spelt(const Layout& layout) {
+  std::string words;
+  for (int axis = 0; axis < layout.rank; ++axis) {
+    words += text(axis == 0 ? "" : ", ", layout.shape[axis]);
+  }
+  return "[" + words + "]";
+}
+
+}  // namespace
 
 Tensor::Tensor(const OneopTensor& raw) : data(raw.data), dtype(static_cast<DType>(raw.dtype)) {
   rank = raw.rank;
@@ -14,6 +25,20 @@ Tensor::Tensor(const OneopTensor& raw) : data(raw.data), dtype(static_cast<DType
     shape[axis] = raw.shape[axis];
     strides[axis] = raw.strides[axis];
   }
+}
+
+void Tensor::expect_dtype(DType viewed) const {
+  if (!present() || dtype == viewed) return;
+  throw std::logic_error(text("the kernel views ", name, " as ", name_of(viewed), ", but it is ",
+                              name_of(dtype), ": make its parameters match the signature"));
+}
+
+void Layout::expect_broadcast(const Layout& like, const char* name, const char* axes) const {
+  bool fits = rank <= like.rank;
+  for (int axis = -1; fits && axis >= -rank; --axis) {
+    fits = size(axis) == 1 || size(axis) == like.size(axis);
+  }
+  if (!fits) reject(name, text(axes, " that broadcast to ", spelt(like)), spelt(*this));
 }
 
 void Layout::unsqueeze(int axis) {

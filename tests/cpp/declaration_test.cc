@@ -1,6 +1,6 @@
 // An author's mistakes in a declaration each get a message that says what to fix.
 #include <gtest/gtest.h>
-#include <oneop/signature.h>
+#include <oneop/oneop.h>
 
 #include <cmath>
 #include <functional>
@@ -40,6 +40,43 @@ void expect_message(const char* part, const Declare& declare) {
   } catch (const std::logic_error& problem) {
     EXPECT_PRED_FORMAT2(testing::IsSubstring, part, problem.what());
   }
+}
+
+struct Swapped {
+  using Types = oneop::Types<float>;
+  static void declare(Signature<Swapped>& op) { op.input("x").input("index", int64).output("y"); }
+  void cpu(const Context& /*context*/, In<int64_t> /*index*/, In<float> /*x*/,
+           Out<float> /*y*/) const {}
+};
+
+template <class Input, class Output>
+struct InFloat {
+  using Types = oneop::Types<float>;
+  static void declare(Signature<InFloat>& op) {
+    op.input("x", oneop::Types<Input>::named("I")).output("y", oneop::Types<Output>::named("O"));
+  }
+  ONEOP_FN float element(float x) const { return x; }
+};
+
+template <class Op>
+std::string refusal_of() {
+  try {
+    detail::Definition definition;
+    detail::Adapter<Op>::define(definition);
+    return "accepted";
+  } catch (const std::logic_error& problem) {
+    return problem.what();
+  }
+}
+
+TEST(Declaration, KernelsThatCannotServeTheirDtypes) {
+  const auto expect = [](const char* part, const std::string& found) {
+    EXPECT_PRED_FORMAT2(testing::IsSubstring, part, found);
+  };
+  expect("cpu() takes 'x' as a dtype that it is not declared to have", refusal_of<Swapped>());
+  expect("would round 'x' to float32", refusal_of<InFloat<double, float>>());
+  expect("cannot store in 'y'", refusal_of<InFloat<float, int32_t>>());
+  expect("accepted", refusal_of<InFloat<int32_t, float>>());
 }
 
 TEST(Declaration, OnnxTypeIsCamelCase) { EXPECT_EQ(define("my_op_2d", plain).onnx_type, "MyOp2d"); }

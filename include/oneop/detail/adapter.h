@@ -55,10 +55,6 @@ struct Adapter {
     return op;
   }
 
-  static DType dispatched(const Definition& self, const Tensor* tensors) {
-    return self.dispatched < 0 ? dtype_of<Any> : tensors[self.dispatched].dtype;
-  }
-
   // The entry points are functions, since GCC 7, which Ascend uses, crashes on them as lambdas.
   static void check(const Definition& self, const OneopValue* values) {
     [[maybe_unused]] const Op op = bound(self, values);
@@ -87,7 +83,7 @@ struct Adapter {
         bytes = max(bytes, row_workspace(context, tensors, Body::kRoles, Body::kCount));
     }
     if constexpr (has_sums<Op, Any>()) {
-      Set::visit(dispatched(self, tensors), [&](auto zero) {
+      Set::visit(self.kernel_type(tensors), [&](auto zero) {
         using Body = IndexBody<Op, decltype(zero)>;
         if (bytes >= 0) bytes = max(bytes, Body::workspace(bound(self, values), context, tensors));
       });
@@ -107,6 +103,8 @@ struct Adapter {
       constexpr size_t kInputs = kElementInputs<Op, Compute<T>>;
       run_per_element<T>(op, context, tensors, std::make_index_sequence<kInputs>{});
     } else if constexpr (has_row<Op, T>) {
+      if (!has_shapes<Op, T>)
+        expect_whole_rows(tensors, RowBody<Op, T>::kRoles, RowBody<Op, T>::kCount);
       RowBody<Op, T>::run(op, context, tensors, self.initialised_tensors());
     } else if constexpr (has_at<Op, T>) {
       IndexBody<Op, T>::run(self, op, context, tensors);
@@ -121,7 +119,7 @@ struct Adapter {
 #ifdef __CUDACC__  // for a kernel that launches with <<<>>> or calls a library
     if (context.on_cuda()) cuda::detail::select_device(context);
 #endif
-    Set::visit(dispatched(self, tensors), [&](auto zero) {
+    Set::visit(self.kernel_type(tensors), [&](auto zero) {
       Adapter::template run<decltype(zero)>(self, op, context, tensors);
     });
 #ifdef __CUDACC__
@@ -136,12 +134,29 @@ struct Adapter {
     }
   }
 
-  template <class Member>
+  // Takes the kernel's type for each T.
+  template <class Member, class... Others>
   static void expect_kernel(const Definition& definition, const char* function) {
     if constexpr (!std::is_same_v<Member, Missing>) {
       expect<Member>(definition, function, 1);
       const Member member = nullptr;
       definition.expect_access(function, writable_tensors(member), summed_tensors(member));
+      definition.expect_dtypes(function, {viewed_dtypes(member), viewed_dtypes(Others{})...});
+    }
+  }
+
+  template <class... Ts>
+  static void define_kernels(Definition& definition, Types<Ts...> /*all*/) {
+    definition.types = {dtype_of<Ts>...};
+    expect_kernel<decltype(find_at<Op, Ts>(0))...>(definition, "at");
+    expect_kernel<decltype(find_row<Op, Ts>(0))...>(definition, "row");
+    expect_kernel<decltype(find_run<Op, Ts>(0))...>(definition, "run");
+    expect_kernel<decltype(find_cpu<Op, Ts>(0))...>(definition, "cpu");
+    expect_kernel<decltype(find_cuda<Op, Ts>(0))...>(definition, "cuda");
+    if constexpr (has_element<Op, Compute<Any>>) {
+      definition.elementwise = true;
+      definition.expect_parameters("element", kElementInputs<Op, Compute<Any>>, false);
+      if (!has_run<Op, Any> && !has_cpu<Op, Any>) definition.expect_element_dtypes();
     }
   }
 
@@ -151,17 +166,7 @@ struct Adapter {
 
     expect<decltype(find_shapes<Op, Any>(0))>(definition, "shapes", 0);
     expect<decltype(find_workspace<Op, Any>(0))>(definition, "workspace", 1);
-    expect_kernel<decltype(find_at<Op, Any>(0))>(definition, "at");
-    expect_kernel<decltype(find_run<Op, Any>(0))>(definition, "run");
-    expect_kernel<decltype(find_cpu<Op, Any>(0))>(definition, "cpu");
-    expect_kernel<decltype(find_cuda<Op, Any>(0))>(definition, "cuda");
-    if constexpr (has_row<Op, Any>) {
-      expect_kernel<decltype(find_row<Op, Any>(0))>(definition, "row");
-    }
-    if constexpr (has_element<Op, Compute<Any>>) {
-      definition.elementwise = true;
-      definition.expect_parameters("element", kElementInputs<Op, Compute<Any>>, false);
-    }
+    define_kernels(definition, Set{});
 
     if (kShared || has_cpu<Op, Any>) definition.source_devices |= 1U << ONEOP_CPU;
     if (kShared || has_cuda<Op, Any>) definition.source_devices |= 1U << ONEOP_CUDA;

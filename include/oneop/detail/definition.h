@@ -83,8 +83,8 @@ struct Definition {
   std::vector<Port> outputs;
   std::vector<Attribute> attributes;
 
-  // The tensor whose dtype is the kernel's T, or -1.
-  int dispatched = -1;
+  // What the kernel's T ranges over, in the author's order.
+  std::vector<DType> types;
   // With no shape rule, outputs have the inputs' broadcast shape, or else the first input's.
   bool elementwise = false;
 
@@ -115,6 +115,14 @@ struct Definition {
   // Refuses a kernel that could write to an input that is not mutated(). Bit n of `writable` is
   // set if it can to tensor n, and of `summed` if that is a sum, which starts at zero.
   void expect_access(const char* function, uint64_t writable, uint64_t summed) const;
+  // Refuses a kernel whose parameters match the declared dtypes for no T. viewed[t][n] is the dtype
+  // as which it takes tensor n when T is types[t], or unknown if it takes any.
+  void expect_dtypes(const char* function, const std::vector<std::vector<DType>>& viewed) const;
+  // Refuses a tensor that element() could not read or write for any T.
+  void expect_element_dtypes() const;
+
+  // The kernel's T in a call.
+  DType kernel_type(const Tensor* tensors) const;
 
   // Tensor n.
   const Port& port(size_t n) const {
@@ -132,12 +140,15 @@ struct Definition {
 
 // Adds an operator to the library while the file loads. `define` runs later, where it may throw.
 struct Registration {
-  Registration(const char* op_name, void (*definer)(Definition&)) noexcept;
+  Registration(const char* op_name, void (*definer)(Definition&), const void* unit) noexcept;
 
   const char* name;
   void (*define)(Definition&);
+  const void* source;  // an address that no other source file has
   const Registration* next;
 };
+
+[[maybe_unused]] static char this_source;
 
 // Defined by a source that the build generates.
 struct Identity {

@@ -129,7 +129,7 @@ struct Derived<Op, Types<Ts...>> {
                   const Tensor* tensors) {
     Op op{};
     self.bind(&op, values);
-    Types<Ts...>::visit(tensors[max(self.dispatched, 0)].dtype, [&](auto zero) {
+    Types<Ts...>::visit(self.kernel_type(tensors), [&](auto zero) {
       run_per_gradient<decltype(zero)>(op, context, tensors,
                                        std::make_index_sequence<kElementInputs<Op, float>>{});
     });

@@ -100,6 +100,18 @@ uint64_t summed_tensors(Result (Op::*)(First, Parameters...) const) {
   return bits;
 }
 
+// The dtype as which a kernel takes each of its tensors, or unknown for a Tensor.
+template <class Parameter>
+constexpr DType viewed_as = DType::unknown;
+template <template <class> class Holder, class T>
+inline constexpr DType viewed_as<Holder<T>> = dtype_of<T>;
+
+template <class Op, class Result, class First, class... Parameters>
+std::vector<DType> viewed_dtypes(Result (Op::*)(First, Parameters...) const) {
+  return {viewed_as<std::decay_t<Parameters>>...};
+}
+inline std::vector<DType> viewed_dtypes(Missing /*kernel*/) { return {}; }
+
 // A derived class that also inherits NAME from elsewhere finds it ambiguous just if Op has such a
 // member, whatever its access or type. That is how names_NAME<Op> sees what has_NAME cannot.
 struct Unnamed {};

@@ -208,17 +208,16 @@ void pass(const Context& context, Tensor (&tensors)[kOut + kIn], const Fn& fn) {
   run_pass(context, operands, moved_as<Seen>, dense_loop<Seen, kOut, kIn, Fn>, &fn);
 }
 
-// The same with Seen = Compute<T>. If that has fractions, a tensor may hold any floating type.
+// The same with Seen = Compute<T>. If that has fractions, an input may hold any dtype, and an
+// output any floating one.
 template <class T, int kOut, int kIn, class Fn>
 void converting_pass(const Context& context, Tensor (&tensors)[kOut + kIn], const Fn& fn) {
   constexpr bool kConverts = std::is_floating_point_v<Compute<T>>;
   [[maybe_unused]] bool mixed = false;
-  for (const Tensor& tensor : tensors) {
-    if (!tensor.present() || tensor.dtype == dtype_of<T>) continue;
-    if (!kConverts || (Floating::kMask >> static_cast<int>(tensor.dtype) & 1U) == 0) {
-      tensor.as<T>();  // throws
-    }
-    mixed = true;
+  for (int k = 0; k < kOut + kIn; ++k) {
+    const Tensor& tensor = tensors[k];
+    if (!kConverts || (k < kOut && !is_floating(tensor.dtype))) tensor.expect_dtype(dtype_of<T>);
+    mixed = mixed || (tensor.present() && tensor.dtype != dtype_of<T>);
   }
 #if ONEOP_CUDA_KERNELS
   if constexpr (kConverts) {

@@ -42,8 +42,8 @@ struct RowParameter<SumOfRows<T>> : RowParameterOf<T, Compute<T>, true, false, t
 // One tensor's rows. Strides are in elements.
 struct RowOperand {
   void* data;
-  int64_t size;  // of a row, or -1 if the tensor is absent
-  int64_t stride;
+  int64_t size;                     // of a row, or -1 if the tensor is absent
+  int64_t stride;                   // 0 where an input's one value stands for every column
   int64_t leading[ONEOP_MAX_RANK];  // the strides of RowPlan::shape
 };
 
@@ -61,6 +61,9 @@ struct RowPlan {
 // The bytes that plan_rows() takes from the workspace. It never falls as an extent grows.
 int64_t row_workspace(const Context& context, const Tensor* tensors, const RowRole* roles,
                       int count);
+
+// For an operator with no shape rule, where nothing else keeps a loop within each input's row.
+void expect_whole_rows(const Tensor* tensors, const RowRole* roles, int count);
 
 // Fills in `count` operands. `pack` is the number of columns that a GPU thread would take at once.
 RowPlan plan_rows(const Context& context, const Tensor* tensors, const RowRole* roles, int count,
@@ -219,7 +222,7 @@ struct PerRow<Op, std::index_sequence<I...>, Parameters...> {
   }
 
   static void run(const Op& bound, const Context& context, const Tensor* tensors, uint32_t filled) {
-    (tensors[I].template as<typename RowParameter<Parameters>::Stored>(), ...);  // checks the dtype
+    (tensors[I].expect_dtype(dtype_of<typename RowParameter<Parameters>::Stored>), ...);
     PerRow body{bound, {}, {}};
     body.plan = plan_rows(context, tensors, kRoles, kCount, kPack, body.operands);
     body.run_groups(context, tensors, filled);

@@ -229,6 +229,13 @@ class Operator:
         return tuple(sorted(declared, key=lambda argument: argument.position))
 
     @functools.cached_property
+    def _declared_order(self) -> tuple[int, ...]:
+        """Where each of a function's arguments is among the inputs and then the attributes."""
+        positions = [port.position for port in self.inputs]
+        positions += [attribute.position for attribute in self.attributes]
+        return tuple(sorted(range(len(positions)), key=positions.__getitem__))
+
+    @functools.cached_property
     def mutated(self) -> tuple[int, ...]:
         """The inputs that it changes in place. Their new values are its last outputs."""
         return tuple(i for i, port in enumerate(self.inputs) if Flag.MUTATED in port.flags)
@@ -252,12 +259,8 @@ class Operator:
 
     def arrange(self, inputs: Sequence[Any], attributes: Sequence[Any]) -> list[Any]:
         """Joins them into positional arguments again."""
-        args = [*inputs, *attributes]
-        if self.inputs[-1].position >= len(inputs):
-            args = [*attributes]
-            for port, tensor in zip(self.inputs, inputs, strict=True):
-                args.insert(port.position, tensor)
-        return args
+        declared = (*inputs, *attributes)
+        return [declared[i] for i in self._declared_order]
 
     def call(
         self,

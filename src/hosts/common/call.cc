@@ -7,6 +7,8 @@
 #include <cstring>
 #include <stdexcept>
 
+#include "overlap.h"
+
 namespace oneop::hosts {
 namespace {
 
@@ -111,37 +113,6 @@ int64_t byte_count(const OneopTensor& tensor) {
   return Tensor(tensor).count() * size_of(static_cast<DType>(tensor.dtype));
 }
 
-bool overlaps_itself(const OneopTensor& tensor) {
-  if (Tensor(tensor).count() == 0) return false;
-  std::vector<std::pair<int64_t, int64_t>> axes;  // strides and extents
-  for (int axis = 0; axis < tensor.rank; ++axis) {
-    if (tensor.shape[axis] > 1)
-      axes.emplace_back(std::abs(tensor.strides[axis]), tensor.shape[axis]);
-  }
-  std::sort(axes.begin(), axes.end());
-  int64_t reach = 0;
-  for (const auto& [stride, extent] : axes) {
-    if (stride <= reach) return true;
-    reach += stride * (extent - 1);
-  }
-  return false;
-}
-
-bool may_overlap(const OneopTensor& a, const OneopTensor& b) {
-  const auto stretch = [](const OneopTensor& tensor) {
-    const int size = size_of(static_cast<DType>(tensor.dtype));
-    auto begin = reinterpret_cast<intptr_t>(tensor.data);
-    intptr_t end = begin + size;
-    for (int axis = 0; axis < tensor.rank; ++axis) {
-      (tensor.strides[axis] < 0 ? begin : end) +=
-          tensor.strides[axis] * (tensor.shape[axis] - 1) * size;
-    }
-    return std::pair(begin, end);
-  };
-  if (Tensor(a).count() == 0 || Tensor(b).count() == 0) return false;
-  return stretch(a).first < stretch(b).second && stretch(b).first < stretch(a).second;
-}
-
 int32_t output_dtype(const OneopSignature& op, const OneopPortInfo& output,
                      const Attributes& attributes, const int32_t* inputs) {
   if (output.typed_by < 0) {
@@ -244,11 +215,9 @@ void Call::check_mutated() const {
     expect(!overlaps_itself(view), "elements that share no memory");
     expect((port.flags & ONEOP_CONTIGUOUS) == 0 || is_row_major(view), "a contiguous tensor");
     for (int earlier = 0; earlier < i; ++earlier) {
-      const OneopTensor& other = inputs[earlier];
-      if ((op.inputs[earlier]->flags & ONEOP_MUTATED) == 0 || !may_overlap(view, other)) continue;
-      // Views that interleave, as the keys and values of one cache may, are told by their gaps.
-      expect(view.data != other.data && !(is_row_major(view) && is_row_major(other)),
-             text("memory apart from ", op.inputs[earlier]->name, "'s"));
+      if ((op.inputs[earlier]->flags & ONEOP_MUTATED) != 0 && overlap(view, inputs[earlier])) {
+        expect(false, text("memory apart from ", op.inputs[earlier]->name, "'s"));
+      }
     }
   }
 }
@@ -258,7 +227,7 @@ bool Call::would_overwrite(int input) const {
   for (int i = 0; i < op.input_count; ++i) {
     if ((op.inputs[i]->flags & ONEOP_MUTATED) == 0) continue;
     if (i == input) return false;
-    overwritten = overwritten || may_overlap(inputs[i], inputs[input]);
+    overwritten = overwritten || overlap(inputs[i], inputs[input]);
   }
   return overwritten;
 }

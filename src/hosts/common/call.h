@@ -72,10 +72,6 @@ OneopTensor absent_tensor();
 OneopShape shape_of(const OneopTensor& tensor);
 bool is_row_major(const OneopTensor& tensor);
 int64_t byte_count(const OneopTensor& tensor);
-// Whether two of its elements may be one in memory.
-bool overlaps_itself(const OneopTensor& tensor);
-// Whether the stretches of memory from their first to their last elements meet.
-bool may_overlap(const OneopTensor& a, const OneopTensor& b);
 
 // An output's dtype, for hosts that ask before they know any shape. `inputs` holds the inputs'.
 int32_t output_dtype(const OneopSignature& op, const OneopPortInfo& output,

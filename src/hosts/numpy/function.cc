@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "../common/overlap.h"
 #include "../python/python.h"
 #include "pool.h"
 
@@ -133,7 +134,7 @@ class Function : public python::Function {
         found.dtype == output.dtype && found.rank == output.rank &&
         std::equal(found.shape, found.shape + found.rank, output.shape) &&
         has_layout_of(found, output)) {
-      const auto meets = [&](const OneopTensor& other) { return may_overlap(found, other); };
+      const auto meets = [&](const OneopTensor& other) { return overlap(found, other); };
       if (std::none_of(call.inputs, call.inputs + op_.input_count, meets) &&
           std::none_of(call.outputs, call.outputs + index, meets)) {
         output.data = found.data;
@@ -142,9 +143,9 @@ class Function : public python::Function {
     }
     const Owned strides = is_row_major(output) ? python::share(api().none)
                                                : tuple_of_numbers(output.strides, output.rank);
-    Owned array = own(api().PyObject_CallFunctionObjArgs(
-        helper(kAllocate), own(api().PyLong_FromLongLong(output.dtype)).get(),
-        tuple_of_numbers(output.shape, output.rank).get(), strides.get(), nullptr));
+    Owned array =
+        python::call(helper(kAllocate), own(api().PyLong_FromLongLong(output.dtype)).get(),
+                     tuple_of_numbers(output.shape, output.rank).get(), strides.get());
     memory.view(array.get(), output.dtype, true, found);
     output.data = found.data;
     return array;

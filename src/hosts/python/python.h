@@ -6,8 +6,10 @@
 #define Py_LIMITED_API 0x030B0000
 #include <Python.h>
 
+#include <chrono>
 #include <memory>
 #include <optional>
+#include <thread>
 
 #include "../common/call.h"
 
@@ -80,13 +82,33 @@ Owned share(PyObject* object);
 PyObject* type_of(PyObject* object);
 Owned tuple_of(Owned* items, int count);
 
+// For a step that may wait for the interpreter's lock. Before 3.14, Python ends a daemon thread
+// that does so at exit by unwinding its stack, which C++ destructors do not survive. It sleeps
+// instead.
+template <class Step>
+auto unless_exiting(const Step& step) {
+  try {
+    return step();
+  } catch (...) {
+    for (;;) std::this_thread::sleep_for(std::chrono::hours(1));
+  }
+}
+
+template <class... Objects>
+Owned call(PyObject* function, Objects*... arguments) {
+  const auto invoke = api().PyObject_CallFunctionObjArgs;
+  return own(unless_exiting([&] { return invoke(function, arguments..., nullptr); }));
+}
+
 // Other threads run Python while this exists.
 class Unlocked {
  public:
   Unlocked() : api_(api()), state_(api_.PyEval_SaveThread()) {}
   Unlocked(const Unlocked&) = delete;
   Unlocked& operator=(const Unlocked&) = delete;
-  ~Unlocked() { api_.PyEval_RestoreThread(state_); }
+  ~Unlocked() {
+    unless_exiting([this] { api_.PyEval_RestoreThread(state_); });
+  }
 
  private:
   const Api& api_;

@@ -59,10 +59,7 @@ class Direct : public python::Function {
  private:
   // Null unless it is an ordinary tensor, on a device that has a kernel.
   OwnedTensor take(PyObject* given) const {
-    const python::Api& python = python::api();
-    const auto verdict =
-        python::own(python.PyObject_CallFunctionObjArgs(is_plain_.get(), given, nullptr));
-    if (verdict.get() != python.yes) return nullptr;
+    if (python::call(is_plain_.get(), given).get() != python::api().yes) return nullptr;
     AtenTensorHandle handle = nullptr;
     succeed(conversions_.from_python(given, &handle), "read a tensor");
     OwnedTensor tensor(handle);

@@ -91,6 +91,7 @@ def test_those_that_the_compiler_finds(precompiled, tmp_path, old, new, message)
         ("square_plus.cc", "ONEOP_REGISTER", "//", "add one with ONEOP_REGISTER"),
         ("reference.py", "return (", "return ((", "reference.py"),
         ("pyproject.toml", "link_flags = []", 'link_flags = "-lm"', "cannot use link_flags"),
+        ("pyproject.toml", "compile_flags = []", 'compile_flags = ["-Ofast"]', "Remove the flag"),
         ("pyproject.toml", '"my_ops"  #', '"a\\"); evil(" #', "cannot name a library"),
     ],
 )
@@ -100,3 +101,10 @@ def test_through_the_whole_build(folder, file, old, new, message):
     assert done.returncode == 1
     assert message in done.stderr
     assert len(done.stderr.splitlines()) <= 6
+
+
+def test_two_files_with_one_struct_name(folder):
+    source = (folder / "square_plus.cc").read_text()
+    (folder / "other.cc").write_text(source.replace('"square_plus"', '"other"'))
+    refusal = cli("build", folder, "--debug", check=False).stderr
+    assert "its struct has the same name as that of" in refusal

@@ -61,6 +61,7 @@ def with_fitting_dtypes(operator: Operator, given: Sequence[Any], arrays: list[A
     """Lists, and integer coordinates, take the dtype that their place in the call asks for."""
     adaptable = [
         array is not None
+        and Flag.MUTATED not in port.flags
         and (_is_literal(value) or (takes_coordinates(port) and array.dtype.kind in "iu"))
         for port, value, array in zip(operator.inputs, given, arrays, strict=True)
     ]

@@ -213,3 +213,19 @@ def test_the_manual_runs():
     scope = {}
     exec("\n".join(blocks("docs/numpy.md", "python")), scope)
     assert scope["crop"].shape == (112, 112, 3)
+
+
+@pytest.mark.parametrize("side", [2, 300])
+def test_a_daemon_thread_in_a_call_lets_the_process_end(side):
+    source = """
+        import sys, threading, numpy, oneop.numpy
+        x, calls = numpy.ones([int(sys.argv[1])] * 2, "f"), threading.Semaphore(0)
+        def work():
+            while True:
+                oneop.numpy.ncrelu(x)
+                calls.release()
+        for _ in range(3):
+            threading.Thread(target=work, daemon=True).start()
+        print(all(calls.acquire() for _ in range(500)))
+    """
+    assert python(source, side).stdout == "True\n"
