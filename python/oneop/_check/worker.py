@@ -5,6 +5,7 @@ operator:column. It reports each call before making it, and each verdict, as lin
 standard output.
 """
 
+import gc
 import json
 import logging
 import os
@@ -87,6 +88,7 @@ def open_channel() -> Callable[..., None]:
 def main() -> None:
     path, simulation, mode, *cells = sys.argv[1:]
     report = open_channel()
+    gc.set_threshold(100_000)  # the runtimes' compilers make millions of objects that stay
 
     def announce(case: cases.Case) -> None:
         report(call=str(case))

@@ -1,9 +1,12 @@
-"""Each ONNX export parses all of onnxscript's functions again, which takes a second. This has a
-process do it once."""
+"""Spares a process the work that each ONNX export would repeat: parsing all of onnxscript's
+functions, and searching the tracer's millions of objects for garbage."""
 
 import functools
+import gc
 
 import wrapt
+
+gc.set_threshold(100_000)
 
 
 @wrapt.when_imported("onnxscript._framework_apis.torch_2_5")  # the later releases' import from it
