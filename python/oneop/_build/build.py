@@ -50,7 +50,7 @@ def describe(library: Path, python: list[str]) -> tuple[str, list[str]]:
 
 def entry_of(project: Project, toolchain: Toolchain) -> Path:
     entry = cache.folder() / f"{project.name}-{_digest(project.folder, PACKAGE, toolchain)}"
-    if re.search(r"""[;"'$`\\#\n,]""", str(entry)):
+    if re.search(r"""[][;"'$`\\#\n,]""", str(entry)):
         raise BuildError(
             f"CMake and nvcc cannot work in {entry.parent}: set ONEOP_CACHE to a plainer path"
         )

@@ -50,6 +50,15 @@ def _read_toml(path: Path) -> dict[str, Any]:
         raise OneopError(f"{path}: {problem}") from None
 
 
+def _is_generated(path: Path, project: Path) -> bool:
+    """Whether a tool made this folder. A `dist` deep among the sources is the author's own."""
+    markers = ("pyproject.toml", "setup.py")
+    beside_project = path.parent == project or any(path.with_name(m).exists() for m in markers)
+    if path.name in ("build", "dist") and beside_project:
+        return True
+    return any((path / marker).exists() for marker in ("pyvenv.cfg", "CMakeCache.txt"))
+
+
 def _walk(folder: Path) -> list[Path]:
     """Follows links to folders, each of which counts once."""
     found, seen = [], {folder}
@@ -58,12 +67,12 @@ def _walk(folder: Path) -> list[Path]:
         for name in candidates:
             path = Path(parent, name)
             real = path.resolve()
-            skipped = name in ("build", "dist") or name.startswith(".") or real in seen
+            skipped = name.startswith(".") or real in seen or _is_generated(path, folder)
             # A link into the project or above it would find the same sources twice.
             repeats = path.is_symlink() and (
                 real.is_relative_to(folder) or folder.is_relative_to(real)
             )
-            if not (skipped or repeats or (path / "pyvenv.cfg").exists()):
+            if not (skipped or repeats):
                 seen.add(real)
                 folders.append(name)
         found += [Path(parent, name).relative_to(folder) for name in files if name[0] != "."]

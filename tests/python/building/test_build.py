@@ -170,13 +170,28 @@ def test_no_source_is_left_out_in_silence(folder, tmp_path):
     (tmp_path / "elsewhere").mkdir()
     source = (folder / "square_plus.cc").read_text().replace("SquarePlus", "Other")
     (tmp_path / "elsewhere" / "other.cxx").write_text(source.replace("square_plus", "other"))
-    (folder / "more").symlink_to(tmp_path / "elsewhere")
+    (folder / "ops").mkdir()
+    (folder / "ops" / "dist").symlink_to(tmp_path / "elsewhere")
+    for generated, marker in (("dist", "x.whl"), ("cmake-build-debug", "CMakeCache.txt")):
+        (folder / generated).mkdir()
+        (folder / generated / marker).touch()
+        (folder / generated / "trial.cc").write_text("#error")
     (folder / "loop").symlink_to(folder)
     (folder / "kernel.cu").write_text("__global__ void kernel() {}")
     no_nvcc = {"ONEOP_NO_CUDA": "", "CUDA_HOME": "", "PATH": "/usr/bin:/bin"}
     done = cli("info", folder, env=no_nvcc)
     assert "\nother(" in done.stdout
     assert ("kernel.cu is left out" in done.stderr) != bool(shutil.which("nvcc", path="/usr/bin"))
+
+
+def test_a_name_that_cmake_takes_for_false(folder):
+    edit(folder / "pyproject.toml", '"my_ops"  #', '"off"  #')
+    assert cli("info", folder).stdout.split()[:2] == ["library", "off,"]
+
+
+def test_a_cache_that_cmake_cannot_work_in(folder, tmp_path):
+    done = cli("build", folder, env={"ONEOP_CACHE": tmp_path / "cache[1]"}, check=False)
+    assert "set ONEOP_CACHE to a plainer path" in done.stderr
 
 
 def test_the_authors_warnings_are_shown(folder):
