@@ -74,6 +74,21 @@ def test_loading_again_gives_the_new_code_everywhere(gain, by_file, tmp_path):
             stale()
 
 
+def test_numpy_and_jax_never_run_the_old_code(gain):
+    jax, one = pytest.importorskip("jax"), ONE.numpy()
+    libraries = oneop.load(gain, "numpy"), oneop.load(gain, "jax")
+    taken = [library.gain for library in libraries]
+    jitted = jax.jit(lambda x: libraries[1].gain(x))
+    stale = *taken, jax.jit(taken[1])
+    assert [function(one).item() for function in (*stale, jitted)] == [1, 1, 1, 1]
+    multiply_by_5(gain)
+    oneop.load(gain, "numpy")
+    assert [function(one).item() for function in (libraries[0].gain, jitted)] == [5, 5]
+    for function in stale:
+        with pytest.raises(oneop.LibraryError, match="reloaded"):
+            function(one)
+
+
 def test_a_compiled_backward_from_before_never_mixes_the_two(gain):
     x = torch.ones(1, requires_grad=True)
     pending = torch.compile(oneop.load(gain).gain, fullgraph=True)(x)

@@ -7,7 +7,7 @@ from typing import Any
 import jax
 from jax import numpy as jnp
 
-from oneop._core import signatures, values
+from oneop._core import registry, signatures, values
 from oneop._core.abi import Flag, Kind
 from oneop._core.files import LibraryFile
 from oneop._core.table import Attribute, Operator, Port
@@ -35,6 +35,14 @@ def target_of(file: LibraryFile) -> str:
     return name
 
 
+def _retrace_after_reload(file: LibraryFile) -> None:
+    if file in _targets.values():
+        jax.clear_caches()
+
+
+registry.on_retire.append(_retrace_after_reload)
+
+
 def _is_unknown(item: Any) -> bool:
     return isinstance(item, jax.core.Tracer) or (
         hasattr(item, "dimension_as_value") and jax.export.is_symbolic_dim(item)
@@ -57,26 +65,32 @@ def _stand_in(operator: Operator, attribute: Attribute, item: Any) -> Any:
     return [usual] * len(item) if getattr(item, "ndim", 0) else usual
 
 
-def _inputs(operator: Operator, given: tuple[Any, ...]) -> list[Any]:
-    found = [
-        x if x is None or isinstance(x, jax.Array) else _as_array(operator, port, x)
-        for port, x in zip(operator.inputs, given, strict=True)
-    ]
-    return [
-        x.astype(float)
-        if x is not None and arrays.takes_coordinates(port) and x.dtype.kind in "iu"
-        else x
-        for port, x in zip(operator.inputs, found, strict=True)
-    ]
-
-
 def _as_array(operator: Operator, port: Port, value: Any) -> Any:
-    if any(
-        isinstance(leaf, jax.core.Tracer)
-        for leaf in jax.tree.leaves([value] * isinstance(value, list | tuple))
-    ):
+    """Plain numbers stay in NumPy, with all their digits, until their dtype is chosen."""
+    if value is None or isinstance(value, jax.Array):
+        return value
+    if not arrays.is_literal(value):
+        return jnp.asarray(arrays.as_array(operator, port, value))
+    if any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(value)):
         return jnp.asarray(value)
-    return jnp.asarray(arrays.as_array(operator, port, value))
+    return arrays.as_array(operator, port, value)
+
+
+def _is_untyped(port: Port, value: Any, array: Any) -> bool:
+    """A number that has passed through jit is weakly typed. Its value is unknown, so it converts
+    only where any value would do."""
+    if not isinstance(array, jax.Array):
+        return arrays.is_literal(value)
+    leaves = jax.tree.leaves(value)
+    weak = all(getattr(leaf, "weak_type", type(leaf) in (int, float)) for leaf in leaves)
+    return weak and all("float" in dtype for dtype in port.dtypes)
+
+
+def _inputs(operator: Operator, given: tuple[Any, ...]) -> list[Any]:
+    found = [_as_array(operator, port, x) for port, x in zip(operator.inputs, given, strict=True)]
+    untyped = list(map(_is_untyped, operator.inputs, given, found))
+    fitted = arrays.with_fitting_dtypes(operator, found, untyped, jax.dtypes.canonicalize_dtype)
+    return [None if x is None else jnp.asarray(x) for x in fitted]
 
 
 def outputs(file: LibraryFile, operator: Operator, *args: Any) -> list[Any]:
@@ -113,7 +127,7 @@ def _generate(file: LibraryFile, operator: Operator) -> Callable[..., Any]:
         f"return {', '.join(f'_results[{i}]' for i in visible)}",
     ]
     scope = {"_outputs": functools.partial(outputs, file, operator)}
-    return functions.define(operator, "jax", signatures.JAX, body, scope)
+    return functions.define(file, operator, "jax", signatures.JAX, body, scope)
 
 
 @functools.cache

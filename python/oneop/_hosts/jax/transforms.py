@@ -132,10 +132,14 @@ def call(plan: Plan, backward: Operator | None, *operands: Any) -> list[Any]:
                 )
         values = [x.value for x in given]
         outputs = _constant(plan, *values)
-        return outputs, (values, outputs, dict.fromkeys(places[n] for n in varied))
+        # The set travels as an empty array's shape. JAX keeps only the last structure that this
+        # function gave, even when it reuses an earlier trace.
+        needed = jnp.zeros((0, sum(1 << places[n] for n in varied)), bool)
+        return outputs, (values, outputs, needed)
 
     def reverse(saved: Any, upstream: Sequence[Any]) -> tuple[Any, ...]:
-        values, outputs, needed = saved
+        values, outputs, bits = saved
+        needed = [place for place in places if bits.shape[-1] >> place & 1]
         found = (
             _gradients(plan, backward, needed, values, outputs, upstream)
             if backward and needed

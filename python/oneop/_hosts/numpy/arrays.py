@@ -1,6 +1,6 @@
 """Makes a caller's values into arrays that the library can read where they lie."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy
@@ -34,11 +34,11 @@ def allocate(number: int, shape: tuple[int, ...], strides: tuple[int, ...] | Non
     return numpy.ndarray(shape, dtype, strides=[stride * dtype.itemsize for stride in strides])
 
 
-def _is_literal(value: Any) -> bool:
+def is_literal(value: Any) -> bool:
     return isinstance(value, list | tuple | range | int | float)
 
 
-def takes_coordinates(port: Port) -> bool:
+def _takes_coordinates(port: Port) -> bool:
     """Matrices and points are never half precision, and integers convert to them exactly."""
     return set(port.dtypes) == {"float32", "float64"}
 
@@ -57,13 +57,22 @@ def as_array(operator: Operator, port: Port, value: Any) -> Any:
     return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))
 
 
-def with_fitting_dtypes(operator: Operator, given: Sequence[Any], arrays: list[Any]) -> list[Any]:
-    """Lists, and integer coordinates, take the dtype that their place in the call asks for."""
+def with_fitting_dtypes(
+    operator: Operator,
+    arrays: Sequence[Any],
+    untyped: Sequence[bool],
+    supported: Callable[[Any], Any] = lambda dtype: dtype,
+) -> list[Any]:
+    """Lists, and integer coordinates, take the dtype that their place in the call asks for.
+
+    `untyped` marks the arrays whose dtype the caller did not choose. `supported` gives the host's
+    nearest dtype.
+    """
     adaptable = [
         array is not None
         and Flag.MUTATED not in port.flags
-        and (_is_literal(value) or (takes_coordinates(port) and array.dtype.kind in "iu"))
-        for port, value, array in zip(operator.inputs, given, arrays, strict=True)
+        and (is_untyped or (_takes_coordinates(port) and array.dtype.kind in "iu"))
+        for port, array, is_untyped in zip(operator.inputs, arrays, untyped, strict=True)
     ]
     chosen = {
         port.variable: array.dtype
@@ -77,7 +86,7 @@ def with_fitting_dtypes(operator: Operator, given: Sequence[Any], arrays: list[A
         if port.variable not in chosen:
             names = ("float64", "float32") if port.floating else (array.dtype.name,)
             name = next((name for name in names if name in port.dtypes), port.dtypes[0])
-            chosen[port.variable] = dtype_named(name)
+            chosen[port.variable] = supported(dtype_named(name))
         with numpy.errstate(invalid="ignore"):
             converted = array.astype(chosen[port.variable])
         if "float" in converted.dtype.name or (converted == array).all():
@@ -100,7 +109,7 @@ def convert(operator: Operator, given: Sequence[Any]) -> list[Any]:
         _check_writable(operator, operator.inputs[i], given[i])
     pairs = zip(operator.inputs, given, strict=True)
     arrays = [None if value is None else as_array(operator, port, value) for port, value in pairs]
-    arrays = with_fitting_dtypes(operator, given, arrays)
+    arrays = with_fitting_dtypes(operator, arrays, list(map(is_literal, given)))
     for i, (port, array) in enumerate(zip(operator.inputs, arrays, strict=True)):
         if array is None:
             continue

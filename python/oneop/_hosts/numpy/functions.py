@@ -87,7 +87,7 @@ def _generate(file: LibraryFile, operator: Operator) -> Callable[..., Any]:
         "_convert_and_run": functools.partial(convert_and_run, operator, run),
         "_is_writable": lambda array: isinstance(array, numpy.ndarray) and array.flags.writeable,
     }
-    return functions.define(operator, "numpy", signatures.NUMPY, body, scope)
+    return functions.define(file, operator, "numpy", signatures.NUMPY, body, scope)
 
 
 @functools.cache

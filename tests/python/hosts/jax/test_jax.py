@@ -50,6 +50,31 @@ def gradient(function, argnums):
     return jax.jit(jax.grad(loss, argnums))
 
 
+def test_a_gradient_ignores_those_taken_before():
+    args = noise(6, 7), jnp.array([[1, 0, 0.5], [0, 1, 0.25], [0, 0, 1]])
+
+    def total(*own):
+        return ojax.warp_perspective(*own).sum()
+
+    def in_a_loop(*own):
+        return jax.lax.map(lambda _: total(*own), np.zeros(1)).sum()
+
+    jax.grad(total, 1)(*args)
+    jax.grad(total, 0)(*args)
+    expected = jax.grad(lambda *own: plain_warp(*own).sum(), 1)(*args)
+    close(jax.grad(in_a_loop, 1)(*args), expected, 1e-4)
+
+
+@pytest.mark.parametrize(("dtype", "wide"), [("float16", False), ("float32", True)])
+@pytest.mark.parametrize("function", [ojax.lltm_cell, jax.jit(ojax.lltm_cell)])
+def test_plain_numbers_take_the_other_inputs_dtype(function, dtype, wide):
+    with jax.enable_x64(wide):
+        gates = noise(1, 3).astype(dtype)
+        found = function(gates, [[0.5]])
+        assert found[0].dtype == dtype
+        close(found, ojax.lltm_cell(gates, jnp.full((1, 1), 0.5, dtype)), 0)
+
+
 @pytest.mark.parametrize("argnums", [0, 1, (0, 1)])
 def test_gradients_by_a_written_backward(argnums):
     args = noise(4, 30), noise(4, 10)
