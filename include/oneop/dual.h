@@ -220,7 +220,7 @@ ONEOP_FN Dual<T, N> ceil(const Dual<T, N>& x) {
 template <class Left, class Right>
 ONEOP_FN detail::DualOf<Left, Right> pow(Left base, Right power) {
   using Number = detail::DualOf<Left, Right>;
-  const Number a(base), b(power);
+  const auto a = static_cast<Number>(base), b = static_cast<Number>(power);
   const auto y = oneop::pow(a.value, b.value);
   const auto by_base = b.value * oneop::pow(a.value, b.value == 0 ? 0 : b.value - 1);
   return Number::of(y, a, by_base, b, y * oneop::log(a.value == 0 && b.value >= 0 ? 1 : a.value));
@@ -229,7 +229,7 @@ ONEOP_FN detail::DualOf<Left, Right> pow(Left base, Right power) {
 template <class Left, class Right>
 ONEOP_FN detail::DualOf<Left, Right> atan2(Left rise, Right run) {
   using Number = detail::DualOf<Left, Right>;
-  const Number y(rise), x(run);
+  const auto y = static_cast<Number>(rise), x = static_cast<Number>(run);
   const auto square = x.value * x.value + y.value * y.value;
   const auto scale = square == 0 ? 0 : 1 / square;
   return Number::of(oneop::atan2(y.value, x.value), y, x.value * scale, x, -y.value * scale);

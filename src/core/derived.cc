@@ -171,6 +171,7 @@ void derive_backward(const Definition& forward, Definition& backward,
   backward.backward_of = forward.name.c_str();
   backward.derived_from = &forward;
   backward.types = forward.types;
+  backward.converts = forward.converts;
   backward.devices = forward.devices;
   backward.source_devices = forward.source_devices;
   backward.inputs = {gradient_of(forward.outputs[0])};

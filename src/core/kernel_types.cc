@@ -23,23 +23,44 @@ bool can_hold(const Port& port, DType type, DType viewed) {
 // Orders dtypes by how much of the others they keep.
 int breadth(DType dtype) { return size_of(dtype) + (is_floating(dtype) ? 8 : 0); }
 
+bool allows(const Definition& op, DType dtype) {
+  return std::find(op.types.begin(), op.types.end(), dtype) != op.types.end();
+}
+
+// The dtype of the inputs whose variable is T, or unknown if the call has none.
+DType declared_type(const Definition& op, const Tensor* tensors) {
+  for (size_t n = 0; n < op.inputs.size(); ++n) {
+    if (!tensors[n].present() || !has_kernel_type(op.inputs[n])) continue;
+    if (allows(op, tensors[n].dtype)) return tensors[n].dtype;
+    reject(op.inputs[n].name, "one of the struct's Types", name_of(tensors[n].dtype));
+  }
+  return DType::unknown;
+}
+
+// The widest of a call's dtypes that T can be.
+DType widest_type(const Definition& op, const Tensor* tensors) {
+  DType widest = DType::unknown;
+  for (size_t n = 0; n < op.inputs.size() + op.outputs.size(); ++n) {
+    const DType dtype = tensors[n].dtype;
+    if (!tensors[n].present() || !allows(op, dtype)) continue;
+    if (breadth(dtype) > breadth(widest)) widest = dtype;
+  }
+  return widest == DType::unknown ? op.types[0] : widest;
+}
+
 }  // namespace
 
 DType Definition::kernel_type(const Tensor* tensors) const {
-  const auto allowed = [&](DType dtype) {
-    return std::find(types.begin(), types.end(), dtype) != types.end();
-  };
-  for (size_t n = 0; n < inputs.size(); ++n) {
-    if (!tensors[n].present() || !has_kernel_type(inputs[n])) continue;
-    if (allowed(tensors[n].dtype)) return tensors[n].dtype;
-    reject(inputs[n].name, "one of the struct's Types", name_of(tensors[n].dtype));
+  const DType declared = declared_type(*this, tensors);
+  const DType widest = widest_type(*this, tensors);
+  if (converts && derived_from == nullptr && widest != DType::float64) {
+    for (size_t n = inputs.size(); n < inputs.size() + outputs.size(); ++n) {
+      if (!tensors[n].present() || tensors[n].dtype != DType::float64) continue;
+      reject(port(n).name, "a narrower dtype, since the struct's Types lack double", "float64");
+    }
   }
-  DType widest = DType::unknown;
-  for (size_t n = 0; n < inputs.size() + outputs.size(); ++n) {
-    const DType dtype = tensors[n].dtype;
-    if (tensors[n].present() && allowed(dtype) && breadth(dtype) > breadth(widest)) widest = dtype;
-  }
-  return widest == DType::unknown ? types[0] : widest;
+  const bool widens = converts && is_floating(declared) && widest == DType::float64;
+  return declared == DType::unknown || widens ? widest : declared;
 }
 
 void Definition::expect_dtypes(const char* function,
@@ -58,17 +79,16 @@ void Definition::expect_dtypes(const char* function,
 void Definition::expect_element_dtypes() const {
   uint32_t own = 0;
   for (const DType type : types) own |= 1U << static_cast<int>(type);
-  const bool converts = (own & Floating::kMask) != 0;
-  const bool typed = std::any_of(inputs.begin(), inputs.end(), has_kernel_type);
+  const bool fractional = (own & Floating::kMask) != 0;
   for (size_t n = 0; n < inputs.size() + outputs.size(); ++n) {
     const Port& tensor = port(n);
     if (tensor.dtype_attribute != nullptr) continue;
     const bool written = n >= inputs.size() || core::is_mutated(tensor);
-    const uint32_t converted = !converts ? 0 : written ? Floating::kMask : AnyType::kMask;
+    const uint32_t converted = !fractional ? 0 : written ? Floating::kMask : AnyType::kMask;
     core::insist((tensor.dtypes & (own | converted)) != 0, "element() works in T, which it cannot ",
                  written ? "store in '" : "read from '", tensor.name,
                  "'. Give the struct's Types that dtype, or write at() in its place");
-    core::insist(typed || !holds(tensor.dtypes, DType::float64) || holds(own, DType::float64),
+    core::insist(!written || tensor.dtypes != Types<double>::kMask || holds(own, DType::float64),
                  "element() would round '", tensor.name,
                  "' to float32. Add double to the struct's Types");
   }

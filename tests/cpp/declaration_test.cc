@@ -74,7 +74,7 @@ TEST(Declaration, KernelsThatCannotServeTheirDtypes) {
     EXPECT_PRED_FORMAT2(testing::IsSubstring, part, found);
   };
   expect("cpu() takes 'x' as a dtype that it is not declared to have", refusal_of<Swapped>());
-  expect("would round 'x' to float32", refusal_of<InFloat<double, float>>());
+  expect("would round 'y' to float32", refusal_of<InFloat<float, double>>());
   expect("cannot store in 'y'", refusal_of<InFloat<float, int32_t>>());
   expect("accepted", refusal_of<InFloat<int32_t, float>>());
 }

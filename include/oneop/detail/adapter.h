@@ -156,7 +156,8 @@ struct Adapter {
     if constexpr (has_element<Op, Compute<Any>>) {
       definition.elementwise = true;
       definition.expect_parameters("element", kElementInputs<Op, Compute<Any>>, false);
-      if (!has_run<Op, Any> && !has_cpu<Op, Any>) definition.expect_element_dtypes();
+      definition.converts = !has_run<Op, Any> && !has_cpu<Op, Any> && !has_cuda<Op, Any>;
+      if (definition.converts) definition.expect_element_dtypes();
     }
   }
 

@@ -87,6 +87,8 @@ struct Definition {
   std::vector<DType> types;
   // With no shape rule, outputs have the inputs' broadcast shape, or else the first input's.
   bool elementwise = false;
+  // Its only kernel is element(), which converts each tensor to T and back.
+  bool converts = false;
 
   void (*check)(const Definition&, const OneopValue*) = nullptr;
   void (*infer)(const Definition&, const OneopValue*, Shape* shapes) = nullptr;

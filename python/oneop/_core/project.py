@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 import sys
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,7 +17,7 @@ else:
     import tomli as tomllib
 
 _SOURCES = (".cc", ".cpp", ".cxx", ".cu")
-_HEADERS = (".h", ".hh", ".hpp", ".hxx", ".cuh", ".inc", ".inl", ".ipp", ".tpp")
+_HEADERS = (".h", ".hh", ".hpp", ".hxx", ".cuh", ".inc", ".inl", ".ipp", ".tpp", ".def")
 _SETTINGS: dict[str, type] = {
     "name": str,
     "version": int,
@@ -48,6 +49,18 @@ def _read_toml(path: Path) -> dict[str, Any]:
         return {}
     except (OSError, ValueError) as problem:
         raise OneopError(f"{path}: {problem}") from None
+
+
+def _expanded(flags: list[str]) -> list[str]:
+    """With each @file's own flags in its place, so that an edit of one counts as a change."""
+    try:
+        return [
+            word
+            for flag in flags
+            for word in (shlex.split(read_text(Path(flag[1:]))) if flag[:1] == "@" else [flag])
+        ]
+    except (OSError, ValueError) as problem:
+        raise OneopError(f"cannot read a flag's @file: {problem}") from None
 
 
 def _is_generated(path: Path, project: Path) -> bool:
@@ -142,9 +155,9 @@ class Project:
             folder,
             name,
             version,
-            settings.get("compile_flags", []),
-            settings.get("cuda_flags", []),
-            settings.get("link_flags", []),
+            _expanded(settings.get("compile_flags", [])),
+            _expanded(settings.get("cuda_flags", [])),
+            _expanded(settings.get("link_flags", [])),
             sources,
             [file for file in files if file.suffix in _HEADERS],
             [file for file in files if file.name == "reference.py"],

@@ -54,6 +54,24 @@ struct Next {
 };
 ONEOP_REGISTER("next", Next);
 
+// A second dtype variable, which may be wider than T.
+template <class... Ts>
+struct Blend {
+  using Types = oneop::Types<Ts...>;
+
+  static void declare(Signature<Blend>& op) {
+    constexpr auto kOther = oneop::Types<float, double>::named("W");
+    op.input("x").input("w", kOther).output("y", kOther).differentiable();
+  }
+
+  template <class T>
+  ONEOP_FN T element(T x, T w) const {
+    return x + w * w;
+  }
+};
+ONEOP_REGISTER("blend", Blend<float, double>);
+ONEOP_REGISTER("narrow_blend", Blend<float>);
+
 // With no shape rule to say how long a row of the weight is.
 struct Weigh {
   using Types = oneop::Types<float>;

@@ -105,6 +105,15 @@ def test_a_static_library_and_a_system_header_are_watched(folder, tmp_path):
     assert value_at_zero(folder) == 4
 
 
+def test_a_file_of_flags_is_watched(folder, tmp_path):
+    flags = tmp_path / "flags"
+    use_as_b(folder, "B", compile_flags=[f"@{flags}"])
+    assert str(flags) in cli("build", folder, check=False).stderr
+    for b, root in ((4, 1), (16, 2)):
+        flags.write_text(f"-O0\n'-DB=({b} + 0)'\n")
+        assert value_at_zero(folder) == root
+
+
 def test_a_swapped_folder_and_a_header_that_hides_another(folder, tmp_path):
     for name, value in (("headers", 4), ("older", 16)):
         (tmp_path / name).mkdir()

@@ -48,6 +48,11 @@ def test_an_integer_input_and_an_appended_attribute(mixed, device, dtype, counte
 def test_float64_is_computed_in_float64(mixed, device):
     x = torch.tensor([1700000000.25, 1e100], dtype=torch.float64)
     assert torch.equal(mixed.next(x), x + 1)
+    y, slope = value_and_slope(lambda w: mixed.blend(torch.zeros(2), w), x)
+    assert torch.equal(y, x * x)
+    assert torch.equal(slope, 2 * x)
+    with pytest.raises(oneop.ArgumentError, match=r"narrow_blend: y: .*Types lack double"):
+        mixed.narrow_blend(torch.zeros(2), x)
 
 
 def test_a_row_of_one_is_broadcast_and_a_short_one_refused(mixed, device):

@@ -54,7 +54,7 @@ def test_a_gradient_ignores_those_taken_before():
     args = noise(6, 7), jnp.array([[1, 0, 0.5], [0, 1, 0.25], [0, 0, 1]])
 
     def total(*own):
-        return ojax.warp_perspective(*own).sum()
+        return ojax.warp_perspective(*own, inverse=True).sum()
 
     def in_a_loop(*own):
         return jax.lax.map(lambda _: total(*own), np.zeros(1)).sum()
