@@ -4,7 +4,7 @@
  * allocates the outputs and the workspace, then runs run(). No exception crosses this interface.
  *
  * Every struct here starts with its size in bytes, is reached by pointer, and only ever grows at
- * the end. So a reader checks `size` before it reads a field that came later than those below, and
+ * the end. So a reader checks `size` before it reads a field that is marked as later, and
  * a library takes the fields that a shorter OneopCall lacks to be zero. The values that these
  * structs hold are in c_api.h. */
 #ifndef ONEOP_TABLE_H
@@ -86,6 +86,11 @@ typedef struct {
   const OneopPortInfo* const* outputs;
   const OneopAttributeInfo* const* attributes;
   const void* definition; /* private to the library */
+
+  /* The rest came later. */
+
+  /* Another type that its nodes may have in stored files, or "". */
+  const char* onnx_alias;
 } OneopSignature;
 
 /* The arguments of all the functions. Each reads only the fields that it names below. Inputs left

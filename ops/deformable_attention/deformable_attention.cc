@@ -22,10 +22,11 @@ struct Sample {
   }
 };
 
-// Calls fn(sample) for each point of one head of one query that touches its level.
-template <class C, class Fn>
+// Calls fn(sample) for each point of one head of one query that touches its level. For any other it
+// calls miss(level, point, sampled), where `sampled` is NaN for a NaN location, and otherwise 0.
+template <class C, class Fn, class Miss>
 ONEOP_FN void for_each_sample(const Index& i, const Layout& value, const Tensor& sizes,
-                              const Tensor& locations, const Fn& fn) {
+                              const Tensor& locations, const Fn& fn, const Miss& miss) {
   for (int64_t level = 0, start = 0; level < locations.shape[3]; ++level) {
     const auto height = sizes.get<int64_t>(level, 0), width = sizes.get<int64_t>(level, 1);
     if (height <= 0 || width <= 0) continue;
@@ -33,7 +34,10 @@ ONEOP_FN void for_each_sample(const Index& i, const Layout& value, const Tensor&
     for (int64_t point = 0; point < locations.shape[4]; ++point) {
       const C x = locations.get<C>(i[0], i[1], i[2], level, point, 0) * C(width) - C(0.5);
       const C y = locations.get<C>(i[0], i[1], i[2], level, point, 1) * C(height) - C(0.5);
-      if (!(x >= -1 && y >= -1 && x < C(width) && y < C(height))) continue;  // NaN too
+      if (!(x >= -1 && y >= -1 && x < C(width) && y < C(height))) {
+        miss(level, point, x != x ? x : y != y ? y : C(0));
+        continue;
+      }
       const C top = floor(y), left = floor(x);
       fn(Sample<C>{level, point, start, height, width, int64_t(top), int64_t(left), y - top,
                    x - left});
@@ -95,15 +99,20 @@ struct DeformableAttention {
     const Index& i = lanes.index;
     lanes.split(value.shape[3], [&](int64_t first, int count) {
       PerLane<C> sum{};
-      for_each_sample<C>(i, value, sizes, locations, [&](const Sample<C>& sample) {
+      C missed = 0;  // or NaN
+      const auto add = [&](const Sample<C>& sample) {
         const C weight = weights.get<C>(i[0], i[1], i[2], sample.level, sample.point);
         sample.taps([&](int64_t pixel, C share, C, C) {
           const T* channels = &value(i[0], pixel, i[2], first);
           lanes.each(count, [&](int lane) { sum[lane] += weight * share * channels[lane]; });
         });
-      });
+      };
+      const auto miss = [&](int64_t level, int64_t point, C sampled) {
+        missed += weights.get<C>(i[0], i[1], i[2], level, point) * sampled;
+      };
+      for_each_sample<C>(i, value, sizes, locations, add, miss);
       T* result = &y(i[0], i[1], i[2] * value.shape[3] + first);
-      lanes.each(count, [&](int lane) { result[lane] = sum[lane]; });
+      lanes.each(count, [&](int lane) { result[lane] = sum[lane] + missed; });
     });
   }
 };
@@ -132,7 +141,15 @@ struct DeformableAttentionBackward {
                    Tensor weights, SumOut<T> grad_value, Tensor grad_locations,
                    Tensor grad_weights) const {
     const int64_t b = lanes.index[0], q = lanes.index[1], h = lanes.index[2];
-    for_each_sample<C>(lanes.index, value, sizes, locations, [&](const Sample<C>& sample) {
+    const auto store = [&](int64_t level, int64_t point, C by_weight, C by_x, C by_y) {
+      lanes.once([&] {
+        if (grad_weights.present()) grad_weights.set(by_weight, b, q, h, level, point);
+        if (!grad_locations.present()) return;
+        grad_locations.set(by_x, b, q, h, level, point, 0);
+        grad_locations.set(by_y, b, q, h, level, point, 1);
+      });
+    };
+    const auto differentiate = [&](const Sample<C>& sample) {
       const int64_t level = sample.level, point = sample.point;
       const C weight = weights.get<C>(b, q, h, level, point);
       PerLane<C> by_weight{}, by_x{}, by_y{};
@@ -151,13 +168,12 @@ struct DeformableAttentionBackward {
         });
       });
       const C total = lanes.sum(by_weight), x = lanes.sum(by_x), y = lanes.sum(by_y);
-      lanes.once([&] {
-        if (grad_weights.present()) grad_weights.set(total, b, q, h, level, point);
-        if (!grad_locations.present()) return;
-        grad_locations.set(weight * x * C(sample.width), b, q, h, level, point, 0);
-        grad_locations.set(weight * y * C(sample.height), b, q, h, level, point, 1);
-      });
-    });
+      store(level, point, total, weight * x * C(sample.width), weight * y * C(sample.height));
+    };
+    const auto miss = [&](int64_t level, int64_t point, C sampled) {
+      if (sampled != 0) store(level, point, sampled, sampled, sampled);
+    };
+    for_each_sample<C>(lanes.index, value, sizes, locations, differentiate, miss);
   }
 };
 

@@ -11,7 +11,7 @@ from torch import Tensor
 def deformable_attention(
     value: Tensor, spatial_shapes: Tensor, sampling_locations: Tensor, attention_weights: Tensor
 ) -> Tensor:
-    batch, pixels, heads, channels = value.shape
+    _, pixels, _, channels = value.shape
     queries, _, levels, points = attention_weights.shape[1:]
     precise = torch.promote_types(value.dtype, torch.float32)
     height, width = spatial_shapes.long()[:, :1], spatial_shapes.long()[:, 1:]
@@ -20,12 +20,16 @@ def deformable_attention(
     weights = attention_weights.to(precise).transpose(1, 2)
     x, y = locations[..., 0] * width - 0.5, locations[..., 1] * height - 0.5
     touches = (x >= -1) & (y >= -1) & (x < width) & (y < height)
+    # Outside its level a point samples 0, and at a NaN location it samples NaN.
+    lost = x.isnan() | y.isnan()
+    spread = torch.where(lost, torch.nan, 0.0)
+    missed = torch.where(touches, 0, weights) * torch.where(lost, x + y, 0) * spread
     x, y = torch.where(touches, x, -2), torch.where(touches, y, -2)
     left, top = x.floor(), y.floor()
 
     # A tap outside its level reads one more pixel, which is zero.
     padded = torch.nn.functional.pad(value.to(precise).transpose(1, 2), (0, 0, 0, 1))
-    total = padded.new_zeros((batch, heads, queries, channels))
+    total = missed.flatten(3).sum(3, keepdim=True)
     for down, right in itertools.product((0, 1), repeat=2):
         row, column = top.long() + down, left.long() + right
         inside = (row >= 0) & (row < height) & (column >= 0) & (column < width)

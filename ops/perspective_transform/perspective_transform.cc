@@ -50,9 +50,9 @@ struct PerspectiveTransform {
   static constexpr int kInnerRank = 2;
 
   static void declare(Signature<PerspectiveTransform>& op) {
-    op.input("source").autocast(Autocast::float32);
-    op.input("destination", Types::named("D")).autocast(Autocast::float32);
-    op.output("matrix");
+    op.input("source").autocast(Autocast::float32).batch_axes("...__");
+    op.input("destination", Types::named("D")).autocast(Autocast::float32).batch_axes("...__");
+    op.output("matrix").batch_axes("...__");
     op.doc(
         "The [..., 3, 3] homography that takes the [..., 4, 2] points `source`, in (x, y) order,\n"
         "to `destination`. It has the dtype of `source`. Leading axes broadcast. A degenerate\n"

@@ -12,6 +12,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+# A border value is rounded to the image's own dtype.
+TAKES_HALVES = {"warp_perspective", "warp_affine", "warp_crops"}
 # Positions are within 1/1000 pixel. `oneop check` multiplies this by the largest value.
 TOLERANCES = {"warp_perspective": 2e-3, "warp_affine": 2e-3, "warp_crops": 2e-3}
 # The other integers, and bools, are labels: they are copied, and never become floats.

@@ -192,7 +192,9 @@ struct Warp : Sampling {
   std::optional<Size> size;
 
   static void declare(Signature<Warp>& op) {
-    op.input("image").input("matrix", kMatrix).autocast(Autocast::float32).output("warped");
+    op.input("image").batch_axes("...___");
+    op.input("matrix", kMatrix).autocast(Autocast::float32).batch_axes("...__");
+    op.output("warped").batch_axes("...___");
     op.attribute("size", &Warp::size);
     declare_sampling(op);
     op.doc(kRows == 3
@@ -293,14 +295,12 @@ struct Crops : Sampling {
   }
 
   static void declare(Signature<Crops>& op) {
-    op.input("images")
-        .input("matrices", kMatrix)
-        .autocast(Autocast::float32)
-        .input("image_index", kIndex);
-    op.output("crops").typed_by("dtype");
+    op.input("images").input("matrices", kMatrix).autocast(Autocast::float32).batch_axes("k");
+    op.input("image_index", kIndex).batch_axes("k");
+    op.output("crops").typed_by("dtype").batch_axes("k");
     declare_attributes(op);
     op.choice("dtype", &Crops::dtype, {"float32", "float16", "bfloat16"});
-    op.input("valid_size", kValid).optional().appended();
+    op.input("valid_size", kValid).optional().appended().batch_axes("k");
     op.attribute("pad_value", &Crops::pad_value).appended();
     op.doc(
         "Cuts K perspective crops of `size` (height, width) from `images`, as\n"

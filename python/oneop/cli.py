@@ -45,11 +45,14 @@ def _new(args: argparse.Namespace) -> int:
     return 0
 
 
+def _own_library(folder: Path | None, name: str) -> Path:
+    return (folder or Path()) / "build" / name
+
+
 def _build(args: argparse.Namespace) -> int:
-    from oneop._build import build, cmake, manylinux
+    from oneop._build import build, manylinux, output
     from oneop._core import cache
     from oneop._core.project import Project
-    from oneop._core.toolchain import Toolchain
 
     source = Project.read(args.folder)
     if args.editable and (args.wheel is None or args.manylinux):
@@ -60,10 +63,15 @@ def _build(args: argparse.Namespace) -> int:
         print(wheel.pack_source(source, args.sdist))
         return 0
     given = {host.name: getattr(args, host.name) for host in _hosts.every() if host.needs_sdk}
-    sdks = {name: folder for name, folder in given.items() if folder is not None}
-    toolchain = Toolchain.find(not args.no_cuda, "debug" if args.debug else "release", **sdks)
-    toolchain = manylinux.toolchain(toolchain) if args.manylinux else toolchain
-    library = build.build(source, toolchain, args.force)
+    sdks = {name: str(folder.absolute()) for name, folder in given.items() if folder is not None}
+    options = output.Options(not args.no_cuda, args.debug, args.manylinux, sdks)
+    if args.wheel is None and args.out is None:
+        output.write(
+            source, options, target := _own_library(args.folder, source.file_name), args.force
+        )
+        print(target)
+        return 0
+    library = build.build(source, options.toolchain(), args.force)
     if args.wheel is not None:
         from oneop._build import wheel
 
@@ -72,12 +80,8 @@ def _build(args: argparse.Namespace) -> int:
             packed = wheel.pack(source, library, folder, args.editable)
             print(manylinux.audit(packed, args.wheel) if args.manylinux else packed)
         return 0
-    target = args.out or (args.folder or Path()) / "build" / source.file_name
-    target = target / source.file_name if target.is_dir() else target
+    target = args.out / source.file_name if args.out.is_dir() else args.out
     cache.place(library, target)
-    if args.out is None:
-        commands = cmake.compile_commands(source, build.entry_of(source, toolchain))
-        target.with_name("compile_commands.json").write_text(commands)
     print(target)
     return 0
 
@@ -90,7 +94,7 @@ def _locate_to_run(args: argparse.Namespace) -> Path:
 
 
 def _check(args: argparse.Namespace) -> int:
-    from oneop._build import build
+    from oneop._build import build, output
     from oneop._check import report
     from oneop._core.project import Project
     from oneop._core.toolchain import Toolchain
@@ -107,6 +111,10 @@ def _check(args: argparse.Namespace) -> int:
         library = build.build(source, sanitizer)
     else:
         raise OneopError(f"{args.folder}: --sanitize needs the source folder")
+    if source is not None and args.folder is not None:
+        output.refresh(
+            source, _own_library(args.folder, source.file_name), output.Options(not args.no_cuda)
+        )
     name, cells = report.run(library, sanitizer, args.quick, not args.no_cuda, source)
     if args.json:
         print(report.as_json(name, cells))

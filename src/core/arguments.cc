@@ -68,11 +68,10 @@ void check_input(const Definition& definition, const OneopShape* inputs, size_t 
     return;
   }
   const auto dtype = static_cast<DType>(input.dtype);
-  if (input.dtype < 0 || input.dtype >= 32 || (port.dtypes >> input.dtype & 1U) == 0) {
+  if (input.dtype < 0 || input.dtype >= 32 || !holds(port.dtypes, dtype)) {
     std::vector<std::string> names;
     for (const DType allowed : kDtypes) {
-      if ((port.dtypes >> static_cast<int>(allowed) & 1U) != 0)
-        names.emplace_back(name_of(allowed));
+      if (holds(port.dtypes, allowed)) names.emplace_back(name_of(allowed));
     }
     reject(port.name, alternatives(names), name_of(dtype));
   }

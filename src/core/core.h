@@ -40,6 +40,10 @@ void complete(Definition& definition, std::deque<std::string>& names);
 int32_t input_position(const Definition& definition, size_t input);
 int32_t attribute_position(const Definition& definition, size_t attribute);
 
+// onnx_types.cc: a type that ONNX has itself gets the library's name in front, and becomes the
+// alias.
+void complete_onnx_type(Definition& definition, const char* library);
+
 // batch_axes.cc: checks those that an operator declares, and adds those that follow from them.
 void complete_batch_axes(Definition& definition);
 inline bool takes_leading_axes(std::string_view axes) { return axes.substr(0, 3) == "..."; }

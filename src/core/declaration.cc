@@ -10,16 +10,6 @@
 namespace oneop::core {
 namespace {
 
-std::string camel_case(const std::string& name) {
-  std::string result;
-  bool capital = true;
-  for (const char letter : name) {
-    if (letter != '_') result += capital ? static_cast<char>(std::toupper(letter)) : letter;
-    capital = letter == '_';
-  }
-  return result;
-}
-
 // For a name that is valid, but fails when a runtime scripts or exports it.
 void refuse_reserved(const char* what, const std::string& name,
                      std::initializer_list<const char*> reserved) {
@@ -169,8 +159,7 @@ int32_t attribute_position(const Definition& definition, size_t attribute) {
 void complete(Definition& definition, std::deque<std::string>& names) {
   add_new_values(definition, names);
   check_name("an operator", definition.name);
-  if (definition.onnx_type.empty()) definition.onnx_type = camel_case(definition.name);
-  check_name("an ONNX type", definition.onnx_type);
+  complete_onnx_type(definition, detail::identity.name);
   for (const auto* ports : {&definition.inputs, &definition.outputs}) {
     insist(!ports->empty() && ports->size() <= ONEOP_MAX_TENSORS, "declare 1 to ",
            ONEOP_MAX_TENSORS, ports == &definition.inputs ? " inputs" : " outputs");

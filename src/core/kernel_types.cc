@@ -52,6 +52,7 @@ DType widest_type(const Definition& op, const Tensor* tensors) {
 
 DType Definition::kernel_type(const Tensor* tensors) const {
   const DType declared = declared_type(*this, tensors);
+  if (declared != DType::unknown && !converts) return declared;
   const DType widest = widest_type(*this, tensors);
   if (converts && derived_from == nullptr && widest != DType::float64) {
     for (size_t n = inputs.size(); n < inputs.size() + outputs.size(); ++n) {

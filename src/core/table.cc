@@ -72,7 +72,8 @@ struct Entry {
             inputs.data(),
             outputs.data(),
             attributes.data(),
-            &op};
+            &op,
+            op.onnx_alias.c_str()};
   }
 };
 

@@ -90,8 +90,9 @@ TEST(Abi, Signature) {
   using S = OneopSignature;
   EXPECT_EQ((Numbers{AT(size), AT(name), AT(onnx_type), AT(doc), AT(backward_of), AT(devices),
                      AT(source_devices), AT(nondeterministic), AT(input_count), AT(output_count),
-                     AT(attribute_count), AT(inputs), AT(outputs), AT(attributes), AT(definition)}),
-            (Numbers{0, 8, 16, 24, 32, 40, 44, 48, 52, 56, 60, 64, 72, 80, 88}));
+                     AT(attribute_count), AT(inputs), AT(outputs), AT(attributes), AT(definition),
+                     AT(onnx_alias)}),
+            (Numbers{0, 8, 16, 24, 32, 40, 44, 48, 52, 56, 60, 64, 72, 80, 88, 96}));
 }
 
 TEST(Abi, Call) {

@@ -6,7 +6,7 @@ import shutil
 
 import pytest
 from places import ROOT, STORED
-from support import cli, edit
+from support import cli, edit, value_at_zero
 
 import oneop
 
@@ -14,7 +14,9 @@ import oneop
 def test_new_build_check_bench_info(folder):
     library = folder / "build" / "libmy_ops.so"
     assert cli("build", folder).stdout == f"{library}\n"
+    edit(folder / "square_plus.cc", "b = 4", "b = 16")
     report = json.loads(cli("check", "--json", folder).stdout)
+    assert value_at_zero(library) == 2  # the file holds what was checked
     assert report["passed"]
     statuses = {cell["runtime"]: cell["status"] for cell in report["cells"]}
     assert statuses.pop("cuda") == "skipped"
@@ -33,7 +35,7 @@ def test_new_build_check_bench_info(folder):
     assert "loops all vectorised" in times
     info = cli("info", library).stdout
     assert "CPU only" in info
-    assert "b: float = 4.0" in info
+    assert "b: float = 16.0" in info
     assert "CPU only" in cli("info", folder).stdout  # as ONEOP_NO_CUDA asks
 
 

@@ -74,6 +74,7 @@ struct Fill {
 struct Definition {
   std::string name;
   std::string onnx_type;
+  std::string onnx_alias;
   const char* doc = "";
   const char* backward_of = nullptr;
   uint32_t devices = 0;

@@ -15,6 +15,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from oneop._build import diagnostics
+from oneop._core import cache
 from oneop._core.files import PACKAGE
 from oneop._core.project import Project, read_text
 from oneop._core.toolchain import Toolchain, program
@@ -148,7 +149,8 @@ class Runner:
         return output
 
     def relative(self, text: str) -> str:
-        return text.replace(f"{self.folder}/", "")
+        """ccache repeats the messages of whichever entry first compiled a source."""
+        return re.sub(rf"/\S*/{cache.ENTRY_NAME}/", "", text.replace(f"{self.folder}/", ""))
 
     def in_authors_terms(self, text: str) -> str:
         for host, sdk in self.toolchain.sdks:

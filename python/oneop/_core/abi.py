@@ -160,6 +160,7 @@ class Signature(ctypes.Structure):
         ("outputs", POINTER(POINTER(PortInfo))),
         ("attributes", POINTER(POINTER(AttributeInfo))),
         ("definition", c_void_p),
+        ("onnx_alias", c_char_p),
     )
 
 

@@ -15,8 +15,12 @@ def takes_leading(port: Port) -> bool:
     return port.batch_axes.startswith(LEADING)
 
 
+def trailing_rank(port: Port) -> int:
+    return len(port.batch_axes) - len(LEADING)
+
+
 def leading_rank(port: Port, rank: int) -> int:
-    return max(rank - (len(port.batch_axes) - len(LEADING)), 0)
+    return max(rank - trailing_rank(port), 0)
 
 
 def of_port(port: Port, rank: int | None) -> dict[str, int]:

@@ -12,6 +12,7 @@ from pathlib import Path
 
 import platformdirs
 
+ENTRY_NAME = r"\w+-[0-9a-f]{20}"
 _MOST_BYTES = 2 << 30
 _MOST_SECONDS = 30 * 24 * 3600  # since an entry was last used
 
@@ -51,11 +52,7 @@ def _size(entry: Path) -> int:
 
 def prune() -> None:
     """Removes the entries that were used longest ago. It touches only what oneop made."""
-    locks = [
-        lock
-        for lock in folder().glob("*/lock")
-        if re.fullmatch(r"\w+-[0-9a-f]{20}", lock.parent.name)
-    ]
+    locks = [lock for lock in folder().glob("*/lock") if re.fullmatch(ENTRY_NAME, lock.parent.name)]
     total = 0
     with contextlib.suppress(FileNotFoundError):  # another process is pruning too
         for used, entry in sorted(

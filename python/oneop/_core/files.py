@@ -33,6 +33,7 @@ class LibraryFile:
             elf.read_library(path)
         else:
             self.digest = digest
+        self.retired = False  # a later build has taken its place
         self.inode = path.stat().st_ino
         # `loader_name` opens this build, even after another has replaced it at `path`.
         self.handle, self.loader_name = elf.open_library(path)
@@ -64,6 +65,12 @@ class LibraryFile:
     @property
     def forward_operators(self) -> list[Operator]:
         return [operator for operator in self.operators.values() if operator.backward_of is None]
+
+    def refuse_if_retired(
+        self, operator: Operator, remedy: str = "take this function from the library again"
+    ) -> None:
+        if self.retired:
+            raise LibraryError(f"{operator.qualified_name}: it has been reloaded, so {remedy}")
 
     def backward_of(self, forward: Operator) -> Operator | None:
         operators = self.operators.values()

@@ -37,6 +37,9 @@ def merge(
     needed = [*(port for i, port, _ in present if mapped[i]), *outputs]
     merged = list(inputs)
     if all(map(batch_axes.takes_leading, needed)):
+        leading = [(port, shape) for _, port, shape in present if batch_axes.takes_leading(port)]
+        if any(len(shape) < batch_axes.trailing_rank(port) for port, shape in leading):
+            return None  # a new first axis would be taken for one that this input leaves out
         ranks = {
             i: batch_axes.leading_rank(port, len(shape))
             for i, port, shape in present

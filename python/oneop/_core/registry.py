@@ -25,7 +25,7 @@ def library_path() -> str:
 
 
 def _adopt(file: LibraryFile) -> None:
-    current[file.name] = file
+    current[file.name], file.retired = file, False
     for listener in on_open:
         listener(file)
 
@@ -39,6 +39,7 @@ def _retire(file: LibraryFile, path: Path) -> None:
     for listener in on_retire:
         listener(file)
     del current[file.name]
+    file.retired = True
 
 
 def _open_new(path: Path, digest: str | None, origin: Path) -> LibraryFile:

@@ -188,6 +188,7 @@ class Operator:
     library: str
     name: str
     onnx_type: str
+    onnx_alias: str  # another that stored files may have, or ""
     doc: str
     backward_of: str | None
     devices: tuple[str, ...]
@@ -206,6 +207,7 @@ class Operator:
             table.name.decode(),
             raw.name.decode(),
             raw.onnx_type.decode(),
+            raw.onnx_alias.decode() if raw.size > abi.Signature.onnx_alias.offset else "",
             raw.doc.decode(errors="replace"),
             raw.backward_of and raw.backward_of.decode(),
             _devices(raw.devices),

@@ -1,27 +1,27 @@
-"""The example inputs of an export: making them fit to trace, and checking the file on them."""
+"""The example inputs of an export: making them fit to trace, and to feed to the file."""
 
 import inspect
-from dataclasses import dataclass
-from pathlib import Path
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from typing import Any
 
-import onnx
 import torch
 from torch import Tensor
 from torch.export.graph_signature import ConstantArgument, InputKind
 
-from oneop._errors import OneopError
-from oneop._hosts.common.inspection import Model
 from oneop._hosts.torch import private
-from oneop._hosts.torch.compare import MismatchError, compare
+from oneop.onnx import _state
 
 
-def _separated(model: Any, tree: Any, every: bool) -> Any:
+def _copy(tensor: Tensor) -> Tensor:
+    return tensor.detach().clone().requires_grad_(tensor.requires_grad)
+
+
+def _separated(model: Any, tree: Any) -> Any:
     """Copies each tensor whose memory an earlier one or the model has. A tracer would take the two
-    for one, and the file would ignore an input. With `every`, copies them all."""
-    own = [*model.parameters(), *model.buffers()] if isinstance(model, torch.nn.Module) else []
-    for module in model.modules() if isinstance(model, torch.nn.Module) else ():
-        own += [value for value in vars(module).values() if isinstance(value, Tensor)]
+    for one, and the file would ignore an input."""
+    own = [*(model.parameters() if isinstance(model, torch.nn.Module) else ())]
+    own += _state.tensors(model).values()
 
     def memory(tensor: Tensor) -> int:
         return id(tensor.untyped_storage() if tensor.layout == torch.strided else tensor)
@@ -29,8 +29,8 @@ def _separated(model: Any, tree: Any, every: bool) -> Any:
     seen = set(map(memory, own))
 
     def separate(tensor: Tensor) -> Tensor:
-        if every or memory(tensor) in seen:
-            return tensor.detach().clone().requires_grad_(tensor.requires_grad)
+        if memory(tensor) in seen:
+            return _copy(tensor)
         seen.add(memory(tensor))
         return tensor
 
@@ -55,6 +55,17 @@ def _as_tensor(value: Any) -> Tensor:
     return torch.as_tensor(value, dtype=torch.float64 if isinstance(value, float) else None)
 
 
+def traced_by(program: Any) -> list[Any]:
+    """The default exporter's fake value for each of the file's inputs."""
+    exported = program.exported_program
+    pairs = zip(exported.graph_signature.input_specs, exported.graph.nodes, strict=False)
+    return [
+        node.meta["val"]
+        for spec, node in pairs
+        if spec.kind == InputKind.USER_INPUT and not isinstance(spec.arg, ConstantArgument)
+    ]
+
+
 @dataclass(frozen=True)
 class Example:
     model: Any
@@ -74,8 +85,7 @@ class Example:
             return cls(model, args, kwargs, [])
         if isinstance(shapes := options.get("dynamic_shapes"), torch.export.ShapesCollection):
             options["dynamic_shapes"] = shapes.dynamic_shapes(model, args, kwargs)  # by identity
-        # The older exporter runs the model on them, and the model may change them in place.
-        args, kwargs = _separated(model, (args, kwargs), every=not options["dynamo"])
+        args, kwargs = _separated(model, (args, kwargs))
         options["kwargs"], names = kwargs, []
         if not options["dynamo"]:  # it drops unused inputs, so only names can match them up
             names = list(options.get("input_names") or [])
@@ -85,13 +95,21 @@ class Example:
             ]
         return cls(model, args, kwargs, names)
 
-    @property
-    def positional(self) -> tuple[Any, ...]:
-        """For torch.onnx.export, which would take a last dict for keywords."""
-        ambiguous = self.args and isinstance(self.args[-1], dict) and not self.kwargs
-        return (*self.args, {}) if ambiguous else self.args
+    def for_exporter(self, options: dict[str, Any]) -> tuple[Any, ...]:
+        """torch.onnx.export's `args`. The keywords are among its `options`."""
+        args = self.args
+        if not options["dynamo"]:  # it runs the model, which may change them in place
+            args, options["kwargs"] = private.tree_map_only(Tensor, _copy, (args, self.kwargs))
+        ambiguous = args and isinstance(args[-1], dict) and not self.kwargs
+        return (*args, {}) if ambiguous else args  # or it would take a last dict for keywords
 
-    def _feeds(self, inputs: list[str], program: Any) -> dict[str, Tensor]:
+    def replacing(self, changes: Mapping[int, Tensor]) -> "Example":
+        """With other tensors in place of those that have these ids."""
+        tree = self.args, self.kwargs
+        args, kwargs = private.tree_map_only(Tensor, lambda x: changes.get(id(x), x), tree)
+        return replace(self, args=args, kwargs=kwargs)
+
+    def feeds(self, inputs: list[str], program: Any) -> dict[str, Tensor]:
         if program is None:
             values = _traced_inputs(self.model, self.args, self.kwargs)
             inputs = self.names[: len(values)]
@@ -104,38 +122,3 @@ class Example:
             pairs = zip(specs, leaves, strict=True)
             values = [leaf for spec, leaf in pairs if not isinstance(spec.arg, ConstantArgument)]
         return dict(zip(inputs, map(_as_tensor, values), strict=True))
-
-    def compare(self, proto: onnx.ModelProto, path: Path, program: Any, portable: bool) -> None:
-        """Runs the file in ONNX Runtime, and raises unless it agrees with the model."""
-        from oneop._hosts.onnxruntime.graph import providers
-        from oneop._hosts.onnxruntime.run import run_session
-        from oneop._hosts.onnxruntime.session import open_session
-
-        model = self.model
-        model = model.module() if isinstance(model, torch.export.ExportedProgram) else model
-        args, kwargs = private.tree_map_only(Tensor, torch.clone, (self.args, self.kwargs))
-        with torch.no_grad():
-            results = private.tree_leaves(model(*args, **kwargs))
-        if program is None:
-            expected = [result for result in results if isinstance(result, Tensor | int | float)]
-        else:
-            specs = program.exported_program.graph_signature.output_specs
-            specs = [spec for spec in specs if spec.kind.name == "USER_OUTPUT"]
-            pairs = zip(specs, results, strict=True)
-            expected = [y for spec, y in pairs if not isinstance(spec.arg, ConstantArgument)]
-        try:
-            opened = open_session(path, providers=providers(Model(proto, path)))
-            feeds = self._feeds([value.name for value in opened.get_inputs()], program)
-            got = run_session(opened, feeds)
-            for output, a, b in zip(opened.get_outputs(), got, expected, strict=True):
-                b = b if isinstance(b, Tensor) else torch.tensor(b, dtype=a.dtype).reshape(a.shape)
-                # Where a reference rounds a position, a near tie may fall the other way.
-                compare(output.name, a, b, 2e-3, outliers=2e-3 if portable else 0)
-        except MismatchError as problem:
-            raise OneopError(
-                f"the exported model differs from PyTorch: {problem}. Pass check=False to keep it"
-            ) from None
-        except Exception as problem:
-            raise OneopError(
-                f"the exported model could not be checked: {problem}. Pass check=False to keep it"
-            ) from problem

@@ -5,7 +5,6 @@ import os
 import shutil
 import tempfile
 import warnings
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -19,9 +18,9 @@ from oneop._core import registry
 from oneop._errors import OneopError
 from oneop._hosts.common import graph as graphs
 from oneop._hosts.common import nodes
-from oneop._hosts.torch import generic, private
+from oneop._hosts.torch import private, proxies
 from oneop._hosts.torch.binding import BINDINGS
-from oneop.onnx import _examples
+from oneop.onnx import _comparison, _examples, _state
 from oneop.onnx._nodes import record_libraries
 from oneop.onnx._translation import translation_table
 from oneop.onnx._verify import verify
@@ -51,36 +50,6 @@ class _References(TorchFunctionMode):
         return binding.portable(*[kwargs.get(name, value) for name, value in pairs])
 
 
-@contextlib.contextmanager
-def _evaluating(model: Any) -> Iterator[None]:
-    """Dropout would spoil the comparison, and batch normalisation would learn from the examples."""
-    modes = (
-        [(module, module.training) for module in model.modules()]
-        if isinstance(model, torch.nn.Module)
-        else []
-    )
-    for module, _ in modes:
-        module.training = False
-    try:
-        yield
-    finally:
-        for module, training in modes:
-            module.training = training
-
-
-@contextlib.contextmanager
-def _keeping_buffers(model: Any) -> Iterator[None]:
-    """Running the model on the examples may write to a buffer, such as a cache."""
-    buffers = model.buffers() if isinstance(model, torch.nn.Module) else ()
-    kept = [(x, x._version, x.detach().clone()) for x in buffers if not x.is_inference()]
-    try:
-        yield
-    finally:
-        for buffer, version, content in kept:
-            if buffer._version != version:
-                buffer.detach().copy_(content)
-
-
 def _own_cause(problem: BaseException | None) -> BaseException | None:
     """The error about an operator, which the exporter buries under pages of advice."""
     prefixes = tuple(f"{file.name}::" for file in registry.files())
@@ -101,7 +70,7 @@ def _write(model: Any, args: Any, path: Path, portable: bool, options: dict[str,
             options["custom_translation_table"] = table
         if portable:
             stack.enter_context(_References())
-            stack.callback(generic.portable.reset, generic.portable.set(True))
+            stack.callback(proxies.portable.reset, proxies.portable.set(True))
             # The argument checks read extents, but put nothing in the graph.
             stack.enter_context(warnings.catch_warnings())
             warnings.filterwarnings("ignore", category=torch.jit.TracerWarning, module="oneop")
@@ -120,7 +89,7 @@ def _finish(model: onnx.ModelProto, target: str, portable: bool) -> None:
             raise OneopError(
                 f"{operator.qualified_name}: portable=True cannot reach inside a scripted module"
             )
-        if operator is not None and onnx.defs.has(node.op_type):
+        if operator is not None and onnx.defs.has(operator.onnx_type):
             raise OneopError(
                 f"{operator.qualified_name}: {node.op_type} is a standard ONNX operator, which "
                 "TensorRT would run instead. Choose another name with onnx_type()"
@@ -174,7 +143,8 @@ def export(
     Args:
         target: the runtime that will read it, as `oneop verify --help` lists them.
         portable: write each operator's reference, in standard nodes that need no library.
-        check: compare the file with PyTorch on `args`, in ONNX Runtime.
+        check: compare the file with PyTorch in ONNX Runtime, on `args` and at other sizes
+            of each dynamic axis.
         torch_export_options: for torch.onnx.export. The opset is 18 and the weights are in the
             file unless these say otherwise.
     """
@@ -188,17 +158,18 @@ def export(
 
     with (
         tempfile.TemporaryDirectory(prefix=".oneop-", dir=path.parent) as folder,
-        _evaluating(model),
-        _keeping_buffers(model),
+        _state.evaluating(model),
     ):
         draft = Path(folder, path.name)
-        program = _write(model, example.positional, draft, portable, options)
+        with _state.restored(model) as written:
+            program = _write(model, example.for_exporter(options), draft, portable, options)
+        _state.refuse_writes(written, program)
         proto = graphs.read(draft)
         _finish(proto, target, portable)
         onnx.save(proto, draft, format="protobuf")
         for finding in verify(draft, target).findings if target != _DEFAULT_TARGET else []:
             warnings.warn(f"{target}: {finding}", stacklevel=2)
         if check:
-            example.compare(proto, draft, program, portable)
+            _comparison.check(example, proto, draft, program, portable)
         for file in sorted(Path(folder).iterdir(), key=lambda file: file == draft):  # weights first
             _publish(file, path.with_name(file.name))

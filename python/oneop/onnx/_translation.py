@@ -10,7 +10,7 @@ from oneop._core import abi, registry
 from oneop._core.abi import Flag, Kind
 from oneop._core.table import Attribute, Port
 from oneop._hosts.common.nodes import ATTRIBUTE_TYPES, RUN_TIME, node_attributes
-from oneop._hosts.torch import generic, varying
+from oneop._hosts.torch import proxies, varying
 from oneop._hosts.torch.binding import BINDINGS, Binding
 from oneop._hosts.torch.mutation import as_tuple
 
@@ -34,18 +34,14 @@ def _schema(binding: Binding, inputs: int, run_time: Sequence[str]) -> onnx.defs
 
     variables = {variable(port): port.dtypes for port in (*operator.inputs, *operator.outputs)}
     variables |= {f"A_{name}": ("float32", "int64") for name in run_time}
-    types = {
-        attribute.name: ATTRIBUTE_TYPES[attribute.kind]
-        for attribute in operator.attributes
-        if attribute.name not in run_time
-    }
+    types = {attribute.name: ATTRIBUTE_TYPES[attribute.kind] for attribute in operator.attributes}
     return _Schema(
         operator.onnx_type,
         operator.library,
         binding.version,
         inputs=[
             *map(parameter, operator.inputs[:inputs]),
-            *(_Schema.FormalParameter(name, f"A_{name}") for name in run_time),
+            *(_Schema.FormalParameter(f"{name}.value", f"A_{name}") for name in run_time),
         ],
         outputs=[parameter(port) for port in operator.outputs],
         type_constraints=[
@@ -71,8 +67,8 @@ def _as_input(attribute: Attribute, value: Any) -> Any:
     return standard.Concat(*map(flat, as_tuple(value)), axis=0)
 
 
-def _node(binding: Binding, inputs: Sequence[Any], values: Sequence[Any]) -> Any:
-    operator = binding.operator
+def _node(binding: Binding, inputs: Sequence[Any], attributes: Sequence[Any]) -> Any:
+    operator, values = binding.operator, varying.actual(attributes)
     run_time = {
         attribute.name: _as_input(attribute, value)
         for attribute, value in zip(operator.attributes, values, strict=True)
@@ -81,7 +77,14 @@ def _node(binding: Binding, inputs: Sequence[Any], values: Sequence[Any]) -> Any
     count = 1 + max(i for i, tensor in enumerate(inputs) if tensor is not None)
     opset = onnxscript.values.Opset(operator.library, binding.version)
     make = onnxscript.values.Op(opset, operator.onnx_type, _schema(binding, count, list(run_time)))
-    return make(*inputs[:count], *run_time.values(), **node_attributes(operator, values, run_time))
+    # A placeholder stays in the node, so that the kernel can check the graph's shapes against it.
+    unchecked = [
+        a.name for a in operator.attributes if a.name in run_time and not varying.may_vary(a)
+    ]
+    fields = node_attributes(operator, varying.placeholders(attributes), unchecked)
+    if run_time:
+        fields[RUN_TIME] = ",".join(run_time)
+    return make(*inputs[:count], *run_time.values(), **fields)
 
 
 def _translator(binding: Binding) -> Callable[..., Any]:
@@ -92,18 +95,17 @@ def _translator(binding: Binding) -> Callable[..., Any]:
     return translate
 
 
-def _translate_generic(*args: Any) -> Any:
-    binding, inputs, attributes = generic.decode(*args)
-    return _node(binding, inputs, varying.actual(attributes))
+def _translate_proxy(*args: Any) -> Any:
+    return _node(*proxies.decode(*args))
 
 
 def translation_table() -> dict[Any, Callable[..., Any]]:
     """A `custom_translation_table` for torch.onnx.export, covering every loaded library."""
-    import torch._dynamo  # noqa: F401 (the generic operators are defined along with it)
+    import torch._dynamo  # noqa: F401 (the proxy operators are defined along with it)
 
     registry.built_in()
     return {
         overload: _translator(binding)
         for overload, binding in BINDINGS.items()
         if binding.operator.backward_of is None and not binding.operator.mutated
-    } | {generic.functional(count + 1): _translate_generic for count in range(abi.MAX_TENSORS)}
+    } | {proxies.functional(count + 1): _translate_proxy for count in range(abi.MAX_TENSORS)}

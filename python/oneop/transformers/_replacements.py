@@ -13,6 +13,7 @@ from torch import Tensor
 
 from oneop import ops
 from oneop._errors import ArgumentError
+from oneop.transformers import _past
 
 Function = Callable[..., Any]
 Levels = Tensor | Sequence[tuple[int, int]]  # each level's height and width
@@ -76,7 +77,12 @@ def attention_v2(
     )
 
 
-def _scan(u: Tensor, *others: Tensor | None, softplus: bool) -> tuple[Tensor, Tensor]:
+def _scan(u: Tensor, *tensors: Tensor | None, softplus: bool) -> tuple[Tensor, Tensor]:
+    """The last of the tensors is the state to start from."""
+    state = tensors[-1]
+    if state is not None:  # a backward pass needs it as it is before the cache's update
+        state = state.to(torch.promote_types(u.dtype, torch.float32), copy=torch.is_grad_enabled())
+    others = (*tensors[:-1], state)
     if u.dtype == torch.float64:  # the mixers round some parameters to float32 in any model
         others = tuple(None if tensor is None else tensor.double() for tensor in others)
     operator: Any = ops.selective_scan
@@ -97,7 +103,9 @@ def scan(
     use_mambapy: bool = False,
     use_associative_scan: bool = False,
 ) -> Tensor | tuple[Tensor, Tensor]:
-    y, last_state = _scan(hidden_states, dt, A, B, C, D, z, delta_bias, softplus=delta_softplus)
+    past = _past.next_state()
+    tensors = hidden_states, dt, A, B, C, D, z, delta_bias
+    y, last_state = _scan(*tensors, past, softplus=delta_softplus)
     return (y, last_state) if return_last_state else y
 
 
@@ -116,9 +124,7 @@ def scan_step(
     """One token, as a sequence of one. It updates `state` in place."""
     u, delta, b, c = (tensor[..., None] for tensor in (hidden_states, dt, B, C))
     gate = None if z is None else z[..., None]
-    # A backward pass needs the state as it is before the update.
-    before = state.to(torch.promote_types(u.dtype, torch.float32), copy=torch.is_grad_enabled())
-    y, after = _scan(u, delta, A, b, c, D, gate, dt_bias, before, softplus=dt_softplus)
+    y, after = _scan(u, delta, A, b, c, D, gate, dt_bias, state, softplus=dt_softplus)
     state.copy_(after)
     return y[..., 0]
 

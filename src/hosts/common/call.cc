@@ -46,10 +46,24 @@ int32_t stay_unknown(const OneopAlgebra* /*self*/, int32_t /*operation*/, const 
   return 0;
 }
 
+bool is_mutated(const OneopSignature& op, int input) {
+  return (op.inputs[input]->flags & ONEOP_MUTATED) != 0;
+}
+
+[[noreturn]] void refuse_mutated(const OneopSignature& op, int input, const std::string& expected) {
+  throw std::invalid_argument(text(qualified_name(op), ": ", op.inputs[input]->name, ": expected ",
+                                   expected, ", since it is changed in place"));
+}
+
 }  // namespace
 
 std::string qualified_name(const OneopSignature& op) {
   return text(table_of(op).name, "::", op.name);
+}
+
+std::vector<const char*> onnx_types(const OneopSignature& op) {
+  const bool has_alias = op.size > offsetof(OneopSignature, onnx_alias) && *op.onnx_alias != '\0';
+  return has_alias ? std::vector{op.onnx_type, op.onnx_alias} : std::vector{op.onnx_type};
 }
 
 TableCall::TableCall(const OneopSignature& called, const Attributes& values) : OneopCall{} {
@@ -136,7 +150,7 @@ int32_t output_dtype(const OneopPortInfo& output, int32_t dtype) {
 int mutated_input(const OneopSignature& op, int output) {
   int last = op.output_count - 1;
   for (int i = op.input_count - 1; i >= 0; --i) {
-    if ((op.inputs[i]->flags & ONEOP_MUTATED) != 0 && last-- == output) return i;
+    if (is_mutated(op, i) && last-- == output) return i;
   }
   return -1;
 }
@@ -202,22 +216,24 @@ void Call::infer() {
   }
 }
 
-void Call::check_mutated() const {
+void Call::check_overlap() const {
   for (int i = 0; i < op.input_count; ++i) {
-    const OneopPortInfo& port = *op.inputs[i];
-    if ((port.flags & ONEOP_MUTATED) == 0) continue;
-    const OneopTensor& view = inputs[i];
-    const auto expect = [&](bool holds, const std::string& expected) {
-      if (holds) return;
-      throw std::invalid_argument(text(qualified_name(op), ": ", port.name, ": expected ", expected,
-                                       ", since it is changed in place"));
-    };
-    expect(!overlaps_itself(view), "elements that share no memory");
-    expect((port.flags & ONEOP_CONTIGUOUS) == 0 || is_row_major(view), "a contiguous tensor");
+    if (!is_mutated(op, i)) continue;
+    if (overlaps_itself(inputs[i])) refuse_mutated(op, i, "elements that share no memory");
     for (int earlier = 0; earlier < i; ++earlier) {
-      if ((op.inputs[earlier]->flags & ONEOP_MUTATED) != 0 && overlap(view, inputs[earlier])) {
-        expect(false, text("memory apart from ", op.inputs[earlier]->name, "'s"));
+      if (is_mutated(op, earlier) && overlap(inputs[i], inputs[earlier])) {
+        refuse_mutated(op, i, text("memory apart from ", op.inputs[earlier]->name, "'s"));
       }
+    }
+  }
+}
+
+void Call::check_mutated() const {
+  check_overlap();
+  for (int i = 0; i < op.input_count; ++i) {
+    const bool dense = (op.inputs[i]->flags & ONEOP_CONTIGUOUS) != 0;
+    if (is_mutated(op, i) && dense && !is_row_major(inputs[i])) {
+      refuse_mutated(op, i, "a contiguous tensor");
     }
   }
 }
@@ -225,7 +241,7 @@ void Call::check_mutated() const {
 bool Call::would_overwrite(int input) const {
   bool overwritten = false;
   for (int i = 0; i < op.input_count; ++i) {
-    if ((op.inputs[i]->flags & ONEOP_MUTATED) == 0) continue;
+    if (!is_mutated(op, i)) continue;
     if (i == input) return false;
     overwritten = overwritten || overlap(inputs[i], inputs[input]);
   }

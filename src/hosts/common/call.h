@@ -27,6 +27,9 @@ const OneopTable& table_of(const OneopSignature& op);
 // "library::operator", as errors begin.
 std::string qualified_name(const OneopSignature& op);
 
+// The types that its ONNX nodes may have.
+std::vector<const char*> onnx_types(const OneopSignature& op);
+
 struct OutOfMemory : std::runtime_error {
   using std::runtime_error::runtime_error;
 };
@@ -100,6 +103,8 @@ struct Call {
   void infer();
   // For hosts that change inputs in place. Throws if one of those cannot be.
   void check_mutated() const;
+  // Its part that holds for a call on copies too: no element is written twice.
+  void check_overlap() const;
   // Whether the kernel could then change an input that it only means to read.
   bool would_overwrite(int input) const;
   int64_t workspace(const OneopContext& context) const;

@@ -68,4 +68,27 @@ Value value_from(const OneopSignature& op, const OneopAttributeInfo& attribute,
   return value;
 }
 
+void expect_exported_shapes(const Call& call, const std::vector<Value>& constants,
+                            const std::vector<int>& run_time) {
+  const OneopSignature& op = call.op;
+  const auto alike = [](const OneopTensor& a, const OneopTensor& b) {
+    return std::equal(a.shape, a.shape + a.rank, b.shape, b.shape + b.rank);
+  };
+  if (run_time.empty()) return;
+  std::vector<Value> values = call.attributes.values();
+  for (const int position : run_time) {
+    const OneopAttributeInfo& attribute = *op.attributes[position];
+    if (constants[position].kind == ONEOP_NONE || (attribute.flags & ONEOP_SYMBOLIC) != 0) continue;
+    values[position] = constants[position];
+    const Attributes exported(values);
+    Call expected(op, exported);
+    std::copy_n(call.inputs, op.input_count, expected.inputs);
+    expected.infer();
+    if (std::equal(call.outputs, call.outputs + op.output_count, expected.outputs, alike)) continue;
+    throw std::invalid_argument(
+        text(qualified_name(op), ": ", attribute.name, ": a shape depends on it, so the model ",
+             "cannot compute it. Export it as a constant, or declare it as an oneop::Extent"));
+  }
+}
+
 }  // namespace oneop::hosts

@@ -25,4 +25,9 @@ int tensor_inputs(const OneopSignature& op, size_t inputs, size_t run_time);
 Value value_from(const OneopSignature& op, const OneopAttributeInfo& attribute,
                  const OneopTensor& tensor, const OneopContext& where = {});
 
+// A node may hold a constant for such an attribute too: the value for which its exporter worked out
+// the rest of the graph's shapes. Throws if the call, after infer(), has other shapes than those.
+void expect_exported_shapes(const Call& call, const std::vector<Value>& constants,
+                            const std::vector<int>& run_time);
+
 }  // namespace oneop::hosts

@@ -17,6 +17,7 @@ constexpr uint32_t kApiVersion = 20;
 struct CustomOp : OrtCustomOp {
   const OrtApi* api;
   const OneopSignature* op;
+  const char* type;
   OneopDevice device;
   // The inputs, then room for run-time attributes. 0 admits every dtype, and leaves the check to
   // the core.

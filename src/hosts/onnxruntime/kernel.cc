@@ -179,6 +179,7 @@ void run(const Kernel& kernel, OrtKernelContext* ort_context) {
     call.inputs[i] = value == nullptr ? absent_tensor() : view_of(api, value);
   }
   call.infer();
+  expect_exported_shapes(call, kernel.attributes.values(), kernel.run_time);
   for (int i = 0; i < op.output_count; ++i) allocate(api, ort_context, call, i);
 
   const Scratch scratch(api, ort_context, device, static_cast<size_t>(call.workspace(context)));

@@ -57,7 +57,7 @@ void allow_in_place(const OneopSignature& op, OrtCustomOp& custom_op,
 OrtCustomOp callbacks(const OneopSignature& op) {
   OrtCustomOp it{};
   it.version = kApiVersion;
-  it.GetName = [](const OrtCustomOp* self) { return custom(self).op->onnx_type; };
+  it.GetName = [](const OrtCustomOp* self) { return custom(self).type; };
   it.GetExecutionProviderType = [](const OrtCustomOp* self) {
     return custom(self).device == ONEOP_CUDA ? "CUDAExecutionProvider" : "CPUExecutionProvider";
   };
@@ -124,9 +124,12 @@ struct Domain {
     for (const OneopSignature* op : forward_operators()) {
       for (const OneopDevice device : {ONEOP_CPU, ONEOP_CUDA}) {
         if ((op->devices >> device & 1U) == 0) continue;
-        add_variants({callbacks(*op), &api, op, device, std::vector<int32_t>(most_inputs(*op)),
-                      std::vector<int32_t>(op->output_count)},
-                     0, variants);
+        for (const char* type : onnx_types(*op)) {
+          add_variants(
+              {callbacks(*op), &api, op, type, device, std::vector<int32_t>(most_inputs(*op)),
+               std::vector<int32_t>(op->output_count)},
+              0, variants);
+        }
       }
     }
     succeed(api, api.CreateCustomOpDomain(library().name, &handle));

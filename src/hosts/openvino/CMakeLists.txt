@@ -8,7 +8,8 @@ set(toolkit "${CMAKE_CURRENT_LIST_DIR}/../../..")
 set(shared hosts/common/call.cc hosts/common/overlap.cc hosts/common/run_time.cc
            core/dtype.cc core/shape.cc core/view.cc)
 list(TRANSFORM shared PREPEND "${toolkit}/src/")
-add_library(oneop_openvino SHARED extension.cc libraries.cc node.cc precision.cc settings.cc ${shared})
+add_library(oneop_openvino SHARED dtypes.cc extension.cc libraries.cc node.cc precision.cc settings.cc
+            ${shared})
 set_target_properties(oneop_openvino PROPERTIES CXX_VISIBILITY_PRESET hidden)
 target_compile_features(oneop_openvino PRIVATE cxx_std_17)
 target_include_directories(oneop_openvino PRIVATE "${toolkit}/include")

@@ -2,8 +2,10 @@
 #include <openvino/core/extension.hpp>
 #include <openvino/core/op_extension.hpp>
 #include <openvino/frontend/onnx/extension/conversion.hpp>
+#include <openvino/op/convert.hpp>
 
 #include "../common/run_time.h"
+#include "dtypes.h"
 #include "libraries.h"
 #include "node.h"
 
@@ -28,7 +30,7 @@ Value value_of(const ov::Any& given) {
 
 ov::OutputVector convert(const char* library, const OneopSignature& op,
                          const ov::frontend::NodeContext& node) {
-  Settings settings{library, op.onnx_type, 0, {}, {}};
+  Settings settings{library, op.onnx_type, 0, {}, {}, std::vector<int32_t>(op.input_count)};
   settings.run_time = value_of(node.get_attribute_as_any(kRunTimeAttributes)).text;
   for (int i = 0; i < op.attribute_count; ++i) {
     settings.values.push_back(value_of(node.get_attribute_as_any(op.attributes[i]->name)));
@@ -41,8 +43,20 @@ ov::OutputVector convert(const char* library, const OneopSignature& op,
     if (std::string(input.get_node()->get_type_name()) == "NullNode") continue;  // it is omitted
     inputs.push_back(input);
     if (i < std::min(tensors, ONEOP_MAX_TENSORS)) settings.present |= int64_t{1} << i;
+    if (i < std::min(tensors, op.input_count))
+      settings.dtypes[i] = number_of(input.get_element_type());
   }
-  return std::make_shared<Node>(inputs, std::move(settings))->outputs();
+  ov::OutputVector outputs = std::make_shared<Node>(inputs, settings)->outputs();
+  const Attributes attributes(settings.values);
+  std::vector<int32_t> dtypes(op.output_count);
+  for (int i = 0; i < op.output_count; ++i) {
+    dtypes[i] = output_dtype(op, *op.outputs[i], attributes, settings.dtypes.data());
+    const ov::element::Type type = type_of(dtypes[i]);
+    if (carrier_of(type) != type)
+      outputs[i] = std::make_shared<ov::op::v0::Convert>(outputs[i], type);
+  }
+  refuse_narrowed_data(op, settings.dtypes, dtypes);
+  return outputs;
 }
 
 std::vector<ov::Extension::Ptr> extensions() {
@@ -51,10 +65,13 @@ std::vector<ov::Extension::Ptr> extensions() {
     for (int i = 0; i < library->operator_count; ++i) {
       const OneopSignature* op = library->operators[i];
       if (op->backward_of != nullptr) continue;
-      all.push_back(std::make_shared<ov::frontend::onnx::ConversionExtension>(
-          op->onnx_type, library->name, [=](const ov::frontend::NodeContext& node) {
-            return convert(library->name, *op, node);
-          }));
+      const auto conversion = [=](const ov::frontend::NodeContext& node) {
+        return convert(library->name, *op, node);
+      };
+      for (const char* type : onnx_types(*op)) {
+        all.push_back(std::make_shared<ov::frontend::onnx::ConversionExtension>(type, library->name,
+                                                                                conversion));
+      }
     }
   }
   return all;

@@ -5,39 +5,14 @@
 #include <cstring>
 #include <openvino/core/parallel.hpp>
 #include <openvino/op/constant.hpp>
-#include <openvino/op/convert.hpp>
 
 #include "../common/run_time.h"
+#include "dtypes.h"
 #include "libraries.h"
 #include "precision.h"
 
 namespace oneop::hosts::openvino {
 namespace {
-
-// By the table's number.
-constexpr ov::element::Type_t kNone = ov::element::Type_t::dynamic;
-const ov::element::Type kDtypes[] = {kNone,
-                                     ov::element::f32,
-                                     ov::element::u8,
-                                     ov::element::i8,
-                                     ov::element::u16,
-                                     ov::element::i16,
-                                     ov::element::i32,
-                                     ov::element::i64,
-                                     kNone,
-                                     ov::element::boolean,
-                                     ov::element::f16,
-                                     ov::element::f64,
-                                     ov::element::u32,
-                                     ov::element::u64,
-                                     kNone,
-                                     kNone,
-                                     ov::element::bf16};
-
-int32_t number_of(const ov::element::Type& type) {
-  const auto* found = std::find(std::begin(kDtypes), std::end(kDtypes), type);
-  return found == std::end(kDtypes) ? 0 : static_cast<int32_t>(found - std::begin(kDtypes));
-}
 
 OneopShape describe(const ov::element::Type& type, const ov::PartialShape& shape) {
   OneopShape described{number_of(type), static_cast<int32_t>(shape.size()), {}, -1, 0};
@@ -74,10 +49,11 @@ Value value_of(const OneopSignature& op, int attribute, const ov::op::v0::Consta
 }
 
 // For the shape rule, before a run-time attribute has its value.
-Value shape_placeholder(const OneopAttributeInfo& attribute) {
+Value shape_placeholder(const OneopAttributeInfo& attribute, const Value& constant) {
   const bool floats = attribute.kind == ONEOP_FLOAT || attribute.kind == ONEOP_FLOATS;
   const bool symbolic = (attribute.flags & ONEOP_SYMBOLIC) != 0;
-  if (!symbolic && (attribute.flags & ONEOP_REQUIRED) == 0) return {};
+  const bool required = (attribute.flags & ONEOP_REQUIRED) != 0;
+  if (!symbolic && (constant.kind != ONEOP_NONE || !required)) return constant;
   Value value{static_cast<OneopKind>(attribute.kind), {}, {}, {}};
   for (int64_t i = 0; i < std::max<int64_t>(attribute.length, 1); ++i) {
     if (floats) value.floats.push_back(1);
@@ -89,27 +65,6 @@ Value shape_placeholder(const OneopAttributeInfo& attribute) {
 int32_t parallel_for(void* /*pool*/, int64_t count, void (*task)(void*, int64_t), void* data) {
   ov::parallel_for(count, [&](int64_t i) { task(data, i); });
   return 0;
-}
-
-// OpenVINO's CPU plugin replaces these types throughout a model. An input that takes only the
-// original gets it back.
-ov::element::Type restored(const OneopPortInfo& input, const ov::element::Type& type) {
-  const auto takes = [&](const ov::element::Type& candidate) {
-    return (input.dtypes >> number_of(candidate) & 1U) != 0;
-  };
-  for (const auto& [original, replacement] : {std::pair{ov::element::i64, ov::element::i32},
-                                              {ov::element::f64, ov::element::f32},
-                                              {ov::element::boolean, ov::element::u8}}) {
-    if (type == replacement && !takes(type) && takes(original)) return original;
-  }
-  return type;
-}
-
-ov::Tensor converted(const ov::Tensor& tensor, const ov::element::Type& type) {
-  if (tensor.get_element_type() == type) return tensor;
-  ov::TensorVector results = {ov::Tensor(type, tensor.get_shape())};
-  OPENVINO_ASSERT(ov::op::v0::Convert().evaluate(results, {tensor}));
-  return results[0];
 }
 
 // Whether an input holds matrices, positions or the like, and not the data itself.
@@ -126,11 +81,18 @@ Node::Node(const ov::OutputVector& inputs, Settings settings)
   constructor_validate_and_infer_types();
 }
 
+ov::element::Type Node::kernel_type(int input, const ov::element::Type& given) const {
+  const bool known = static_cast<size_t>(input) < settings_.dtypes.size();
+  return restored(*op_->inputs[input], known ? settings_.dtypes[input] : 0, given);
+}
+
 void Node::look_up() {
   if (op_ != nullptr) return;
   const OneopTable& library = find_library(settings_.library);
   for (int i = 0; i < library.operator_count; ++i) {
-    if (settings_.type == library.operators[i]->onnx_type) op_ = library.operators[i];
+    for (const char* type : onnx_types(*library.operators[i])) {
+      if (settings_.type == type) op_ = library.operators[i];
+    }
   }
   OPENVINO_ASSERT(op_ != nullptr, "this build of '", settings_.library, "' has no ",
                   settings_.type);
@@ -143,6 +105,7 @@ bool Node::visit_attributes(ov::AttributeVisitor& visitor) {
   visitor.on_attribute("operator", settings_.type);
   visitor.on_attribute("present", settings_.present);
   visitor.on_attribute("run_time", settings_.run_time);
+  visitor.on_attribute("dtypes", settings_.dtypes);
   look_up();
   for (int i = 0; i < op_->attribute_count; ++i) {
     std::string words = spell(settings_.values[i]);
@@ -170,23 +133,23 @@ void Node::validate_and_infer_types() {
     // The outputs stay unknown until the model is given its inputs' ranks.
     if (type.is_dynamic() || get_input_partial_shape(edge).rank().is_dynamic()) {
       for (int k = 0; k < op_->output_count; ++k)
-        set_output_type(k, kNone, ov::PartialShape::dynamic());
+        set_output_type(k, ov::element::dynamic, ov::PartialShape::dynamic());
       return;
     }
     if (needs_precision(*op_, *op_->inputs[i])) keep_precise(input(edge));
-    inputs[i] = describe(restored(*op_->inputs[i], type), get_input_partial_shape(edge++));
+    inputs[i] = describe(kernel_type(i, type), get_input_partial_shape(edge++));
   }
   std::vector<Value> values = settings_.values;
   for (const int i : run_time_) {
     keep_precise(input(edge));
     const auto* known = ov::as_type<ov::op::v0::Constant>(get_input_node_ptr(edge++));
-    values[i] =
-        known == nullptr ? shape_placeholder(*op_->attributes[i]) : value_of(*op_, i, *known);
+    values[i] = known == nullptr ? shape_placeholder(*op_->attributes[i], values[i])
+                                 : value_of(*op_, i, *known);
   }
   const std::vector<OneopShape> outputs = infer_shapes(*op_, Attributes(std::move(values)), inputs);
   for (int i = 0; i < op_->output_count; ++i) {
-    const auto dtype = static_cast<size_t>(outputs[i].dtype);
-    set_output_type(i, dtype < std::size(kDtypes) ? kDtypes[dtype] : kDtypes[0],
+    const ov::element::Type type = type_of(outputs[i].dtype);
+    set_output_type(i, settings_.dtypes.empty() ? type : carrier_of(type),
                     partial_shape(outputs[i]));
   }
 }
@@ -198,7 +161,7 @@ bool Node::evaluate(ov::TensorVector& outputs, const ov::TensorVector& inputs) c
   for (int i = 0; i < op_->input_count; ++i) {
     if (!has_input(i)) continue;
     const ov::Tensor& input = inputs[edge++];
-    const ov::element::Type type = restored(*op_->inputs[i], input.get_element_type());
+    const ov::element::Type type = kernel_type(i, input.get_element_type());
     const ov::Tensor& tensor = held.emplace_back(converted(input, type));
     given[i] = view_of(type, tensor.get_shape(), tensor.data());
   }
@@ -209,16 +172,24 @@ bool Node::evaluate(ov::TensorVector& outputs, const ov::TensorVector& inputs) c
   Call call(*op_, attributes);
   call.set_inputs(given);
   call.infer();
+  expect_exported_shapes(call, settings_.values, run_time_);
+  ov::TensorVector results = outputs;
   for (int i = 0; i < op_->output_count; ++i) {
     OneopTensor& output = call.outputs[i];
-    OPENVINO_ASSERT(number_of(outputs[i].get_element_type()) == output.dtype, qualified_name(*op_),
-                    ": OpenVINO has changed the dtype of ", op_->outputs[i]->name);
-    outputs[i].set_shape(ov::Shape(output.shape, output.shape + output.rank));
-    output.data = outputs[i].data();
+    const ov::Shape shape(output.shape, output.shape + output.rank);
+    const ov::element::Type type = type_of(output.dtype);
+    outputs[i].set_shape(shape);
+    if (outputs[i].get_element_type() != type) results[i] = ov::Tensor(type, shape);
+    output.data = results[i].data();
   }
   OneopContext context{ONEOP_CPU, -1, 0, nullptr, nullptr, nullptr, parallel_for};
   const HeapWorkspace workspace(call, context);
   call.run(context);
+  for (int i = 0; i < op_->output_count; ++i) {
+    if (results[i].get_element_type() != outputs[i].get_element_type()) {
+      carry(*op_, i, results[i], outputs[i]);
+    }
+  }
   return true;
 }
 

@@ -22,6 +22,7 @@ class Node : public ov::op::Op {
   bool evaluate(ov::TensorVector& outputs, const ov::TensorVector& inputs) const override;
 
  private:
+  ov::element::Type kernel_type(int input, const ov::element::Type& given) const;
   void look_up();
   bool has_input(int position) const { return (settings_.present >> position & 1) != 0; }
 

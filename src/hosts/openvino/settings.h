@@ -13,6 +13,9 @@ struct Settings {
   int64_t present = 0;   // bit n: the operator's input n is among the node's
   std::string run_time;  // the attributes that are its last inputs, with commas between
   std::vector<Value> values;
+  // Of the operator's inputs in the ONNX file, by the table's numbers. With these, the node gives
+  // its outputs in their carriers (dtypes.h). Files from oneop 0.2 have none.
+  std::vector<int32_t> dtypes;
 };
 
 // A value is stored as its kind's number and a space, then the text, or each number and a space. A

@@ -10,6 +10,7 @@
 #include <vector>
 
 #define ONEOP_TORCH_FUNCTIONS(X)      \
+  X(aoti_torch_abi_version)           \
   X(aoti_torch_copy_)                 \
   X(aoti_torch_delete_library_object) \
   X(aoti_torch_delete_tensor_object)  \
@@ -23,10 +24,12 @@
   X(aoti_torch_get_dtype)             \
   X(aoti_torch_get_sizes)             \
   X(aoti_torch_get_strides)           \
+  X(aoti_torch_grad_mode_is_enabled)  \
   X(aoti_torch_is_defined)            \
   X(aoti_torch_library_def)           \
   X(aoti_torch_library_init_def)      \
   X(aoti_torch_library_init_impl)     \
+  X(aoti_torch_new_tensor_handle)     \
   X(torch_delete_list)                \
   X(torch_delete_string)              \
   X(torch_get_const_data_ptr)         \

@@ -8,7 +8,7 @@
 #include <typeinfo>
 
 #include "../common/platform.h"
-#include "api.h"
+#include "layouts.h"
 
 // A handler matches an exception's type by name, so these stand for PyTorch's classes.
 namespace c10 {
@@ -25,21 +25,11 @@ struct SourceLocation {
   const char* file;
   uint32_t line;
 };
-struct Extents {
-  const int64_t* data;
-  size_t size;
-};
 struct Device {
   int8_t type, index;
 };
-struct Tensor {  // owned, and so returned through memory, as an at::Tensor is
-  void* implementation;
-
-  Tensor(const Tensor&) = delete;
-  ~Tensor() {
-    api().aoti_torch_delete_tensor_object(bit_cast<AtenTensorHandle>(new void*(implementation)));
-  }
-};
+using layouts::Extents;
+using layouts::Tensor;
 
 struct Symbols {
   void (*make_error)(void*, SourceLocation, std::string) = nullptr;

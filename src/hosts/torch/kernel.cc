@@ -242,3 +242,16 @@ void run_boxed(const OneopSignature& op, StableIValue* stack) {
 }  // namespace oneop::hosts::torch
 
 const char* oneop_torch_last_refusal() { return oneop::hosts::torch::last_refusal.c_str(); }
+
+const char* oneop_torch_check_overlap(const OneopSignature* op, const OneopTensor* inputs) {
+  using namespace oneop::hosts;
+  try {
+    const Attributes none;
+    Call call(*op, none);
+    std::copy_n(inputs, op->input_count, call.inputs);
+    call.check_overlap();
+    return nullptr;
+  } catch (const std::exception& problem) {
+    return oneop::hosts::torch::last_refusal.assign(problem.what()).c_str();
+  }
+}

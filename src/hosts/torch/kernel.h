@@ -35,6 +35,11 @@ void run_boxed(const OneopSignature& op, StableIValue* stack);
 extern "C" {
 // The message with which a kernel last refused an argument in this thread, or "".
 ONEOP_EXPORT const char* oneop_torch_last_refusal();
+// Why the mutated ones among these inputs cannot all be written, or null. It reads no data.
+ONEOP_EXPORT const char* oneop_torch_check_overlap(const OneopSignature* op,
+                                                   const OneopTensor* inputs);
+// Withdraws the kernels of no_gradient.h, to make room for real gradients.
+ONEOP_EXPORT void oneop_torch_yield_autograd();
 // Withdraws the operators, so that a rebuilt library can take their names.
 ONEOP_EXPORT void oneop_unregister_torch();
 }

@@ -9,6 +9,7 @@
 #include "../common/call.h"
 #include "../common/platform.h"
 #include "kernel.h"
+#include "no_gradient.h"
 
 namespace oneop::hosts::torch {
 namespace {
@@ -89,6 +90,7 @@ std::string schema(const OneopSignature& op) {
 struct Registrations {
   std::mutex mutex;
   std::vector<TorchLibraryHandle> handles;
+  TorchLibraryHandle autograd = nullptr;
   std::string problem;
   bool withdrawn = false;
 
@@ -97,13 +99,20 @@ struct Registrations {
     return own;
   }
 
+  void release_autograd() {
+    if (autograd != nullptr)
+      api().aoti_torch_delete_library_object(std::exchange(autograd, nullptr));
+  }
+
   void release() {
+    release_autograd();
     for (; !handles.empty(); handles.pop_back())
       api().aoti_torch_delete_library_object(handles.back());
   }
 };
 
-void register_operators(std::vector<TorchLibraryHandle>& handles) {
+void register_operators(Registrations& own) {
+  std::vector<TorchLibraryHandle>& handles = own.handles;
   static constexpr auto kKernels = make_kernels(std::make_index_sequence<kMaxOperators>{});
   const OneopTable& table = library();
   if (static_cast<size_t>(table.operator_count) > kMaxOperators) {
@@ -138,6 +147,9 @@ void register_operators(std::vector<TorchLibraryHandle>& handles) {
               "register a kernel");
     }
   }
+  succeed(api().aoti_torch_library_init_impl(table.name, "Autograd", "oneop", 0, &own.autograd),
+          "open the dispatcher");
+  refuse_gradients(own.autograd);
 }
 
 // If another runtime loads this file before PyTorch is imported, torch.ops.load_library finds it
@@ -177,12 +189,18 @@ const char* oneop_register_torch() {
   const std::lock_guard<std::mutex> lock(own.mutex);
   own.withdrawn = false;
   try {
-    if (own.handles.empty() && own.problem.empty()) register_operators(own.handles);
+    if (own.handles.empty() && own.problem.empty()) register_operators(own);
   } catch (const std::exception& error) {
     own.release();
     own.problem = error.what();
   }
   return own.problem.empty() ? nullptr : own.problem.c_str();
+}
+
+void oneop_torch_yield_autograd() {
+  auto& own = oneop::hosts::torch::Registrations::get();
+  const std::lock_guard<std::mutex> lock(own.mutex);
+  own.release_autograd();
 }
 
 void oneop_unregister_torch() {

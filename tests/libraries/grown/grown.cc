@@ -100,6 +100,24 @@ struct Head {
 };
 ONEOP_REGISTER("head", Head);
 
+// Its shape depends on one value of a plain int.
+struct Unpack {
+  using Types = oneop::Types<float>;
+  int bits = 8;
+
+  static void declare(Signature<Unpack>& op) {
+    op.input("x").output("y").attribute("bits", &Unpack::bits);
+  }
+  void shapes(const Shape& x, Shape& y) const {
+    x.require(x.rank() == 1, "one axis");
+    y = {bits == 4 ? x[0] * 2 : x[0]};
+  }
+  ONEOP_FN void at(const Index& i, In<float> x, Out<float> y) const {
+    y(i) = x(i[0] % x.size(0)) * static_cast<float>(bits);
+  }
+};
+ONEOP_REGISTER("unpack", Unpack);
+
 struct Scale {
   float factor = 2;
 

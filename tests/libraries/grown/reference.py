@@ -20,5 +20,9 @@ def head(x, count):
     return x[:count] * 1
 
 
+def unpack(x, bits):
+    return x.repeat(2 if bits == 4 else 1) * bits
+
+
 def scale_(x, factor):
     return x * factor

@@ -85,6 +85,22 @@ struct Weigh {
 };
 ONEOP_REGISTER("weigh", Weigh);
 
+// Outputs of dtypes that OpenVINO replaces.
+struct Grade {
+  using Types = oneop::Types<float>;
+
+  static void declare(Signature<Grade>& op) {
+    op.input("x").output("positive", oneop::Types<bool>::named("B")).output("whole", oneop::int64);
+  }
+
+  ONEOP_FN void at(const oneop::Index& i, oneop::In<float> x, oneop::Out<bool> positive,
+                   oneop::Out<int64_t> whole) const {
+    positive(i) = x(i) > 0;
+    whole(i) = static_cast<int64_t>(x(i));
+  }
+};
+ONEOP_REGISTER("grade", Grade);
+
 // Two inputs that are changed in place.
 struct Swap {
   using Types = oneop::Types<float, double>;

@@ -21,7 +21,15 @@ struct InPlaceByName : Scale<3> {
   }
 };
 
+// ONNX has an operator of its type.
+struct Standard : Scale<4> {
+  static void declare(oneop::Signature<Standard>& op) {
+    op.input("type").output("y").attribute("alpha", &Scale::by);
+  }
+};
+
 ONEOP_REGISTER("isinstance", Scale<0>);
 ONEOP_REGISTER("Tensor", Scale<1>);
 ONEOP_REGISTER("scale", Scale<2>);
 ONEOP_REGISTER("scale_", InPlaceByName);
+ONEOP_REGISTER("relu", Standard);

@@ -203,9 +203,11 @@ def test_a_cache_that_cmake_cannot_work_in(folder, tmp_path):
     assert "set ONEOP_CACHE to a plainer path" in done.stderr
 
 
-def test_the_authors_warnings_are_shown(folder):
+def test_the_authors_warnings_are_shown(folder, tmp_path):
+    """Where `make` has found ccache, the copy's come from there."""
     edit(folder / "square_plus.cc", 'op.input("x")', 'int idle = 0; op.input("x")')
-    assert f"{folder}/square_plus.cc:8:9: warning: unused variable" in cli("build", folder).stderr
+    for each in (folder, shutil.copytree(folder, tmp_path / "copy" / folder.name)):
+        assert f"{each}/square_plus.cc:8:9: warning: unused variable" in cli("build", each).stderr
 
 
 def test_compile_commands_name_the_authors_own_files(folder):

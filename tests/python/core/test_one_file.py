@@ -46,7 +46,9 @@ def test_it_exports_only_its_entry_points():
         "oneop_torch_function",
         "oneop_xla_cpu",
         "oneop_xla_cuda",
+        "oneop_torch_check_overlap",
         "oneop_torch_last_refusal",
+        "oneop_torch_yield_autograd",
         "oneop_register_torch",
         "oneop_unregister_torch",
     }

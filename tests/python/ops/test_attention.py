@@ -2,7 +2,7 @@
 
 import pytest
 import torch
-from support import FLOATS, Call, run_onnx, same_bits
+from support import FLOATS, Call, reference, run_onnx, same_bits
 from torch.nn import functional
 
 import oneop
@@ -61,7 +61,7 @@ def test_values_and_gradients(dtype, channels):
         torch.testing.assert_close(a, b, rtol=0, atol=limit)
 
 
-@pytest.mark.parametrize("bad", [torch.nan, torch.inf, -torch.inf, 1e30])
+@pytest.mark.parametrize("bad", [torch.inf, -torch.inf, 1e30])
 def test_a_location_that_is_nowhere_adds_nothing(bad):
     value, sizes, locations, weights = arguments()
     without = weights.clone()
@@ -73,6 +73,28 @@ def test_a_location_that_is_nowhere_adds_nothing(bad):
     for gradient in torch.autograd.grad(y.sum(), (locations, weights)):
         assert gradient.isfinite().all()
         assert not gradient[:, :, :, 1, 2].any()
+
+
+@pytest.mark.parametrize("by_reference", [False, True])
+@pytest.mark.parametrize("poisoned", ["x", "y", "a weight outside"])
+def test_nan_reaches_its_own_head_and_no_other(poisoned, by_reference):
+    value, sizes, locations, weights = arguments()
+    point = 1, 4, 2, 1, 3
+    locations[(*point, int(poisoned == "y"))] = torch.nan if poisoned in "xy" else 5
+    weights[point] = weights[point] if poisoned in "xy" else torch.nan
+    inputs = value, sizes, locations.requires_grad_(), weights.requires_grad_()
+    y = (
+        reference("deformable_attention", *inputs)
+        if by_reference
+        else ops.deformable_attention(*inputs)
+    )
+    expected = torch.zeros_like(y, dtype=torch.bool)
+    expected[1, 4, 64:] = True
+    assert torch.equal(y.isnan(), expected)
+    if poisoned in "xy":
+        for gradient in torch.autograd.grad(y.sum(), inputs[2:]):
+            assert gradient[point].isnan().all()
+            assert gradient.isnan().sum() == gradient[point].numel()
 
 
 @pytest.mark.parametrize("level", [(-1, -2), (1, 3), (2**32, 2**32), (2**62, 4)])

@@ -62,6 +62,18 @@ def test_vmap_folds_into_a_named_axis(dims):
     assert same_bits(got, looped(ops.deformable_attention, dims, *args))
 
 
+@pytest.mark.parametrize("image", [(5, 6), (2, 5, 6), (3, 2, 5, 6)], ids=str)
+@pytest.mark.parametrize("matrices", [(), (3,)], ids=str)
+@pytest.mark.parametrize("dims", [(0, 0), (0, None), (None, 0)], ids=str)
+def test_vmap_of_a_warp_of_any_rank(image, matrices, dims):
+    images = torch.rand(*[3] * (dims[0] == 0), *image)
+    args = images, torch.eye(3) + torch.rand(*[3] * (dims[1] == 0), *matrices, 3, 3) / 20
+    mapped = torch.vmap(ops.warp_perspective, dims)
+    got, calls = kernel_calls("oneop::warp_perspective", mapped, *args)
+    assert calls == (1 if len(image) == 3 and not matrices else 3)
+    assert same_bits(got, looped(ops.warp_perspective, dims, *args))
+
+
 def test_vmap_over_an_input_with_no_batch_axis():
     def scan(a):
         return ops.selective_scan(u, u.abs(), a, b, b)[0]

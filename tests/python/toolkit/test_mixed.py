@@ -79,3 +79,26 @@ def test_mutated_views_may_interleave_but_not_overlap(host, arange):
 def test_numpy_never_changes_a_converted_copy():
     with pytest.raises(oneop.ArgumentError, match=r"mixed::swap: a: .*int64"):
         oneop.load(built("mixed"), "numpy").swap(numpy.zeros(3, "q"), numpy.ones(3))
+
+
+@pytest.mark.parametrize("compiled", [False, True])
+def test_overlap_is_refused_where_the_kernel_gets_copies(mixed, compiled):
+    def model(x, start):
+        y = x * 1
+        mixed.swap(y[:3], y[start : start + 3])
+        return y
+
+    torch.compiler.reset()
+    run = torch.compile(model, backend="aot_eager") if compiled else model
+    x = torch.arange(6.0, requires_grad=True)
+    with pytest.raises(Exception, match="b: expected memory apart from a's"):
+        run(x, 2)
+    assert model(x, 3).tolist() == [3, 4, 5, 0, 1, 2]
+
+
+def test_a_reference_computes_half_types_in_float32():
+    square_plus = oneop.load(built("template")).square_plus
+    x = torch.tensor(300.0, dtype=torch.float16, requires_grad=True)  # whose square overflows
+    assert torch.autograd.grad(square_plus(x), x, create_graph=True)[0] == 1
+    slope, value = torch.func.grad_and_value(square_plus)(x.detach())
+    assert (slope, value, value.dtype) == (1, 300, torch.float16)

@@ -158,20 +158,37 @@ def test_an_exported_program_goes_on_to_onnx(decoder, tmp_path, portable):
     torch.testing.assert_close(tuple(run_onnx(tmp_path / "m.onnx", *inputs)), expected)
 
 
-def test_exporting_leaves_a_models_cache_as_it_was(decoder, tmp_path):
-    class Cached(torch.nn.Module):
-        def __init__(self):
-            super().__init__()
-            self.register_buffer("cache", torch.ones(1, 1, 3, 1))
+@both_exporters
+@pytest.mark.parametrize("portable", [False, True])
+def test_in_onnx_a_write_through_a_view_lands_or_is_refused(decoder, tmp_path, dynamo, portable):
+    def step(layers, update):
+        decoder.write_cache(layers[1], update, 0)
+        return layers * 1
 
-        def forward(self, update):
-            decoder.write_cache(self.cache, update, 1)
-            return self.cache.flatten() * 2
+    def own_view(layers, update):
+        cache = layers[1]
+        decoder.write_cache(cache, update, 0)
+        return cache * 1
 
-    model, update = Cached(), torch.full((1, 1, 1, 1), 4.0)
-    oneop.onnx.export(model, (update,), tmp_path / "m.onnx")
-    assert model.cache.flatten().tolist() == [1, 1, 1]
-    assert run_onnx(tmp_path / "m.onnx", update)[0].tolist() == [2, 8, 2]
+    example = torch.zeros(2, 1, 1, 1, 2), torch.zeros(1, 1, 1, 2)  # on which a lost write is unseen
+    options = {"path": tmp_path / "m.onnx", "dynamo": dynamo, "portable": portable}
+    if not dynamo:
+        with pytest.raises(oneop.OneopError, match=r"write_cache: cache: .* dynamo=True"):
+            oneop.onnx.export(Call(step), example, **options)
+    oneop.onnx.export(Call(step if dynamo else own_view), example, **options)
+    (found,) = run_onnx(options["path"], example[0], example[1] + 3)
+    assert found.flatten().tolist() == [0, 0] * dynamo + [3, 3]
+
+
+def test_a_compiled_write_reaches_its_own_layer_at_any_size(decoder):
+    torch.compiler.reset()
+    step = torch.compile(lambda c, u: decoder.write_cache(c[1], u, 1), fullgraph=True, dynamic=True)
+    for steps in (3, 5):
+        storage, update = torch.zeros(2, 3, 2, 2, steps, 4), torch.randn(2, 2, 1, 4)
+        expected = storage.clone()
+        expected[1, 1] = written(expected[1, 1], update, 1)
+        step(storage[1], update)
+        assert torch.equal(storage, expected)
 
 
 def test_onnx_runtime_updates_a_bound_cache_in_place(decoder, tmp_path):

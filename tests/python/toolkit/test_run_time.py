@@ -3,7 +3,7 @@
 import onnx
 import pytest
 import torch
-from support import TILT, Call, both_exporters, node_model, run_onnx
+from support import TILT, Call, both_exporters, needs_torchscript, node_model, run_onnx
 
 import oneop
 from oneop import ops
@@ -65,6 +65,73 @@ def test_a_number_that_decides_a_shape_is_not_left_free(grown):
     assert [compiled(x, count).item() for count in (2, 3, 5, 20)] == [1, 3, 10, 36]
     joined = torch.compile(lambda x, dim: ops.ncrelu(x, dim) * 2, dynamic=True)
     assert [joined(torch.ones(2, 3, 4, 5), dim).shape[dim] for dim in (2, 3)] == [8, 10]
+
+
+@pytest.mark.parametrize("backend", ["inductor", "aot_eager"])
+def test_nor_is_one_whose_rare_value_does(grown, backend):
+    def mean(x, half):
+        y = grown.unpack(x, 2 * half)
+        return y.sum() / y.shape[0]
+
+    compiled = torch.compile(mean, backend=backend, fullgraph=True)
+    assert [compiled(torch.ones(6), half).item() for half in (4, 8, 2, 5, 2)] == [8, 16, 4, 10, 4]
+
+
+def test_a_tensor_that_decides_a_shape_is_checked_on_each_call(grown, tmp_path):
+    def mean(x, bits):
+        y = grown.unpack(x, bits)
+        return y.sum() / y.shape[0]
+
+    x, path = torch.ones(6), tmp_path / "m.onnx"
+    oneop.onnx.export(Call(mean), (x, torch.tensor(8)), path)
+    compiled = torch.compile(mean, backend="aot_eager", fullgraph=True)
+    for run in (compiled, lambda *inputs: run_onnx(path, *inputs)[0]):
+        assert run(x, torch.tensor(16)) == 16
+        with pytest.raises(Exception, match=r"grown::unpack: bits: a shape depends on it.*Extent"):
+            run(x, torch.tensor(4))
+
+
+def by_length(grown):
+    def model(x):
+        shifted = grown.affine(x, x.shape[0] / 2, shift=x.shape[0])
+        return ops.warp_affine(shifted[None], torch.eye(3)[:2], (2, 1), border_value=x.sum())
+
+    return model
+
+
+@needs_torchscript
+def test_a_trace_follows_numbers_from_shapes_and_tensors(grown):
+    traced = torch.jit.trace(by_length(grown), torch.ones(4))
+    assert traced(torch.ones(10)).tolist() == [[15], [10]]
+
+
+@both_exporters
+def test_so_does_a_portable_export(grown, tmp_path, dynamo):
+    options = {"input_names": ["x"], "dynamic_axes": {"x": [0]}}
+    options = {"dynamic_shapes": (({0: DYNAMIC},),)} if dynamo else options
+    model = Call(lambda x: grown.affine(x, x.shape[0] / 2, shift=x.shape[0]))
+    oneop.onnx.export(
+        model, torch.ones(4), tmp_path / "m.onnx", dynamo=dynamo, portable=True, **options
+    )
+    assert run_onnx(tmp_path / "m.onnx", torch.ones(10))[0].tolist() == [15] * 10
+
+
+@pytest.mark.parametrize("way", ["eager", "compiled", "jvp"])
+@pytest.mark.parametrize("shape", [(), (1,)])
+def test_an_attribute_that_needs_a_gradient_is_refused(way, shape):
+    def warp(value):
+        return ops.warp_affine(torch.ones(1, 1), torch.eye(3)[:2], (1, 2), border_value=value)
+
+    fill = torch.nn.Parameter(torch.full(shape, 4.0))
+    run = {
+        "eager": warp,
+        "compiled": torch.compile(warp, backend="aot_eager"),
+        "jvp": lambda x: torch.func.jvp(warp, (x.detach(),), (x.detach(),)),
+    }[way]
+    with pytest.raises(oneop.ArgumentError, match="warp_affine: border_value: expected a constant"):
+        run(fill)
+    with torch.no_grad():
+        assert (warp if way == "jvp" else run)(fill).tolist() == [[1, 4]]
 
 
 def test_a_bad_value_is_still_refused():

@@ -289,18 +289,32 @@ def test_generation_with_a_cache(kind, beams, calls):
     assert error(torch.stack(got.logits), torch.stack(expected.logits)) < 1e-5
 
 
+@pytest.mark.parametrize("kind", MAMBAS)
+def test_a_prompt_in_pieces_keeps_its_state(kind):
+    original, patched = pair(kind)
+    tokens, name = torch.randint(3, 50, (2, 12)), "cache" if "mamba" in kind else "past_key_values"
+    first = patched(tokens[:, :5], use_cache=True)
+    second = patched(tokens[:, 5:], use_cache=True, **{name: first[name]})
+    assert error(second.logits, original(tokens).logits[:, 5:]) < 1e-5
+
+
 def test_a_cache_that_keeps_its_past():
     """As in speculative decoding, which rolls the state back."""
-    tokens, results = torch.randint(3, 50, (1, 9)), []
-    for model in pair("jamba"):
-        cache = transformers.DynamicCache(config=model.config)
-        with torch.no_grad():
-            model(tokens[:, :4], past_key_values=cache)
-            cache.activate_past_recording(recurrent_states_to_keep=2)
-            model(tokens[:, 4:8], past_key_values=cache)
-            cache.crop(-2)
-            results.append(model(tokens[:, 8:], past_key_values=cache).logits)
-    assert error(*results) < 1e-5
+    tokens, (original, patched) = torch.randint(3, 50, (1, 9)), pair("jamba")
+    cache = transformers.DynamicCache(config=patched.config)
+    with torch.no_grad():
+        patched(tokens[:, :4], past_key_values=cache)
+        cache.activate_past_recording(recurrent_states_to_keep=2)
+        patched(tokens[:, 4:8], past_key_values=cache)
+        cache.crop(-2)
+        found = patched(tokens[:, 8:], past_key_values=cache).logits
+        assert error(found, original(tokens[:, [0, 1, 2, 3, 4, 5, 8]]).logits[:, -1:]) < 1e-5
+
+
+def test_nan_offsets_reach_the_logits():
+    _, patched = pair("deformable_detr")
+    patched.model.decoder.layers[0].encoder_attn.sampling_offsets.weight.detach().fill_(torch.nan)
+    assert result_of(patched, inputs_for("deformable_detr")).isnan().all()
 
 
 @pytest.mark.parametrize("kind", ROUTES)

@@ -4,11 +4,10 @@ import ctypes
 from collections.abc import Callable
 from typing import Any
 
-from oneop._core import registry, signatures, values
+from oneop._core import signatures, values
 from oneop._core.files import LibraryFile
 from oneop._core.source import execute
 from oneop._core.table import Operator
-from oneop._errors import LibraryError
 
 
 def native(maker: Any, operator: Operator, *arguments: Any) -> Any:
@@ -27,13 +26,8 @@ def define(
     scope: dict[str, Any],
 ) -> Callable[..., Any]:
     """The names in `scope` start with an underscore, as no argument's does."""
-
-    def refuse() -> None:
-        remedy = "take this function from the library again"
-        raise LibraryError(f"{operator.qualified_name}: it has been reloaded, so {remedy}")
-
-    body = [f"if _loaded({file.name!r}) is not _file:", "    _refuse()", *body]
-    scope = scope | {"_loaded": registry.current.get, "_file": file, "_refuse": refuse}
+    body = ["if _file.retired:", "    _file.refuse_if_retired(_operator)", *body]
+    scope = scope | {"_file": file, "_operator": operator}
     lines = ["from __future__ import annotations", signatures.header(operator, style)]
     source = "\n".join([*lines, *(f"    {line}" for line in body), ""])
     module = f"oneop_function_{host}_{operator.library}_{operator.name}"

@@ -22,9 +22,10 @@ ATTRIBUTE_TYPES = {kind: "INT" if kind == Kind.BOOL else kind.name for kind in K
 def known_operators() -> dict[tuple[str, str], Operator]:
     """The loaded libraries' operators, by domain and node type."""
     return {
-        (operator.library, operator.onnx_type): operator
+        (operator.library, name): operator
         for file in registry.files()
         for operator in file.forward_operators
+        for name in filter(None, (operator.onnx_type, operator.onnx_alias))
     }
 
 

@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
@@ -52,11 +52,16 @@ def _mesh_axes(operand: Any, axis: int | None) -> tuple[str, ...]:
     return () if entry is None else entry if isinstance(entry, tuple) else (entry,)
 
 
-def _partition(plan: Plan, mesh: Any, operands: Sequence[Any], results: Sequence[Any]) -> Any:
-    """Each batch axis is sharded as the first operand that shards it. All else is replicated."""
-    count, tensors = len(operands), (*operands, *results)
+def _partition(
+    plan: Plan, mesh: Any, operands: Sequence[Any]
+) -> tuple[Callable[..., list[Any]], list[PartitionSpec], list[PartitionSpec]]:
+    """What each device runs, and the specs of its operands and results.
+
+    Each batch axis is sharded as the first operand that shards it. All else is replicated.
+    """
+    count, tensors = len(operands), (*operands, *plan.results(operands))
     specs: list[list[Any]] = [[None] * len(tensor.shape) for tensor in tensors]
-    summed: list[tuple[str, ...]] = [()] * len(results)
+    summed: list[tuple[str, ...]] = [()] * (len(tensors) - count)
     used: set[str] = set()
     for axes in _ways(plan, operands, 1).values():
         names = next(filter(None, map(_mesh_axes, operands, axes)), ())
@@ -75,23 +80,82 @@ def _partition(plan: Plan, mesh: Any, operands: Sequence[Any], results: Sequence
         pairs = zip(plan(*parts), summed, strict=True)
         return [jax.lax.psum(y, names) if names else y for y, names in pairs]
 
-    shardings = [NamedSharding(mesh, PartitionSpec(*spec)) for spec in specs]
-    return mesh, on_one_device, shardings[count:], tuple(shardings[:count])
+    found = [PartitionSpec(*spec) for spec in specs]
+    return on_one_device, found[:count], found[count:]
 
 
-def call(plan: Plan, *operands: Any) -> list[Any]:
-    """A program with this rule cannot be saved, so it is used only where it can matter."""
-    is_symbolic = any(jax.export.is_symbolic_dim(extent) for x in operands for extent in x.shape)
-    is_manual = bool(jax.sharding.get_abstract_mesh().manual_axes)
-    if jax.device_count() == 1 or is_symbolic or is_manual or not _ways(plan, operands, 1):
-        return plan(*operands)
+def _on_automatic_axes(plan: Plan, operands: Sequence[Any]) -> list[Any]:
+    """The compiler chooses the operands' shardings, and then asks how to run the call."""
+    from oneop._hosts.jax import private
+
+    def partition(mesh: Any, given: Sequence[Any], _results: Any) -> Any:
+        run, inputs, outputs = _partition(plan, mesh, given)
+        place = functools.partial(NamedSharding, mesh)
+        return mesh, run, list(map(place, outputs)), tuple(map(place, inputs))
+
     partitioned = custom_partitioning(lambda *own: plan(*own))
     rule, sizes = _rule(plan, operands)
-    partition = functools.partial(_partition, plan)
     partitioned.def_partition(
         partition,
         infer_sharding_from_operands=lambda *args: partition(*args)[2],
         sharding_rule=rule,
         **sizes,
     )
-    return partitioned(*operands)
+    return private.call_by_name(partitioned, repr(plan), *operands)
+
+
+def _explicit_mesh(operands: Sequence[Any]) -> Any:
+    """The mesh along whose axes some operand's type says that it is sharded, or None."""
+    shardings = [jax.typeof(x).sharding for x in operands]
+    return next((each.mesh for each in shardings if any(each.spec)), None)
+
+
+def _by_hand(
+    run: Callable[..., list[Any]],
+    mesh: Any,
+    operands: Sequence[Any],
+    inputs: Sequence[PartitionSpec],
+    outputs: Sequence[PartitionSpec],
+) -> list[Any]:
+    placed = jax.sharding.reshard(list(operands), [NamedSharding(mesh, spec) for spec in inputs])
+    return jax.shard_map(
+        run,
+        mesh=mesh,
+        in_specs=tuple(inputs),
+        out_specs=list(outputs),
+        axis_names=frozenset(mesh.explicit_axes),
+        check_vma=False,
+    )(*placed)
+
+
+def sharded_like(value: Any, other: Any) -> Any:
+    """On explicit axes, a gradient must have its input's type."""
+    if _explicit_mesh([value, other]) is None:
+        return value
+    return jax.sharding.reshard(value, jax.typeof(other).sharding)
+
+
+def map_samples(
+    rule: Callable[..., list[Any]], mapped: Sequence[bool], results: int, operands: Sequence[Any]
+) -> list[Any]:
+    """Runs vmap's rule, which reshapes and loops, where each device sees only its own samples."""
+    mesh = _explicit_mesh(operands)
+    if mesh is None:
+        return rule(*operands)
+    leading = [_mesh_axes(jax.typeof(x), 0) for x, own in zip(operands, mapped, strict=True) if own]
+    samples = PartitionSpec(next(filter(None, leading), None))
+    specs = [samples if is_mapped else PartitionSpec() for is_mapped in mapped]
+    return _by_hand(rule, mesh, operands, specs, [samples] * results)
+
+
+def call(plan: Plan, *operands: Any) -> list[Any]:
+    if (mesh := _explicit_mesh(operands)) is not None:
+        run, inputs, outputs = _partition(plan, mesh, list(map(jax.typeof, operands)))
+        return _by_hand(run, mesh, operands, inputs, outputs)
+    # A program with a rule for automatic axes cannot be saved, so it has one only where it matters.
+    around = jax.sharding.get_abstract_mesh()
+    is_symbolic = any(jax.export.is_symbolic_dim(extent) for x in operands for extent in x.shape)
+    is_decided = around.manual_axes or (around.explicit_axes and not around.auto_axes)
+    if jax.device_count() == 1 or is_symbolic or is_decided or not _ways(plan, operands, 1):
+        return plan(*operands)
+    return _on_automatic_axes(plan, operands)

@@ -18,8 +18,9 @@ from oneop._hosts.jax import sharding
 from oneop._hosts.jax.call import Plan
 
 
-def _map(plan: Plan, count: Any, mapped: Sequence[bool], *operands: Any) -> tuple[Any, Any]:
+def _map(plan: Plan, mapped: Sequence[bool], *operands: Any) -> list[Any]:
     pairs = list(zip(operands, mapped, strict=True))
+    count = next(x.shape[0] for x, is_mapped in pairs if is_mapped)
     results = plan.results([jax.ShapeDtypeStruct(x.shape[axes:], x.dtype) for x, axes in pairs])
     (inputs, numbers), (mapped_inputs, mapped_numbers) = (
         plan.split(operands),
@@ -33,18 +34,24 @@ def _map(plan: Plan, count: Any, mapped: Sequence[bool], *operands: Any) -> tupl
         with contextlib.suppress(ArgumentError):  # too many axes, or an extent of 1 was broadcast
             whole = _mappable(plan, *[x for x in merged[0] if x is not None], *numbers)
             shapes = [result.shape for result in results]
-            return list(map(merged[1], whole, ports, shapes)), [True] * len(ports)
+            return list(map(merged[1], whole, ports, shapes))
 
     def one(sample: Sequence[Any]) -> list[Any]:
         own = iter(sample)
         return _mappable(plan, *[next(own) if is_mapped else x for x, is_mapped in pairs])
 
-    return jax.lax.map(one, [x for x, is_mapped in pairs if is_mapped]), [True] * len(ports)
+    return jax.lax.map(one, [x for x, is_mapped in pairs if is_mapped])
 
 
 def _mappable(plan: Plan, *operands: Any) -> list[Any]:
     function = jax.custom_batching.custom_vmap(functools.partial(sharding.call, plan))
-    function.def_vmap(functools.partial(_map, plan))
+
+    @function.def_vmap
+    def rule(_count: Any, mapped: Sequence[bool], *own: Any) -> tuple[Any, Any]:
+        results = len(plan.wanted)
+        each = functools.partial(_map, plan, mapped)
+        return sharding.map_samples(each, mapped, results, own), [True] * results
+
     return function(*operands)
 
 
@@ -82,7 +89,7 @@ def _gradients(
 ) -> dict[int, Any]:
     """By the position of the input. What the backward operator does not read, XLA drops."""
     inputs, numbers = plan.split(operands)
-    zeros = _varying([jnp.zeros(y.shape, y.dtype) for y in outputs], outputs)
+    zeros = _varying([jnp.zeros_like(y) for y in outputs], outputs)
     sources = {
         Wiring.FORWARD_INPUT: inputs,
         Wiring.FORWARD_OUTPUT: outputs,
@@ -105,7 +112,8 @@ def _gradients(
     )
     present = [tensor for tensor in tensors if tensor is not None]
     found = _constant(own, *present, *(given[i] for i in wires if i in given))
-    return dict(zip((targets[i] for i in own.wanted), found, strict=True))
+    pairs = zip((targets[i] for i in own.wanted), found, strict=True)
+    return {i: sharding.sharded_like(gradient, inputs[i]) for i, gradient in pairs}
 
 
 def call(plan: Plan, backward: Operator | None, *operands: Any) -> list[Any]:

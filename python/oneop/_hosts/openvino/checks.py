@@ -19,6 +19,9 @@ def openvino(subject: Subject) -> float:
         raise SkippedError("no C++ compiler for the bridge") from None
     core, errors = own_core(), []
     for case in subject.few_cases(24, without=_LEFT_OUT):
+        inputs = [x for x in subject.arrays(case) if x is not None]
+        if inputs[0].dtype == "int64":  # refused as data that would be narrowed
+            continue
         model = core.read_model(single_node(subject, case))
         if any(output.element_type.get_type_name() == "bf16" for output in model.outputs):
             continue

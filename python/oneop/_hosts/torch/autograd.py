@@ -5,45 +5,14 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.autograd import forward_ad
 
-from oneop._core import imports
 from oneop._core.abi import Flag, Wiring
-from oneop._hosts.torch import generic, mutation, private, varying
+from oneop._hosts.torch import mutation, private, proxies, routes
 from oneop._hosts.torch.binding import Binding
 from oneop._hosts.torch.mutation import as_tuple
 from oneop._hosts.torch.reference import Reference
 
-KERNEL, RECORD = "the kernel alone", "the kernel, recorded for a backward pass"
 _CONSTANT = {int, float, bool, str, type(None)}
-
-
-def route(binding: Binding, inputs: Sequence[Any]) -> str:
-    """How a call must run for its derivatives to be right: KERNEL, RECORD, or else by the
-    reference, for the purpose that the result names."""
-    if binding.function is None:
-        return KERNEL
-    if private.in_forward_mode() and any(
-        isinstance(tensor, Tensor) and forward_ad.unpack_dual(tensor).tangent is not None
-        for tensor in inputs
-    ):
-        return "forward-mode differentiation"
-    if not (torch.is_grad_enabled() and private.any_requires_grad(*inputs)):
-        return KERNEL
-    return "torch.func" if private.in_torch_func() else RECORD
-
-
-def call(binding: Binding, inputs: Sequence[Any], attributes: tuple[Any, ...]) -> Any:
-    """The operator's result, by the route that its derivatives need."""
-    way = route(binding, inputs)
-    if way is KERNEL:
-        with private.below_autograd():
-            return generic.call(binding, inputs, attributes)
-    if way is not RECORD:
-        return binding.by_reference(inputs, attributes, way)
-    # The backward pass may need the values that are about to be overwritten.
-    outputs = binding.function.apply(attributes, *mutation.with_copies(binding.operator, inputs))
-    return mutation.write_back(binding.operator, inputs, as_tuple(outputs))
 
 
 class _Wiring:
@@ -102,15 +71,7 @@ class _Wiring:
             wanted |= needed[target] << bit
         tensors = [available[i] for i in self.arguments]
         own = [*[attributes[i] for i in self.attributes], wanted]
-        is_last = not private.in_torch_func() and route(self.backward, tensors) is KERNEL
-        found = NotImplemented
-        if not is_last:  # only the operator's own schema has a gradient
-            found = self.backward.call(tensors, varying.actual(own))
-        elif not private.is_watched():
-            found = self.backward.direct(*self.backward.operator.arrange(tensors, own))
-        if found is NotImplemented:
-            with private.below_autograd():
-                found = generic.call(self.backward, tensors, own)
+        found = routes.choose(self.backward, tensors, own)(self.backward, tensors, own)
         result: list[Tensor | None] = [None] * len(needed)
         for target, gradient in zip(self.targets, as_tuple(found), strict=True):
             if needed[target]:
@@ -118,7 +79,7 @@ class _Wiring:
         return result
 
 
-def _stand_in(tensor: Tensor | None) -> Tensor | None:
+def _shape_placeholder(tensor: Tensor | None) -> Tensor | None:
     """Zeros of the same shape, in one element of memory."""
     return None if tensor is None else tensor.new_zeros(()).expand(tensor.shape)
 
@@ -168,8 +129,8 @@ def _differentiate(
 
 
 def make_function(binding: Binding) -> Any:
-    """A torch.autograd.Function whose arguments are the tuple of attributes, then the inputs. It
-    returns every output, and changes no input."""
+    """A torch.autograd.Function whose arguments are whether it may go round the dispatcher, the
+    tuple of attributes, and then the inputs. It returns every output, and changes no input."""
     operator = binding.operator
     wiring = None if binding.backward is None else _Wiring(binding, binding.backward)
     auxiliary = [i for i, port in enumerate(operator.outputs) if Flag.AUXILIARY in port.flags]
@@ -179,16 +140,16 @@ def make_function(binding: Binding) -> Any:
     if wiring and not (wiring.unserved or wiring.shape_only or wiring.unread or auxiliary):
         usual_saves = wiring.saved if wiring.backward.operator.devices == operator.devices else None
 
-    def forward(ctx: Any, attributes: tuple[Any, ...], *inputs: Any) -> Any:
-        found = NotImplemented if private.is_watched() else direct(*arrange(inputs, attributes))
+    def forward(ctx: Any, is_direct: bool, attributes: tuple[Any, ...], *inputs: Any) -> Any:
+        found = direct(*arrange(inputs, attributes)) if is_direct else NotImplemented
         ctx.attributes = (
             attributes if _CONSTANT.issuperset(map(type, attributes)) else _frozen(attributes)
         )
-        ctx.needed = ctx.needs_input_grad[1:]
+        ctx.needed = ctx.needs_input_grad[2:]
         if found is NotImplemented:
             with private.below_autograd():
                 result = mutation.outputs_of(
-                    operator, lambda own: generic.call(binding, own, attributes), inputs
+                    operator, lambda own: proxies.call(binding, own, attributes), inputs
                 )
         else:
             result = found if several else (found,)
@@ -204,15 +165,15 @@ def make_function(binding: Binding) -> Any:
         if wiring and ctx.wired:
             kept = [*inputs, *result]
             for i in wiring.shape_only:
-                kept[i] = _stand_in(kept[i])
-            unread = [_stand_in(inputs[i]) for i in wiring.unread]
+                kept[i] = _shape_placeholder(kept[i])
+            unread = [_shape_placeholder(inputs[i]) for i in wiring.unread]
             ctx.save_for_backward(*[kept[i] for i in wiring.saved], *unread)
         elif binding.reference is not None:
             ctx.save_for_backward(*inputs)
         if len(result) > 1 and private.is_wrapper(result[0]):
             # For an unused output PyTorch would make plain zeros, which a DTensor refuses.
             ctx.set_materialize_grads(False)
-            ctx.blanks = list(map(_stand_in, result))
+            ctx.blanks = list(map(_shape_placeholder, result))
         if auxiliary:
             ctx.mark_non_differentiable(*[result[i] for i in auxiliary])
         return mutation.as_result(result)
@@ -220,7 +181,7 @@ def make_function(binding: Binding) -> Any:
     def gradients(
         wired: bool, saved: Sequence[Any], upstream: Sequence[Any], attributes: Any, needed: Any
     ) -> list[Tensor | None]:
-        binding.refuse_if_retired("run the forward pass again")
+        binding.file.refuse_if_retired(operator, "run the forward pass again")
         with private.no_autocast():  # the forward's policies have decided every dtype
             if wiring and wired:
                 # Under create_graph the gradient must itself be differentiable. If the forward's
@@ -239,9 +200,9 @@ def make_function(binding: Binding) -> Any:
         if several and any(gradient is None for gradient in upstream):
             pairs = zip(upstream, ctx.blanks, strict=True)
             upstream = tuple(blank if gradient is None else gradient for gradient, blank in pairs)
-        return None, *gradients(ctx.wired, ctx.saved_tensors, upstream, ctx.attributes, ctx.needed)
+        found = gradients(ctx.wired, ctx.saved_tensors, upstream, ctx.attributes, ctx.needed)
+        return None, None, *found
 
-    # Compiled autograd traces backward(). This leaves the rest to the tracer that follows it.
-    imports.after_import("torch._dynamo", lambda: torch.compiler.allow_in_graph(gradients))
+    private.trace_as_one_step(gradients)  # compiled autograd traces backward()
     members = {"forward": staticmethod(forward), "backward": staticmethod(backward)}
     return type(operator.onnx_type, (torch.autograd.Function,), members)

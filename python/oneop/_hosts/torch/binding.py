@@ -9,8 +9,8 @@ from torch import Tensor
 
 from oneop._core.files import LibraryFile
 from oneop._core.table import Operator
-from oneop._errors import LibraryError, OneopError
-from oneop._hosts.torch import fake, mutation, varying
+from oneop._errors import OneopError
+from oneop._hosts.torch import fake, mutation, overlap, varying
 from oneop._hosts.torch.reference import Reference
 
 
@@ -21,17 +21,14 @@ class Binding:
     overload: Any  # torch.ops.LIBRARY.NAME.default
     reference: Reference | None
     direct: Callable[..., Any]  # see direct.py
+    overrides: tuple[str, ...]  # see private.overrides()
     backward: "Binding | None" = None
     function: Any = None  # its torch.autograd.Function
-    retired: bool = False  # its library has been reloaded
+    bare_apply: Any = None  # see private.bare_apply()
 
     @property
     def version(self) -> int:
         return self.file.version
-
-    def refuse_if_retired(self, remedy: str) -> None:
-        if self.retired:
-            raise LibraryError(f"{self.operator.qualified_name}: it has been reloaded, so {remedy}")
 
     def call(self, inputs: Sequence[Any], attributes: Sequence[Any]) -> Any:
         return self.overload(*self.operator.arrange(inputs, attributes))
@@ -39,6 +36,15 @@ class Binding:
     def outputs(self, inputs: Sequence[Any], attributes: Sequence[Any]) -> tuple[Any, ...]:
         """Every output, with the inputs left as they are."""
         return mutation.outputs_of(self.operator, lambda own: self.call(own, attributes), inputs)
+
+    def write_back(self, inputs: Sequence[Any], outputs: Sequence[Any]) -> Any:
+        """Gives the mutated inputs their new values, and returns the result."""
+        operator = self.operator
+        if operator.mutated:
+            overlap.check(self.file, operator, inputs)
+        for i, new in zip(operator.mutated, outputs[operator.result_count :], strict=True):
+            inputs[i].copy_(new)
+        return mutation.as_result(outputs[: operator.result_count])
 
     def autocast(self, inputs: Sequence[Any]) -> tuple[Any, ...]:
         """The inputs after their policies, if autocast is on for their device."""
@@ -71,12 +77,12 @@ class Binding:
     def by_reference(self, inputs: Sequence[Any], attributes: Sequence[Any], purpose: str) -> Any:
         """The operator's result from its reference, cast and checked as the kernel's would be."""
         inputs = self.autocast(inputs)
-        described = fake.infer(self.operator, inputs, varying.stand_ins(attributes))
+        described = fake.infer(self.operator, inputs, varying.placeholders(attributes))
         outputs = self.need_reference(purpose)(inputs, attributes)
         dtypes = (getattr(torch, output.dtype) for output in described)
         pairs = zip(outputs, dtypes, strict=True)
         cast = [y if y.dtype == dtype else y.to(dtype) for y, dtype in pairs]
-        return mutation.write_back(self.operator, inputs, cast)
+        return self.write_back(inputs, cast)
 
     def portable(self, *args: Any) -> Any:
         """The operator's result in operations that export to standard ONNX nodes."""

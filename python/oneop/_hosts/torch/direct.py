@@ -4,22 +4,10 @@ import ctypes
 from collections.abc import Callable
 from typing import Any
 
-import torch
-
 from oneop._core.files import LibraryFile
 from oneop._core.table import Operator
 from oneop._hosts.common import functions
 from oneop._hosts.torch import private
-
-_PLAIN = (torch.Tensor, torch.nn.Parameter)
-
-
-def _is_plain(x: Any) -> bool:
-    return (
-        type(x) in _PLAIN
-        and x.layout is torch.strided
-        and not (x.is_nested or x.is_neg() or private.is_all_zeros(x))
-    )
 
 
 def _decline(*args: Any) -> Any:
@@ -35,4 +23,4 @@ def make(file: LibraryFile, operator: Operator) -> Callable[..., Any]:
     if operator.mutated or operator.nondeterministic:
         return _decline
     maker = file.handle.oneop_torch_function
-    return functions.native(maker, operator, ctypes.py_object(_is_plain)) or _decline
+    return functions.native(maker, operator, ctypes.py_object(private.is_plain)) or _decline

@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 
-from oneop._hosts.torch import autograd, batching, fake, generic, mutation, private
+from oneop._hosts.torch import autograd, batching, fake, private, routes
 from oneop._hosts.torch.binding import Binding
 
 
@@ -19,17 +19,12 @@ def _fallback(binding: Binding, *args: Any) -> Any:
     outputs = fake.allocate(binding.operator, inputs, attributes)
     values = binding.need_reference(f"running on {inputs[0].device.type}")(inputs, attributes)
     filled = [out.copy_(value) for out, value in zip(outputs, values, strict=True)]
-    return mutation.write_back(binding.operator, inputs, filled)
+    return binding.write_back(inputs, filled)
 
 
 def _autograd(binding: Binding, *args: Any) -> Any:
     inputs, attributes = binding.operator.complete(args)
-    if not (binding.operator.mutated and generic.is_exporting_to_onnx()):
-        return autograd.call(binding, inputs, attributes)
-    if generic.portable.get():
-        return binding.portable(*args)
-    outputs = generic.outputs(binding, inputs, attributes)
-    return mutation.write_back(binding.operator, inputs, outputs)
+    return routes.choose(binding, inputs, attributes, is_seen=True)(binding, inputs, attributes)
 
 
 def _count_changes(binding: Binding, *args: Any) -> Any:
@@ -52,6 +47,7 @@ def register(handle: torch.library.Library, binding: Binding) -> None:
     operator = binding.operator
     if any(port.floating for port in operator.outputs):
         binding.function = autograd.make_function(binding)
+        binding.bare_apply = private.bare_apply(binding.function)
     torch.library.register_fake(binding.overload, lambda *args: _fake(binding, *args), lib=handle)
     handle.impl(operator.name, partial(_fallback, binding), "CompositeExplicitAutograd")
     handle.impl(operator.name, partial(_autograd, binding), "Autograd")

@@ -11,12 +11,12 @@ from typing import Any, List, Union  # noqa: UP035 (TorchScript's spellings)
 import torch
 from torch import Tensor
 
-from oneop._core import imports, signatures, values
+from oneop._core import signatures, values
 from oneop._core.abi import Flag, Kind
 from oneop._core.source import execute
-from oneop._core.table import Attribute
+from oneop._core.table import Attribute, Operator
 from oneop._errors import ArgumentError
-from oneop._hosts.torch import autograd, fake, generic, mutation, private, tracing, varying
+from oneop._hosts.torch import fake, private, routes, varying
 from oneop._hosts.torch.binding import Binding
 
 
@@ -36,12 +36,28 @@ def _floats(value: Any) -> Any:
         return [value]
     if isinstance(value, (int, float, torch.SymInt, torch.SymFloat)):
         return [torch.sym_float(value)]
-    # NumPy's and PyTorch's arrays and scalars have tolist().
+    if isinstance(value, Tensor) and value.dim() <= 1:  # tolist() would hide it from a tracer
+        return list(value.unbind()) if value.dim() else [value]
+    # NumPy's arrays and scalars have tolist().
     return (
         value
         if isinstance(value, (list, tuple)) or not hasattr(value, "tolist")
         else _floats(value.tolist())
     )
+
+
+def _constant(subject: str, value: Any) -> Any:
+    """Refuses a float attribute that is being trained, since it would get no gradient."""
+    for item in value if isinstance(value, (list, tuple)) else [value]:
+        if isinstance(item, Tensor) and (
+            (item.requires_grad and torch.is_grad_enabled())
+            or (private.in_forward_mode() and routes.has_tangent(item))
+        ):
+            raise ArgumentError(
+                f"{subject}: expected a constant, got a tensor that needs a gradient. Detach it, "
+                "or declare it as an input of the operator"
+            )
+    return value
 
 
 def _tensor(value: Any, inputs: tuple[Any, ...]) -> Any:
@@ -66,13 +82,17 @@ def _tensor(value: Any, inputs: tuple[Any, ...]) -> Any:
     )
 
 
-def _attribute_expression(attribute: Attribute, script: bool) -> str:
+def _attribute_expression(operator: Operator, attribute: Attribute, script: bool) -> str:
     name = attribute.name
     given = (
         f"{'_script_floats' if script else '_floats'}({name})"
         if attribute.kind == Kind.FLOATS
         else name
     )
+    if attribute.kind in (Kind.FLOAT, Kind.FLOATS) and not script:
+        checked = f"_constant('{operator.qualified_name}: {name}', {given})"
+        usual = name if attribute.kind == Kind.FLOAT else f"[{name}]"
+        given = f"({usual} if _type({name}) is _float else {checked})"
     if signatures.defaults_to_none(attribute):
         item = "int" if attribute.kind == Kind.INTS else "float"
         default = f"torch.jit.annotate(List[{item}], {attribute.default})".replace("inf", "1e999")
@@ -108,80 +128,21 @@ def _refusal(
     return None
 
 
-def _make_varying_call(binding: Binding) -> Callable[..., Any]:
-    """Calls the operator in a graph that serves every value of the attributes that vary."""
-
-    def call(inputs: tuple[Any, ...], attributes: tuple[Any, ...]) -> Any:
-        exporting = torch.compiler.is_exporting()
-        as_node = generic.is_exporting_to_onnx() and not generic.portable.get()
-        # A saved program, a transform and a tensor subclass each need the operator's own schema.
-        if (
-            (exporting and not as_node)
-            or private.in_torch_func()
-            or any(map(private.is_wrapper, inputs))
-        ):
-            return binding.call(inputs, attributes)
-        inputs = binding.autocast(inputs)
-        attributes = varying.mark(binding.operator, inputs, attributes)
-        if not exporting:
-            return autograd.call(binding, inputs, attributes)
-        outputs = generic.outputs(binding, inputs, attributes)
-        return mutation.write_back(binding.operator, inputs, outputs)
-
-    imports.after_import("torch._dynamo", lambda: torch.compiler.allow_in_graph(call))
-    return call
-
-
 def _make_call(binding: Binding) -> Callable[..., Any]:
-    """Calls the operator. In plain eager code it goes round the dispatcher, or at least round the
-    Python autograd kernel. Each costs more than a small operator does."""
-    overload, operator = binding.overload, binding.operator
-    dispatch, call_varying = private.unwrapped(overload), _make_varying_call(binding)
-    numbers = tuple(
-        i for i, attribute in enumerate(operator.attributes) if varying.may_vary(attribute)
-    )
-
-    direct, is_watched, needs_grad = binding.direct, private.is_watched, private.any_requires_grad
-    is_traced, is_grad_enabled = torch.compiler.is_dynamo_compiling, torch.is_grad_enabled
-    differentiable = binding.function is not None
-    record = (
-        private.bare_apply(binding.function) if differentiable and not operator.mutated else None
-    )
+    operator, file, choose = binding.operator, binding.file, routes.choose
+    is_compiling, call_compiled = torch.compiler.is_compiling, routes.make_compiled_call(binding)
+    numbers = tuple(i for i, each in enumerate(operator.attributes) if varying.may_vary(each))
+    overload = binding.overload
 
     def call(args: tuple[Any, ...], inputs: tuple[Any, ...], attributes: tuple[Any, ...]) -> Any:
-        if is_traced() or binding.retired or is_watched():
-            return dispatched(args, inputs, attributes)
-        if not (differentiable and is_grad_enabled() and needs_grad(*inputs)):
-            result = direct(*args)
-            return dispatched(args, inputs, attributes) if result is NotImplemented else result
-        if record is None:
-            return dispatched(args, inputs, attributes)
-        try:
-            return record(attributes, *inputs)
-        except (RuntimeError, ValueError, TypeError) as problem:
-            raise _refusal(binding, problem, inputs, attributes) or problem from None
-
-    def dispatched(
-        args: tuple[Any, ...], inputs: tuple[Any, ...], attributes: tuple[Any, ...]
-    ) -> Any:
-        if binding.retired:  # its defaults may no longer be the library's
-            binding.refuse_if_retired("take this function from the library again")
-        if torch.compiler.is_compiling():
+        if file.retired:  # its defaults may no longer be the library's
+            file.refuse_if_retired(operator)
+        if is_compiling():  # Dynamo reads this code, and cannot follow choose()
             if any(varying.varies(attributes[i]) for i in numbers):
-                return call_varying(inputs, attributes)
+                return call_compiled(inputs, attributes)
             return overload(*args)
         try:
-            if private.in_torch_func():  # the dispatcher unwraps the tensors, a level at a time
-                return overload(*args)
-            if private.tracing():
-                return tracing.call(binding, inputs, attributes)
-            route = autograd.route(binding, inputs)
-            if route is autograd.KERNEL:
-                with private.below_autograd():
-                    return dispatch(*args)
-            if route is autograd.RECORD and not (operator.mutated or private.any_autocast()):
-                return binding.function.apply(attributes, *inputs)
-            return overload(*args)
+            return choose(binding, inputs, attributes)(binding, inputs, attributes)
         except (RuntimeError, ValueError, TypeError) as problem:
             if (refusal := _refusal(binding, problem, inputs, attributes)) is not None:
                 raise refusal from None
@@ -194,7 +155,11 @@ def generate(binding: Binding) -> Callable[..., Any]:
     operator = binding.operator
     names = [port.name for port in operator.inputs]
     scripted = operator.arrange(
-        names, [_attribute_expression(attribute, script=True) for attribute in operator.attributes]
+        names,
+        [
+            _attribute_expression(operator, attribute, script=True)
+            for attribute in operator.attributes
+        ],
     )
     # An argument may have any name that does not start with an underscore. A change to a tensor
     # made from an array might not reach the array, so a mutated input is not converted.
@@ -205,7 +170,8 @@ def generate(binding: Binding) -> Callable[..., Any]:
         for i, name in enumerate(names)
     )
     attributes = "".join(
-        f"{_attribute_expression(attribute, script=False)}, " for attribute in operator.attributes
+        f"{_attribute_expression(operator, attribute, script=False)}, "
+        for attribute in operator.attributes
     )
     args = operator.arrange(
         [f"_inputs[{i}]" for i in range(len(names))],
@@ -223,8 +189,8 @@ def generate(binding: Binding) -> Callable[..., Any]:
     )
     scope = {name: getattr(typing, name) for name in ("List", "Optional", "Tuple", "Union")}
     scope |= {"torch": torch, "Tensor": Tensor, "_call": _make_call(binding)}
-    scope |= {"_Tensor": Tensor, "_isinstance": isinstance}
-    scope |= {helper.__name__: helper for helper in (_floats, _script_floats, _tensor)}
+    scope |= {"_Tensor": Tensor, "_isinstance": isinstance, "_type": type, "_float": float}
+    scope |= {helper.__name__: helper for helper in (_constant, _floats, _script_floats, _tensor)}
     module = f"oneop_function_{operator.library}_{operator.name}"
     members = execute(source, module, scope)
     function = members[operator.name]

@@ -38,10 +38,3 @@ def outputs_of(
     """Calls a function from inputs to a result, and leaves the inputs as they are."""
     inputs = with_copies(operator, inputs)
     return *as_tuple(function(inputs)), *[inputs[i] for i in operator.mutated]
-
-
-def write_back(operator: Operator, inputs: Sequence[Any], outputs: Sequence[Any]) -> Any:
-    """Gives the mutated inputs their new values, and returns the result."""
-    for i, new in zip(operator.mutated, outputs[operator.result_count :], strict=True):
-        inputs[i].copy_(new)
-    return as_result(outputs[: operator.result_count])

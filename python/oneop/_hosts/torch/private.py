@@ -4,11 +4,14 @@ PyTorch's own `torch.library` needs the same ones to register a gradient.
 """
 
 import contextlib
-from collections.abc import Callable, Iterator, Mapping
+import functools
+import operator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import torch
-from torch.autograd import forward_ad
+from torch.autograd import forward_ad, profiler
+from torch.overrides import has_torch_function
 from torch.utils import _python_dispatch, _pytree
 
 from oneop._core import imports
@@ -27,9 +30,9 @@ try:
     destroy = torch.library.Library._destroy
     tree_leaves, tree_map_only = _pytree.tree_leaves, _pytree.tree_map_only
     is_wrapper = _python_dispatch.is_traceable_wrapper_subclass
-    is_all_zeros = torch.Tensor._is_zerotensor  # and has no memory
-    _function_modes = torch._C._len_torch_function_stack
-    _dispatch_modes = torch._C._len_torch_dispatch_stack
+    _python_kernels = torch.library._impls
+    _tensor_keys, _thread_keys = torch._C._dispatch_keys, torch._C._dispatch_tls_local_include_set
+    _ = profiler._is_profiler_enabled
     _profiling = torch._C._autograd._profiler_enabled
     _set_tracing_state = torch._C._set_tracing_state  # type: ignore[attr-defined]
     _exclude = torch._C._ExcludeDispatchKeyGuard
@@ -38,25 +41,42 @@ except AttributeError as missing:
     raise LibraryError(f"this oneop cannot use PyTorch {torch.__version__}: {missing}") from None
 
 
-def unwrapped(overload: Any) -> Any:
-    """What calling an operator calls, without the Python frame between."""
-    return getattr(overload, "_op", overload)
+def _bits(*keys: str) -> int:
+    sets = (torch._C.DispatchKeySet(getattr(torch._C.DispatchKey, key)) for key in keys)
+    return functools.reduce(operator.or_, (each.raw_repr() for each in sets))
+
+
+# The dispatcher's keys that an ordinary call passes. A shortcut knows no others.
+_THREAD_KEYS = ("BackendSelect", "ADInplaceOrView")
+_DEVICE_KEYS = ("CPU", "CUDA", "AutogradCPU", "AutogradCUDA")
+_UNUSUAL_IN_A_THREAD = ~_bits(*_THREAD_KEYS)
+_UNUSUAL_IN_A_TENSOR = ~_bits(*_DEVICE_KEYS, "ADInplaceOrView", "AutocastCPU", "AutocastCUDA")
+_PLAIN_TYPES = (torch.Tensor, torch.nn.Parameter)
 
 
 def in_forward_mode() -> bool:
     return forward_ad._current_level >= 0
 
 
-def is_watched() -> bool:
-    """Whether a mode, a transform, a tracer or the profiler would miss an undispatched call."""
+def is_plain(x: Any) -> bool:
+    """Whether it is a tensor whose values simply lie in its memory."""
+    return type(x) in _PLAIN_TYPES and not _tensor_keys(x).raw_repr() & _UNUSUAL_IN_A_TENSOR
+
+
+def overrides(library: str, name: str) -> tuple[str, ...]:
+    """How torch.library would list a user's own kernels for an operator."""
+    return tuple(f"{library}/{name}/{key}" for key in ("BackendSelect", *_DEVICE_KEYS))
+
+
+def is_watched(own_overrides: tuple[str, ...], inputs: Sequence[Any]) -> bool:
+    """Whether anything would miss a call that went round the dispatcher."""
     return bool(
-        _function_modes()
-        or _dispatch_modes()
-        or in_torch_func()
+        _thread_keys().raw_repr() & _UNUSUAL_IN_A_THREAD  # a dispatch mode, transform or tracer
+        or has_torch_function(inputs)  # a function mode or a subclass
         or any_autocast()
-        or tracing()
+        or profiler._is_profiler_enabled  # in any thread
         or _profiling()
-        or forward_ad._current_level >= 0
+        or not _python_kernels.isdisjoint(own_overrides)
     )
 
 
@@ -70,14 +90,92 @@ def hint(symbol: Any) -> Any:
     return symbol.node.hint
 
 
+def symbol_values(extents: Sequence[Any]) -> dict[Any, int]:
+    """The value, in the call that was traced, of each symbol in these extents."""
+    values = {}
+    for extent in extents:
+        shapes = extent.node.shape_env
+        known = getattr(shapes, "backed_var_to_val", None) or shapes.var_to_val  # up to 2.10
+        values |= {s: int(known[s]) for s in sorted(extent.node.expr.free_symbols, key=str)}
+    return values
+
+
+def base_of(tensor: torch.Tensor) -> torch.Tensor:
+    return tensor if tensor._base is None else tensor._base
+
+
+def trace_as_one_step(function: Callable[..., Any]) -> None:
+    """torch.compile then leaves the function to the tracers that follow its own."""
+    imports.after_import("torch._dynamo", lambda: torch.compiler.allow_in_graph(function))
+
+
+def guard(holds: Callable[..., bool], values: Sequence[Any]) -> None:
+    """Has torch.compile reuse the graph that it is tracing only while holds(*values). Each value is
+    a number, a symbol that is known before the graph runs, or a tuple of those."""
+    from torch._dynamo.source import GlobalStateSource
+    from torch.fx.experimental.symbolic_shapes import ShapeGuardPythonPrinter
+
+    if torch.compiler.is_exporting() or torch._guards.TracingContext.try_get() is None:
+        return
+    constants: list[Any] = []
+
+    def spell(value: Any) -> str:
+        if isinstance(value, tuple):
+            return f"({''.join(spell(item) + ', ' for item in value)})"
+        if not isinstance(value, torch.SymInt | torch.SymFloat):
+            constants.append(value)
+            return f"constants[{len(constants) - 1}]"
+        sources = value.node.shape_env.var_to_sources
+        printer = ShapeGuardPythonPrinter(sources, _source_name, sources)
+        return printer.doprint(value.node.expr)
+
+    code = [f"holds(*{spell(tuple(values))})"]
+
+    def oneop_shapes(builder: Any, _: Any) -> None:
+        scope = torch._dynamo.guards._get_closure_vars() | {"holds": holds, "constants": constants}
+        scope |= torch.fx.experimental.symbolic_shapes.SYMPY_INTERP
+        builder.add_python_lambda_leaf_guard_to_root(code, code, closure_vars=scope)
+
+    guards = torch._guards.TracingContext.get().guards_context.dynamo_guards
+    guards.add(GlobalStateSource().make_guard(oneop_shapes))
+
+
+def _source_name(source: Any) -> str:
+    return source.name() if callable(source.name) else source.name  # a method up to 2.10
+
+
+def keep_storage_offsets() -> None:
+    """Inductor takes a view's symbolic offset to be 0, so a write to cache[1] would reach cache[0].
+    It reads a symbolic size off the traced node, and this does so for the offset."""
+
+    def add() -> None:
+        from torch._inductor import lowering, virtualized
+
+        def traced_offset(tensor: Any) -> Any:
+            offset = virtualized.V.graph.current_node.meta["val"]
+            return offset.node.expr if isinstance(offset, torch.SymInt) else offset
+
+        lowering.register_lowering(torch.ops.aten.sym_storage_offset.default)(traced_offset)
+
+    imports.after_import("torch._inductor.lowering", add)
+
+
 @contextlib.contextmanager
 def untraced() -> Iterator[None]:
+    if not tracing():  # setting the state would enable the tracer's key
+        yield
+        return
     state = torch._C._get_tracing_state()
     _set_tracing_state(None)
     try:
         yield
     finally:
         _set_tracing_state(state)
+
+
+def trace_as(tensor: torch.Tensor, other: torch.Tensor) -> None:
+    """From here on, torch.jit's trace has the other's value wherever the tensor is read."""
+    torch._C._set_value_trace(tensor, torch._C._get_value_trace(other))  # type: ignore[attr-defined]
 
 
 def without_key(key: str) -> torch._C._ExcludeDispatchKeyGuard:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import torch
 from torch import Tensor
 
 from oneop._core.abi import Kind
@@ -12,20 +13,25 @@ from oneop._core.files import LibraryFile
 from oneop._core.source import execute
 from oneop._core.table import Attribute, Operator
 from oneop._errors import LibraryError
-from oneop._hosts.torch import private
+from oneop._hosts.torch import fake, private, varying
 from oneop._hosts.torch.mutation import as_tuple, with_copies
 from oneop._hosts.torch.varying import Varying
 
 
 def _rounded(attribute: Attribute, value: Any) -> Any:
-    """Floats as the kernel gets them."""
+    """Floats as the kernel gets them. A number that a tracer follows stays as it is."""
     if isinstance(value, Varying):
         return value.value
     if value is None or attribute.kind not in (Kind.FLOAT, Kind.FLOATS):
         return value
-    if attribute.kind == Kind.FLOAT:
-        return ctypes.c_float(value).value
-    return [ctypes.c_float(item).value for item in value]
+    if isinstance(value, list | tuple):
+        return [_rounded(attribute, item) for item in value]
+    is_traced = isinstance(value, Tensor) and private.tracing()
+    return value.float() if is_traced else ctypes.c_float(value).value
+
+
+def _is_half(tensor: Tensor | None) -> bool:
+    return tensor is not None and tensor.dtype in (torch.float16, torch.bfloat16)
 
 
 @dataclass(frozen=True)
@@ -35,6 +41,7 @@ class Reference:
     operator: Operator
     function: Callable[..., Any]
     exportable: bool
+    takes_halves: bool
     tolerance: float
     examples: Callable[[], Iterable[dict[str, Any]]] | None
     benchmark: Callable[[], dict[str, Any]] | None
@@ -54,7 +61,18 @@ class Reference:
         return positional, keywords
 
     def __call__(self, inputs: Sequence[Any], attributes: Sequence[Any]) -> tuple[Tensor, ...]:
-        """Every output, with the inputs left as they are."""
+        """Every output, with the inputs left as they are. Half types are computed in float32, as a
+        kernel computes them."""
+        if self.takes_halves or not any(map(_is_half, inputs)):
+            return self._run(inputs, attributes)
+        outputs = self._run([x.float() if _is_half(x) else x for x in inputs], attributes)
+        described = fake.infer(self.operator, inputs, varying.placeholders(attributes))
+        return tuple(
+            y.to(getattr(torch, known.dtype)) if y.dtype == torch.float32 else y
+            for y, known in zip(outputs, described, strict=True)
+        )
+
+    def _run(self, inputs: Sequence[Any], attributes: Sequence[Any]) -> tuple[Tensor, ...]:
         positional, keywords = self.arguments(with_copies(self.operator, inputs), attributes)
         with private.no_autocast():  # it stands for a kernel, inside which nothing is cast
             result = self.function(*positional, **keywords)
@@ -81,6 +99,7 @@ def read(file: LibraryFile) -> dict[str, Reference]:
                     operator,
                     scope[name],
                     name not in scope.get("NOT_EXPORTABLE", ()),
+                    name in scope.get("TAKES_HALVES", ()),
                     scope.get("TOLERANCES", {}).get(name, 0.0),
                     scope.get(f"{name}_examples"),
                     scope.get(f"{name}_benchmark"),

@@ -34,13 +34,20 @@ def register(file: LibraryFile) -> dict[str, Callable[..., Any]]:
     references = reference.read(file)
     bindings = {
         name: Binding(
-            operator, file, _overload(file, name), references.get(name), direct.make(file, operator)
+            operator,
+            file,
+            _overload(file, name),
+            references.get(name),
+            direct.make(file, operator),
+            private.overrides(file.name, name),
         )
         for name, operator in file.operators.items()
     }
     for binding in bindings.values():
         if binding.operator.backward_of is not None:
             bindings[binding.operator.backward_of].backward = binding
+    if hasattr(file.handle, "oneop_torch_yield_autograd"):  # one from oneop 0.2 has nothing there
+        file.handle.oneop_torch_yield_autograd()
     _handles[file.name] = torch.library.Library(file.name, "FRAGMENT")
     for binding in bindings.values():
         dispatch.register(_handles[file.name], binding)
@@ -50,7 +57,7 @@ def register(file: LibraryFile) -> dict[str, Callable[..., Any]]:
     def register_later(module: str, part: ModuleType, chosen: Collection[Binding]) -> None:
         def register_those_left() -> None:
             for binding in chosen:
-                if not binding.retired:
+                if BINDINGS.get(binding.overload) is binding:
                     part.register(binding)
 
         imports.after_import(module, register_those_left)
@@ -64,7 +71,6 @@ def withdraw(file: LibraryFile) -> None:
     for overload, binding in list(BINDINGS.items()):
         if binding.file is not file:
             continue
-        binding.retired = True
         del BINDINGS[overload]
         if binding.operator.qualified_name not in _anchors:
             anchor = private.anchor(file.name, binding.operator.name)
@@ -76,6 +82,7 @@ def withdraw(file: LibraryFile) -> None:
         torch.compiler.reset()
 
 
+private.keep_storage_offsets()
 # The caches on disk know an operator only by its name, but hold what its reference traced to.
 private.add_to_cache_keys(
     lambda: " ".join(sorted(file.digest for file in registry.current.values()))

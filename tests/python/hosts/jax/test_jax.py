@@ -164,7 +164,13 @@ def test_export_with_symbolic_shapes():
         close(exported.call(x), jnp.concatenate([jnp.maximum(top, 0), jnp.minimum(top, 0)]))
 
 
-def test_four_devices_run_their_shards_with_no_gather(grown):
-    command = [sys.executable, Path(__file__).with_name("sharded_jax.py"), grown._file.path]
-    done = subprocess.run(command, capture_output=True, text=True, check=False)
-    assert done.stdout.count("agreed") == 6, done.stderr[-3000:]
+@pytest.mark.parametrize("axes", ["Auto", "Explicit"])
+def test_four_devices_run_their_shards_with_no_gather_and_compile_once(grown, axes, tmp_path):
+    script, programs = Path(__file__).with_name("sharded_jax.py"), []
+    for _ in range(2):
+        command = [sys.executable, script, grown._file.path, axes, tmp_path]
+        done = subprocess.run(command, capture_output=True, text=True, check=False)
+        assert done.stdout.count("agreed") == 10, done.stderr[-3000:]
+        programs.append(set(tmp_path.glob("*-cache")))
+    assert len(programs[0]) >= 10
+    assert programs[1] == programs[0]

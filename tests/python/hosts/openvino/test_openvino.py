@@ -1,9 +1,13 @@
 """The OpenVINO host."""
 
+import tempfile
+
 import numpy as np
+import onnx.parser
 import openvino
 import pytest
 import torch
+from places import built
 from support import TILT, Call, cli, node_model, python
 
 import oneop
@@ -100,6 +104,56 @@ def test_an_authors_library_with_no_pytorch_and_what_a_saved_model_needs(grown, 
     expected = float(1 + sum('<"a" &\n é>'.encode()))
     assert python(source, grown._file.path, cwd=tmp_path).stdout == f"{expected} False\n"
     assert "needs the oneop library 'grown'" in python(source, cwd=tmp_path, check=False).stderr
+
+
+def run_text(text, *inputs, library=()):
+    """Runs a graph in ONNX's text form, as it is read and after OpenVINO has saved it."""
+    core = openvino.Core()
+    core.add_extension(oneop.openvino.extension(library))
+    head = '<ir_version: 8, opset_import: ["": 18, "oneop": 1, "mixed": 1]>'
+    model = core.read_model(onnx.parser.parse_model(head + text).SerializeToString())
+    with tempfile.TemporaryDirectory() as folder:
+        openvino.save_model(model, f"{folder}/m.xml")
+        results = [core.compile_model(each, "CPU")(inputs) for each in (model, f"{folder}/m.xml")]
+        first, saved = ([(y.dtype.name, y.tolist()) for y in each.to_tuple()] for each in results)
+    assert first == saved
+    return first
+
+
+@pytest.mark.parametrize(
+    ("dtype", "low", "high"),
+    [("uint8", 0, 250), ("uint16", 0, 60000), ("int16", -30000, 30000), ("int32", -(2**30), 2**30)],
+)
+def test_integer_images_inside_a_graph(dtype, low, high):
+    graph = f"""g({dtype}[1, 2] x, float[2, 3] m) => ({dtype}[2, 1] y) {{
+        t = Transpose(x)
+        w = oneop.WarpAffine<interpolation = "{"nearest" if dtype == "int32" else "linear"}">(t, m)
+        y = Identity(w)
+    }}"""
+    shift = 1 if dtype == "int32" else 0.5
+    found = run_text(graph, np.array([[high, low]], dtype), np.float32([[1, 0, 0], [0, 1, shift]]))
+    expected = [[0], [high]] if dtype == "int32" else [[high // 2], [(low + high) // 2]]
+    assert found == [(dtype, expected)]
+
+
+def test_bool_and_int64_outputs_feed_other_nodes():
+    graph = """g(float[2] x, int64[2] other) => (int64[2] y, bool[2] positive) {
+        positive, whole = mixed.Grade(x)
+        y = Where(positive, whole, other)
+    }"""
+    found = run_text(graph, np.float32([-1, 2.5]), np.int64([9, 9]), library=built("mixed"))
+    assert found == [("int64", [9, 2]), ("bool", [False, True])]
+    with pytest.raises(RuntimeError, match="mixed::grade: whole: OpenVINO narrows int64"):
+        run_text(graph, np.float32([1, 2**40]), np.int64([9, 9]), library=built("mixed"))
+
+
+@pytest.mark.parametrize(("dtype", "name"), [("int64", "int64"), ("double", "float64")])
+def test_data_that_would_be_narrowed_is_refused(dtype, name):
+    graph = f"""g({dtype}[1, 2] x, float[2, 3] m) => ({dtype}[1, 2] y) {{
+        y = oneop.WarpAffine<interpolation = "nearest">(x, m)
+    }}"""
+    with pytest.raises(Exception, match=f"warp_affine: image: OpenVINO would narrow {name}"):
+        run_text(graph)
 
 
 def test_inputs_whose_dtypes_openvino_replaces(tmp_path):

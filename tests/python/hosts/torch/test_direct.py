@@ -1,5 +1,7 @@
 """Calls that skip PyTorch's dispatcher, and all that must keep them from doing so."""
 
+import threading
+
 import pytest
 import torch
 from torch.overrides import TorchFunctionMode
@@ -19,21 +21,43 @@ def joined(x):
 
 @pytest.mark.skipif(torch.__version__ < "2.14", reason="needs PyTorch 2.14")
 @both
-def test_a_plain_call_and_its_gradient_skip_the_dispatcher(gradient):
-    def refuse(*args):
-        raise AssertionError("it was dispatched")
-
+def test_a_plain_call_and_its_gradient_skip_the_dispatcher(gradient, monkeypatch):
     x = torch.nn.Parameter(torch.randn(4, 3), gradient)
-    with torch.library._scoped_library("oneop", "IMPL") as library:
-        for name in ("ncrelu", "ncrelu_backward"):
-            library.impl(name, refuse, "BackendSelect")
-        y = ops.ncrelu(x)
-        assert type(y) is torch.Tensor
-        assert torch.equal(y, joined(x))
-        if gradient:
-            assert torch.equal(torch.autograd.grad(y, x, y)[0], x)
-        with pytest.raises(AssertionError, match="it was dispatched"):
-            NCRELU(x.detach())
+    for name in ("ncrelu", "ncrelu_backward"):
+        monkeypatch.setattr(binding_of("oneop", name), "overload", None)
+    y = ops.ncrelu(x)
+    assert type(y) is torch.Tensor
+    assert torch.equal(y, joined(x))
+    if gradient:
+        assert torch.equal(torch.autograd.grad(y, x, y)[0], x)
+    with pytest.raises(TypeError, match="'NoneType' object is not callable"):
+        ops.ncrelu(x.to("meta"))
+
+
+@both
+@pytest.mark.filterwarnings("ignore:(?s).*Overriding")
+def test_a_users_own_kernel_runs(gradient):
+    x = torch.randn(2, 3, requires_grad=gradient)
+    with torch.library._scoped_library("oneop", "FRAGMENT") as library:
+        torch.library.register_kernel(NCRELU, "cpu", lambda x, dim=1: joined(x) + 7, lib=library)
+        assert torch.equal(ops.ncrelu(x), joined(x) + 7)
+    assert torch.equal(ops.ncrelu(x), joined(x))
+
+
+def test_a_profile_of_all_threads_sees_it():
+    every_thread = torch._C._profiler._ExperimentalConfig(profile_all_threads=True)
+    with torch.profiler.profile(experimental_config=every_thread) as profile:
+        worker = threading.Thread(target=ops.ncrelu, args=(torch.ones(2, 3),))
+        worker.start()
+        worker.join()
+    assert "oneop::ncrelu" in {event.name for event in profile.events()}
+
+
+@pytest.mark.parametrize("transform", [torch.func.functionalize, torch.func.grad])
+def test_a_tensor_that_has_escaped_a_transform(transform):
+    x, kept = torch.randn(2, 3), []
+    transform(lambda x: kept.append(x * 2) or x.sum())(x)
+    assert torch.equal(ops.ncrelu(kept[0]), joined(x * 2))
 
 
 @both

@@ -45,14 +45,16 @@ def _as_tensor(number: Any) -> Tensor:
 
 def _encode(operator: Operator, inputs: Sequence[Any], attributes: Sequence[Any]) -> list[Any]:
     """The plan, the ints and the floats. The plan holds all else that a call needs."""
-    fake.infer(operator, inputs, varying.stand_ins(attributes))  # before a bad value is converted
+    fake.infer(
+        operator, inputs, varying.placeholders(attributes)
+    )  # before a bad value is converted
     constants, run_time, ints = [], [], []
     floats: list[Tensor] = []
     for i, (attribute, value) in enumerate(zip(operator.attributes, attributes, strict=True)):
         if Flag.SYMBOLIC in attribute.flags and varying.varies(value):
             value = Varying(value, [0] * len(value) if attribute.kind == Kind.INTS else 0)
         # This fixes at its present value any symbol that is left.
-        constants.append(values.exact(attribute, varying.stand_ins([value])[0]))
+        constants.append(values.exact(attribute, varying.placeholders([value])[0]))
         if not isinstance(value, Varying):
             continue
         run_time.append(i)
@@ -87,26 +89,28 @@ def decode(
     ]
     numbers = {False: iter(ints), True: iter(floats)}
     for i in run_time:
-        attribute, stand_in = operator.attributes[i], attributes[i]
-        items = [next(numbers[attribute.kind in _FLOATS]) for _ in mutation.as_tuple(stand_in)]
-        value = items if isinstance(stand_in, list) else items[0]
-        attributes[i] = Varying(value, value if Flag.SYMBOLIC in attribute.flags else stand_in)
+        attribute, placeholder = operator.attributes[i], attributes[i]
+        items = [next(numbers[attribute.kind in _FLOATS]) for _ in mutation.as_tuple(placeholder)]
+        value = items if isinstance(placeholder, list) else items[0]
+        attributes[i] = Varying(value, value if Flag.SYMBOLIC in attribute.flags else placeholder)
     return binding, inputs, attributes
 
 
 def _run(plan: str, ints: list[int], floats: list[Tensor], *tensors: list[Tensor]) -> Any:
     binding, inputs, attributes = decode(plan, ints, [number.item() for number in floats], *tensors)
     with private.below_autograd():
-        if len(tensors) > 1:
-            return binding.call(inputs, varying.actual(attributes))
-        return mutation.as_result(binding.outputs(inputs, varying.actual(attributes)))
+        run = binding.call if len(tensors) > 1 else binding.outputs
+        found = mutation.as_tuple(run(inputs, varying.actual(attributes)))
+    if binding.operator.result_count > 0:
+        varying.expect_traced_shapes(binding.operator, inputs, attributes, found)
+    return mutation.as_result(found)
 
 
 def _fake(plan: str, ints: list[Any], floats: list[Tensor], *tensors: list[Tensor]) -> Any:
     binding, inputs, attributes = decode(plan, ints, floats, *tensors)
 
     def allocate(own: Sequence[Any]) -> Any:
-        return fake.result(binding.operator, own, varying.stand_ins(attributes))
+        return fake.result(binding.operator, own, varying.placeholders(attributes))
 
     if len(tensors) > 1:
         return allocate(inputs)
@@ -123,7 +127,7 @@ def outputs(binding: Binding, inputs: Sequence[Any], attributes: Sequence[Any]) 
 def call(binding: Binding, inputs: Sequence[Any], attributes: Sequence[Any]) -> Any:
     """Binding.call(), for attributes that may be Varying. With those it has no gradient."""
     operator = binding.operator
-    if Varying not in map(type, attributes):
+    if not varying.any_marked(attributes):
         return binding.call(inputs, attributes)
     if not operator.mutated:
         return mutation.as_result(outputs(binding, inputs, attributes))

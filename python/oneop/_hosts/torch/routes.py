@@ -1,0 +1,108 @@
+"""The ways in which a call can run, and the one function that chooses among them.
+
+Each route takes a binding, the inputs and the attributes, and gives the operator's result.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.autograd import forward_ad
+
+from oneop._hosts.torch import mutation, private, proxies, tracing, varying
+from oneop._hosts.torch.binding import Binding
+
+Values = Sequence[Any]
+Route = Callable[[Binding, Values, Values], Any]
+
+
+def choose(binding: Binding, inputs: Values, attributes: Values, is_seen: bool = False) -> Route:
+    """The first route that applies. `is_seen` says that whatever watches calls, such as a mode or a
+    tracer, has had its turn. The dispatcher's autograd kernel comes back here with that set."""
+    if not is_seen and private.is_watched(binding.overrides, inputs):
+        if private.tracing():
+            return tracing.call
+        if not varying.any_marked(attributes):  # which no schema can pass
+            return Binding.call
+        is_seen = True
+    if is_seen and _lacks_a_node(binding, attributes) and proxies.is_exporting_to_onnx():
+        return _as_reference_nodes if proxies.portable.get() else _as_node
+    if binding.function is not None:
+        if private.in_forward_mode() and any(map(has_tangent, inputs)):
+            return _forward_mode
+        if torch.is_grad_enabled() and private.any_requires_grad(*inputs):
+            if not is_seen:
+                return _recorded_directly
+            return _transformed if private.in_torch_func() else _recorded
+    return _kernel if is_seen else _kernel_directly
+
+
+def _lacks_a_node(binding: Binding, attributes: Values) -> bool:
+    """The ONNX exporter translates only a call of the operator's own schema, with no mutation."""
+    return bool(binding.operator.mutated) or varying.any_marked(attributes)
+
+
+def has_tangent(value: Any) -> bool:
+    return isinstance(value, Tensor) and forward_ad.unpack_dual(value).tangent is not None
+
+
+def _kernel(binding: Binding, inputs: Values, attributes: Values) -> Any:
+    with private.below_autograd():
+        return proxies.call(binding, inputs, attributes)
+
+
+def _kernel_directly(binding: Binding, inputs: Values, attributes: Values) -> Any:
+    """Goes round the dispatcher, which costs more than a small operator does."""
+    result = binding.direct(*binding.operator.arrange(inputs, attributes))
+    return _kernel(binding, inputs, attributes) if result is NotImplemented else result
+
+
+def _recorded(binding: Binding, inputs: Values, attributes: Values) -> Any:
+    """The backward pass may need the values that are about to be overwritten, so the kernel changes
+    copies."""
+    copies = mutation.with_copies(binding.operator, inputs)
+    outputs = binding.function.apply(False, attributes, *copies)
+    return binding.write_back(inputs, mutation.as_tuple(outputs))
+
+
+def _recorded_directly(binding: Binding, inputs: Values, attributes: Values) -> Any:
+    if binding.operator.mutated:
+        return _recorded(binding, inputs, attributes)
+    return binding.bare_apply(True, attributes, *inputs)
+
+
+def _forward_mode(binding: Binding, inputs: Values, attributes: Values) -> Any:
+    return binding.by_reference(inputs, attributes, "forward-mode differentiation")
+
+
+def _transformed(binding: Binding, inputs: Values, attributes: Values) -> Any:
+    return binding.by_reference(inputs, attributes, "torch.func")
+
+
+def _as_node(binding: Binding, inputs: Values, attributes: Values) -> Any:
+    return binding.write_back(inputs, proxies.outputs(binding, inputs, attributes))
+
+
+def _as_reference_nodes(binding: Binding, inputs: Values, attributes: Values) -> Any:
+    return binding.portable(*binding.operator.arrange(inputs, attributes))
+
+
+def make_compiled_call(binding: Binding) -> Callable[[Values, Values], Any]:
+    """The call that torch.compile and torch.export trace when an attribute varies. Their graph then
+    serves its other values too."""
+
+    def call(inputs: Values, attributes: Values) -> Any:
+        # A saved program, a transform and a tensor subclass each need the operator's own schema.
+        if (
+            (torch.compiler.is_exporting() and not proxies.is_exporting_to_onnx())
+            or private.in_torch_func()
+            or any(map(private.is_wrapper, inputs))
+        ):
+            return binding.call(inputs, attributes)
+        inputs = binding.autocast(inputs)
+        attributes = varying.mark(binding.operator, inputs, attributes)
+        return choose(binding, inputs, attributes)(binding, inputs, attributes)
+
+    private.trace_as_one_step(call)
+    return call

@@ -1,0 +1,236 @@
+"""Writes a library of small operators in which each two features of a signature meet at least once.
+
+To add a feature, give it a row in FEATURES, and its share of the C++ and of the reference below.
+Every operator computes `coefficient * x * x * w + number + bias + state`. The coefficient is
+its attribute's, and the number tells it from the others. It adds `x * w` to a state.
+"""
+
+import itertools
+import random
+import sys
+from pathlib import Path
+from typing import NamedTuple
+
+
+class Kind(NamedTuple):
+    """An attribute, with the value that the tests pass and the coefficient that it stands for."""
+
+    member: str
+    in_cpp: str
+    in_python: str
+    value: object
+    coefficient: float
+
+
+KINDS = {
+    "float": Kind("float a = 1", "a", "a", 0.75, 0.75),
+    "int": Kind("int a = 1", "a", "a", -2, -2),
+    "bool": Kind("bool a = false", "a ? 2 : 3", "2 if a else 3", True, 2),
+    "extent": Kind("Extent a = 1", "a.value()", "a", 3, 3),
+    "optional": Kind("std::optional<float> a", "a ? *a : 1", "1 if a is None else a", 1.5, 1.5),
+    "ints": Kind("std::array<int, 2> a{1, 1}", "a[0] - a[1]", "a[0] - a[1]", [5, 3], 2),
+    "floats": Kind("std::vector<float> a{1, 1}", "a[0] * a[1]", "a[0] * a[1]", [0.5, 2.5], 1.25),
+    "string": Kind('std::string a = "a"', "a.size()", "len(a)", "xyz", 3),
+    "choice": Kind("enum { one, two } a = one", "int(a) + 1", "1 + (a == 'two')", "two", 2),
+}
+FEATURES = {
+    "level": ["element", "row", "at", "cpu"],
+    "weight": ["T", "own_variable", "int32"],  # the dtype of w
+    "bias": ["none", "optional", "appended"],
+    "mutated": ["none", "x", "state"],
+    "attribute": list(KINDS),
+    "attribute_place": ["first", "appended"],
+    "batch_axes": ["", "b", "..._"],
+    "gradient": ["derived", "written", "reference"],
+}
+
+
+class Spec(NamedTuple):
+    level: str
+    weight: str
+    bias: str
+    mutated: str
+    attribute: str
+    attribute_place: str
+    batch_axes: str
+    gradient: str
+    number: int = 0
+
+    @property
+    def name(self):
+        return f"op{self.number}"
+
+    @property
+    def inputs(self):
+        return ["x", "w", *["state"] * (self.mutated == "state"), *["bias"] * (self.bias != "none")]
+
+    def __str__(self):
+        return "-".join([self.name, *self[:-1]])
+
+
+def can_be_written(spec):
+    if spec.level == "element":
+        return spec.bias == "none" and spec.mutated != "state"
+    is_fit = spec.level != "row" or (spec.mutated != "x" and spec.weight != "own_variable")
+    return is_fit and spec.gradient != "derived"
+
+
+def _choose(seed):
+    """Greedily, until no pair of features is left that could meet and has not."""
+    candidates = list(
+        filter(can_be_written, itertools.starmap(Spec, itertools.product(*FEATURES.values())))
+    )
+    generator = random.Random(seed)
+
+    def pairs(spec):
+        return set(itertools.combinations(enumerate(spec[:-1]), 2))
+
+    left, chosen = set().union(*map(pairs, candidates)), []
+    while left:
+        best = max(generator.sample(candidates, 200), key=lambda spec: len(pairs(spec) & left))
+        if pairs(best) & left:
+            left -= pairs(best)
+            chosen.append(best._replace(number=len(chosen)))
+    return chosen
+
+
+SPECS = _choose(seed=0)
+_DTYPES = {"T": "", "own_variable": ', Floating::named("W")', "int32": ", int32"}
+
+
+def _attribute(spec, struct):
+    choices = ', {"one", "two"}' * (spec.attribute == "choice")
+    call = f'op.{"choice" if choices else "attribute"}("a", &{struct}::a{choices})'
+    return call + ".appended()" * (spec.attribute_place == "appended") + ";"
+
+
+def _declaration(spec):
+    axes = f'.batch_axes("{spec.batch_axes}")' * bool(spec.batch_axes)
+    modifiers = {spec.mutated: ".mutated()", "bias": ".optional()"}
+    modifiers["bias"] += ".appended()" * (spec.bias == "appended")
+    lines = [
+        f'op.input("{name}"{_DTYPES[spec.weight] * (name == "w")}){modifiers.get(name, "")}{axes};'
+        for name in spec.inputs
+    ]
+    lines += [f'op.output("y"){axes};'] * (spec.mutated != "x")
+    lines += [_attribute(spec, spec.name), "op.differentiable();" * (spec.gradient == "derived")]
+    return "\n".join(lines)
+
+
+def _shape_rule(spec):
+    has_y = spec.mutated != "x"
+    parameters = [f"{'const ' * (name != spec.mutated)}Shape& {name}" for name in spec.inputs]
+    checks = "".join(
+        f'if ({name}.present()) {name}.require_like(x, "the shape of x");'
+        for name in spec.inputs[1:]
+    )
+    rule = f'x.require(x.rank() > 0, "an axis"); {checks} {"y = x;" * has_y}'
+    return f"void shapes({', '.join(parameters)}{', Shape& y' * has_y}) const {{ {rule} }}"
+
+
+def _kernel(spec):
+    formula = f"C(coefficient()) * {{x}} * {{x}} * {{w}} + C({spec.number})"
+    if spec.level == "element":
+        body = formula.format(x="x", w="w")
+        return f"template <class T, class C = T> T element(T x, T w) const {{ return {body}; }}"
+    is_row = spec.level == "row"
+    tensors = [*spec.inputs, *["y"] * (spec.mutated != "x")]
+    types = {name: "Out<T>" if name in ("y", spec.mutated) else "In<T>" for name in tensors}
+    types["w"] = {"T": "In<T>", "own_variable": "Tensor", "int32": "In<int32_t>"}[spec.weight]
+    element = {name: f"{name}[i]" if is_row else f"{name}(i)" for name in tensors}
+    read = {name: f"C({element[name]})" for name in tensors}
+    if spec.weight == "own_variable":
+        read["w"] = "w.get<C>(i)"
+    body = f"C total = {formula.format(**read)};"
+    if spec.bias != "none":
+        body += f"if (bias.present()) total += {read['bias']};"
+    if spec.mutated == "state":
+        body += "total += {state}; {0} = {state} + {x} * {w};".format(element["state"], **read)
+    body += f"{element[tensors[-1] if spec.mutated != 'x' else 'x']} = total;"
+    parameters = ", ".join(f"{'Row' * is_row}{types[name]} {name}" for name in tensors)
+    function = {
+        "row": f"row(const Row& row, {parameters}) const {{ row.each([&](auto i) {{ {body} }}); }}",
+        "at": f"at(const Index& i, {parameters}) const {{ {body} }}",
+        "cpu": f"""cpu(const Context&, {parameters}) const {{
+            for (int64_t n = 0; n < x.count(); ++n) {{ const Index i = x.index(n, x.rank); {body} }}
+        }}""",
+    }
+    return f"template <class T, class C = Compute<T>> void {function[spec.level]}"
+
+
+def _backward(spec):
+    upstream = "grad_new_x" if spec.mutated == "x" else "grad_y"
+    inputs = [upstream, *["grad_new_state"] * (spec.mutated == "state"), "x", "w"]
+    slopes = {
+        "x": "g * 2 * C(coefficient()) * u * v + s * v",
+        "w": "g * C(coefficient()) * u * u + s * u",
+        "state": "g + s",
+        "bias": "g",
+    }
+    targets = [name for name in spec.inputs if name != "w" or spec.weight != "int32"]
+    dtype = {"w": _DTYPES[spec.weight]}
+    tensors = [*inputs, *(f"grad_{name}" for name in targets)]
+    writes = (f"if (grad_{n}.present()) grad_{n}.set(C({slopes[n]}), i);" for n in targets)
+    later = "grad_new_state.get<C>(i)" if spec.mutated == "state" else "0"
+    return f"""
+struct {spec.name}_backward {{
+  using Types = oneop::Types<Half, float, double>;
+  {_members(spec)}
+  static void declare(Signature<{spec.name}_backward>& op) {{
+    op.backward_of("{spec.name}");
+    {" ".join(f'op.input("{name}"{dtype.get(name, "")});' for name in inputs[:-1])}
+    op.indexes().input("w"{dtype["w"]});
+    {" ".join(f'op.output("grad_{name}"{dtype.get(name, "")});' for name in targets)}
+    {_attribute(spec, f"{spec.name}_backward")}
+  }}
+  void at(const Index& i, {", ".join(f"Tensor {name}" for name in tensors)}) const {{
+    using C = double;
+    const C g = {upstream}.get<C>(i), s = {later}, u = x.get<C>(i), v = w.get<C>(i);
+    {" ".join(writes)}
+  }}
+}};
+ONEOP_REGISTER("{spec.name}_backward", {spec.name}_backward);
+"""
+
+
+def _members(spec):
+    kind = KINDS[spec.attribute]
+    return f"{kind.member};\n  float coefficient() const {{ return float({kind.in_cpp}); }}"
+
+
+def source(spec):
+    return f"""
+struct {spec.name} {{  // {spec}
+  using Types = oneop::Types<Half, float, double>;
+  {_members(spec)}
+  static void declare(Signature<{spec.name}>& op) {{ {_declaration(spec)} }}
+  {_shape_rule(spec)}
+  {_kernel(spec)}
+}};
+ONEOP_REGISTER("{spec.name}", {spec.name});
+{_backward(spec) if spec.gradient == "written" else ""}"""
+
+
+def reference(spec):
+    state = spec.mutated == "state"
+    return f"""
+def {spec.name}(x, w, {"state, " * state}bias=None, *, a):
+    w = w.to(x.dtype)
+    y = ({KINDS[spec.attribute].in_python}) * x * x * w + {spec.number}
+    y = y if bias is None else y + bias
+    return {"y + state, state + x * w" if state else "y"}
+"""
+
+
+def write(folder):
+    """Leaves alone a file that is right already, so that nothing rebuilds for its sake."""
+    head = "#include <oneop/oneop.h>\nusing namespace oneop;\n"
+    files = {f"part_{n}.cc": head + "".join(map(source, SPECS[n::2])) for n in range(2)}
+    folder.mkdir(parents=True, exist_ok=True)
+    for name, text in (files | {"reference.py": "".join(map(reference, SPECS))}).items():
+        if not (folder / name).exists() or (folder / name).read_text() != text:
+            (folder / name).write_text(text)
+
+
+if __name__ == "__main__":
+    write(Path(sys.argv[1]))
