@@ -35,5 +35,5 @@ execute_process(COMMAND "${Python_EXECUTABLE}" "${generator}" "${folder}" COMMAN
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${generator}")
 file(GLOB sources "${folder}/*.cc")
 oneop_add_library(crossed ${sources} NO_CUDA REFERENCE "${folder}/reference.py")
-target_compile_options(crossed PRIVATE -O1 -w)
+target_compile_options(crossed PRIVATE -O0 -w)
 add_dependencies(test_libraries crossed)

@@ -91,7 +91,8 @@ def describe(project: Project, toolchain: Toolchain) -> dict[str, str]:
         "ONEOP_HOSTS_FROM_SOURCE": "ON" if toolchain.hosts_from_source else "OFF",
     }
     # A new header may hide one that a source has read, so it must count as a change of flags.
-    headers = hashlib.sha256(ascii(project.headers).encode()).hexdigest()[:8]
+    listed = ascii([*project.headers, *project.outside_headers()])
+    headers = hashlib.sha256(listed.encode()).hexdigest()[:8]
     flags = [*toolchain.flags, *project.compile_flags, f"-DONEOP_HEADER_LIST={headers}"]
     sanitizers = [flag for flag in toolchain.flags if flag.startswith("-fsanitize")]
     return {

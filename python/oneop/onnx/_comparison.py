@@ -1,5 +1,6 @@
 """Checks an exported file against its model: on the examples, and then at other sizes."""
 
+import contextlib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,8 @@ from oneop._hosts.torch import private
 from oneop._hosts.torch.compare import MismatchError, compare
 from oneop.onnx import _sizes, _state
 from oneop.onnx._examples import Example, traced_by
+
+_VARIANTS = 6
 
 
 class _Comparison:
@@ -58,9 +61,18 @@ class _Comparison:
         return _sizes.of_program(self.names, traced_by(self.program), ranges)
 
     def try_sizes(self, sizes: _sizes.Sizes) -> bool:
-        """False if the model itself does not take them."""
+        """False if the model itself does not take them. A size that the file has wrong is wrong for
+        any values, where a near tie in a model's top-k falls the other way only for some."""
+        for variant in range(1, _VARIANTS):
+            with contextlib.suppress(MismatchError):
+                return self._try_variant(sizes, variant)
+        return self._try_variant(sizes, _VARIANTS)
+
+    def _try_variant(self, sizes: _sizes.Sizes, variant: int) -> bool:
         feeds = self.example.feeds(self.names, self.program)
-        changes = {id(feeds[name]): _sizes.resized(feeds[name], sizes[name]) for name in sizes}
+        changes = {
+            id(feeds[name]): _sizes.resized(feeds[name], sizes[name], variant) for name in sizes
+        }
         example = self.example.replacing(changes)
         got: list[Tensor] | Exception
         try:

@@ -59,9 +59,10 @@ def of_graph(graph: onnx.GraphProto, examples: Mapping[str, Tensor]) -> Iterator
             yield [alone, together]
 
 
-def resized(tensor: Tensor, extents: Mapping[int, int]) -> Tensor:
+def resized(tensor: Tensor, extents: Mapping[int, int], variant: int) -> Tensor:
     """Its values are drawn from the example's, so that they stay as valid as those. Floats lie
-    between two neighbours, since repeats would be ties for a top-k to break either way."""
+    between two neighbours, since repeats would be ties for a top-k to break either way. Each
+    `variant`, from 1, puts them elsewhere between those."""
     for axis, extent in extents.items():
         known = tensor.shape[axis]
         if known == extent:
@@ -74,7 +75,7 @@ def resized(tensor: Tensor, extents: Mapping[int, int]) -> Tensor:
             tensor.index_select(axis, index.long().to(tensor.device))
             for index in (places.floor(), places.ceil(), places.round())
         )
-        shares = places.frac().view(-1, *[1] * (tensor.dim() - 1 - axis)).to(tensor)
+        shares = places.frac().pow(variant).view(-1, *[1] * (tensor.dim() - 1 - axis)).to(tensor)
         between = lower.lerp(upper, shares) if tensor.is_floating_point() else nearest
         tensor = between.where(between.isfinite(), nearest) if between is not nearest else nearest
     return tensor

@@ -118,11 +118,15 @@ def test_a_swapped_folder_and_a_header_that_hides_another(folder, tmp_path):
     for name, value in (("headers", 4), ("older", 16)):
         (tmp_path / name).mkdir()
         (tmp_path / name / "b.hh").write_text(f"#define B {value}")
-    use_as_b(folder, "B", '#include "b.hh"', compile_flags=[f"-I{tmp_path}/headers", "-O0"])
+    (tmp_path / "first").mkdir()
+    flags = ["-I", f"{tmp_path}/first", f"-I{tmp_path}/headers", "-O0"]
+    use_as_b(folder, "B", '#include "b.hh"', compile_flags=flags)
     assert value_at_zero(folder) == 1
     shutil.rmtree(tmp_path / "headers")
     (tmp_path / "older").rename(tmp_path / "headers")
     assert value_at_zero(folder) == 2
+    (tmp_path / "first" / "b.hh").write_text("#define B 64")
+    assert value_at_zero(folder) == 4
     (folder / "b.hh").write_text("#define B 36")
     assert value_at_zero(folder) == 3
 

@@ -32,11 +32,10 @@ try:
     is_wrapper = _python_dispatch.is_traceable_wrapper_subclass
     _python_kernels = torch.library._impls
     _tensor_keys, _thread_keys = torch._C._dispatch_keys, torch._C._dispatch_tls_local_include_set
-    _ = profiler._is_profiler_enabled
     _profiling = torch._C._autograd._profiler_enabled
     _set_tracing_state = torch._C._set_tracing_state  # type: ignore[attr-defined]
     _exclude = torch._C._ExcludeDispatchKeyGuard
-    _ = forward_ad._current_level
+    _ = forward_ad._current_level, profiler._is_profiler_enabled
 except AttributeError as missing:
     raise LibraryError(f"this oneop cannot use PyTorch {torch.__version__}: {missing}") from None
 
@@ -92,7 +91,7 @@ def hint(symbol: Any) -> Any:
 
 def symbol_values(extents: Sequence[Any]) -> dict[Any, int]:
     """The value, in the call that was traced, of each symbol in these extents."""
-    values = {}
+    values: dict[Any, int] = {}
     for extent in extents:
         shapes = extent.node.shape_env
         known = getattr(shapes, "backed_var_to_val", None) or shapes.var_to_val  # up to 2.10
@@ -125,9 +124,10 @@ def guard(holds: Callable[..., bool], values: Sequence[Any]) -> None:
         if not isinstance(value, torch.SymInt | torch.SymFloat):
             constants.append(value)
             return f"constants[{len(constants) - 1}]"
-        sources = value.node.shape_env.var_to_sources
+        node: Any = value.node
+        sources = node.shape_env.var_to_sources
         printer = ShapeGuardPythonPrinter(sources, _source_name, sources)
-        return printer.doprint(value.node.expr)
+        return printer.doprint(node.expr)
 
     code = [f"holds(*{spell(tuple(values))})"]
 
