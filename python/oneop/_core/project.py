@@ -164,12 +164,16 @@ class Project:
             metadata,
         )
 
-    def outside_headers(self) -> list[Path]:
-        """Those in the folders that the flags put on the include path."""
+    def outside_headers(self) -> list[str]:
+        """Those in the folders that the flags put on the include path. There may be thousands."""
         words = "\0".join(["", *self.compile_flags, *self.cuda_flags])
-        folders = map(Path, re.findall(r"\0-(?:I|isystem|iquote)\0?(/[^\0]*)", words))
-        found = (folder / file for folder in folders for file in _walk(folder))
-        return [path for path in found if path.suffix in _HEADERS]
+        return sorted(
+            f"{parent}/{name}"
+            for folder in re.findall(r"\0-(?:I|isystem|iquote)\0?(/[^\0]*)", words)
+            for parent, _, names in os.walk(folder)
+            for name in names
+            if name.endswith(_HEADERS)
+        )
 
     @property
     def file_name(self) -> str:
