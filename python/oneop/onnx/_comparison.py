@@ -18,6 +18,7 @@ from oneop.onnx import _sizes, _state
 from oneop.onnx._examples import Example, traced_by
 
 _VARIANTS = 6
+_KEEP = "Pass check=False to keep it"
 
 
 class _Comparison:
@@ -33,10 +34,12 @@ class _Comparison:
         is_program = isinstance(example.model, torch.export.ExportedProgram)
         self.model = example.model.module() if is_program else example.model
 
-    def expected(self, example: Example) -> list[Any]:
-        args, kwargs = private.tree_map_only(Tensor, torch.clone, (example.args, example.kwargs))
+    def expected(self, example: Example, calls: int = 1) -> list[Any]:
+        """The model's results on the last of that many calls."""
         with torch.no_grad(), _state.restored(self.model):
-            results = private.tree_leaves(self.model(*args, **kwargs))
+            for _ in range(calls):
+                given = private.tree_map_only(Tensor, torch.clone, (example.args, example.kwargs))
+                results = private.tree_leaves(self.model(*given[0], **given[1]))
         if self.program is None:
             return [result for result in results if isinstance(result, Tensor | int | float)]
         specs = self.program.exported_program.graph_signature.output_specs
@@ -95,19 +98,22 @@ def check(
     example: Example, proto: onnx.ModelProto, path: Path, program: Any, portable: bool
 ) -> None:
     """Runs the file in ONNX Runtime, and raises unless it agrees with the model."""
-    where, cure = "", "Pass check=False to keep it"
+    where, cure = "", "" if program else "dynamo=True follows more writes in place. "
     try:
         comparison = _Comparison(example, Model(proto, path), program, portable)
-        comparison.expect(comparison.run(example), comparison.expected(example))
-        cure = f"Leave that axis fixed, or find where the model makes it a number. {cure}"
+        results = comparison.run(example)
+        comparison.expect(results, comparison.expected(example))
+        where, cure = " on a second call", "A file has no state, so pass it in and return it. "
+        comparison.expect(results, comparison.expected(example, calls=2))
+        cure = "Leave that axis fixed, or find where the model makes it a number. "
         for choices in comparison.trials(proto.graph):
             for sizes in choices:
                 where = f" at other sizes, {sizes}"
                 if comparison.try_sizes(sizes):
                     break
     except MismatchError as problem:
-        message = f"the exported model differs from PyTorch{where}: {problem}. {cure}"
+        message = f"the exported model differs from PyTorch{where}: {problem}. {cure}{_KEEP}"
         raise OneopError(message) from None
     except Exception as problem:
-        message = f"the exported model could not be checked{where}: {problem}. {cure}"
+        message = f"the exported model could not be checked{where}: {problem}. {cure}{_KEEP}"
         raise OneopError(message) from problem

@@ -20,8 +20,7 @@ def _copy(tensor: Tensor) -> Tensor:
 def _separated(model: Any, tree: Any) -> Any:
     """Copies each tensor whose memory an earlier one or the model has. A tracer would take the two
     for one, and the file would ignore an input."""
-    own = [*(model.parameters() if isinstance(model, torch.nn.Module) else ())]
-    own += _state.tensors(model).values()
+    own = _state.tensors(model).values()
 
     def memory(tensor: Tensor) -> int:
         return id(tensor.untyped_storage() if tensor.layout == torch.strided else tensor)

@@ -161,7 +161,7 @@ def export(
         _state.evaluating(model),
     ):
         draft = Path(folder, path.name)
-        with _state.restored(model) as written:
+        with _state.restored(model, parameters=not options["dynamo"]) as written:
             program = _write(model, example.for_exporter(options), draft, portable, options)
         _state.refuse_writes(written, program)
         proto = graphs.read(draft)

@@ -1,6 +1,8 @@
 """A model's own state during an export, which runs it and must leave it as it was."""
 
+import collections
 import contextlib
+import copy
 from collections.abc import Iterator
 from typing import Any
 
@@ -9,19 +11,38 @@ from torch import Tensor
 
 from oneop._errors import OneopError
 
+_CONTAINERS = (dict, list, collections.OrderedDict, collections.defaultdict, collections.deque)
+_BOOKKEEPING = frozenset(vars(torch.nn.Module()))
+
 
 def _modules(model: Any) -> list[tuple[str, torch.nn.Module]]:
     return list(model.named_modules()) if isinstance(model, torch.nn.Module) else []
 
 
-def tensors(model: Any) -> dict[str, Tensor]:
-    """Its buffers and the tensors among its attributes, by name."""
-    return {
-        f"{prefix}.{name}".lstrip("."): value
-        for prefix, module in _modules(model)
-        for name, value in (*module.named_buffers(recurse=False), *vars(module).items())
-        if isinstance(value, Tensor)
-    }
+def _held(name: str, value: Any, seen: set[int]) -> Iterator[tuple[str, Any]]:
+    """A value and all that plain containers in it hold, each once, with a name."""
+    if id(value) in seen:
+        return
+    seen.add(id(value))
+    yield name, value
+    if isinstance(value, dict | list | tuple | collections.deque):
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from _held(f"{name}[{key!r}]", item, seen)
+
+
+def _state(model: Any) -> dict[str, Any]:
+    """Its buffers and its modules' own attributes, by name."""
+    found, seen = {}, set[int]()
+    for prefix, module in _modules(model):
+        own = ((name, x) for name, x in vars(module).items() if name not in _BOOKKEEPING)
+        for name, value in (*module.named_buffers(recurse=False), *own):
+            found |= dict(_held(f"{prefix}.{name}".lstrip("."), value, seen))
+    return found
+
+
+def tensors(model: Any, parameters: bool = True) -> dict[str, Tensor]:
+    found = {name: x for name, x in _state(model).items() if isinstance(x, Tensor)}
+    return found | (dict(model.named_parameters()) if parameters and _modules(model) else {})
 
 
 @contextlib.contextmanager
@@ -44,24 +65,29 @@ def _is_written(tensor: Tensor, version: int | None, before: Tensor) -> bool:
 
 
 @contextlib.contextmanager
-def restored(model: Any) -> Iterator[list[str]]:
-    """Undoes what running the model does to it. The list then names the tensors that it wrote."""
+def restored(model: Any, parameters: bool = False) -> Iterator[list[str]]:
+    """Undoes what running the model does to it. The list then names the tensors that it wrote.
+
+    `parameters` says to keep copies of those too.
+    """
     plain = [m for _, m in _modules(model) if not isinstance(m, torch.jit.ScriptModule)]
-    tables = [(table, dict(table)) for m in plain for table in (vars(m), m._buffers)]
+    containers: list[Any] = [table for m in plain for table in (vars(m), m._buffers)]
+    containers += [x for x in _state(model).values() if type(x) in _CONTAINERS]
+    contents = list(map(copy.copy, containers))
     buffers = dict(model.named_buffers()) if plain else {}
     kept = {
         name: (x, None if x.is_inference() else x._version, x.detach().clone())
-        for name, x in tensors(model).items()
+        for name, x in tensors(model, parameters).items()
     }
     written: list[str] = []
     try:
         yield written
     finally:
-        now = tensors(model)
+        now = dict(model.named_buffers()) if plain else {}
         written += [name for name, buffer in buffers.items() if now.get(name) is not buffer]
-        for table, entries in tables:
-            table.clear()
-            table.update(entries)
+        for container, entries in zip(containers, contents, strict=True):
+            container.clear()
+            (container.update if isinstance(container, dict) else container.extend)(entries)
         for name, (tensor, version, before) in kept.items():
             if _is_written(tensor, version, before):
                 written.append(name)
@@ -74,6 +100,7 @@ def refuse_writes(written: list[str], program: Any) -> None:
     if program is not None:
         signature = program.exported_program.graph_signature
         written = [*written, *signature.buffers_to_mutate.values()]
+        written += signature.parameters_to_mutate.values()
     if written:
         raise OneopError(
             f"the model writes to its own {written[0]}, and an ONNX file would forget that between "

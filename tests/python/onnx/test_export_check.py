@@ -54,10 +54,13 @@ class Counting(torch.nn.Module):
     def __init__(self, way):
         super().__init__()
         self.way, self.write_cache = way, oneop.load(built("kv_cache")).write_cache
-        self.register_buffer("total", torch.ones(1, 1, 1, 2))
+        if way == "parameter":
+            self.total = torch.nn.Parameter(torch.ones(1, 1, 1, 2), requires_grad=False)
+        else:
+            self.register_buffer("total", torch.ones(1, 1, 1, 2))
 
     def forward(self, x):
-        if self.way == "operator":
+        if self.way in ("operator", "parameter"):
             self.write_cache(self.total, self.total + x, 0)
         elif self.way == "in place":
             self.total.add_(x)
@@ -67,7 +70,7 @@ class Counting(torch.nn.Module):
 
 
 @both_exporters
-@pytest.mark.parametrize("way", ["operator", "in place", "assigned"])
+@pytest.mark.parametrize("way", ["operator", "parameter", "in place", "assigned"])
 def test_a_written_buffer_is_refused_and_left_as_it_was(path, dynamo, way):
     model = Counting(way)
     buffer = model.total
@@ -75,3 +78,21 @@ def test_a_written_buffer_is_refused_and_left_as_it_was(path, dynamo, way):
         oneop.onnx.export(model, torch.ones(2), path, dynamo=dynamo, check=False)
     assert model.total is buffer
     assert buffer.flatten().tolist() == [1, 1]
+
+
+@both_exporters
+def test_state_in_a_plain_attribute_is_refused(path, dynamo):
+    model = Call(lambda x: setattr(model, "last", model.last + x) or ops.ncrelu(model.last))
+    model.last = before = torch.zeros(1, 2)
+    with pytest.raises(oneop.OneopError, match="on a second call"):
+        oneop.onnx.export(model, torch.ones(1, 2), path, dynamo=dynamo)
+    assert model.last is before
+
+
+@both_exporters
+def test_a_table_that_the_model_fills_is_left_empty(path, dynamo):
+    model = Call(lambda x: ops.ncrelu(x * model.tables.setdefault("w", torch.arange(2.0))))
+    model.tables = {}
+    oneop.onnx.export(model, torch.ones(1, 2), path, dynamo=dynamo)
+    assert model.tables == {}
+    assert run_onnx(path, torch.full((1, 2), 3.0))[0].tolist() == [[0, 3, 0, 0]]

@@ -1,5 +1,6 @@
 """Attributes that change from call to call, or that a model computes from its inputs."""
 
+import numpy
 import onnx
 import pytest
 import torch
@@ -91,9 +92,30 @@ def test_a_tensor_that_decides_a_shape_is_checked_on_each_call(grown, tmp_path):
             run(x, torch.tensor(4))
 
 
+def test_numpy_numbers_and_an_integer_tensor_compile(grown):
+    def model(x, shift):
+        y = grown.affine(x, 1 / numpy.sqrt(x.shape[0]), shift=shift)[None]
+        return ops.warp_affine(y, torch.eye(3)[:2], (2, 1), border_value=numpy.float32(7))
+
+    compiled = torch.compile(model, backend="aot_eager")
+    for shift in (torch.tensor(3), numpy.int64(3)):
+        assert compiled(torch.ones(4), shift).tolist() == [[3.5], [7]]
+
+
+def test_a_gradient_uses_the_number_as_it_was(grown):
+    def model(x, gain):
+        y = grown.weigh(x, torch.ones(1), gain)
+        gain.add_(1)
+        return y
+
+    x = torch.ones(1, requires_grad=True)
+    y = torch.compile(model, backend="aot_eager", fullgraph=True)(x, torch.tensor(1.0))
+    assert torch.autograd.grad(y, x)[0] == 2
+
+
 def by_length(grown):
     def model(x):
-        shifted = grown.affine(x, x.shape[0] / 2, shift=x.shape[0])
+        shifted = grown.affine(x / 2, x.shape[0], shift=x.shape[0])
         return ops.warp_affine(shifted[None], torch.eye(3)[:2], (2, 1), border_value=x.sum())
 
     return model

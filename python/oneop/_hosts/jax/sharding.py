@@ -104,10 +104,14 @@ def _on_automatic_axes(plan: Plan, operands: Sequence[Any]) -> list[Any]:
     return private.call_by_name(partitioned, repr(plan), *operands)
 
 
-def _explicit_mesh(operands: Sequence[Any]) -> Any:
+def explicit_mesh(operands: Sequence[Any]) -> Any:
     """The mesh along whose axes some operand's type says that it is sharded, or None."""
     shardings = [jax.typeof(x).sharding for x in operands]
     return next((each.mesh for each in shardings if any(each.spec)), None)
+
+
+def _placed(value: Any, mesh: Any, spec: PartitionSpec) -> Any:
+    return jax.sharding.reshard(value, NamedSharding(mesh, spec))
 
 
 def _by_hand(
@@ -117,41 +121,50 @@ def _by_hand(
     inputs: Sequence[PartitionSpec],
     outputs: Sequence[PartitionSpec],
 ) -> list[Any]:
-    placed = jax.sharding.reshard(list(operands), [NamedSharding(mesh, spec) for spec in inputs])
-    return jax.shard_map(
-        run,
-        mesh=mesh,
-        in_specs=tuple(inputs),
-        out_specs=list(outputs),
-        axis_names=frozenset(mesh.explicit_axes),
-        check_vma=False,
-    )(*placed)
+    """It takes over only the axes in the specs, since a vmap may have taken another."""
+    entries = (entry for spec in inputs for entry in spec if entry is not None)
+    names = {name for each in entries for name in (each if isinstance(each, tuple) else [each])}
+    if not names:
+        return run(*operands)
+    specs = {"in_specs": tuple(inputs), "out_specs": list(outputs)}
+    return jax.shard_map(run, mesh=mesh, axis_names=names, check_vma=False, **specs)(*operands)
 
 
 def sharded_like(value: Any, other: Any) -> Any:
     """On explicit axes, a gradient must have its input's type."""
-    if _explicit_mesh([value, other]) is None:
-        return value
-    return jax.sharding.reshard(value, jax.typeof(other).sharding)
+    mesh = explicit_mesh([value, other])
+    return value if mesh is None else _placed(value, mesh, jax.typeof(other).sharding.spec)
 
 
 def map_samples(
     rule: Callable[..., list[Any]], mapped: Sequence[bool], results: int, operands: Sequence[Any]
 ) -> list[Any]:
     """Runs vmap's rule, which reshapes and loops, where each device sees only its own samples."""
-    mesh = _explicit_mesh(operands)
-    if mesh is None:
-        return rule(*operands)
     leading = [_mesh_axes(jax.typeof(x), 0) for x, own in zip(operands, mapped, strict=True) if own]
-    samples = PartitionSpec(next(filter(None, leading), None))
-    specs = [samples if is_mapped else PartitionSpec() for is_mapped in mapped]
-    return _by_hand(rule, mesh, operands, specs, [samples] * results)
+    if not any(leading):
+        return rule(*operands)
+    mesh, names = explicit_mesh(operands), next(filter(None, leading))
+    placed = [
+        _placed(x, mesh, PartitionSpec(names, *jax.typeof(x).sharding.spec[1:])) if own else x
+        for x, own in zip(operands, mapped, strict=True)
+    ]
+    specs = [PartitionSpec(names) if own else PartitionSpec() for own in mapped]
+    return _by_hand(rule, mesh, placed, specs, [PartitionSpec(names)] * results)
+
+
+def _on_explicit_axes(plan: Plan, mesh: Any, operands: Sequence[Any]) -> list[Any]:
+    run, inputs, outputs = _partition(plan, mesh, list(map(jax.typeof, operands)))
+    placed = [_placed(x, mesh, spec) for x, spec in zip(operands, inputs, strict=True)]
+    results = _by_hand(run, mesh, placed, inputs, outputs)
+    given = plan.split(operands)[0]
+    for n, i in enumerate(plan.operator.mutated, plan.operator.result_count):
+        results[n] = sharded_like(results[n], given[i])  # so that a loop can carry it
+    return results
 
 
 def call(plan: Plan, *operands: Any) -> list[Any]:
-    if (mesh := _explicit_mesh(operands)) is not None:
-        run, inputs, outputs = _partition(plan, mesh, list(map(jax.typeof, operands)))
-        return _by_hand(run, mesh, operands, inputs, outputs)
+    if (mesh := explicit_mesh(operands)) is not None:
+        return _on_explicit_axes(plan, mesh, operands)
     # A program with a rule for automatic axes cannot be saved, so it has one only where it matters.
     around = jax.sharding.get_abstract_mesh()
     is_symbolic = any(jax.export.is_symbolic_dim(extent) for x in operands for extent in x.shape)

@@ -10,7 +10,7 @@ import jax
 from jax import numpy as jnp
 from jax.custom_derivatives import SymbolicZero
 
-from oneop._core import mapping
+from oneop._core import batch_axes, mapping
 from oneop._core.abi import Wiring
 from oneop._core.table import Operator
 from oneop._errors import ArgumentError
@@ -27,8 +27,10 @@ def _map(plan: Plan, mapped: Sequence[bool], *operands: Any) -> list[Any]:
         plan.split(mapped, False),
     )
     ports = [plan.operator.outputs[i] for i in plan.wanted]
+    # Merging the samples into an axis that is sharded would scatter them among the devices.
+    is_joined = not all(map(batch_axes.takes_leading, ports))
     merged = None
-    if not any(mapped_numbers):
+    if not (any(mapped_numbers) or (is_joined and sharding.explicit_mesh(operands) is not None)):
         merged = mapping.merge(jnp, plan.operator, inputs, mapped_inputs, count, ports)
     if merged is not None:
         with contextlib.suppress(ArgumentError):  # too many axes, or an extent of 1 was broadcast

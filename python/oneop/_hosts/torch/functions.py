@@ -31,9 +31,20 @@ def _script_floats(value: Union[int, float, List[int], List[float]]) -> List[flo
         return [float(item) for item in value]
 
 
+def _numpy_as_tensor(value: Any) -> Any:
+    """To Dynamo a NumPy number is an array, of whose value it knows nothing."""
+    if isinstance(value, (list, tuple)):
+        return [_numpy_as_tensor(item) for item in value]
+    numpy = sys.modules.get("numpy")
+    is_numpy = numpy is not None and isinstance(value, (numpy.ndarray, numpy.generic))
+    return torch.as_tensor(value) if is_numpy else value
+
+
 def _floats(value: Any) -> Any:
     if type(value) is float:
         return [value]
+    if torch.compiler.is_dynamo_compiling():
+        value = _numpy_as_tensor(value)
     if isinstance(value, (int, float, torch.SymInt, torch.SymFloat)):
         return [torch.sym_float(value)]
     if isinstance(value, Tensor) and value.dim() <= 1:  # tolist() would hide it from a tracer
@@ -138,6 +149,8 @@ def _make_call(binding: Binding) -> Callable[..., Any]:
         if file.retired:  # its defaults may no longer be the library's
             file.refuse_if_retired(operator)
         if is_compiling():  # Dynamo reads this code, and cannot follow choose()
+            if torch.compiler.is_dynamo_compiling():
+                attributes = tuple([_numpy_as_tensor(value) for value in attributes])
             if any(varying.varies(attributes[i]) for i in numbers):
                 return call_compiled(inputs, attributes)
             return overload(*args)

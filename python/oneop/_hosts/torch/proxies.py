@@ -36,45 +36,52 @@ def functional(count: int) -> Any:
     return getattr(getattr(torch.ops, _NAMESPACE), f"call_{count}").default
 
 
-def _as_tensor(number: Any) -> Tensor:
+def _as_tensor(number: Any, dtype: torch.dtype) -> Tensor:
     """The compiler keeps a symbolic float only as a factor or a term."""
     if isinstance(number, Tensor):
         return number
-    return torch.ones((), dtype=torch.float64, device="cpu") * number
+    return torch.ones((), dtype=dtype, device="cpu") * number
+
+
+def kept(value: Any) -> Any:
+    """An attribute with copies of its tensors, which the model may change before the backward pass.
+    The compiler would put off a plain clone() until then."""
+    if not isinstance(value, Varying):
+        return value
+    copy = getattr(torch.ops, _NAMESPACE).copy.default
+    return Varying(private.tree_map_only(Tensor, copy, value.value), value.placeholder)
 
 
 def _encode(operator: Operator, inputs: Sequence[Any], attributes: Sequence[Any]) -> list[Any]:
-    """The plan, the ints and the floats. The plan holds all else that a call needs."""
-    fake.infer(
-        operator, inputs, varying.placeholders(attributes)
-    )  # before a bad value is converted
+    """The plan, the ints, and the numbers that go as tensors. The plan holds all else."""
+    # This refuses a bad value before it is converted.
+    fake.infer(operator, inputs, varying.placeholders(attributes))
     constants, run_time, ints = [], [], []
-    floats: list[Tensor] = []
+    numbers: list[Tensor] = []
     for i, (attribute, value) in enumerate(zip(operator.attributes, attributes, strict=True)):
-        if Flag.SYMBOLIC in attribute.flags and varying.varies(value):
+        is_extent, is_float = Flag.SYMBOLIC in attribute.flags, attribute.kind in _FLOATS
+        if is_extent and varying.varies(value):
             value = Varying(value, [0] * len(value) if attribute.kind == Kind.INTS else 0)
         # This fixes at its present value any symbol that is left.
         constants.append(values.exact(attribute, varying.placeholders([value])[0]))
         if not isinstance(value, Varying):
             continue
-        run_time.append(i)
         items = mutation.as_tuple(value.value)
-        if attribute.kind in _FLOATS:
-            floats += map(_as_tensor, items)
+        as_tensors = is_float or (not is_extent and any(isinstance(x, Tensor) for x in items))
+        run_time.append((i, as_tensors))
+        if as_tensors:
+            numbers += [_as_tensor(x, torch.float64 if is_float else torch.int64) for x in items]
         else:
-            ints += [item.item() if isinstance(item, Tensor) else item for item in items]
+            ints += [x.item() if isinstance(x, Tensor) else x for x in items]
     present = [tensor is not None for tensor in inputs]
-    return [
-        json.dumps([operator.library, operator.name, present, constants, run_time]),
-        ints,
-        floats,
-    ]
+    plan = json.dumps([operator.library, operator.name, present, constants, run_time])
+    return [plan, ints, numbers]
 
 
 def decode(
     plan: str,
     ints: Sequence[Any],
-    floats: Sequence[Any],
+    numbers: Sequence[Any],
     tensors: Sequence[Any],
     mutated: Sequence[Any] = (),
 ) -> tuple[Binding, list[Any], list[Any]]:
@@ -87,17 +94,19 @@ def decode(
         next(sources[bool(mutated) and i in operator.mutated]) if is_present else None
         for i, is_present in enumerate(present)
     ]
-    numbers = {False: iter(ints), True: iter(floats)}
-    for i in run_time:
+    sources = {False: iter(ints), True: iter(numbers)}
+    for i, as_tensors in run_time:
         attribute, placeholder = operator.attributes[i], attributes[i]
-        items = [next(numbers[attribute.kind in _FLOATS]) for _ in mutation.as_tuple(placeholder)]
+        items = [next(sources[as_tensors]) for _ in mutation.as_tuple(placeholder)]
         value = items if isinstance(placeholder, list) else items[0]
         attributes[i] = Varying(value, value if Flag.SYMBOLIC in attribute.flags else placeholder)
     return binding, inputs, attributes
 
 
-def _run(plan: str, ints: list[int], floats: list[Tensor], *tensors: list[Tensor]) -> Any:
-    binding, inputs, attributes = decode(plan, ints, [number.item() for number in floats], *tensors)
+def _run(plan: str, ints: list[int], numbers: list[Tensor], *tensors: list[Tensor]) -> Any:
+    binding, inputs, attributes = decode(
+        plan, ints, [number.item() for number in numbers], *tensors
+    )
     with private.below_autograd():
         run = binding.call if len(tensors) > 1 else binding.outputs
         found = mutation.as_tuple(run(inputs, varying.actual(attributes)))
@@ -106,8 +115,8 @@ def _run(plan: str, ints: list[int], floats: list[Tensor], *tensors: list[Tensor
     return mutation.as_result(found)
 
 
-def _fake(plan: str, ints: list[Any], floats: list[Tensor], *tensors: list[Tensor]) -> Any:
-    binding, inputs, attributes = decode(plan, ints, floats, *tensors)
+def _fake(plan: str, ints: list[Any], numbers: list[Tensor], *tensors: list[Tensor]) -> Any:
+    binding, inputs, attributes = decode(plan, ints, numbers, *tensors)
 
     def allocate(own: Sequence[Any]) -> Any:
         return fake.result(binding.operator, own, varying.placeholders(attributes))
@@ -139,7 +148,10 @@ def call(binding: Binding, inputs: Sequence[Any], attributes: Sequence[Any]) -> 
 
 def _define() -> None:
     _handles.append(handle := torch.library.Library(_NAMESPACE, "DEF"))
-    shared = "str plan, SymInt[] ints, Tensor[] floats, Tensor[] inputs"
+    handle.define("copy(Tensor number) -> Tensor")
+    handle.impl("copy", torch.clone, "CompositeExplicitAutograd")
+    torch.library.register_fake(f"{_NAMESPACE}::copy", lambda number: number.clone(), lib=handle)
+    shared = "str plan, SymInt[] ints, Tensor[] numbers, Tensor[] inputs"
     for count in range(abi.MAX_TENSORS):
         for name, parameters, results in (
             (f"call_{count + 1}", shared, count + 1),

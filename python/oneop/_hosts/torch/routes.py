@@ -102,6 +102,8 @@ def make_compiled_call(binding: Binding) -> Callable[[Values, Values], Any]:
             return binding.call(inputs, attributes)
         inputs = binding.autocast(inputs)
         attributes = varying.mark(binding.operator, inputs, attributes)
+        if torch.is_grad_enabled() and not torch.compiler.is_exporting():
+            attributes = tuple(map(proxies.kept, attributes))
         return choose(binding, inputs, attributes)(binding, inputs, attributes)
 
     private.trace_as_one_step(call)

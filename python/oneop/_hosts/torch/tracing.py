@@ -33,6 +33,8 @@ def _scripted(binding: Binding, inputs: Sequence[Any], attributes: Sequence[Any]
             name = f"attribute_{len(tensors)}"
             if isinstance(item, Tensor):
                 tensors[name] = item
+            # The optimiser would drop a float() that only undoes the tracer's wrapping of an int.
+            name += ".double()" * (kind == "float")
             items[i] = f"{kind}({name if isinstance(item, Tensor) else repr(item)})"
         spelled = ", ".join(items)
         words.append(f"[{spelled}]" if attribute.kind in (Kind.INTS, Kind.FLOATS) else spelled)

@@ -57,6 +57,22 @@ for value, query in (
 ):
     agree(oneop.jax.deformable_attention, inputs, [value, Spec(), query, query])
 agree(jax.vmap(grown.weigh, (0, None)), pair, [Spec("a"), Spec()], lambda x, weight: x * x * weight)
+agree(
+    jax.vmap(grown.weigh, (0, None)),
+    pair,
+    [Spec("a", "b"), Spec("b")],
+    lambda x, weight: x * x * weight,
+)
+
+
+def looped(x, weight):
+    """On explicit axes, a loop's carry must keep its sharding."""
+    return jax.lax.scan(
+        lambda own, _: (jax.vmap(grown.weigh, (0, None))(own, weight), None), x, length=2
+    )[0]
+
+
+agree(looped, pair, [Spec(None, "b"), Spec("b")], lambda x, weight: x**4 * weight**3)
 matrices = np.eye(3, dtype="f") + noise(4, 3, 3) / 50
 agree(oneop.jax.warp_perspective, [noise(4, 2, 5, 6), matrices], [Spec("a"), Spec("a")])
 agree(oneop.jax.warp_perspective, [noise(4, 2, 5, 6), matrices[0]], [Spec(("a", "b")), Spec()])

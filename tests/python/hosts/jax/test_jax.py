@@ -170,7 +170,7 @@ def test_four_devices_run_their_shards_with_no_gather_and_compile_once(grown, ax
     for _ in range(2):
         command = [sys.executable, script, grown._file.path, axes, tmp_path]
         done = subprocess.run(command, capture_output=True, text=True, check=False)
-        assert done.stdout.count("agreed") == 10, done.stderr[-3000:]
+        assert done.stdout.count("agreed") == 12, done.stderr[-3000:]
         programs.append(set(tmp_path.glob("*-cache")))
     assert len(programs[0]) >= 10
     assert programs[1] == programs[0]
