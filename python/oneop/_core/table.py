@@ -227,15 +227,16 @@ class Operator:
     @functools.cached_property
     def arguments(self) -> tuple[Port | Attribute, ...]:
         """In a function's order: inputs, attributes, and then what later releases appended."""
-        declared: tuple[Port | Attribute, ...] = (*self.inputs, *self.attributes)
-        return tuple(sorted(declared, key=lambda argument: argument.position))
+        return tuple(self.arrange(self.inputs, self.attributes))
 
     @functools.cached_property
-    def _declared_order(self) -> tuple[int, ...]:
-        """Where each of a function's arguments is among the inputs and then the attributes."""
+    def _declared_order(self) -> list[int] | None:
+        """Where each of a function's arguments is among the inputs and then the attributes. None if
+        each is in its own place."""
         positions = [port.position for port in self.inputs]
         positions += [attribute.position for attribute in self.attributes]
-        return tuple(sorted(range(len(positions)), key=positions.__getitem__))
+        order = sorted(range(len(positions)), key=positions.__getitem__)
+        return None if order == sorted(order) else order
 
     @functools.cached_property
     def mutated(self) -> tuple[int, ...]:
@@ -261,8 +262,8 @@ class Operator:
 
     def arrange(self, inputs: Sequence[Any], attributes: Sequence[Any]) -> list[Any]:
         """Joins them into positional arguments again."""
-        declared = (*inputs, *attributes)
-        return [declared[i] for i in self._declared_order]
+        declared, order = [*inputs, *attributes], self._declared_order
+        return declared if order is None else [declared[i] for i in order]
 
     def call(
         self,

@@ -134,14 +134,14 @@ def make_function(binding: Binding) -> Any:
     operator = binding.operator
     wiring = None if binding.backward is None else _Wiring(binding, binding.backward)
     auxiliary = [i for i, port in enumerate(operator.outputs) if Flag.AUXILIARY in port.flags]
-    direct, arrange, several = binding.direct, operator.arrange, len(operator.outputs) > 1
+    direct, several = binding.direct, len(operator.outputs) > 1
     # What to save, where that is all that a call on plain tensors has to do.
     usual_saves = None
     if wiring and not (wiring.unserved or wiring.shape_only or wiring.unread or auxiliary):
         usual_saves = wiring.saved if wiring.backward.operator.devices == operator.devices else None
 
     def forward(ctx: Any, is_direct: bool, attributes: tuple[Any, ...], *inputs: Any) -> Any:
-        found = direct(*arrange(inputs, attributes)) if is_direct else NotImplemented
+        found = direct(*inputs, *attributes) if is_direct else NotImplemented
         ctx.attributes = (
             attributes if _CONSTANT.issuperset(map(type, attributes)) else _frozen(attributes)
         )

@@ -15,7 +15,8 @@ def _decline(*args: Any) -> Any:
 
 
 def make(file: LibraryFile, operator: Operator) -> Callable[..., Any]:
-    """A function of the operator's arguments, which gives NotImplemented for those it cannot take.
+    """A function of the inputs and then the attributes. It gives NotImplemented for those that it
+    cannot take.
 
     It records no gradient. Call it only where private.is_watched() is false.
     """
@@ -23,4 +24,7 @@ def make(file: LibraryFile, operator: Operator) -> Callable[..., Any]:
     if operator.mutated or operator.nondeterministic:
         return _decline
     maker = file.handle.oneop_torch_function
-    return functions.native(maker, operator, ctypes.py_object(private.is_plain)) or _decline
+    native = functions.native(maker, operator, ctypes.py_object(private.is_plain)) or _decline
+    if operator.arguments == (*operator.inputs, *operator.attributes):
+        return native
+    return lambda *declared: native(*operator.arrange(declared, ()))

@@ -54,7 +54,7 @@ def _kernel(binding: Binding, inputs: Values, attributes: Values) -> Any:
 
 def _kernel_directly(binding: Binding, inputs: Values, attributes: Values) -> Any:
     """Goes round the dispatcher, which costs more than a small operator does."""
-    result = binding.direct(*binding.operator.arrange(inputs, attributes))
+    result = binding.direct(*inputs, *attributes)
     return _kernel(binding, inputs, attributes) if result is NotImplemented else result
 
 
