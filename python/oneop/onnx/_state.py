@@ -32,7 +32,8 @@ def _held(name: str, value: Any, seen: set[int]) -> Iterator[tuple[str, Any]]:
 
 def _state(model: Any) -> dict[str, Any]:
     """Its buffers and its modules' own attributes, by name."""
-    found, seen = {}, set[int]()
+    found: dict[str, Any] = {}
+    seen: set[int] = set()
     for prefix, module in _modules(model):
         own = ((name, x) for name, x in vars(module).items() if name not in _BOOKKEEPING)
         for name, value in (*module.named_buffers(recurse=False), *own):

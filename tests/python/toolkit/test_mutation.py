@@ -180,14 +180,16 @@ def test_in_onnx_a_write_through_a_view_lands_or_is_refused(decoder, tmp_path, d
     assert found.flatten().tolist() == [0, 0] * dynamo + [3, 3]
 
 
-def test_a_compiled_write_reaches_its_own_layer_at_any_size(decoder):
+@pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode])
+def test_a_compiled_write_reaches_its_own_layer_at_any_size(decoder, mode):
     torch.compiler.reset()
     step = torch.compile(lambda c, u: decoder.write_cache(c[1], u, 1), fullgraph=True, dynamic=True)
     for steps in (3, 5):
-        storage, update = torch.zeros(2, 3, 2, 2, steps, 4), torch.randn(2, 2, 1, 4)
-        expected = storage.clone()
-        expected[1, 1] = written(expected[1, 1], update, 1)
-        step(storage[1], update)
+        with mode():
+            storage, update = torch.zeros(3, 3, 2, 2, steps, 4), torch.randn(2, 2, 1, 4)
+            expected = storage.clone()
+            expected[1, 1] = written(expected[1, 1], update, 1)
+            step(storage[1], update)
         assert torch.equal(storage, expected)
 
 

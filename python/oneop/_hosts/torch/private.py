@@ -144,6 +144,15 @@ def _source_name(source: Any) -> str:
     return source.name() if callable(source.name) else source.name  # a method up to 2.10
 
 
+def would_misplace(view: torch.Tensor) -> bool:
+    """Whether a write to it is being compiled by an Inductor from before 2.15. That counts a graph
+    input's own offset twice, and nothing here tells an input's offset from the view's."""
+    if torch._guards.CompileContext.try_get() is None or torch.__version__ >= "2.15":
+        return False
+    offset = view.storage_offset()
+    return (hint(offset) if isinstance(offset, torch.SymInt) else offset) != 0
+
+
 def keep_storage_offsets() -> None:
     """Inductor takes a view's symbolic offset to be 0, so a write to cache[1] would reach cache[0].
     It reads a symbolic size off the traced node, and this does so for the offset."""

@@ -27,7 +27,7 @@ def choose(binding: Binding, inputs: Values, attributes: Values, is_seen: bool =
             return Binding.call
         is_seen = True
     if is_seen and _lacks_a_node(binding, attributes) and proxies.is_exporting_to_onnx():
-        return _as_reference_nodes if proxies.portable.get() else _as_node
+        return _as_reference_nodes if proxies.portable.get() else _through_proxy
     if binding.function is not None:
         if private.in_forward_mode() and any(map(has_tangent, inputs)):
             return _forward_mode
@@ -35,7 +35,11 @@ def choose(binding: Binding, inputs: Values, attributes: Values, is_seen: bool =
             if not is_seen:
                 return _recorded_directly
             return _transformed if private.in_torch_func() else _recorded
-    return _kernel if is_seen else _kernel_directly
+    if not is_seen:
+        return _kernel_directly
+    if any(private.would_misplace(inputs[i]) for i in binding.operator.mutated):
+        return _through_proxy
+    return _kernel
 
 
 def _lacks_a_node(binding: Binding, attributes: Values) -> bool:
@@ -80,7 +84,8 @@ def _transformed(binding: Binding, inputs: Values, attributes: Values) -> Any:
     return binding.by_reference(inputs, attributes, "torch.func")
 
 
-def _as_node(binding: Binding, inputs: Values, attributes: Values) -> Any:
+def _through_proxy(binding: Binding, inputs: Values, attributes: Values) -> Any:
+    """One step of the graph gives the new values, and PyTorch's own copy_() writes them."""
     return binding.write_back(inputs, proxies.outputs(binding, inputs, attributes))
 
 
