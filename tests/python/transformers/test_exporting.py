@@ -33,6 +33,10 @@ def with_one_input(kind):
     """The original and the patched model, an example, its dynamic axes, and another input."""
     # Swin takes minutes to trace.
     settings = {"backbone_config": resnet(), "num_feature_levels": 3} if "dino" in kind else {}
+    if kind == "pp_doclayout_v4":  # or the scores by which it picks its queries would all tie
+        settings = {"initializer_range": 0.2}
+    if kind == "jamba":
+        settings = {"experts_implementation": "batched_mm"}
     models, free = pair(kind, **settings), torch.export.Dim.DYNAMIC
     if kind in MAMBAS:
         models = [Result(model, "input_ids", use_cache=False) for model in models]
