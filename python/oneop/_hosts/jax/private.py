@@ -28,9 +28,7 @@ def _lower(context: Any, *values: Any, step: Any, name: str) -> Any:
         devices = context.module_context.axis_context
         facts = name, context.avals_in, rule.mesh, getattr(devices, "device_assignment", None)
         key = hashlib.sha256(repr(facts).encode()).hexdigest()
-        custom_partitioning._sharding_callbacks[key.encode()] = _rules.setdefault(
-            key.encode(), rule
-        )
+        custom_partitioning._sharding_callbacks[key.encode()] = _rules[key.encode()] = rule
         attributes["backend_config"] = ir.StringAttr.get(key)
     return results
 

@@ -18,31 +18,36 @@ from oneop._hosts.jax import sharding
 from oneop._hosts.jax.call import Plan
 
 
-def _map(plan: Plan, mapped: Sequence[bool], *operands: Any) -> list[Any]:
+def _in_one_call(plan: Plan, mapped: Sequence[bool], *operands: Any) -> list[Any] | None:
+    """vmap by way of a batch axis, if one serves."""
     pairs = list(zip(operands, mapped, strict=True))
     count = next(x.shape[0] for x, is_mapped in pairs if is_mapped)
     results = plan.results([jax.ShapeDtypeStruct(x.shape[axes:], x.dtype) for x, axes in pairs])
-    (inputs, numbers), (mapped_inputs, mapped_numbers) = (
-        plan.split(operands),
-        plan.split(mapped, False),
-    )
+    inputs, numbers = plan.split(operands)
+    mapped_inputs, mapped_numbers = plan.split(mapped, False)
     ports = [plan.operator.outputs[i] for i in plan.wanted]
-    # Merging the samples into an axis that is sharded would scatter them among the devices.
-    is_joined = not all(map(batch_axes.takes_leading, ports))
-    merged = None
-    if not (any(mapped_numbers) or (is_joined and sharding.explicit_mesh(operands) is not None)):
-        merged = mapping.merge(jnp, plan.operator, inputs, mapped_inputs, count, ports)
+    # Joining the samples to a named axis would scatter them among the devices.
+    joins = not all(map(batch_axes.takes_leading, ports))
+    if any(mapped_numbers) or (joins and sharding.explicit_mesh(operands) is not None):
+        return None
+    merged = mapping.merge(jnp, plan.operator, inputs, mapped_inputs, count, ports)
     if merged is not None:
         with contextlib.suppress(ArgumentError):  # too many axes, or an extent of 1 was broadcast
             whole = _mappable(plan, *[x for x in merged[0] if x is not None], *numbers)
-            shapes = [result.shape for result in results]
-            return list(map(merged[1], whole, ports, shapes))
+            return list(map(merged[1], whole, ports, [result.shape for result in results]))
+    return None
+
+
+def _on_own_samples(plan: Plan, mapped: Sequence[bool], *operands: Any) -> list[Any]:
+    """vmap, where the samples are not sharded on explicit axes."""
+    pairs = list(zip(operands, mapped, strict=True))
 
     def one(sample: Sequence[Any]) -> list[Any]:
         own = iter(sample)
         return _mappable(plan, *[next(own) if is_mapped else x for x, is_mapped in pairs])
 
-    return jax.lax.map(one, [x for x, is_mapped in pairs if is_mapped])
+    samples = [x for x, is_mapped in pairs if is_mapped]
+    return _in_one_call(plan, mapped, *operands) or jax.lax.map(one, samples)
 
 
 def _mappable(plan: Plan, *operands: Any) -> list[Any]:
@@ -50,9 +55,9 @@ def _mappable(plan: Plan, *operands: Any) -> list[Any]:
 
     @function.def_vmap
     def rule(_count: Any, mapped: Sequence[bool], *own: Any) -> tuple[Any, Any]:
-        results = len(plan.wanted)
-        each = functools.partial(_map, plan, mapped)
-        return sharding.map_samples(each, mapped, results, own), [True] * results
+        count, each = len(plan.wanted), functools.partial(_on_own_samples, plan, mapped)
+        found = _in_one_call(plan, mapped, *own) or sharding.map_samples(each, mapped, count, own)
+        return found, [True] * count
 
     return function(*operands)
 
