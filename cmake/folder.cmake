@@ -33,7 +33,7 @@ set_property(TARGET library APPEND PROPERTY LINK_DEPENDS "${CMAKE_SOURCE_DIR}/li
 
 get_target_property(sources library SOURCES)
 set_property(SOURCE ${sources} PROPERTY OBJECT_DEPENDS "${CMAKE_SOURCE_DIR}/cxx.rsp" "${CMAKE_SOURCE_DIR}/cuda.rsp")
-if("SIMULATE_CUDA" IN_LIST ARGUMENTS)  # it never runs the Highway kernels, and only has to link them
+if("SIMULATE_CUDA" IN_LIST ARGUMENTS)  # the Highway kernels would take minutes to compile otherwise
   list(FILTER sources INCLUDE REGEX "_simd_[0-9]_")
   set_property(SOURCE ${sources} APPEND PROPERTY COMPILE_OPTIONS -O0 -g0 -fno-sanitize=all)
 endif()

@@ -23,6 +23,7 @@ MODULES = {
     "oneop.openvino": oneop.openvino.__all__,
     "oneop.numpy": ["get_num_threads", "set_num_threads"],
     "oneop.nn": ["LLTM", "NCReLU"],
+    "oneop.testing": oneop.testing.__all__,
     "oneop.transformers": oneop.transformers.__all__,
 }
 

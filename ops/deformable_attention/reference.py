@@ -41,6 +41,17 @@ def deformable_attention(
     return total.transpose(1, 2).flatten(2).to(value.dtype)
 
 
+def _levels_that_fit(sizes: Tensor, arguments: dict[str, Any]) -> Tensor:
+    """Small levels, and a last one of one row, which has the pixels that are left."""
+    pixels, sizes = arguments["value"].shape[1], sizes.long() % 4
+    sizes[sizes.prod(1).cumsum(0) > pixels] = 0
+    sizes[-1] = torch.tensor([1, pixels - sizes[:-1].prod(1).sum()])
+    return sizes
+
+
+DOMAINS = {"deformable_attention": {"spatial_shapes": _levels_that_fit}}
+
+
 def _arguments(
     batch: int, queries: int, heads: int, channels: int, sizes: list[tuple[int, int]]
 ) -> dict[str, Any]:

@@ -195,6 +195,18 @@ def warp_crops(
     return crops.permute(0, 3, 1, 2).to(getattr(torch, dtype))
 
 
+def _within_reach(matrix: Tensor, _: Any) -> Tensor:
+    """Beyond 2^53, the arithmetic above cannot tell where a position wraps to."""
+    return torch.where(_finite(matrix), matrix.clamp(-1e9, 1e9), matrix)
+
+
+DOMAINS = {
+    "warp_perspective": {"matrix": _within_reach},
+    "warp_affine": {"matrix": _within_reach},
+    "warp_crops": {"matrices": _within_reach},
+}
+
+
 def _examples(rows: int, count: int) -> Iterator[tuple[Tensor, Tensor, dict[str, Any]]]:
     dtypes = itertools.cycle((torch.float32, torch.uint8, torch.float64, torch.float16))
     borders = ("constant", "replicate", "reflect", "reflect101", "wrap")

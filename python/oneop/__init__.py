@@ -10,7 +10,7 @@ from oneop._library import Library, load
 
 if TYPE_CHECKING:
     from oneop import jax as jax
-    from oneop import nn, onnx, ops, transformers
+    from oneop import nn, onnx, ops, testing, transformers
     from oneop import numpy as numpy
     from oneop import openvino as openvino
 
@@ -25,10 +25,11 @@ __all__ = [
     "nn",
     "onnx",
     "ops",
+    "testing",
     "transformers",
 ]
 
-_IMPORTING_A_RUNTIME = ("jax", "nn", "numpy", "onnx", "openvino", "ops", "transformers")
+_IMPORTING_A_RUNTIME = ("jax", "nn", "numpy", "onnx", "openvino", "ops", "testing", "transformers")
 
 
 def __getattr__(name: str) -> Any:

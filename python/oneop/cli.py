@@ -4,10 +4,12 @@ import argparse
 import importlib.metadata
 import importlib.util
 import os
+import re
 import sys
 import tempfile
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any
 
 from oneop import _hosts, _library
 from oneop._core import registry, signatures
@@ -95,7 +97,7 @@ def _locate_to_run(args: argparse.Namespace) -> Path:
 
 def _check(args: argparse.Namespace) -> int:
     from oneop._build import build, output
-    from oneop._check import report
+    from oneop._check import report, table
     from oneop._core.project import Project
     from oneop._core.toolchain import Toolchain
 
@@ -115,11 +117,12 @@ def _check(args: argparse.Namespace) -> int:
         output.refresh(
             source, _own_library(args.folder, source.file_name), output.Options(not args.no_cuda)
         )
-    name, cells = report.run(library, sanitizer, args.quick, not args.no_cuda, source)
+    request = report.Request(library, args.folder, source, args.quick, args.only, sanitizer)
+    name, cells = report.run(request)
     if args.json:
-        print(report.as_json(name, cells))
+        print(table.as_json(name, cells))
     else:
-        report.show(cells)
+        table.show(cells)
     return int(any(cell.status == "failed" for cell in cells))
 
 
@@ -129,7 +132,7 @@ def _bench(args: argparse.Namespace) -> int:
     from oneop._core.project import Project
 
     has_source = args.folder is not None and args.folder.is_dir()
-    bench.run(library, Project.read(args.folder) if has_source else None, args.quick)
+    bench.run(library, Project.read(args.folder) if has_source else None, args.quick, args.only)
     return 0
 
 
@@ -214,6 +217,13 @@ def _project(args: argparse.Namespace) -> int:
     return 0
 
 
+def _pattern(text: str) -> re.Pattern[str]:
+    try:
+        return re.compile(text)
+    except re.error as problem:
+        raise argparse.ArgumentTypeError(f"{text!r} is no regular expression: {problem}") from None
+
+
 def make_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="oneop", description="Write an operator once, and load it in every runtime."
@@ -264,6 +274,10 @@ def make_parser() -> argparse.ArgumentParser:
         "check every operator against its reference, in every runtime",
         "a source folder or a library",
     )
+    only: dict[str, Any] = {"action": "append", "default": [], "type": _pattern, "metavar": "REGEX"}
+    check.add_argument(
+        "--only", help="the operators or columns that match; give it twice for both", **only
+    )
     check.add_argument("--quick", action="store_true", help="fewer exports, and no Inductor")
     check.add_argument("--json", action="store_true", help="print JSON instead of a table")
     check.add_argument(
@@ -272,6 +286,7 @@ def make_parser() -> argparse.ArgumentParser:
         help="run the CPU kernels under AddressSanitizer and UBSan",
     )
     bench = add(_bench, "time every operator beside its reference", "a source folder or a library")
+    bench.add_argument("--only", help="the operators that match", **only)
     bench.add_argument("--quick", action="store_true", help="leave out torch.compile")
     info = add(_info, "list a library's operators, and the runtimes found")
     info.add_argument(

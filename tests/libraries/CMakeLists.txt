@@ -6,7 +6,7 @@ if(NOT ONEOP_TEST_LIBRARIES_CUDA)
 endif()
 
 set(folders
-    tests/libraries/coupled tests/libraries/derived tests/libraries/faults tests/libraries/features
+    tests/libraries/coupled tests/libraries/derived tests/libraries/features
     tests/libraries/grown tests/libraries/mixed tests/libraries/names tests/libraries/pools
     tests/libraries/races tests/libraries/rows
     examples/cuda_softmax examples/kv_cache examples/porting/after examples/rms_norm
@@ -26,6 +26,12 @@ foreach(folder IN LISTS folders)
   oneop_add_library(${name} ${sources} ${no_cuda} REFERENCE ${references})
   add_dependencies(test_libraries ${name})
 endforeach()
+
+# The planted mistakes need no speed, and some draw warnings.
+file(GLOB sources CONFIGURE_DEPENDS mistakes/*.cc)
+oneop_add_library(mistakes ${sources} NO_CUDA REFERENCE "${CMAKE_CURRENT_SOURCE_DIR}/mistakes/reference.py")
+target_compile_options(mistakes PRIVATE -O1 -w)
+add_dependencies(test_libraries mistakes)
 
 # A generator writes this one. Its strings and vectors cannot go to a GPU, and it needs no speed.
 find_package(Python REQUIRED COMPONENTS Interpreter)

@@ -1,10 +1,8 @@
 """Fixtures for all the tests."""
 
 import importlib.metadata
-import json
 import os
 import shutil
-import subprocess
 import sys
 from pathlib import Path
 
@@ -14,7 +12,8 @@ import torch
 from places import ROOT, built
 
 import oneop
-from oneop._build import new
+from oneop._build import build, new
+from oneop._check import columns, report
 
 # What the tests build is kept between runs, and out of the user's own cache.
 os.environ.setdefault("ONEOP_CACHE", str(ROOT / "build" / "test-cache"))
@@ -70,21 +69,35 @@ def grown():
 
 
 @pytest.fixture(scope="session")
-def check():
+def cells():
+    """Gives the cells of `oneop check --quick` for a library file, from one process for all."""
+    with report.worker(
+        [sys.executable, Path(__file__).with_name("helpers") / "check_worker.py"]
+    ) as ask:
+
+        def found(library, order=None, project=None):
+            library = Path(os.fspath(library))
+            if order is None:
+                _, operators = build.describe(library, [sys.executable])
+                keys = [key for key in columns.TITLES if key not in columns.SANITIZED]
+                order = report.chosen(operators, keys, ())
+            return list(
+                report.verdicts(report.Request(library, library, project, True), order, ask)
+            )
+
+        yield found
+
+
+@pytest.fixture(scope="session")
+def check(cells):
     """Checks a library in which no cell may fail, and gives the column of each that passed."""
-    command = sys.executable, Path(__file__).with_name("helpers") / "check_server.py"
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-    with subprocess.Popen(command, **pipes) as server:
 
-        def passed(library):
-            print(os.fspath(library), file=server.stdin, flush=True)
-            answer = server.stdout.readline()
-            assert answer, f"the checking process ended with {server.wait()}"
-            cells = json.loads(answer)["cells"]
-            assert [cell for cell in cells if cell["status"] == "failed"] == []
-            return [cell["runtime"] for cell in cells if cell["status"] == "passed"]
+    def passed(library):
+        found = cells(library)
+        assert [cell for cell in found if cell.status == "failed"] == []
+        return [cell.runtime for cell in found if cell.status == "passed"]
 
-        yield passed
+    return passed
 
 
 @pytest.fixture(scope="session")

@@ -24,7 +24,7 @@ def check_independence(case: Case, run: Callable[[Case], Sequence[Tensor]]) -> N
                     tensor if axis is None else tensor.tensor_split(2, axis)[half]
                     for tensor, axis in zip(case.inputs, axes[:count], strict=True)
                 )
-                halves.append(run(Case(operator, inputs, case.attributes)))
+                halves.append(run(case.but(inputs=inputs)))
             for i, (port, axis) in enumerate(zip(operator.outputs, axes[count:], strict=True)):
                 if axis is None:
                     raise MismatchError(f"{port.name} does not have it")

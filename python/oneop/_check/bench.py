@@ -1,42 +1,38 @@
 """`oneop bench`: each operator's time beside its reference's, eager and compiled, and a copy's."""
 
 import functools
+import math
+import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import torch
 from rich.console import Console
 from rich.table import Table
-from rich.text import Text
 from torch import Tensor
 
 from oneop._build import loops
-from oneop._check import cases
+from oneop._check import bench_case, gradients, hints, results
+from oneop._check.cases import Case
+from oneop._check.judge import Judge
+from oneop._check.oracles import ByReference
+from oneop._check.witness import Witness
 from oneop._core import signatures
 from oneop._core.project import Project
 from oneop._errors import BuildError, OneopError
+from oneop._hosts.torch import fake
 from oneop._hosts.torch.binding import Binding, binding_of
-from oneop._hosts.torch.compare import MismatchError, compare
+from oneop._hosts.torch.compare import MismatchError
 from oneop._hosts.torch.fake import dtype_name
 from oneop._hosts.torch.mutation import as_tuple, with_copies
 from oneop._hosts.torch.timing import duration, side_by_side
 from oneop._library import Library
 
 _PEERS = ("eager", "compiled")
+_FEW_ELEMENTS = 10_000
 
 
-def _case(binding: Binding) -> cases.Case:
-    reference = binding.reference
-    if reference is not None and reference.benchmark is not None:
-        return cases.from_keywords(binding.operator, reference.benchmark())
-    if reference is None or reference.examples is None:
-        for case in cases.generated(binding.operator, cases.BENCHMARK_SHAPES):
-            return case
-    dense = [case for case in cases.for_operator(binding) if case.inputs[0].is_contiguous()]
-    return max(dense, key=lambda case: (case.inputs[0].dtype == torch.float32, case.size))
-
-
-def _in_each_dtype(case: cases.Case) -> Iterator[cases.Case]:
+def _in_each_dtype(case: Case) -> Iterator[Case]:
     """The case itself, then with its first input and those like it in each other float type."""
     yield case
     first = case.operator.inputs[0]
@@ -48,10 +44,10 @@ def _in_each_dtype(case: cases.Case) -> Iterator[cases.Case]:
                 else tensor
                 for port, tensor in zip(case.operator.inputs, case.inputs, strict=True)
             )
-            yield cases.Case(case.operator, inputs, case.attributes)
+            yield case.but(inputs=inputs)
 
 
-def _contenders(binding: Binding, case: cases.Case, quick: bool) -> dict[str, Callable[[], Any]]:
+def _contenders(binding: Binding, case: Case, quick: bool) -> dict[str, Callable[[], Any]]:
     """Each gives every output. Unless it trains, the kernel updates one copy over and over."""
     operator = binding.operator
     own = with_copies(operator, case.inputs)
@@ -74,38 +70,45 @@ def _contenders(binding: Binding, case: cases.Case, quick: bool) -> dict[str, Ca
     return calls
 
 
-def _check(binding: Binding, case: cases.Case, found: Sequence[Tensor]) -> None:
-    if (reference := binding.reference) is None:
+def _check(binding: Binding, case: Case, found: Sequence[Tensor], tolerance: float) -> None:
+    if binding.reference is None:
         return
+    oracle = ByReference(binding.reference, Witness(), bounded=False)
     try:
-        expected = reference(case.inputs, case.attributes)
-        for port, a, b in zip(binding.operator.outputs, found, expected, strict=True):
-            compare(port.name, a, b, reference.tolerance, outliers=1e-3)
+        Judge(case.map(Tensor.cpu), oracle, tolerance)(results.named(case, found))
     except MismatchError as problem:
         raise OneopError(f"{case} is wrong, so it was not timed: {problem}") from None
 
 
-def _row(binding: Binding, case: cases.Case, backward: bool, quick: bool) -> list[str]:
-    case = case.for_training(binding) if backward else case.map(Tensor.detach)
+def _is_too_small(binding: Binding, case: Case) -> bool:
+    """Such a call times the way to the kernel, and not the kernel. An author may ask for one."""
+    outputs = fake.infer(binding.operator, case.inputs, case.attributes)
+    size = case.size + sum(math.prod(output.shape) for output in outputs)
+    return size < _FEW_ELEMENTS and not case.authored
+
+
+def _row(binding: Binding, case: Case, backward: bool, quick: bool, tolerance: float) -> list[str]:
+    wanted = gradients.differentiable(binding, case) if backward else ()
+    leaves = {i: case.inputs[i].detach().requires_grad_() for i in wanted}
+    case = case.variant(leaves, authored=case.authored)
     calls = _contenders(binding, case, quick)
     outputs = calls["kernel"]()
-    tensors = [tensor for tensor in case.inputs if tensor is not None]
+    tensors = case.tensors
     traffic = sum(tensor.nbytes for tensor in (*tensors, *outputs))
     if backward:
-        leaves = [tensor for tensor in tensors if tensor.requires_grad]
         flowing = [i for i in signatures.visible_outputs(case.operator) if outputs[i].requires_grad]
         upstream = [torch.randn_like(outputs[i]) for i in flowing]
-        traffic += sum(tensor.nbytes for tensor in (*tensors, *upstream, *leaves))
+        traffic += sum(tensor.nbytes for tensor in (*tensors, *upstream, *leaves.values()))
 
         def train(call: Callable[[], Any]) -> Any:
             results = call()
             return torch.autograd.grad(
-                [results[i] for i in flowing], leaves, upstream, allow_unused=True
+                [results[i] for i in flowing], [*leaves.values()], upstream, allow_unused=True
             )
 
         calls = {name: functools.partial(train, call) for name, call in calls.items()}
     else:
-        _check(binding, case, outputs)
+        _check(binding, case, outputs, tolerance)
     calls["copy"] = tensors[0].new_ones(traffic // 2, dtype=torch.uint8).clone
     times = side_by_side(calls, cuda=tensors[0].is_cuda)
     best = min((times[name] for name in _PEERS if name in times), default=None)
@@ -114,31 +117,54 @@ def _row(binding: Binding, case: cases.Case, backward: bool, quick: bool) -> lis
         dtype_name(tensors[0].dtype),
         "+ backward" if backward else "forward",
         *(duration(times[name]) if name in times else "" for name in ("kernel", *_PEERS, "copy")),
-        "" if best is None else f"{best / times['kernel']:.1f}x",
+        "" if best is None or _is_too_small(binding, case) else f"{best / times['kernel']:.1f}x",
     ]
 
 
-def _table(binding: Binding, quick: bool) -> Table:
-    case = _case(binding)
+def _heading(binding: Binding, case: Case) -> str:
+    """Every argument by name, and the outputs."""
+    outputs = results.named(case, binding.outputs(case.inputs, case.attributes))
+
+    def spell(items: dict[str, Any]) -> str:
+        return ", ".join(
+            f"{name}{list(value.shape)}" if isinstance(value, Tensor) else f"{name}={value!r}"
+            for name, value in items.items()
+        )
+
+    return f"{binding.operator.name}({spell(case.arguments)}) -> {spell(outputs)}"
+
+
+def _table(binding: Binding, case: Case, quick: bool, tolerance: float) -> Table:
     columns = ("device", "dtype", "pass", "kernel", *_PEERS, "copy", "speed-up")
-    table = Table(*columns, title=Text(str(case)))
+    table = Table(*columns)
     floating = any(x is not None and x.is_floating_point() for x in case.inputs)
     trains = floating and binding.function is not None and binding.backward is not None
     for device in binding.operator.devices:
         if device == "cpu" or torch.cuda.is_available():
             for typed in _in_each_dtype(case.map(functools.partial(Tensor.to, device=device))):
                 for backward in (False, True)[: 1 + trains]:
-                    table.add_row(*_row(binding, typed, backward, quick))
+                    table.add_row(*_row(binding, typed, backward, quick, tolerance))
     return table
 
 
-def run(library: Library, project: Project | None, quick: bool) -> None:
+def run(
+    library: Library, project: Project | None, quick: bool, only: Sequence[re.Pattern[str]] = ()
+) -> None:
     """`project` is the library's source, if that is at hand."""
     torch.manual_seed(0)
     console = Console(width=None if Console().is_terminal else 120)
-    for name in dir(library):
+    names = [name for name in dir(library) if all(pattern.search(name) for pattern in only)]
+    if not names:
+        raise OneopError(f"--only matches nothing. The operators are {', '.join(dir(library))}")
+    for name in names:
         getattr(library, name)  # registers it
-        console.print(_table(binding_of(library._file.name, name), quick))
+        binding = binding_of(library._file.name, name)
+        given = hints.read(binding)
+        case = bench_case.choose(binding, given)
+        print(_heading(binding, case), flush=True)
+        console.print(_table(binding, case, quick, given.tolerance))
+        if _is_too_small(binding, case):
+            print(f"This call is too small for a speed-up to mean much: write {name}_benchmark().")
     print(f"Medians, on {torch.get_num_threads()} threads. The copy moves the same bytes.")
     if project is None:
         print("Give the source folder, to learn whether its loops vectorised.")

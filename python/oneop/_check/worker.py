@@ -1,101 +1,150 @@
-"""The process in which `oneop check` runs kernels, so that a crash costs only one cell.
+"""The process that answers for the cells of `oneop check`, a line of JSON for each.
 
-Its arguments are a library, its build for the simulator, "quick" or "full", and cells written as
-operator:column. It reports each call before making it, and each verdict, as lines of JSON on
-standard output.
+It runs no kernel itself. It imports PyTorch once and forks a child to do the work. It forks
+another after a failure, which may have damaged the first. The child says what it is about to do, so
+that a crash or a hang still has its call and its cause.
 """
 
+import functools
 import gc
 import json
 import logging
+import multiprocessing
 import os
 import re
+import signal
 import sys
-import traceback
+import tempfile
 import warnings
-from collections.abc import Callable
+from multiprocessing.connection import Connection
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
+
+import torch
+import torch.fx.experimental.symbolic_shapes  # which autograd would import in every child
 
 import oneop
-from oneop import _hosts
-from oneop._check import cases
-from oneop._check.cuda_checks import CudaChecks
-from oneop._hosts.common.subject import SkippedError
+from oneop._check import cells, columns, listing
+from oneop._check.cases import Case
+from oneop._check.exam import Exam
+from oneop._check.witness import IN_REFERENCE, Witness
 from oneop._hosts.torch.binding import binding_of
-from oneop._hosts.torch.compare import MismatchError
+
+# Seconds for one call. The other columns run compilers.
+PATIENCE = {**dict.fromkeys(columns.TITLES, 600), **dict.fromkeys(columns.FIRST, 60)}
 
 
-def _check(checks: CudaChecks, column: str, simulation: Path) -> float:
-    for host in _hosts.every():
-        if column in host.checks:
-            return getattr(host.part("checks"), column)(checks)
-    return checks.simulated(simulation) if column == "simulated" else getattr(checks, column)()
+class _Reporter(Witness):
+    def __init__(self, pipe: Connection) -> None:
+        self.pipe = pipe
+        self.last: Case | None = None
+
+    def call(self, case: Case) -> None:
+        if case is not self.last:
+            self.last = case
+            self.pipe.send(listing.Record.of(case))
+
+    def stage(self, words: str) -> None:
+        self.pipe.send(words)
 
 
-def _line_in_reference(problem: BaseException) -> int | None:
-    frames = reversed(traceback.extract_tb(problem.__traceback__))
-    return next((at.lineno for at in frames if at.filename.startswith("<oneop_reference_")), None)
+def _serve(pipe: Connection, log: IO[str]) -> None:
+    """The child's work."""
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    for descriptor in (1, 2):  # kernels and runtimes may print
+        os.dup2(log.fileno(), descriptor)
+    witness = _Reporter(pipe)
 
-
-def _reason(problem: BaseException, name: str, column: str) -> str:
-    """One line. An exporter wraps the cause, and a runtime may put its own stack first."""
-    plain = isinstance(problem, MismatchError | oneop.OneopError)
-    while not plain and problem.__cause__ is not None:
-        problem = problem.__cause__
-    text = re.sub(r"\x1b\[\d+m", "", str(problem))
-    lines = [line.strip() for line in text.splitlines() if line.strip()]
-    if plain:
-        return " ".join(lines[:3])[:500]
-    lines = [line for line in lines if f"::{name}: " in line] or lines
-    reason = f"{type(problem).__name__}: {' '.join(lines[:3])[:500]}"
-    if (number := _line_in_reference(problem)) is not None:
-        reason = f"reference.py:{number}: {reason}"
-    hint = ". If the reference has no ONNX form, list it in NOT_EXPORTABLE"
-    return reason + hint * (column == "portable")
-
-
-def verdict(
-    path: str,
-    name: str,
-    column: str,
-    simulation: Path,
-    quick: bool,
-    announce: Callable[[cases.Case], None],
-) -> dict[str, Any]:
-    """One cell's status, with its largest error or its reason."""
-    try:
+    @functools.lru_cache(1)
+    def exam_of(path: str, name: str, quick: bool) -> Exam:
         library = oneop.load(path)
         function = getattr(library, name)
-        binding = binding_of(library._file.name, name)
-        checks = CudaChecks(binding, function, cases.for_operator(binding), quick, announce)
-        return {"status": "passed", "error": _check(checks, column, simulation)}
-    except SkippedError as reason:
-        return {"status": "skipped", "reason": str(reason)}
-    except Exception as problem:
-        return {"status": "failed", "reason": _reason(problem, name, column)}
+        return Exam(binding_of(library._file.name, name), function, quick, witness)
+
+    while request := pipe.recv():
+        name, column, witness.last = request["operator"], request["column"], None
+        try:
+            exam = exam_of(request["library"], name, request["quick"])
+        except Exception as problem:
+            pipe.send(cells.failure(problem, name, column))
+        else:
+            pipe.send(cells.verdict(exam, column, Path(request["simulation"])))
 
 
-def open_channel() -> Callable[..., None]:
-    """Gives a function that reports a message. Nothing else reaches standard output any more."""
-    channel = os.fdopen(os.dup(1), "w", buffering=1)
-    os.dup2(2, 1)  # kernels and runtimes may print
-    warnings.simplefilter("ignore")
-    logging.disable(logging.WARNING)
-    return lambda **message: print(json.dumps(message), file=channel)
+def _cause_of_death(code: int, log: str) -> str:
+    if found := re.search(
+        r"AddressSanitizer: ([\w-]+) (?:.*\n(READ|WRITE))?|runtime error: (.+)", log
+    ):
+        place = re.search(r"project/(\S+?:\d+)", log)
+        what = found[3] or " ".join(
+            filter(None, [found[1], found[2] and f"on a {found[2].lower()}"])
+        )
+        return what + (f" at {place[1]}" if place else "")
+    last = "".join(log.strip().splitlines()[-1:])
+    return f"crashed with {signal.Signals(-code).name}" if code < 0 else f"exited: {last}"
+
+
+class _Child:
+    def __init__(self, log: IO[str]) -> None:
+        context = multiprocessing.get_context("fork")
+        self.log = log
+        self.pipe, other_end = context.Pipe()
+        self.process = context.Process(target=_serve, args=(other_end, log))
+        self.process.start()
+        other_end.close()
+
+    def _receive(self, seconds: int, stage: str) -> Any:
+        if not self.pipe.poll(seconds):
+            reason = f"no answer in {seconds} s"
+        else:
+            try:
+                return self.pipe.recv()
+            except (EOFError, OSError):
+                self.process.join()
+                self.log.seek(0)
+                reason = _cause_of_death(self.process.exitcode or 0, self.log.read())
+        words = f"{reason} {stage}".strip()
+        return {"status": "failed", "reason": words, "blames_kernel": stage != IN_REFERENCE}
+
+    def ask(self, request: dict[str, Any]) -> dict[str, Any]:
+        self.pipe.send(request)
+        record, stage = None, ""
+        while not isinstance(message := self._receive(PATIENCE[request["column"]], stage), dict):
+            if isinstance(message, str):
+                stage = message
+            else:
+                record = message
+        if message["status"] == "failed" and record is not None:
+            repeat = listing.write(record, request["origin"], request["column"])
+            message |= {"call": record.words, "repeat": repeat}
+        return message
+
+    def stop(self) -> None:
+        self.process.kill()
+        self.process.join()
 
 
 def main() -> None:
-    path, simulation, mode, *cells = sys.argv[1:]
-    report = open_channel()
+    channel = os.fdopen(os.dup(1), "w", buffering=1)
+    os.dup2(2, 1)
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit())
+    warnings.simplefilter("ignore")
+    logging.disable(logging.WARNING)
+    torch.set_num_threads(1)  # a child could not use threads that were started here
+    gc.freeze()
     gc.set_threshold(100_000)  # the runtimes' compilers make millions of objects that stay
-
-    def announce(case: cases.Case) -> None:
-        report(call=str(case))
-
-    for cell in cells:
-        name, column = cell.split(":")
-        report(**verdict(path, name, column, Path(simulation), mode == "quick", announce))
+    requests = map(json.loads, sys.stdin)
+    request = next(requests, None)
+    while request is not None:
+        with tempfile.TemporaryFile("w+", errors="replace") as log:
+            child, status = _Child(log), ""
+            try:
+                while request is not None and status != "failed":
+                    answer = child.ask(request)
+                    print(json.dumps(answer), file=channel)
+                    request, status = next(requests, None), answer["status"]
+            finally:
+                child.stop()
 
 
 if __name__ == "__main__":

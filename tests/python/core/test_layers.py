@@ -17,7 +17,7 @@ LAYERS = [
     {"transformers"},
     {""},  # oneop/__init__.py
     {"_check"},
-    {"cli", "__main__", "_pyinstaller"},
+    {"testing", "cli", "__main__", "_pyinstaller"},
 ]
 
 

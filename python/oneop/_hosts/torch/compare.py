@@ -1,5 +1,7 @@
 """Measures how far one result is from another."""
 
+import math
+
 import torch
 from torch import Tensor
 
@@ -11,19 +13,30 @@ class MismatchError(Exception):
     pass
 
 
+def element(
+    name: str, place: int, got: Tensor, expected: Tensor, error: float, limit: float
+) -> str:
+    """Words the mismatch at this place in the flattened tensors."""
+    at = tuple(int(i) for i in torch.unravel_index(torch.tensor(place), got.shape))
+    a, b = (
+        f"{tensor[at].item():.9g}" if tensor.is_floating_point() else str(tensor[at].item())
+        for tensor in (got, expected)
+    )
+    excess = f": off by {error:.2g}, where the limit is {limit:.2g}"
+    return f"{name}{list(at)} is {a}, expected {b}" + excess * (limit > 0 and error < math.inf)
+
+
 def compare(
     name: str,
     got: Tensor,
     expected: Tensor,
     tolerance: float = 0,
     outliers: float = 0,
-    terms: float = 0,
 ) -> float:
-    """Returns the largest absolute error, or raises MismatchError.
+    """Returns the largest error as a share of its limit, or raises MismatchError.
 
     `tolerance` may widen the dtype's own. Integers must be equal unless it is given, and may then
-    differ by one. `outliers` is the fraction of elements that may differ by more. `terms` is the
-    size of the numbers that were added to make the result, whose rounding survives if they cancel.
+    differ by one. `outliers` is the fraction of elements that may differ by more.
     """
     if got.dtype != expected.dtype or got.shape != expected.shape:
         raise MismatchError(
@@ -38,10 +51,10 @@ def compare(
     )
     if got.is_floating_point():
         scale = b.nan_to_num(0, 0, 0).abs().max().item() or 1
-        limit = max(tolerance * scale, TOLERANCES[got.dtype] * max(scale, terms))
+        limit = max(tolerance, TOLERANCES[got.dtype]) * scale
     else:
         limit = 1 if tolerance else 0
+    worst = errors.max().item()
     if (errors > limit).sum().item() > outliers * errors.numel():
-        at = tuple(int(i) for i in torch.unravel_index(errors.argmax(), errors.shape))
-        raise MismatchError(f"{name}{list(at)} is {a[at].item():.7g}, expected {b[at].item():.7g}")
-    return errors.max().item()
+        raise MismatchError(element(name, int(errors.argmax()), got, expected, worst, limit))
+    return worst / limit if limit else 0

@@ -1,7 +1,8 @@
 """The references embedded in a library."""
 
 import ctypes
-from collections.abc import Callable, Iterable, Sequence
+import functools
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -42,9 +43,6 @@ class Reference:
     function: Callable[..., Any]
     exportable: bool
     takes_halves: bool
-    tolerance: float
-    examples: Callable[[], Iterable[dict[str, Any]]] | None
-    benchmark: Callable[[], dict[str, Any]] | None
 
     def arguments(
         self, inputs: Sequence[Any], attributes: Sequence[Any]
@@ -86,22 +84,27 @@ class Reference:
         return outputs
 
 
+@functools.cache
+def scopes(file: LibraryFile) -> list[dict[str, Any]]:
+    """What each of the library's reference.py files defines."""
+    try:
+        return [
+            execute(source, f"oneop_reference_{file.name}_{number}")
+            for number, source in enumerate(file.references)
+        ]
+    except Exception as problem:
+        raise LibraryError(f"{file.name}: reference.py raised {problem!r}") from problem
+
+
 def read(file: LibraryFile) -> dict[str, Reference]:
-    found = {}
-    for number, source in enumerate(file.references):
-        try:
-            scope = execute(source, f"oneop_reference_{file.name}_{number}")
-        except Exception as problem:
-            raise LibraryError(f"{file.name}: reference.py raised {problem!r}") from problem
-        for name, operator in file.operators.items():
-            if callable(scope.get(name)):
-                found[name] = Reference(
-                    operator,
-                    scope[name],
-                    name not in scope.get("NOT_EXPORTABLE", ()),
-                    name in scope.get("TAKES_HALVES", ()),
-                    scope.get("TOLERANCES", {}).get(name, 0.0),
-                    scope.get(f"{name}_examples"),
-                    scope.get(f"{name}_benchmark"),
-                )
-    return found
+    return {
+        name: Reference(
+            operator,
+            scope[name],
+            name not in scope.get("NOT_EXPORTABLE", ()),
+            name in scope.get("TAKES_HALVES", ()),
+        )
+        for scope in scopes(file)
+        for name, operator in file.operators.items()
+        if callable(scope.get(name))
+    }

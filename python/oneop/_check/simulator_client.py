@@ -13,13 +13,13 @@ from torch import Tensor
 
 from oneop._check import guarded
 from oneop._check.cases import Case
-from oneop._check.simulator import Call, Operand
+from oneop._check.simulator_server import Call, Operand, Way
 from oneop._core.toolchain import Toolchain
 from oneop._hosts.torch import fake
 from oneop._hosts.torch.compare import MismatchError
 
-# Runs a case, in deterministic mode or not. It gives None if there is no CUDA kernel.
-Simulate = Callable[[Case, bool], list[Tensor] | None]
+# Runs a case. It gives None if the operator has no kernel for that device.
+Simulate = Callable[[Case, Way], list[Tensor] | None]
 
 
 def _operand(tensor: Tensor | None, is_input: bool) -> Operand:
@@ -48,7 +48,7 @@ def _explain(log: str) -> str:
 @contextlib.contextmanager
 def simulator(library: Path) -> Iterator[Simulate]:
     command = Toolchain.find(cuda=False, variant="simulate").python(
-        "-c", "from oneop._check import simulator; simulator.serve()", str(library)
+        "-c", "from oneop._check.simulator_server import serve; serve()", str(library)
     )
     with (
         tempfile.TemporaryFile("w+", errors="replace") as log,
@@ -57,7 +57,7 @@ def simulator(library: Path) -> Iterator[Simulate]:
         ) as process,
     ):
 
-        def simulate(case: Case, deterministic: bool) -> list[Tensor] | None:
+        def simulate(case: Case, way: Way) -> list[Tensor] | None:
             assert process.stdin is not None and process.stdout is not None
             inputs = guarded.as_the_kernel_gets(case)
             outputs = fake.allocate(case.operator, inputs, case.attributes)
@@ -65,9 +65,7 @@ def simulator(library: Path) -> Iterator[Simulate]:
                 [_operand(tensor, True) for tensor in inputs],
                 [_operand(output, False) for output in outputs],
             )
-            pickle.dump(
-                Call(case.operator.name, case.attributes, *operands, deterministic), process.stdin
-            )
+            pickle.dump(Call(case.operator.name, case.attributes, *operands, way), process.stdin)
             process.stdin.flush()
             try:
                 answer = pickle.load(process.stdout)

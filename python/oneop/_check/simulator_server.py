@@ -1,4 +1,4 @@
-"""The process that runs simulated CUDA kernels under ThreadSanitizer.
+"""The process that runs kernels under ThreadSanitizer: the CPU's, and simulated CUDA ones.
 
 Its argument is a library built for simulation. It reads pickled calls from standard
 input, and answers each with the outputs' bytes, or with an error's text. It imports no runtime,
@@ -6,6 +6,7 @@ since the sanitizer would report that runtime's own threads.
 """
 
 import ctypes
+import enum
 import os
 import pickle
 import sys
@@ -14,8 +15,15 @@ from typing import Any, NamedTuple
 
 from oneop._core import abi
 from oneop._core.files import LibraryFile
+from oneop._core.table import Operator
 
 _POISON = b"\xff"  # NaN in every floating-point type
+
+
+class Way(enum.Enum):
+    CPU = enum.auto()
+    CUDA = enum.auto()
+    DETERMINISTIC_CUDA = enum.auto()
 
 
 class Operand(NamedTuple):
@@ -28,7 +36,7 @@ class Call(NamedTuple):
     attributes: tuple[Any, ...]
     inputs: list[Operand]
     outputs: list[Operand]
-    deterministic: bool
+    way: Way
 
 
 def _allocate(memory: bytes | int) -> ctypes.Array[ctypes.c_char]:
@@ -43,19 +51,37 @@ def _place(operands: list[Operand]) -> tuple[Any, list[ctypes.Array[ctypes.c_cha
     return (abi.Tensor * len(tensors))(*tensors), buffers
 
 
+class _Prepared:
+    """A call that is ready to run, with the memory that it points to."""
+
+    def __init__(self, operator: Operator, call: Call, context: abi.Context) -> None:
+        inputs, self._inputs = _place(call.inputs)
+        outputs, self.outputs = _place(call.outputs)
+        fields = {"inputs": inputs, "outputs": outputs, "context": context}
+        self.raw = operator.call("workspace", call.attributes, **fields)
+        self._workspace = _allocate(self.raw.workspace_bytes)
+        self.raw.context.workspace = ctypes.addressof(self._workspace)
+
+
 def _answer(file: LibraryFile, call: Call) -> list[bytes] | None:
-    """None if the operator has no CUDA kernel."""
-    operator = file.operators[call.name]
-    if "cuda" not in operator.devices:
+    """None if the operator has no kernel for the device."""
+    operator, device = file.operators[call.name], "cpu" if call.way is Way.CPU else "cuda"
+    if device not in operator.devices:
         return None
-    (inputs, _alive), (outputs, results) = _place(call.inputs), _place(call.outputs)
-    deterministic = call.deterministic and "cuda" not in operator.nondeterministic
-    context = abi.Context(abi.DEVICES.index("cuda"), -1, deterministic)
-    fields: dict[str, Any] = {"inputs": inputs, "outputs": outputs, "context": context}
-    workspace = _allocate(operator.call("workspace", call.attributes, **fields).workspace_bytes)
-    context.workspace = ctypes.addressof(workspace)
-    operator.call("run", call.attributes, **fields)
-    return [output.raw[:-1] for output in results]
+    deterministic = call.way is Way.DETERMINISTIC_CUDA and device not in operator.nondeterministic
+    context = abi.Context(abi.DEVICES.index(device), -1, deterministic)
+    if call.way is Way.CPU:
+        pool = file.handle.oneop_simulator_parallel_for
+        context.parallel_for = ctypes.cast(pool, ctypes.c_void_p)
+        first, second = (_Prepared(operator, call, context) for _ in range(2))
+        calls = ctypes.byref(first.raw), ctypes.byref(second.raw)
+        status = file.handle.oneop_simulator_run_both(operator.table.run, *calls)
+    else:
+        first = _Prepared(operator, call, context)
+        status = operator.table.run(first.raw)
+    if status != 0:
+        raise RuntimeError(first.raw.error.contents.message.decode(errors="replace"))
+    return [output.raw[:-1] for output in first.outputs]
 
 
 def serve() -> None:

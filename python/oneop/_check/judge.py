@@ -1,0 +1,270 @@
+"""Decides whether a kernel's results are as near to the exact ones as they can be asked to be.
+
+An error is within its limit if it is a small part of the tensor's largest value. Most are, and that
+takes one run of the oracle. For the rest, the limit grows by what the oracle itself loses in the
+kernel's dtypes, on these inputs and on ones that differ from them by a rounding. That allows for
+cancellation, for steep functions and for steps, with no tolerance for the author to tune.
+"""
+
+import contextlib
+import functools
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from oneop._check import pace, values
+from oneop._check.cases import Case
+from oneop._check.oracles import Oracle
+from oneop._check.results import Results
+from oneop._hosts.torch.compare import TOLERANCES, MismatchError, element
+
+# How far an input is moved, as a fraction of itself: a few roundings in the dtypes that kernels
+# compute in, and less than one in those that they only store.
+_NUDGES = {
+    torch.float64: 2**-50,
+    torch.float32: 2**-21,
+    torch.float16: 2**-12,
+    torch.bfloat16: 2**-9,
+}
+_KINK_NUDGE = 2**-14
+_NUDGED_PAIRS = 3
+_LOSS_FACTOR = 8  # a kernel may lose this many times what the oracle was seen to
+_STEP = 1e-2  # a nudge that changes a result by this part of its scale has crossed a step
+_REACH = 16  # how far above its inputs a result's scale may be
+_NAN_STAND_INS = (-30.0, 0.3, 30.0)
+
+
+def _floating(case: Case) -> list[Tensor]:
+    return [tensor for tensor in case.tensors if tensor.is_floating_point() and tensor.numel()]
+
+
+def _largest(tensor: Tensor) -> float:
+    """Of the magnitudes that are finite."""
+    largest = tensor.abs().max().item()
+    return largest if math.isfinite(largest) else tensor.nan_to_num(0, 0, 0).abs().max().item()
+
+
+def _distance(a: Tensor, b: Tensor) -> Tensor:
+    """0 between two NaNs, and infinite between a NaN and a number."""
+    same = (a == b) | (a.isnan() & b.isnan())
+    return torch.where(same, 0, (a - b).abs().nan_to_num(math.inf, math.inf))
+
+
+def _without_nan(tensor: Tensor, number: float) -> Tensor:
+    return tensor.masked_fill(tensor.isnan(), number) if tensor.is_floating_point() else tensor
+
+
+class Judge:
+    """Asks the oracle as it is made, and so raises whatever the oracle refuses the case with."""
+
+    def __init__(self, case: Case, oracle: Oracle, tolerance: float) -> None:
+        self.case, self.oracle, self.tolerance = case, oracle, tolerance
+        self.expected = oracle.exact(case)
+        self.is_gradient = bool(case.wanted)
+        # On a tie or a bound a value has one right side, but a gradient has two.
+        self.on_steps = case.values.exact and not oracle.free_on_ties and not self.is_gradient
+        self.on_kinks = case.values.exact and not self.on_steps
+        dtypes = {tensor.dtype for tensor in _floating(case)}
+        self.working = torch.float64 if dtypes <= {torch.float64} else torch.float32
+
+    @functools.cached_property
+    def _has_nan(self) -> bool:
+        return any(tensor.isnan().any() for tensor in _floating(self.case))
+
+    @functools.cached_property
+    def _has_infinity(self) -> bool:
+        return any(tensor.isinf().any() for tensor in _floating(self.case))
+
+    @functools.cached_property
+    def _magnitudes(self) -> list[float]:
+        """1, and the largest of each floating input that is not all zero."""
+        return [1, *filter(None, map(_largest, _floating(self.case)))]
+
+    def _first_limit(self, dtype: torch.dtype, size: Any, largest: float) -> Any:
+        """For values of this size, a number or a tensor, in a result with this largest value."""
+        if not dtype.is_floating_point:
+            return 1 if self.tolerance else 0
+        info, epsilon = torch.finfo(dtype), torch.finfo(self.working).eps
+        long_sums = epsilon * self.case.size / 64  # what one plain accumulator may lose
+        relative = max(TOLERANCES[dtype], TOLERANCES[self.working], long_sums)
+        if self.is_gradient:  # it may be computed from outputs that were rounded to be stored
+            stored = [*_floating(self.case), *(x for x in self.case.upstream if x is not None)]
+            relative = max(relative, *(TOLERANCES[tensor.dtype] for tensor in stored))
+        # Terms leave their rounding behind when they cancel, as in `1 + tanh(x)`. A reference shows
+        # by its own loss where they are above 1. Without one they may be as large as the inputs.
+        term = (min if self.oracle.is_reference else max)(self._magnitudes)
+        is_ordinary = self.case.values is values.ORDINARY
+        authors = self.tolerance * (largest if is_ordinary else max(largest, 1))
+        return relative * size + authors + 16 * epsilon * term + info.tiny * info.eps
+
+    def _attempt(self, case: Case) -> Results | None:
+        with contextlib.suppress(Exception, pace.TooSlowError):
+            return self.oracle.plain(case)
+        return None
+
+    def _nudged(self, seed: int, sign: int) -> Case:
+        generator = torch.Generator().manual_seed(seed)
+
+        def nudge(tensor: Tensor) -> Tensor:
+            if not tensor.is_floating_point():
+                return tensor
+            dtype = torch.promote_types(tensor.dtype, torch.float32)
+            size = _NUDGES[self.working if self.on_steps else tensor.dtype]
+            drawn = torch.rand(tensor.shape, generator=generator) - 0.5
+            wide = tensor.double()
+            reach = size * wide.abs().nan_to_num(0, 0)
+            if self.on_kinks:  # so that zeros move too, and no two values stay equal
+                reach = reach + _KINK_NUDGE
+            return (wide + sign * (drawn + drawn.sign() / 2) * reach).to(dtype)
+
+        return self.case.map(nudge)
+
+    @functools.cached_property
+    def _plain(self) -> Results | None:
+        return self._attempt(self.case)
+
+    @functools.cached_property
+    def _nearby(self) -> list[Results]:
+        """Each nudge is made both ways, so that one of the two crosses any step that is near."""
+        cases = (self._nudged(seed, sign) for seed in range(_NUDGED_PAIRS) for sign in (1, -1))
+        return [found for case in cases if (found := self._attempt(case)) is not None]
+
+    def _losses(self, name: str, exact: Tensor, scale: float) -> Iterator[Tensor]:
+        """How far each element was seen to stray, first on the inputs as they are."""
+        if self._plain is not None and self._plain[name].shape == exact.shape:
+            loss = _distance(self._plain[name].double(), exact)
+            is_lost = self.case.values.remote and loss.max() > scale / 10
+            yield torch.full_like(loss, math.inf) if is_lost else loss
+        for found in self._nearby:
+            if found[name].shape == exact.shape:
+                loss = _distance(found[name].double(), exact)
+                yield torch.where(loss < _STEP * max(scale, 1), loss, 0) if self.on_steps else loss
+
+    def _unaffected_by_nan(self, name: str, exact: Tensor) -> Tensor:
+        """The exact values, less the NaNs that a reference spreads by multiplying them by zero."""
+        found = []
+        for number in _NAN_STAND_INS:
+            case = self.case.map(functools.partial(_without_nan, number=number))
+            try:
+                found.append(self.oracle.exact(case)[name].double())
+            except (Exception, pace.TooSlowError):
+                return exact
+        constant = torch.stack([other == found[0] for other in found]).all(0)
+        return torch.where(constant & exact.isnan(), found[0], exact)
+
+    def _open(self, got: Tensor, exact: Tensor) -> Tensor:
+        """The elements that have no one right value."""
+        undefined = ~exact.isfinite()
+        if self.is_gradient:
+            return undefined
+        if self._has_infinity:  # whether inf - inf is met depends on the order of the arithmetic
+            return exact.isnan() | (undefined & got.isnan())
+        if self.on_steps:  # a kernel may guard against 0 / 0
+            return exact.isnan()
+        if self._has_nan or self.case.values is values.ORDINARY:
+            return undefined & ~got.isfinite()
+        return undefined  # the reference has overflowed, or left its domain
+
+    def _errors(self, name: str, got: Tensor, exact: Tensor) -> Tensor:
+        wide = got.double()
+        if not got.is_floating_point():
+            if got.dtype != torch.bool and (self._has_nan or self._has_infinity):
+                return torch.zeros_like(exact)  # a cast of either to an integer is undefined
+            differs = got.long() != self.expected[name].long()  # float64 has too few bits to tell
+            return torch.where(differs, _distance(wide, exact).clamp(min=1), 0)
+        top = torch.finfo(got.dtype).max
+        errors = _distance(wide, exact)
+        near_overflow = _distance(wide.clamp(-top, top), exact.clamp(-top, top))
+        errors = torch.where(exact.isfinite() & (exact.abs() > top / 2), near_overflow, errors)
+        if self._has_nan and (exact.isnan() & ~wide.isnan()).any():
+            errors = errors.minimum(_distance(wide, self._unaffected_by_nan(name, exact)))
+        # Beside results this large, some step may overflow. A reference shows most that do.
+        power = 0.8 if self.oracle.is_reference else 0.5
+        if _largest(exact) > torch.finfo(self.working).max ** power:
+            errors = torch.where(exact.abs() > 1, errors.where(wide.isfinite(), 0), errors)
+        return torch.where(self._open(wide, exact), 0, errors)
+
+    def _without_wrapping(self, name: str, got: Tensor, errors: Tensor) -> Tensor:
+        """C++ computes small integers as `int`, where a reference's arithmetic wraps."""
+        narrow = (torch.uint8, torch.int8, torch.uint16, torch.int16, torch.int32)
+        if any(tensor.dtype in narrow for tensor in self.case.tensors):
+            found = self._attempt(self.case.map(lambda x: x.long() if x.dtype in narrow else x))
+            if found is not None and self.oracle.is_reference and found[name].shape == got.shape:
+                return errors.minimum(_distance(got.double(), found[name].double()))
+        return errors
+
+    def _share(self, name: str, got: Tensor) -> float:
+        exact = self.expected[name].detach().double()
+        top = torch.finfo(got.dtype).max if got.is_floating_point() else math.inf
+        largest = min(_largest(exact), top)
+        # One huge value, such as a mask's -1e9, must not hide the errors in the others.
+        scale = min(largest, _REACH * max(self._magnitudes))
+        scale = max(scale, self.is_gradient)  # upstream gradients are about 1
+        first = self._first_limit(got.dtype, exact.abs().nan_to_num(0, 0).clamp(min=scale), largest)
+        if got.is_floating_point():
+            if (worst := ((got.double() - exact).abs() / first).max().item()) <= 1:
+                return worst
+        elif torch.equal(got.long(), self.expected[name].long()):
+            return 0
+        errors, loss = self._errors(name, got, exact), torch.zeros_like(exact)
+        if (errors > first).any():
+            errors = self._without_wrapping(name, got, errors)
+        limits, losses = loss + first, self._losses(name, exact, largest)
+        while (errors > limits / 2).any() and (seen := next(losses, None)) is not None:
+            loss = loss.maximum(seen)
+            if got.is_floating_point():  # one element's loss is partly luck, so most others' counts
+                usual = loss.nan_to_num(0, 0).flatten().kthvalue(1 + loss.numel() * 9 // 10).values
+                limits = first + _LOSS_FACTOR * loss.maximum(usual)
+            else:
+                limits = torch.where(loss > 0, math.inf, limits)
+        shares = torch.where((errors == 0) | limits.isinf(), 0, errors / limits)
+        if (worst := shares.max().item()) <= 1:
+            return worst
+        place = int(shares.argmax())
+        error, limit = errors.flatten()[place].item(), limits.flatten()[place].item()
+        raise MismatchError(element(name, place, got, self.expected[name], error, limit))
+
+    def _check_total(self, got: Results) -> None:
+        """However tied values share a gradient, moving them all together has only one slope."""
+
+        def total(gradients: Results) -> float:
+            return sum(gradient.double().sum().item() for gradient in gradients.values())
+
+        exact, found = total(self.expected), total(got)
+        magnitude = total({name: gradient.abs() for name, gradient in self.expected.items()})
+        magnitude = max(magnitude, 1)
+        limit = max(self._first_limit(x.dtype, magnitude, magnitude) for x in got.values())
+        if abs(found - exact) > limit:
+            # Kinks that are not ties may each go either way, and their shares may all add up.
+            spread = max((abs(total(other) - exact) for other in self._nearby), default=math.inf)
+            if abs(found - exact) > limit + _LOSS_FACTOR * spread:
+                raise MismatchError(
+                    f"the gradients add up to {found:.7g}, expected {exact:.7g}: "
+                    "values that tie must share a gradient, or leave it to one of them"
+                )
+
+    def __call__(self, got: Results) -> float:
+        """The largest error, as a share of its limit. Raises MismatchError if any is beyond it."""
+        worst = 0.0
+        for name, tensor in got.items():
+            tensor, expected = tensor.detach().cpu(), self.expected[name]
+            if tensor.shape != expected.shape and self._plain is not None:
+                self.expected[name] = expected = self._plain[name]
+            if tensor.shape != expected.shape:
+                raise MismatchError(
+                    f"{name} has shape {list(tensor.shape)}, expected {list(expected.shape)}"
+                )
+            if tensor.numel():
+                worst = max(worst, self._share(name, tensor))
+        if self.is_gradient and self.on_kinks:
+            self._check_total(got)
+        return worst
+
+    def check_dtypes(self, got: Results) -> None:
+        expected = self._plain if self.oracle.is_reference else None
+        for name, tensor in got.items():
+            if expected and tensor.dtype != expected[name].dtype:
+                raise MismatchError(f"{name} is {tensor.dtype}, expected {expected[name].dtype}")

@@ -1,0 +1,92 @@
+"""Keeps a slow reference or kernel from holding up a check."""
+
+import contextlib
+import resource
+import signal
+import time
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
+
+_LONG = 32  # a call whose axes are all shorter is slow for some other reason than its size
+_MOST_SECONDS = 2
+_MOST_BYTES = 2 << 30
+
+Result = TypeVar("Result")
+
+
+class TooSlowError(BaseException):
+    """Not an Exception, so that a reference's own `except` lets it through."""
+
+
+class _Slow(NamedTuple):
+    input: int
+    axis: int  # from the end
+    extent: int
+    size: int
+
+
+def _longest(tensors: Sequence[Any]) -> _Slow:
+    axes = [
+        (extent, i, axis - tensor.dim())
+        for i, tensor in enumerate(tensors)
+        if tensor is not None
+        for axis, extent in enumerate(tensor.shape)
+    ]
+    extent, i, axis = max(axes, default=(0, 0, 0))
+    return _Slow(i, axis, extent, sum(tensor.numel() for tensor in tensors if tensor is not None))
+
+
+class Pace:
+    """Remembers the calls that took more than `seconds`, to avoid any that are larger."""
+
+    def __init__(self, seconds: float) -> None:
+        self.seconds = seconds
+        self._slow: list[_Slow] = []
+
+    def rules_out(self, tensors: Sequence[Any]) -> bool:
+        size = _longest(tensors).size if self._slow else 0
+        return any(
+            size >= slow.size
+            and (tensor := tensors[slow.input]) is not None
+            and tensor.dim() >= -slow.axis
+            and tensor.shape[slow.axis] >= slow.extent
+            for slow in self._slow
+        )
+
+    def run(self, tensors: Sequence[Any], work: Callable[[], Result]) -> Result:
+        """Goes by the processor's time, which a busy machine hardly stretches. What seems slow is
+        timed again, since a first call may import or set up something."""
+        longest = _longest(tensors)
+        for _ in range(2):
+            start = time.process_time()
+            try:
+                result = work()
+            except TooSlowError:
+                self._slow += [longest] * (longest.extent >= _LONG)
+                raise
+            if time.process_time() - start < self.seconds or longest.extent < _LONG:
+                return result
+        self._slow.append(longest)
+        return result
+
+
+def _interrupt(*_: object) -> None:
+    raise TooSlowError
+
+
+@contextlib.contextmanager
+def bounded() -> Iterator[None]:
+    """For a reference that takes a count from its data, and so may loop or allocate without end."""
+    before = resource.getrlimit(resource.RLIMIT_DATA)
+    in_use = int(Path("/proc/self/statm").read_bytes().split()[5]) * resource.getpagesize()
+    limits = (limit for limit in (in_use + _MOST_BYTES, *before) if limit != resource.RLIM_INFINITY)
+    resource.setrlimit(resource.RLIMIT_DATA, (min(limits), before[1]))
+    handler = signal.signal(signal.SIGPROF, _interrupt)
+    signal.setitimer(signal.ITIMER_PROF, _MOST_SECONDS)
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_PROF, 0)
+        signal.signal(signal.SIGPROF, handler)
+        resource.setrlimit(resource.RLIMIT_DATA, before)

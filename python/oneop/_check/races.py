@@ -1,0 +1,76 @@
+"""The two columns of `oneop check` that run under ThreadSanitizer: the CPU's kernels on several
+threads, and the CUDA kernels simulated."""
+
+import functools
+import itertools
+from collections.abc import Callable
+from pathlib import Path
+
+from oneop._check import cuda, gradients, results, simulator_client, values
+from oneop._check.cases import Case
+from oneop._check.exam import Exam
+from oneop._check.plan import Role
+from oneop._check.results import Results
+from oneop._check.simulator_client import Simulate
+from oneop._check.simulator_server import Way
+from oneop._hosts.common.subject import SkippedError
+
+_SMALL = 1000  # elements. The simulator has a real thread for each of a GPU's, and is slow
+
+
+def _some(cases: list[Case], count: int) -> list[Case]:
+    return cases[:: len(cases) // count + 1]
+
+
+def _affordable(exam: Exam, small: int) -> list[Case]:
+    """About so many small calls, as many with hard values, and one of each large shape, where
+    tasks, blocks and warps must cooperate."""
+    if exam.only:
+        return [exam.only]
+    usual, deep = exam.usual(), list(exam.cases(Role.VALUES))
+    large = {case.inputs[0].shape: case for case in reversed(usual) if case.size > _SMALL}
+    hard = [case for case in deep if case.values is not values.ORDINARY and exam.is_safe(case)]
+    return [
+        *_some([case for case in usual if case.size <= _SMALL], small),
+        *[case for case in deep if case.thorough][:1],
+        *_some(hard, small),
+        *reversed(large.values()),
+    ]
+
+
+def _run(exam: Exam, simulate: Simulate, way: Callable[[], Way], case: Case) -> list[Results]:
+    if (outputs := exam.outputs(case)) is None:  # the eager column judges refusals
+        return []
+    call = results.backward_call(exam.binding, case, outputs) if case.wanted else case
+    found = simulate(call, way())
+    if not case.wanted:
+        if found is None:
+            raise SkippedError("no CUDA kernel")
+        return [results.named(case, found)]
+    if found is None or not gradients.can_be_judged(case, outputs):
+        return []
+    return [results.gradients_among(case, call, found)]
+
+
+def _examine(exam: Exam, library: Path, cases: list[Case], device: str, *ways: Way) -> float:
+    if cuda.has_backward(exam, device) and not exam.only:
+        cases = [*cases, *gradients.backward_passes(exam, cases)]
+    with simulator_client.simulator(library) as simulate:
+        way = itertools.cycle(ways).__next__
+        return exam.examine(cases, functools.partial(_run, exam, simulate, way))
+
+
+def threads(exam: Exam, library: Path) -> float:
+    if "cpu" not in exam.operator.devices:
+        raise SkippedError("no CPU kernel, which this column runs")
+    cases = _affordable(exam, 4)
+    if not exam.only:  # a kernel may divide its work along any axis
+        long = (case for case in exam.cases(Role.LENGTHS) if case.size > 20_000)
+        cases += {tuple(x.shape for x in case.tensors): case for case in long}.values()
+    return _examine(exam, library, cases, "cpu", Way.CPU)
+
+
+def simulated(exam: Exam, library: Path) -> float:
+    exam.need_cpu()
+    cases = _affordable(exam, 16 if exam.quick else 100)
+    return _examine(exam, library, cases, "cuda", Way.CUDA, Way.DETERMINISTIC_CUDA)
