@@ -25,6 +25,7 @@ nav:
       - docs/examples.md
       - docs/porting.md
       - docs/writing-operators.md
+      - docs/checking.md
       - docs/building.md
   - Run it:
       - docs/pytorch.md

@@ -1,4 +1,4 @@
-"""Every CUDA kernel against the CPU. `make test-gpu` also runs this under compute-sanitizer."""
+"""Every CUDA kernel against its oracle. `make test-gpu` also runs this under compute-sanitizer."""
 
 import os
 
@@ -8,8 +8,8 @@ from libraries import load_all
 from support import TILT
 
 from oneop import ops
-from oneop._check import cases
-from oneop._check.cuda_checks import CudaChecks
+from oneop._check.cuda import cuda
+from oneop._check.exam import Exam
 from oneop._hosts.torch.binding import binding_of
 
 LIBRARIES = {library._file.name: library for library in load_all()}
@@ -36,14 +36,15 @@ def test_the_build_has_the_kernels():
 
 
 @pytest.mark.parametrize("operator", OPERATORS, ids=lambda operator: operator.qualified_name)
-def test_against_the_cpu(operator):
+def test_against_the_oracle(operator):
     """Forward and backward, in every dtype and with strides, between fences."""
     function = getattr(LIBRARIES[operator.library], operator.name)
     binding = binding_of(operator.library, operator.name)
-    calls = cases.for_operator(binding)
+    exam = Exam(binding, function)
+    calls = list(exam.cases())
     if os.environ.get("ONEOP_FEW_CASES"):  # a sanitizer makes each launch slow
         calls = calls[:: -max(len(calls) // 24, 1)]
-    assert CudaChecks(binding, function, calls, False, print).cuda() < float("inf")
+    assert cuda(exam, calls) <= 1
 
 
 @pytest.mark.parametrize("dtype", [torch.float16, torch.float32, torch.float64])

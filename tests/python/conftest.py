@@ -75,15 +75,14 @@ def cells():
         [sys.executable, Path(__file__).with_name("helpers") / "check_worker.py"]
     ) as ask:
 
-        def found(library, order=None, project=None):
+        def found(library, order=None, project=None, **options):
             library = Path(os.fspath(library))
             if order is None:
                 _, operators = build.describe(library, [sys.executable])
                 keys = [key for key in columns.TITLES if key not in columns.SANITIZED]
                 order = report.chosen(operators, keys, ())
-            return list(
-                report.verdicts(report.Request(library, library, project, True), order, ask)
-            )
+            request = report.Request(library, library, project, quick=True, **options)
+            return list(report.verdicts(request, order, ask))
 
         yield found
 

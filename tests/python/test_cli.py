@@ -21,7 +21,7 @@ def test_new_build_check_bench_info(folder):
     statuses = {cell["runtime"]: cell["status"] for cell in report["cells"]}
     assert statuses.pop("cuda") == "skipped"
     assert set(statuses.values()) == {"passed"}
-    assert len(statuses) == 9
+    assert len(statuses) == 11  # with the two under ThreadSanitizer, which need no nvcc
     edit(
         folder / "square_plus.cc",
         "float b",
@@ -32,6 +32,7 @@ def test_new_build_check_bench_info(folder):
     assert rows == [
         (dtype, way) for dtype in ("float32", "float16") for way in ("forward", "+ backward")
     ]
+    assert re.search(r"square_plus\(x\[\d{4}, \d{3}\], b=16.0\) -> y\[", times)
     assert "loops all vectorised" in times
     info = cli("info", library).stdout
     assert "CPU only" in info

@@ -52,8 +52,8 @@ class Case:
 
     @property
     def arguments(self) -> dict[str, Any]:
-        names = (argument.name for argument in (*self.operator.inputs, *self.operator.attributes))
-        return dict(zip(names, (*self.inputs, *self.attributes), strict=True))
+        names = (argument.name for argument in self.operator.arguments)
+        return dict(zip(names, self.operator.arrange(self.inputs, self.attributes), strict=True))
 
     def but(self, **changes: Any) -> "Case":
         return dataclasses.replace(self, **changes)

@@ -10,7 +10,7 @@ from typing import Any
 
 from torch import Tensor
 
-from oneop._check import guarded, hints, pace, values
+from oneop._check import guarded, hints, pace, results, values
 from oneop._check.cases import Case
 from oneop._check.judge import Judge
 from oneop._check.oracles import ByKernel, ByReference
@@ -43,7 +43,8 @@ def _is_substantial(case: Case) -> bool:
 
 
 class Exam:
-    """With `only`, that is the one call that any column tries."""
+    """With `only`, that is the one call that any column tries. `sanitized` says that
+    AddressSanitizer is watching."""
 
     def __init__(
         self,
@@ -52,12 +53,14 @@ class Exam:
         quick: bool = False,
         witness: Witness | None = None,
         only: Case | None = None,
+        sanitized: bool = False,
     ) -> None:
         self.binding, self.function, self.quick, self.only = binding, function, quick, only
         self.operator, self.witness = binding.operator, witness or Witness()
         self.hints, reference = hints.read(binding), binding.reference
+        self.sanitized = sanitized
         self.by_kernel = ByKernel(binding)
-        self.by_reference = reference and ByReference(reference, self.witness, bounded=not only)
+        self.by_reference = ByReference(reference, self.witness, not only) if reference else None
         self.plan = Plan(self.operator, self.hints, self.accepts, bool(reference), self.witness)
         self._paces: dict[bool, pace.Pace] = collections.defaultdict(
             lambda: pace.Pace(_REFERENCE_SECONDS)
@@ -174,6 +177,9 @@ class Exam:
             if not self.is_safe(case):
                 self._note("the reference could not do {calls}, so nor did the kernel", case)
                 continue
+            if self.sanitized:  # between fences, it would see no stray access, and name no line
+                with contextlib.suppress(Exception):
+                    results.of(self.binding.outputs, case)
             try:
                 found = run(case)
             except guarded.KernelRefusedError as refusal:

@@ -27,7 +27,8 @@ class Hints:
 
 def _declared(binding: Binding) -> dict[str, Any]:
     """The operator's entry in DOMAINS. A misspelt name would leave a domain out in silence."""
-    operator, found = binding.operator, {}
+    operator = binding.operator
+    found: dict[str, Any] = {}
     for scope in reference.scopes(binding.file):
         table = scope.get("DOMAINS", {})
         entries = table.items() if isinstance(table, Mapping) else [(table, None)]

@@ -14,7 +14,7 @@ def sliced(tensor: Tensor) -> Tensor:
 def cropped(tensor: Tensor) -> Tensor:
     """Dense rows, with a gap after each row, each matrix and so on."""
     larger = tensor.new_zeros([extent + (axis > 0) for axis, extent in enumerate(tensor.shape)])
-    return larger[(*map(slice, tensor.shape), ...)].copy_(tensor)
+    return larger.as_strided(tensor.shape, larger.stride()).copy_(tensor)
 
 
 def shifted(tensor: Tensor) -> Tensor:

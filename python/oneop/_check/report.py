@@ -90,6 +90,7 @@ class Request:
     quick: bool = False
     only: Sequence[re.Pattern[str]] = ()
     sanitizer: Toolchain | None = None
+    patience: int = 60  # seconds for one call, and ten times that where a runtime compiles it
 
 
 def verdicts(request: Request, order: Sequence[tuple[str, str]], ask: Ask) -> Iterator[Cell]:
@@ -108,6 +109,8 @@ def verdicts(request: Request, order: Sequence[tuple[str, str]], ask: Ask) -> It
                     operator=operator,
                     column=column,
                     quick=request.quick,
+                    sanitized=request.sanitizer is not None,
+                    patience=request.patience * (1 if column in columns.FIRST else 10),
                     simulation=str(built),
                 )
         if answer.pop("blames_kernel", False) and column == "eager":

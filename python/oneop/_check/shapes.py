@@ -229,7 +229,8 @@ class Sampler:
                 # Each dtype in turn is below, at and above a width.
                 yield along(others[(number + number // 3) % len(others)], length=length)
             yield from (along(dtype, length=LONG[0]) for dtype in halves or others[:2])
-            yield from (along(dtype, length=LONG[-1]) for dtype in halves[:1])
+            for dtype in halves:  # a sum in bfloat16 stops growing eight times sooner
+                yield along(dtype, length=LONG[-2 if dtype == "bfloat16" else -1])
         if fullest.form.ranks != typical.form.ranks:  # for the axes that only more ranks have
             middle = fullest.unknowns[1:-1]
             for name, length in itertools.product(middle, (17, 257, *LONG)):

@@ -24,14 +24,11 @@ import torch
 import torch.fx.experimental.symbolic_shapes  # which autograd would import in every child
 
 import oneop
-from oneop._check import cells, columns, listing
+from oneop._check import cells, listing
 from oneop._check.cases import Case
 from oneop._check.exam import Exam
 from oneop._check.witness import IN_REFERENCE, Witness
 from oneop._hosts.torch.binding import binding_of
-
-# Seconds for one call. The other columns run compilers.
-PATIENCE = {**dict.fromkeys(columns.TITLES, 600), **dict.fromkeys(columns.FIRST, 60)}
 
 
 class _Reporter(Witness):
@@ -56,15 +53,16 @@ def _serve(pipe: Connection, log: IO[str]) -> None:
     witness = _Reporter(pipe)
 
     @functools.lru_cache(1)
-    def exam_of(path: str, name: str, quick: bool) -> Exam:
+    def exam_of(path: str, name: str, quick: bool, sanitized: bool) -> Exam:
         library = oneop.load(path)
         function = getattr(library, name)
-        return Exam(binding_of(library._file.name, name), function, quick, witness)
+        binding = binding_of(library._file.name, name)
+        return Exam(binding, function, quick, witness, sanitized=sanitized)
 
     while request := pipe.recv():
         name, column, witness.last = request["operator"], request["column"], None
         try:
-            exam = exam_of(request["library"], name, request["quick"])
+            exam = exam_of(request["library"], name, request["quick"], request["sanitized"])
         except Exception as problem:
             pipe.send(cells.failure(problem, name, column))
         else:
@@ -109,7 +107,7 @@ class _Child:
     def ask(self, request: dict[str, Any]) -> dict[str, Any]:
         self.pipe.send(request)
         record, stage = None, ""
-        while not isinstance(message := self._receive(PATIENCE[request["column"]], stage), dict):
+        while not isinstance(message := self._receive(request["patience"], stage), dict):
             if isinstance(message, str):
                 stage = message
             else:

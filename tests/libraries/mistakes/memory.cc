@@ -1,5 +1,7 @@
 // Mistakes in reaching memory. Each operator should give 2 * x + z.
+#include <chrono>
 #include <csignal>
+#include <thread>
 
 #include "common.h"
 
@@ -62,8 +64,8 @@ struct Axpy {
       std::raise(SIGSEGV);  // as an aligned vector load does
     }
     if (kMistake == Mistake::changes_input) const_cast<float&>(x(0, 0)) = 7;
-    if (kMistake == Mistake::hangs) {
-      for (volatile float rest = x(0, 0); std::abs(rest) > 1;) rest = rest / 2;
+    for (float rest = x(0, 0); kMistake == Mistake::hangs && std::abs(rest) > 1; rest /= 2) {
+      if (std::isinf(rest)) std::this_thread::sleep_for(std::chrono::seconds(1));  // spares a core
     }
   }
 

@@ -21,8 +21,8 @@ def broken_reference(x, z):
 
 
 def slow_reference(x, z):
-    rows = [2 * a + b for a, b in zip(x, z, strict=True)]
-    return torch.stack(rows) if rows else x + z
+    sum(range(1000 * x.shape[0] if x.shape[0] > 1000 else 0))  # as a loop over the rows would take
+    return 2 * x + z
 
 
 def softmax(x):

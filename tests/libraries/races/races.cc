@@ -1,11 +1,14 @@
-// Each operator should give the sum of its input. All but the first have one fault on the GPU.
+// Faults that ThreadSanitizer finds, on the CPU and on a simulated GPU.
 #include <oneop/oneop.h>
+
+#include <algorithm>
 
 using oneop::In;
 using oneop::Out;
 using oneop::Shape;
 namespace cuda = oneop::cuda;
 
+// These give the sum of their input. All but the first have one fault on the GPU.
 enum class Fault { none, no_barrier, plain_add, unwritten_shared, skipped_barrier };
 
 template <Fault kFault>
@@ -54,6 +57,58 @@ struct Sum {
   }
 };
 
+// These count the positive values. Each gives the right count nearly every time, in any order.
+enum class Sharing { none, plain_count, static_scratch };
+
+template <Sharing kSharing>
+struct Count {
+  using Types = oneop::Types<float>;
+
+  static void declare(oneop::Signature<Count>& op) {
+    op.input("x").contiguous().output("count", oneop::int64).zeroed();
+  }
+  void shapes(const Shape& /*x*/, Shape& count) const { count = {}; }
+  void cpu(const oneop::Context& context, In<float> x, Out<int64_t> count) const {
+    if (kSharing == Sharing::static_scratch) {
+      static int64_t scratch;
+      scratch = 0;  // shared with other calls
+      for (int64_t i = 0; i < x.count(); ++i) scratch += x.data[i] > 0 ? 1 : 0;
+      count() = scratch;
+      return;
+    }
+    context.parallel_for(x.count(), 1 << 15, [&](int64_t begin, int64_t end) {
+      const int64_t part =
+          std::count_if(x.data + begin, x.data + end, [](float v) { return v > 0; });
+      if (kSharing == Sharing::plain_count) {
+        *count.data += part;  // shared with other tasks
+      } else {
+        oneop::atomic_add(count.data, part);
+      }
+    });
+  }
+};
+
+// A scatter into an Out, where it needs a SumOut.
+struct PlainStore {
+  using Types = oneop::Types<float>;
+
+  static void declare(oneop::Signature<PlainStore>& op) {
+    op.input("x").indexes().input("index", oneop::int64).output("y").zeroed();
+  }
+  void shapes(const Shape& x, const Shape& index, Shape& y) const {
+    x.require(x.rank() == 1, "shape [N]");
+    index.require_like(x, "the shape of x");
+    y = x;
+  }
+  ONEOP_FN void at(const oneop::Index& i, In<float> x, In<int64_t> index, Out<float> y) const {
+    if (index(i) >= 0 && index(i) < y.count()) y(index(i)) += x(i);  // shared with other indices
+  }
+};
+
+ONEOP_REGISTER("count", Count<Sharing::none>);
+ONEOP_REGISTER("plain_count", Count<Sharing::plain_count>);
+ONEOP_REGISTER("static_scratch", Count<Sharing::static_scratch>);
+ONEOP_REGISTER("plain_store", PlainStore);
 ONEOP_REGISTER("sound", Sum<Fault::none>);
 ONEOP_REGISTER("no_barrier", Sum<Fault::no_barrier>);
 ONEOP_REGISTER("plain_add", Sum<Fault::plain_add>);

@@ -4,10 +4,11 @@ import re
 
 import pytest
 from places import built
+from support import uses_check
 
 import oneop
 
-pytestmark = pytest.mark.xdist_group("mistakes")  # so that one process serves them all
+pytestmark = uses_check
 
 # For each mistake, a pattern for the failure's reason followed by its call.
 IN_EAGER = {
@@ -28,7 +29,6 @@ IN_EAGER = {
     "axpy_fixed_buffer": r"4099\]",
     "axpy_keeps_state": r"y\[0, 0\] is",
     "axpy_crashes": "crashed with SIGSEGV",
-    "axpy_hangs": "no answer in 20 s .* infinit",
     "tangled": "the work does not split on 'b'",
     # Floating-point values.
     "tanh_overflows": "is nan, expected 1",
@@ -115,7 +115,7 @@ RIGHT = {
 }
 RIGHT_WITH_GRADIENTS = ("scale", "kinked", "lone")
 # test_verdicts.py has these.
-OTHERS = {"picky_reference", "broken_reference", "slow_reference", "lone_in_float"}
+OTHERS = {"axpy_hangs", "picky_reference", "broken_reference", "slow_reference", "lone_in_float"}
 
 
 def test_every_operator_has_a_test():

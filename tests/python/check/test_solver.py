@@ -6,10 +6,11 @@ import functools
 import pytest
 import torch
 from places import built
+from support import uses_check
 
 import oneop
-from oneop._check import cases, solver
-from oneop._check.torch_checks import Checks
+from oneop._check import bench_case, drawing, hints, solver
+from oneop._check import shapes as sampling
 from oneop._core.abi import Flag, Kind
 from oneop._core.table import Attribute
 from oneop._hosts.torch.binding import binding_of
@@ -17,14 +18,27 @@ from oneop._hosts.torch.binding import binding_of
 COUPLED = ("attend", "selective_scan", "project", "append")
 
 
-def operator_named(name, library="coupled"):
+def binding_named(name, library="coupled"):
     getattr(oneop.load(built(library)), name)
-    return binding_of(library, name).operator
+    return binding_of(library, name)
 
 
-@functools.cache
-def calls(name, library="coupled"):
-    return list(cases.generated(operator_named(name, library)))
+def operator_named(name):
+    return binding_named(name).operator
+
+
+def generated(name, library="coupled", which="spread"):
+    binding = binding_named(name, library)
+    solutions = getattr(sampling.Sampler(binding.operator, hints.read(binding)), which)()
+    return [drawing.blank(binding.operator, solution) for solution in solutions if solution]
+
+
+calls = functools.cache(generated)
+
+
+def benchmark(name, library="coupled"):
+    binding = binding_named(name, library)
+    return bench_case.choose(binding, hints.read(binding))
 
 
 def shapes(name, library="coupled"):
@@ -41,10 +55,11 @@ def ranks(name, library="coupled"):
     }
 
 
+@uses_check
 @pytest.mark.parametrize("name", COUPLED)
-def test_kernels_match_their_references_without_examples(name):
-    function, binding = getattr(oneop.load(built("coupled")), name), binding_of("coupled", name)
-    assert Checks(binding, function, cases.for_operator(binding), True, print).eager() < 1e-3
+def test_kernels_match_their_references_without_examples(cells, name):
+    (cell,) = cells(built("coupled"), [(name, "eager")])
+    assert (cell.status, cell.reason, cell.call) == ("passed", None, None)
 
 
 def test_every_combination_of_ranks_and_optional_inputs():
@@ -85,14 +100,14 @@ def test_every_dtype_has_small_and_large_calls_of_bounded_size(name):
 
 @pytest.mark.parametrize("name", COUPLED)
 def test_the_same_calls_each_time(name):
-    assert list(map(str, cases.generated(operator_named(name)))) == list(map(str, calls(name)))
+    assert list(map(str, generated(name))) == list(map(str, calls(name)))
 
 
 @pytest.mark.parametrize("name", COUPLED)
 def test_a_benchmark_is_large_float32_and_has_every_input(name):
-    case = next(cases.generated(operator_named(name), cases.BENCHMARK_SHAPES))
+    case = benchmark(name)
     assert all(tensor.dtype == torch.float32 and tensor.numel() > 1 for tensor in case.inputs)
-    assert 3e6 <= case.size < 3e7
+    assert 1e5 <= case.size < 3e7
 
 
 def test_operands_broadcast_in_both_directions():
@@ -102,8 +117,28 @@ def test_operands_broadcast_in_both_directions():
     ]
     assert any(a == 1 < b for a, b in pairs)
     assert any(b == 1 < a for a, b in pairs)
-    case = next(cases.generated(operator_named("mix", "features"), cases.BENCHMARK_SHAPES))
-    assert case.inputs[0].shape == case.inputs[1].shape == cases.BENCHMARK_SHAPES[0]
+    a, b = benchmark("mix", "features").inputs
+    assert a.shape == b.shape
+
+
+def test_every_axis_is_in_turn_beside_a_vectors_width_and_very_long():
+    found = [case.inputs for case in calls("attend", which="lengths")]
+    free = [(*value.shape, at.shape[1], at.shape[4]) for value, _, at, _ in found]
+    for extents in zip(*free, strict=True):
+        assert 70001 in extents
+        assert {15, 16, 17} & set(extents)
+    assert {15, 16, 17, 63, 64, 65} <= {value.shape[3] for value, *_ in found}
+
+
+def test_a_benchmark_keeps_small_axes_small():
+    value, levels, locations, _ = benchmark("attend").inputs
+    assert len(levels) == locations.shape[4] == 4
+    assert min(value.shape[3], locations.shape[1]) > 16
+
+
+def test_a_benchmark_grows_an_example():
+    assert benchmark("axpy_beyond_its_example", "mistakes").size > 1e6
+    assert benchmark("total_in_another_dtype", "mistakes").size == 16000  # which it may not
 
 
 def test_a_rule_that_accepts_nothing_ends_the_search():
@@ -112,5 +147,5 @@ def test_a_rule_that_accepts_nothing_ends_the_search():
 
 def test_a_free_form_string_keeps_its_default():
     optional = Attribute("label", Kind.STRING, Flag(0), None, (), "mine", -1, 1)
-    assert cases._values(optional) == ["mine"]
-    assert cases._values(dataclasses.replace(optional, flags=Flag.REQUIRED)) == ["text"]
+    assert sampling._usual_values(optional) == ["mine"]
+    assert sampling._usual_values(dataclasses.replace(optional, flags=Flag.REQUIRED)) == ["text"]

@@ -12,7 +12,7 @@ from everything import DYNAMIC, Everything, inputs
 from support import Call, bytes_of, cli, run, run_onnx
 
 import oneop
-from oneop._check import cases
+from oneop._check.exam import Exam
 from oneop._hosts.torch.binding import binding_of
 from oneop._hosts.torch.compare import compare
 
@@ -115,7 +115,9 @@ def test_the_vendor_free_part_on_aarch64(project):
     )
     for name in oneop.ops.__all__:
         binding = binding_of("oneop", name)
-        for case in [case for case in cases.for_operator(binding) if 0 < case.size < 5000][::5]:
+        exam = Exam(binding, getattr(oneop.ops, name))
+        small = [case for case in exam.usual() if 0 < case.size < 5000]
+        for case in small[:: len(small) // 16 + 1]:
             lines = run(
                 "qemu-aarch64", project / "driver", name, input=as_text(case)
             ).stdout.splitlines()
@@ -125,7 +127,7 @@ def test_the_vendor_free_part_on_aarch64(project):
                 got = torch.tensor(list(map(int, line.split())), dtype=torch.uint8).view(
                     expected.dtype
                 )
-                compare(str(case), got.view(expected.shape), expected, binding.reference.tolerance)
+                compare(str(case), got.view(expected.shape), expected, exam.hints.tolerance)
 
 
 @pytest.mark.skipif(
