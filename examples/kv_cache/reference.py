@@ -6,6 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+DOMAINS = {"write_cache": {"position": [0, 1, 3]}}
+
 
 def write_cache(cache: Tensor, update: Tensor, position: int) -> Tensor:
     steps = torch.arange(update.shape[2], device=cache.device) + position

@@ -7,12 +7,14 @@ from typing import Any
 from torch import Tensor
 
 from oneop._check import cases, cells, columns, report
-from oneop._check.exam import Exam
+from oneop._check.exam import Exam, UnjudgedError
 from oneop._check.values import BY_NAME, ORDINARY
 from oneop._core import registry
 from oneop._core.project import Project
 from oneop._errors import OneopError
+from oneop._hosts.common.subject import SkippedError
 from oneop._hosts.torch.binding import binding_of
+from oneop._hosts.torch.compare import MismatchError
 
 __all__ = ["check_call"]
 
@@ -73,10 +75,11 @@ def check_call(
         upstream=tuple(upstream),
     )
     simulation = _simulation(library) if column in columns.SANITIZED else Path()
-    exam = Exam(binding, function, only=case)
-    found = cells.verdict(exam, column, simulation)
-    if found["status"] == "failed":
-        raise AssertionError(f"{found['reason']}\n  in {case}")
-    if found["status"] == "skipped" and not found["reason"].startswith("no reference, and"):
-        raise OneopError(f"{name}: the {column} column cannot run: {found['reason']}")
-    return found.get("error", 0.0)
+    try:
+        return cells.run(Exam(binding, function, only=case), column, simulation)
+    except MismatchError as problem:
+        raise AssertionError(f"{problem}\n  in {case}") from None
+    except UnjudgedError:
+        return 0.0
+    except SkippedError as reason:
+        raise OneopError(f"{name}: the {column} column cannot run: {reason}") from None

@@ -7,10 +7,9 @@ from torch import Tensor
 
 from oneop._check import batches, guarded, results, threads, values
 from oneop._check.cases import Case
-from oneop._check.exam import Exam
+from oneop._check.exam import Exam, UnjudgedError
 from oneop._check.results import Results
 from oneop._core.abi import Flag
-from oneop._hosts.common.subject import SkippedError
 from oneop._hosts.torch.mutation import as_tuple
 
 
@@ -41,7 +40,7 @@ def _run(exam: Exam, case: Case) -> list[Results]:
     return found
 
 
-def widest_floats(exam: Exam) -> torch.dtype | None:
+def _widest_float(exam: Exam) -> torch.dtype | None:
     """The dtype in which the kernel can be its own oracle, if it has a narrower one too."""
     for port in exam.operator.inputs:
         floats = [getattr(torch, name) for name in port.dtypes if "float" in name]
@@ -56,8 +55,8 @@ def eager(exam: Exam) -> float:
     if "cpu" not in exam.operator.devices:
         exam.remark("no CPU kernel: this column ran the reference")
     if exam.binding.reference is None:
-        if (widest := widest_floats(exam)) is None:
-            raise SkippedError(
+        if (widest := _widest_float(exam)) is None:
+            raise UnjudgedError(
                 "no reference, and no wider dtype: memory, strides and threads were checked, "
                 "but not values"
             )

@@ -28,6 +28,10 @@ class ReferenceFailedError(MismatchError):
     """The fault is the reference's, so the kernel may still be tried in other ways."""
 
 
+class UnjudgedError(SkippedError):
+    """The kernel ran and was watched, but nothing could tell whether its values are right."""
+
+
 def describe(problem: BaseException) -> str:
     """One line, with its place in the reference if it has one."""
     text = re.sub(r"\x1b\[\d+m", "", str(problem))
@@ -68,23 +72,23 @@ class Exam:
         self._last: tuple[Case, Judge | BaseException] | None = None
         self._safe: dict[Case, bool] = {}
         self._set_aside: dict[str, list[str]] = {}
-        self._remarks: list[str] = []
+        self.remarks: list[str] = []
 
     # What the table will say beside the verdict.
 
     def remark(self, words: str) -> None:
-        if words not in self._remarks:
-            self._remarks.append(words)
+        if words not in self.remarks:
+            self.remarks.append(words)
 
     def _note(self, words: str, case: Case, reason: str = "") -> None:
         self._set_aside.setdefault(words, []).append(f"{case}: {reason}" if reason else str(case))
 
     def take_notes(self) -> list[str]:
-        notes = self._remarks + [
+        notes = self.remarks + [
             f"{words.format(calls=f'{len(cases)} call' + 's' * (len(cases) > 1))}, as in {cases[0]}"
             for words, cases in self._set_aside.items()
         ]
-        self._remarks, self._set_aside = [], {}
+        self.remarks, self._set_aside = [], {}
         return notes
 
     # Cases.

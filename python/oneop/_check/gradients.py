@@ -9,12 +9,14 @@ from torch import Tensor
 
 from oneop._check import differences, guarded, layouts, results, threads, values
 from oneop._check.cases import Case
-from oneop._check.exam import Exam
+from oneop._check.exam import Exam, UnjudgedError
 from oneop._check.plan import Role
 from oneop._check.results import Results
 from oneop._core import signatures
 from oneop._hosts.common.subject import SkippedError
 from oneop._hosts.torch.binding import Binding
+
+_BY_DIFFERENCES = "no reference: judged by finite differences of the forward kernel"
 
 
 def differentiable(binding: Binding, case: Case) -> tuple[int, ...]:
@@ -104,8 +106,9 @@ def _run(exam: Exam, case: Case) -> list[Results]:
         found = [results.of(binding.outputs, case)]
         if has_tasks:
             found += threads.on_several(binding, case, found[0])
-    if binding.reference is None and case.values is values.ORDINARY and case.is_dense:
-        differences.check(binding, exam.by_kernel.widened(case))
+    needs_differences = not binding.reference and case.values is values.ORDINARY and case.is_dense
+    if needs_differences and differences.check(binding, exam.by_kernel.widened(case)):
+        exam.remark(_BY_DIFFERENCES)
     return found
 
 
@@ -121,8 +124,8 @@ def gradient(exam: Exam) -> float:
     exam.need_cpu()
     if binding.backward is not None and "cpu" in binding.backward.operator.devices:
         worst = exam.examine(backward_passes(exam, exam.cases()), functools.partial(_run, exam))
-        if binding.reference is None:
-            exam.remark("no reference: judged by finite differences of the forward kernel")
+        if binding.reference is None and _BY_DIFFERENCES not in exam.remarks:
+            raise UnjudgedError("no reference, and no call that finite differences could judge")
         return worst
     if binding.reference is None:
         raise SkippedError("no backward kernel and no reference")

@@ -88,9 +88,7 @@ class Plan:
     # Calls that both the kernel and the reference take.
 
     def _kernel_takes(self, case: Case) -> bool:
-        """Only integers are drawn again if it does not, and only large calls need timing."""
-        has_integers = any(not tensor.is_floating_point() for tensor in case.tensors)
-        if "cpu" not in self.operator.devices or not (has_integers or case.size > 200):
+        if "cpu" not in self.operator.devices:
             return True
         try:
             self._pace.run(case.inputs, lambda: guarded.run_once(case))
@@ -111,7 +109,9 @@ class Plan:
             self.witness.call(case)
             first = first or case
             if self._accepts(case):
-                if self._kernel_takes(case):
+                # Only integers are drawn again, and only large calls need timing.
+                is_plain = case.size <= 200 and all(x.is_floating_point() for x in case.tensors)
+                if is_plain or self._kernel_takes(case):
                     return case
                 vouched_for = case
         return vouched_for or first
@@ -163,6 +163,9 @@ class Plan:
 
     def _in_depth(self, case: Case, singly: bool) -> Iterator[Case]:
         yield case.but(thorough=singly or case.size < 50)
+        self.witness.call(case)
+        if not self._kernel_takes(case):
+            return
         yield from self._each_layout(case, singly)
         share = 1 if singly else _MOST_DTYPES / len(self.operator.inputs[0].dtypes)
         yield from (hard for hard in self._hard_values(case, singly) if self._rng.random() < share)
