@@ -165,7 +165,7 @@ def run(
         console.print(_table(binding, case, quick, given.tolerance))
         if _is_too_small(binding, case):
             print(f"This call is too small for a speed-up to mean much: write {name}_benchmark().")
-    print(f"Medians, on {torch.get_num_threads()} threads. The copy moves the same bytes.")
+    print(f"Medians, on {torch.get_num_threads()} threads. The copy moves every tensor once.")
     if project is None:
         print("Give the source folder, to learn whether its loops vectorised.")
         return

@@ -1,5 +1,6 @@
 """Chooses the call that `oneop bench` times: as large as real ones, with its small axes small."""
 
+import math
 import random
 import time
 from collections.abc import Iterator
@@ -18,7 +19,7 @@ from oneop._hosts.torch.fake import dtype_name
 
 # The proportions of a first input of each rank: rows of features, sequences, images and clips.
 _TYPICAL = {2: (4096, 768), 3: (8, 512, 768), 4: (16, 64, 56, 56), 5: (4, 16, 16, 56, 56)}
-_OUTPUT_AXIS = 512  # for one that the first input lacks, such as queries or boxes
+_OUTPUT = 1_000_000  # elements. Axes that the first input lacks, such as queries, make up this many
 _SMALL_AXIS = 4  # for one that no output has either, such as a filter's taps
 _ENOUGH = 3_000_000  # elements in one tensor
 _SLOW = 0.1  # seconds. A call that takes this long is large enough
@@ -41,16 +42,23 @@ def _targets(system: System, shown: list[dict[str, int]]) -> dict[str, int]:
     assert first is not None
     rank = len(first.shape)
     typical = _TYPICAL.get(rank) or (round(_ENOUGH ** (1 / max(rank, 1))),) * rank
-    outputs = (term for output in system.outputs for term in output.shape)
-    targets = {term: _OUTPUT_AXIS for term in outputs if isinstance(term, str)}
+    targets = {}
     for axis, (term, extent) in enumerate(zip(first.shape, typical, strict=True)):
         for name in solver.unknowns([term])[:1]:
             # Coordinates and colours are as few in every example.
             seen = {extents[name] for extents in shown if name in extents}
-            if axis > 0 and len(seen) == 1 and max(seen) <= _SMALL_AXIS:
-                targets.pop(name, None)
-            else:
+            if not (axis > 0 and len(seen) == 1 and max(seen) <= _SMALL_AXIS):
                 targets[name] = extent
+    for output in system.outputs:
+        # An extent such as N - 1 is N's own. One such as T - K + 1 is not K's.
+        axes = [solver.unknowns([term]) for term in output.shape]
+        own = [names[0] for names in axes if len(names) == 1]
+        free = set(own) - set(solver.unknowns(first.shape)) - set(targets)
+        fixed = math.prod(
+            max((targets.get(name, 1) for name in names), default=1) for names in axes
+        )
+        for name in free:
+            targets[name] = min(max(round((_OUTPUT / fixed) ** (1 / len(free))), 64), 1 << 16)
     return targets
 
 

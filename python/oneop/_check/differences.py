@@ -14,7 +14,7 @@ _SETTINGS = {torch.float64: (2**-20, 1e-5, 20_000), torch.float32: (2**-8, 1e-2,
 
 
 class _Line:
-    """The loss that a case's upstream gradients belong to, as one input moves in a straight line."""
+    """The loss that a case's upstream gradients belong to, as one input moves along a line."""
 
     def __init__(self, binding: Binding, case: Case, position: int) -> None:
         self.binding, self.case, self.position = binding, case, position

@@ -1,6 +1,7 @@
 """The values that an author says an input may hold."""
 
 import dataclasses
+import functools
 import math
 import re
 from collections.abc import Callable, Mapping
@@ -98,6 +99,20 @@ def _indices(operator: Operator, axis: str, tensor: str) -> Indices | None:
     return None if axis.isidentifier() else Indices(tensor, int(axis))
 
 
+def _apply(
+    whose: str, function: Callable[..., Any], values: Tensor, arguments: Arguments
+) -> Tensor:
+    form = f"{whose}: its function in DOMAINS takes (values, arguments) and keeps the shape"
+    try:
+        fitted = function(values, arguments)
+    except Exception as problem:
+        raise OneopError(f"{form}, but raised {problem!r}") from problem
+    if not isinstance(fitted, Tensor) or fitted.shape != values.shape:
+        got = list(fitted.shape) if isinstance(fitted, Tensor) else type(fitted).__name__
+        raise OneopError(f"{form}, but gave {got} for {list(values.shape)}")
+    return fitted.to(values.dtype).contiguous()
+
+
 def _is_interval(written: Any) -> bool:
     is_pair = isinstance(written, tuple | list) and len(written) == 2
     has_numbers = is_pair and all(isinstance(end, int | float) for end in written)
@@ -107,7 +122,7 @@ def _is_interval(written: Any) -> bool:
 def parse(operator: Operator, name: str, written: Any) -> Domain:
     domain: Domain | None = None
     if callable(written):
-        domain = written
+        domain = functools.partial(_apply, f"{operator.qualified_name}: {name}", written)
     elif isinstance(written, str):
         found = _INDICES.fullmatch(written)
         domain = _indices(operator, *found.groups()) if found else _NAMED.get(written)

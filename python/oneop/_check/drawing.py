@@ -12,7 +12,6 @@ from oneop._check.hints import Hints
 from oneop._check.solver import Solution
 from oneop._check.values import Values
 from oneop._core.table import Operator
-from oneop._errors import OneopError
 from oneop._hosts.torch import fake
 
 _USUAL_END = 100  # of ordinary integers, unless the dtype is small enough to be covered whole
@@ -60,15 +59,8 @@ class Drawer:
             interval, tensor = self._interval(i), values.cast(tensor, case.inputs[i].dtype)
             case = case.variant({i: interval.confine(tensor) if interval else tensor})
         for i in drawn:
-            name, tensor = self.ports[i].name, case.inputs[i]
-            if callable(function := self.hints.domains.get(name)):
-                fitted = function(tensor, case.arguments)
-                if not isinstance(fitted, Tensor) or fitted.shape != tensor.shape:
-                    raise OneopError(
-                        f"{case.operator.qualified_name}: {name}: its domain's function must "
-                        f"return a tensor of the shape that it was given, {list(tensor.shape)}"
-                    )
-                case = case.variant({i: fitted.to(tensor.dtype).contiguous()})
+            if callable(function := self.hints.domains.get(self.ports[i].name)):
+                case = case.variant({i: function(case.inputs[i], case.arguments)})
         return case
 
     def _ordinary(self, i: int, floats: Values, least: int, ends: Sequence[int]) -> Tensor:

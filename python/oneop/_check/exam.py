@@ -43,7 +43,9 @@ def describe(problem: BaseException) -> str:
 
 
 def _is_substantial(case: Case) -> bool:
-    return case.authored or (case.values is values.ORDINARY and case.size > len(case.tensors))
+    return case.authored or (
+        case.values is values.ORDINARY and all(map(Tensor.numel, case.tensors))
+    )
 
 
 class Exam:
@@ -164,22 +166,42 @@ class Exam:
                 words = "the reference refused {calls}, whose values went unchecked"
                 self._note(words, case, describe(answer))
                 return None
-            self._note("the reference is slow, so the kernel's widest dtype judged {calls}", case)
+            self._note(
+                "the reference is too slow for {calls}, where a wrong formula would pass", case
+            )
         return Judge(case, self.by_kernel, self.hints.tolerance)
 
     def _refused(self, case: Case, refusal: Exception) -> None:
         """With no reference, nothing says that the kernel should have taken generated values."""
         is_vouched_for = self.by_reference and isinstance(self._ask_reference(case), Judge)
         if case.authored or case.wanted or (case.promised and is_vouched_for):
-            raise MismatchError(f"the kernel refuses a call that it should take: {refusal}")
-        self._note("the kernel refused {calls}", case, str(refusal))
+            raise MismatchError(
+                f"the kernel refuses a call that it should take: {refusal}"
+                + ". If it is right to, declare its inputs' DOMAINS" * (not case.authored)
+            )
+        if is_vouched_for or not self.by_reference:
+            words = "the kernel refused {calls}" + " that the reference takes" * bool(
+                is_vouched_for
+            )
+            self._note(words, case, str(refusal))
+
+    def _differs_only_in_being_empty(self, case: Case, judge: Judge, got: Results) -> bool:
+        """Some of PyTorch's functions lose their output's extents, if an input is empty."""
+        if case.authored or all(map(Tensor.numel, case.tensors)):
+            return False
+        differs = any(y.numel() and not judge.expected[name].numel() for name, y in got.items())
+        if differs:
+            self._note("the reference gave nothing for {calls} with an empty input", case)
+        return differs
 
     def examine(self, cases: Iterable[Case], run: Callable[[Case], Sequence[Results]]) -> float:
         """Judges each of the results that `run` gives for each case. Returns the worst share."""
         worst, is_judged = 0.0, self.only is not None
         for case in self.each(cases):
             if not self.is_safe(case):
-                self._note("the reference could not do {calls}, so nor did the kernel", case)
+                self._note(
+                    "the reference refused {calls} with large values, which went untried", case
+                )
                 continue
             if self.sanitized:  # between fences, it would see no stray access, and name no line
                 with contextlib.suppress(Exception):
@@ -189,14 +211,18 @@ class Exam:
             except guarded.KernelRefusedError as refusal:
                 self._refused(case, refusal)
                 continue
-            if found and (judge := self.judge(case)):
+            judge = self.judge(case) if found else None
+            if judge and not self._differs_only_in_being_empty(case, judge, found[0]):
                 worst = max(worst, *map(judge, found))
                 if case.authored or case.thorough:
                     judge.check_dtypes(found[0])
                 is_judged |= _is_substantial(case)
-        if not is_judged and self._set_aside:
-            raise ReferenceFailedError(
-                f"nothing of any size could be checked: {'; '.join(self.take_notes())}. "
-                "Declare the inputs' DOMAINS, or give examples"
-            )
-        return worst
+        if is_judged:
+            return worst
+        if not self._set_aside and any(map(_is_substantial, self.usual())):
+            raise UnjudgedError("no call has anything for this column to judge")
+        reasons = "; ".join(self.take_notes()) or "no call fits"
+        raise ReferenceFailedError(
+            f"nothing of any size could be checked: {reasons}. "
+            "Check the inputs' DOMAINS, or give examples"
+        )

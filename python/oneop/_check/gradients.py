@@ -30,11 +30,11 @@ def differentiable(binding: Binding, case: Case) -> tuple[int, ...]:
 
 
 def _upstream(case: Case, outputs: Sequence[Tensor]) -> tuple[Tensor | None, ...]:
-    """The same each time. Beside positive values it is positive too, so that sums grow."""
+    """The same each time. It is positive where errors should add up, and not cancel."""
     generator, visible = torch.Generator().manual_seed(0), signatures.visible_outputs(case.operator)
 
     def draw(output: Tensor) -> Tensor:
-        if case.values is values.POSITIVE:
+        if case.values is values.POSITIVE or case.values.exact:
             return (0.25 + torch.rand(output.shape, generator=generator) / 2).to(output.dtype)
         return torch.randn(output.shape, generator=generator).to(output.dtype)
 

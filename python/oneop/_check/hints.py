@@ -33,7 +33,11 @@ def _declared(binding: Binding) -> dict[str, Any]:
         table = scope.get("DOMAINS", {})
         entries = table.items() if isinstance(table, Mapping) else [(table, None)]
         for name, entry in entries:
-            if not isinstance(entry, Mapping) or name not in binding.file.operators:
+            if isinstance(name, str) and name not in binding.file.operators:
+                raise OneopError(
+                    f"{binding.file.name}: DOMAINS names {name!r}, which is no operator"
+                )
+            if not isinstance(entry, Mapping):
                 raise OneopError(
                     f"{binding.file.name}: DOMAINS maps an operator's name to a dict of its "
                     f"arguments' domains, got {name!r}: {entry!r}"
@@ -55,11 +59,12 @@ def read(binding: Binding) -> Hints:
         return next(filter(None, (scope.get(operator.name + suffix) for scope in scopes)), None)
 
     torch.manual_seed(0)
+    given = (function("_examples") or tuple)()
     examples = [
         from_keywords(operator, keywords).but(
             origin=f"example {number}", authored=True, promised=True
         )
-        for number, keywords in enumerate((function("_examples") or tuple)(), 1)
+        for number, keywords in enumerate([given] if isinstance(given, Mapping) else given, 1)
     ]
     declared, attributes = _declared(binding), {}
     for attribute in operator.attributes:

@@ -47,6 +47,14 @@ def _largest(tensor: Tensor) -> float:
     return largest if math.isfinite(largest) else tensor.nan_to_num(0, 0, 0).abs().max().item()
 
 
+def _has_round_numbers(case: Case) -> bool:
+    """Such as an author writes, and puts on a tie on purpose. A half type has few others."""
+    return case.values is values.ORDINARY and all(
+        x.itemsize > 2 and (x * 64).frac().eq(0).all() and _largest(x) < 4096
+        for x in _floating(case)
+    )
+
+
 def _distance(a: Tensor, b: Tensor) -> Tensor:
     """0 between two NaNs, and infinite between a NaN and a number."""
     same = (a == b) | (a.isnan() & b.isnan())
@@ -65,8 +73,9 @@ class Judge:
         self.expected = oracle.exact(case)
         self.is_gradient = bool(case.wanted)
         # On a tie or a bound a value has one right side, but a gradient has two.
-        self.on_steps = case.values.exact and not oracle.free_on_ties and not self.is_gradient
-        self.on_kinks = case.values.exact and not self.on_steps
+        is_exact = case.values.exact or (not self.is_gradient and _has_round_numbers(case))
+        self.on_steps = is_exact and not oracle.free_on_ties and not self.is_gradient
+        self.on_kinks = is_exact and not self.on_steps
         dtypes = {tensor.dtype for tensor in _floating(case)}
         self.working = torch.float64 if dtypes <= {torch.float64} else torch.float32
 
@@ -88,7 +97,7 @@ class Judge:
         if not dtype.is_floating_point:
             return 1 if self.tolerance else 0
         info, epsilon = torch.finfo(dtype), torch.finfo(self.working).eps
-        long_sums = epsilon * self.case.size / 64  # what one plain accumulator may lose
+        long_sums = epsilon * self.case.size / 8  # what one plain accumulator may lose
         relative = max(TOLERANCES[dtype], TOLERANCES[self.working], long_sums)
         if self.is_gradient:  # it may be computed from outputs that were rounded to be stored
             stored = [*_floating(self.case), *(x for x in self.case.upstream if x is not None)]
@@ -155,13 +164,29 @@ class Judge:
         constant = torch.stack([other == found[0] for other in found]).all(0)
         return torch.where(constant & exact.isnan(), found[0], exact)
 
+    def _takes_masks(self) -> bool:
+        """Whether -inf means "left out", as it does to logsumexp: a finite neighbour hides it."""
+
+        def half_mended(tensor: Tensor) -> Tensor:
+            is_odd = torch.arange(tensor.numel()).view(tensor.shape) % 2 == 1
+            return (
+                tensor.masked_fill(tensor.isneginf() & is_odd, 0)
+                if tensor.is_floating_point()
+                else tensor
+            )
+
+        found = self._attempt(self.case.map(half_mended))
+        # An element-wise function keeps half of them, and a sum more.
+        return found is not None and all(y.isfinite().float().mean() > 0.6 for y in found.values())
+
     def _open(self, got: Tensor, exact: Tensor) -> Tensor:
         """The elements that have no one right value."""
         undefined = ~exact.isfinite()
         if self.is_gradient:
             return undefined
         if self._has_infinity:  # whether inf - inf is met depends on the order of the arithmetic
-            return exact.isnan() | (undefined & got.isnan())
+            spoilt = exact.isinf() & got.isnan()
+            return exact.isnan() if spoilt.any() and self._takes_masks() else exact.isnan() | spoilt
         if self.on_steps:  # a kernel may guard against 0 / 0
             return exact.isnan()
         if self._has_nan or self.case.values is values.ORDINARY:
@@ -205,7 +230,7 @@ class Judge:
         scale = max(scale, self.is_gradient)  # upstream gradients are about 1
         first = self._first_limit(got.dtype, exact.abs().nan_to_num(0, 0).clamp(min=scale), largest)
         if got.is_floating_point():
-            if (worst := ((got.double() - exact).abs() / first).max().item()) <= 1:
+            if (worst := ((got.double() - exact).abs() / first).max().item()) <= 0.5:
                 return worst
         elif torch.equal(got.long(), self.expected[name].long()):
             return 0
@@ -227,6 +252,22 @@ class Judge:
         error, limit = errors.flatten()[place].item(), limits.flatten()[place].item()
         raise MismatchError(element(name, place, got, self.expected[name], error, limit))
 
+    def _room_at_kinks(self) -> float:
+        """How much the gradients can change in all, as every value moves together."""
+
+        def shifted(tensor: Tensor, by: float) -> Tensor:
+            return tensor.double() + by if tensor.is_floating_point() else tensor
+
+        cases = [self.case.map(functools.partial(shifted, by=s * _KINK_NUDGE)) for s in (1, -1)]
+        try:
+            above, below = map(self.oracle.exact, cases)
+        except (Exception, pace.TooSlowError):
+            return math.inf
+        return sum(
+            _distance(above[name], exact).maximum(_distance(below[name], exact)).sum().item()
+            for name, exact in self.expected.items()
+        )
+
     def _check_total(self, got: Results) -> None:
         """However tied values share a gradient, moving them all together has only one slope."""
 
@@ -237,14 +278,12 @@ class Judge:
         magnitude = total({name: gradient.abs() for name, gradient in self.expected.items()})
         magnitude = max(magnitude, 1)
         limit = max(self._first_limit(x.dtype, magnitude, magnitude) for x in got.values())
-        if abs(found - exact) > limit:
-            # Kinks that are not ties may each go either way, and their shares may all add up.
-            spread = max((abs(total(other) - exact) for other in self._nearby), default=math.inf)
-            if abs(found - exact) > limit + _LOSS_FACTOR * spread:
-                raise MismatchError(
-                    f"the gradients add up to {found:.7g}, expected {exact:.7g}: "
-                    "values that tie must share a gradient, or leave it to one of them"
-                )
+        excess = abs(found - exact) - limit
+        if excess > 0 and excess > 1.25 * self._room_at_kinks():
+            raise MismatchError(
+                f"the gradients add up to {found:.7g}, expected {exact:.7g}: "
+                "values that tie must share a gradient, or leave it to one of them"
+            )
 
     def __call__(self, got: Results) -> float:
         """The largest error, as a share of its limit. Raises MismatchError if any is beyond it."""

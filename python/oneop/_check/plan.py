@@ -50,6 +50,11 @@ def _relaid(case: Case, changes: dict[int, Callable[[Tensor], Tensor]]) -> Case:
     return case.variant(changed, promised=case.promised and same_values)
 
 
+def _largest_integer(case: Case) -> int:
+    integers = (x for x in case.tensors if x.numel() and not x.is_floating_point())
+    return max((int(x.long().max()) for x in integers), default=0)
+
+
 def _outline(case: Case) -> str:
     return repr([case.attributes, *(x is not None and (x.dtype, x.shape) for x in case.inputs)])
 
@@ -102,7 +107,7 @@ class Plan:
         if self._pace.rules_out(blank.inputs):
             self.left_out.append(blank)
             return None
-        first = vouched_for = None
+        first, vouched_for = None, []
         for case in drawing.Drawer(blank, self.hints).ordinary(floats):
             # With examples, an author may have a rule in mind that no signature shows.
             case = case.but(promised=not self.hints.examples)
@@ -113,8 +118,9 @@ class Plan:
                 is_plain = case.size <= 200 and all(x.is_floating_point() for x in case.tensors)
                 if is_plain or self._kernel_takes(case):
                     return case
-                vouched_for = case
-        return vouched_for or first
+                vouched_for.append(case)
+        # The smallest integers are the likeliest to be valid.
+        return min(vouched_for, key=_largest_integer, default=first)
 
     # Variants of a call.
 
@@ -136,6 +142,18 @@ class Plan:
         for i in present if singly else ():
             yield from (_relaid(case, {i: layout}) for layout in self._layouts_of(case, i))
 
+    def _with_unit_attributes(self, case: Case) -> Case | None:
+        """A tie in an input is still a tie after a scale of 1, and not after one of 0.1."""
+        attributes = tuple(
+            1.0 if isinstance(value, float) and item.name not in self.hints.attributes else value
+            for item, value in zip(self.operator.attributes, case.attributes, strict=True)
+        )
+        if attributes != case.attributes:
+            with contextlib.suppress(ValueError):
+                fake.infer(self.operator, case.inputs, attributes)
+                return case.but(attributes=attributes, promised=False)
+        return None
+
     def _hard_values(self, case: Case, singly: bool) -> Iterator[Case]:
         drawer = drawing.Drawer(case, self.hints)
         by_kind: dict[values.Values, list[int]] = {}
@@ -150,6 +168,8 @@ class Plan:
             if singly and len(positions) > 1:
                 groups = [[i] for i in positions] + [positions] * (not kind.alone)
             yield from (drawer.altered(case, kind, group) for group in groups)
+            if kind.exact and singly and (unit := self._with_unit_attributes(case)):
+                yield drawer.altered(unit, kind, positions)
 
     # Families.
 

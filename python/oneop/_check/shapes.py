@@ -26,6 +26,8 @@ _LARGE = max(map(math.prod, _LARGE_SHAPES))  # elements
 _WIDTHS = tuple(2**power + step for power in range(2, 9) for step in (-1, 0, 1))
 # Each is about four times the last, so that what is slow on one is not tried on the next.
 LONG = (1025, 4099, 16411, 70001)
+_ROWS = 29
+_MODERATE = 6000  # elements. Up to here, a call's cost is nearly all Python's
 _TRIES = 6  # forms tried for one call, of each kind
 _STRETCH = 0.2  # the chance that an extent which may broadcast is 1
 
@@ -237,11 +239,18 @@ class Sampler:
                 yield self._along(fullest.form, first, name, length)
 
     def _with_rows(self, system: System, length: int) -> Solution | None:
-        """The first input's last axis has about this length, if it is free."""
+        """The first input's last axis has about this length, if it is free. Where there is room it
+        has many rows, since a fault may need some luck in one of them."""
         first = system.inputs[0]
         assert first is not None
-        names = solver.unknowns(first.shape)[-1:]
-        return self._modest(system, dict.fromkeys(names, length))
+        names = solver.unknowns(first.shape)
+        fixed = dict.fromkeys(names[-1:], length)
+        for rows in (_ROWS, _ROWS // 4) if names else ():
+            wishes = fixed | ({names[0]: rows} if len(names) > 1 else {names[0]: rows * 11})
+            solution = self._modest(system, wishes)
+            if solution and sum(solution.sizes) < _MODERATE:
+                return solution
+        return self._modest(system, fixed)
 
     def smallest(self) -> Solution | None:
         """A call whose values fit in a message."""

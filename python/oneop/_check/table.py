@@ -10,7 +10,7 @@ from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
-from oneop._check.columns import TITLES
+from oneop._check.columns import FIRST, TITLES
 
 
 @dataclasses.dataclass(frozen=True)
@@ -73,3 +73,5 @@ def show(cells: list[Cell]) -> None:
             print(f"  in {cell.call}")
         if cell.repeat is not None:
             print(f"To repeat it:\n\n{textwrap.indent(cell.repeat, '    ')}")
+    if any(cell.repeat and cell.runtime in FIRST for cell in cells):
+        print("\nIf an operator is not meant for such values, declare its DOMAINS in reference.py.")

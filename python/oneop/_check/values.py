@@ -54,6 +54,11 @@ def _scaled(factor: float) -> Callable[[Tensor, Marks], Tensor]:
     return draw
 
 
+def _huge_negative(like: Tensor, _: Marks) -> Tensor:
+    """Below the -1e9 that a maximum may start from."""
+    return -(1 + _uniform(like)) * min(1e10, torch.finfo(like.dtype).max / 4)
+
+
 def _offset(sign: int) -> Callable[[Tensor, Marks], Tensor]:
     """As far out as the dtype can still tell the values apart."""
     distances = {torch.float16: 300, torch.bfloat16: 30}
@@ -98,10 +103,17 @@ FLOATING = (
     Values("a large negative offset", _offset(-1), grows=True),
     Values("values beyond int32", _scaled(1e10), grows=True, remote=True, alone=True),
     Values("values whose squares overflow", _scaled(1e21), grows=True, remote=True, alone=True),
+    Values("huge negative values", _huge_negative, grows=True, remote=True, alone=True),
     Values("a NaN", _planted(math.nan, 0.43), alone=True),
     Values("NaN at both ends", _planted(math.nan, 0, 1), alone=True),
     Values("an infinity", _planted(math.inf, 0.43), grows=True, alone=True),
     Values("negative infinities", _masked, grows=True, alone=True),
+    Values(
+        "only negative infinities",
+        lambda like, _: _choose(like, [-math.inf]),
+        grows=True,
+        alone=True,
+    ),
 )
 
 

@@ -35,6 +35,7 @@ FORMULA(mask_leaks_nan, float, float(z > 0) * x);
 FORMULA(sign_of_zero, float, x >= 0 ? 1.0F : x < 0 ? -1.0F : 0.0F);
 FORMULA(sinc_at_zero, float, std::sin(x) / x);
 FORMULA(round_half_away, float, std::round(x));
+FORMULA(scaled_half_away, float, std::round(x / (limit * limit)));
 FORMULA(floor_truncates, float, std::trunc(x));
 FORMULA(floor_through_int, float, std::isfinite(x) ? float(int32_t(int64_t(std::floor(x)))) : x);
 FORMULA(threshold_takes_bound, float, x < limit ? 0 : x);

@@ -29,6 +29,11 @@ def softmax(x):
     return torch.softmax(x, 1)
 
 
+def pooled(x, count):
+    is_masked = torch.arange(x.shape[1]) >= count.clamp(min=1)[:, None]
+    return x.masked_fill(is_masked, -torch.inf).logsumexp(1)
+
+
 def norm(x):
     return functional.layer_norm(x, x.shape[1:])
 
@@ -69,6 +74,7 @@ _MISTAKES = {
         ignores_row_gaps borrows_strides drops_tail short_index reads_ahead needs_alignment
         small_workspace fixed_buffer keeps_state crashes hangs beyond_its_example""",
     softmax: "unshifted from_zero online",
+    pooled: "all_masked from_a_billion masked_maximum",
     norm: "one_pass eps_outside unbiased",
     total: "in_bfloat16 in_float16 in_another_dtype",
     largest: "last_tie skips_nan empty_row",
@@ -91,6 +97,7 @@ _FORMULAS = {
     "sign_of_zero": lambda x, z, limit: x.sign(),
     "sinc_at_zero": lambda x, z, limit: torch.sinc(x / torch.pi),
     "round_half_away": lambda x, z, limit: x.round(),
+    "scaled_half_away": lambda x, z, limit: (x / limit**2).round(),
     "floor_truncates": lambda x, z, limit: x.floor(),
     "floor_through_int": lambda x, z, limit: x.floor(),
     "threshold_takes_bound": lambda x, z, limit: functional.threshold(x, limit, 0),

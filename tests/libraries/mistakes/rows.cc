@@ -16,6 +16,9 @@ enum class Mistake {
   last_tie,
   skips_nan,
   empty_row,
+  all_masked,
+  from_a_billion,
+  masked_maximum,
 };
 
 constexpr float kInfinity = std::numeric_limits<float>::infinity();
@@ -44,6 +47,35 @@ struct Softmax {
         for (int64_t i = 0; i < x.size(1); ++i) sum += std::exp(x(r, i) - top);
       }
       for (int64_t i = 0; i < x.size(1); ++i) y(r, i) = std::exp(x(r, i) - top) / sum;
+    }
+  }
+};
+
+// The logsumexp of the first `count` of each row, or of at least one.
+template <Mistake kMistake>
+struct Pooled {
+  using Types = Floats;
+
+  static void declare(Signature<Pooled>& op) {
+    op.input("x").input("count", oneop::int64).output("y");
+  }
+  void shapes(const Shape& x, const Shape& count, Shape& y) const {
+    require_matrix(x);
+    x.require(x[1] >= 1, "rows that are not empty");
+    count.require_like({x[0]}, "shape [R]");
+    y = count;
+  }
+  void cpu(const Context& /*context*/, In<float> x, In<int64_t> count, Out<float> y) const {
+    for (int64_t r = 0; r < x.size(0); ++r) {
+      const int64_t end = oneop::clamp<int64_t>(count(r), 1, x.size(1));
+      float top = kMistake == Mistake::from_a_billion ? -1e9F : -kInfinity;
+      for (int64_t i = 0; i < (kMistake == Mistake::masked_maximum ? x.size(1) : end); ++i) {
+        top = std::max(top, x(r, i));
+      }
+      if (std::isinf(top) && kMistake != Mistake::all_masked) top = 0;
+      float sum = 0;
+      for (int64_t i = 0; i < end; ++i) sum += std::exp(x(r, i) - top);
+      y(r) = top + std::log(sum);
     }
   }
 };
@@ -134,6 +166,10 @@ ONEOP_REGISTER("softmax", Softmax<Mistake::none>);
 ONEOP_REGISTER("softmax_unshifted", Softmax<Mistake::unshifted>);
 ONEOP_REGISTER("softmax_from_zero", Softmax<Mistake::from_zero>);
 ONEOP_REGISTER("softmax_online", Softmax<Mistake::online>);
+ONEOP_REGISTER("pooled", Pooled<Mistake::none>);
+ONEOP_REGISTER("pooled_all_masked", Pooled<Mistake::all_masked>);
+ONEOP_REGISTER("pooled_from_a_billion", Pooled<Mistake::from_a_billion>);
+ONEOP_REGISTER("pooled_masked_maximum", Pooled<Mistake::masked_maximum>);
 ONEOP_REGISTER("norm", Norm<Mistake::none>);
 ONEOP_REGISTER("norm_one_pass", Norm<Mistake::one_pass>);
 ONEOP_REGISTER("norm_eps_outside", Norm<Mistake::eps_outside>);

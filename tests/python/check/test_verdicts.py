@@ -65,6 +65,12 @@ def test_the_listing_repeats_a_failure_until_it_is_mended(cells, name, right, co
     exec(cell.repeat.replace(f").{name},", f").{right},"), {})
 
 
+def test_round_numbers_in_a_call_are_taken_to_be_on_their_ties():
+    arguments = {"x": torch.arange(-3.5, 4), "z": torch.zeros(8)}
+    with pytest.raises(AssertionError, match=r"y\[\d\] is -?[13], expected -?[02]"):
+        oneop.testing.check_call(oneop.load(MISTAKES).round_half_away, arguments)
+
+
 @uses_check
 def test_a_call_that_the_reference_refuses_is_noted(cells):
     (cell,) = cells(MISTAKES, [("picky_reference", "eager")])
@@ -83,7 +89,7 @@ def test_a_broken_reference_fails_and_the_other_columns_still_run(cells):
 def test_a_slow_reference_is_spared_the_largest_calls(cells):
     (cell,) = cells(MISTAKES, [("slow_reference", "eager")])
     assert cell.status == "passed"
-    assert cell.notes[0].startswith("the reference is slow")
+    assert cell.notes[0].startswith("the reference is too slow")
 
 
 @uses_check
