@@ -59,7 +59,7 @@ def read(binding: Binding) -> Hints:
         return next(filter(None, (scope.get(operator.name + suffix) for scope in scopes)), None)
 
     torch.manual_seed(0)
-    given = (function("_examples") or tuple)()
+    given: Any = (function("_examples") or tuple)()
     examples = [
         from_keywords(operator, keywords).but(
             origin=f"example {number}", authored=True, promised=True

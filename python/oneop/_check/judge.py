@@ -6,7 +6,6 @@ kernel's dtypes, on these inputs and on ones that differ from them by a rounding
 cancellation, for steep functions and for steps, with no tolerance for the author to tune.
 """
 
-import contextlib
 import functools
 import math
 from collections.abc import Iterator
@@ -15,26 +14,16 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from oneop._check import pace, values
+from oneop._check import probes, values
 from oneop._check.cases import Case
 from oneop._check.oracles import Oracle
+from oneop._check.probes import distance
 from oneop._check.results import Results
 from oneop._hosts.torch.compare import TOLERANCES, MismatchError, element
 
-# How far an input is moved, as a fraction of itself: a few roundings in the dtypes that kernels
-# compute in, and less than one in those that they only store.
-_NUDGES = {
-    torch.float64: 2**-50,
-    torch.float32: 2**-21,
-    torch.float16: 2**-12,
-    torch.bfloat16: 2**-9,
-}
-_KINK_NUDGE = 2**-14
-_NUDGED_PAIRS = 3
 _LOSS_FACTOR = 8  # a kernel may lose this many times what the oracle was seen to
 _STEP = 1e-2  # a nudge that changes a result by this part of its scale has crossed a step
 _REACH = 16  # how far above its inputs a result's scale may be
-_NAN_STAND_INS = (-30.0, 0.3, 30.0)
 
 
 def _floating(case: Case) -> list[Tensor]:
@@ -55,16 +44,6 @@ def _has_round_numbers(case: Case) -> bool:
     )
 
 
-def _distance(a: Tensor, b: Tensor) -> Tensor:
-    """0 between two NaNs, and infinite between a NaN and a number."""
-    same = (a == b) | (a.isnan() & b.isnan())
-    return torch.where(same, 0, (a - b).abs().nan_to_num(math.inf, math.inf))
-
-
-def _without_nan(tensor: Tensor, number: float) -> Tensor:
-    return tensor.masked_fill(tensor.isnan(), number) if tensor.is_floating_point() else tensor
-
-
 class Judge:
     """Asks the oracle as it is made, and so raises whatever the oracle refuses the case with."""
 
@@ -74,7 +53,8 @@ class Judge:
         self.is_gradient = bool(case.wanted)
         # On a tie or a bound a value has one right side, but a gradient has two.
         is_exact = case.values.exact or (not self.is_gradient and _has_round_numbers(case))
-        self.on_steps = is_exact and not oracle.free_on_ties and not self.is_gradient
+        is_either_side = oracle.free_on_ties or self.is_gradient or tolerance > 0
+        self.on_steps = is_exact and not is_either_side
         self.on_kinks = is_exact and not self.on_steps
         dtypes = {tensor.dtype for tensor in _floating(case)}
         self.working = torch.float64 if dtypes <= {torch.float64} else torch.float32
@@ -109,75 +89,25 @@ class Judge:
         authors = self.tolerance * (largest if is_ordinary else max(largest, 1))
         return relative * size + authors + 16 * epsilon * term + info.tiny * info.eps
 
-    def _attempt(self, case: Case) -> Results | None:
-        with contextlib.suppress(Exception, pace.TooSlowError):
-            return self.oracle.plain(case)
-        return None
-
-    def _nudged(self, seed: int, sign: int) -> Case:
-        generator = torch.Generator().manual_seed(seed)
-
-        def nudge(tensor: Tensor) -> Tensor:
-            if not tensor.is_floating_point():
-                return tensor
-            dtype = torch.promote_types(tensor.dtype, torch.float32)
-            size = _NUDGES[self.working if self.on_steps else tensor.dtype]
-            drawn = torch.rand(tensor.shape, generator=generator) - 0.5
-            wide = tensor.double()
-            reach = size * wide.abs().nan_to_num(0, 0)
-            if self.on_kinks:  # so that zeros move too, and no two values stay equal
-                reach = reach + _KINK_NUDGE
-            return (wide + sign * (drawn + drawn.sign() / 2) * reach).to(dtype)
-
-        return self.case.map(nudge)
-
     @functools.cached_property
     def _plain(self) -> Results | None:
-        return self._attempt(self.case)
+        return probes.as_it_is(self.oracle, self.case)
 
     @functools.cached_property
     def _nearby(self) -> list[Results]:
-        """Each nudge is made both ways, so that one of the two crosses any step that is near."""
-        cases = (self._nudged(seed, sign) for seed in range(_NUDGED_PAIRS) for sign in (1, -1))
-        return [found for case in cases if (found := self._attempt(case)) is not None]
+        at_most = self.working if self.on_steps else None
+        return probes.nudged(self.oracle, self.case, at_most, self.on_kinks)
 
     def _losses(self, name: str, exact: Tensor, scale: float) -> Iterator[Tensor]:
         """How far each element was seen to stray, first on the inputs as they are."""
         if self._plain is not None and self._plain[name].shape == exact.shape:
-            loss = _distance(self._plain[name].double(), exact)
+            loss = distance(self._plain[name], exact)
             is_lost = self.case.values.remote and loss.max() > scale / 10
             yield torch.full_like(loss, math.inf) if is_lost else loss
         for found in self._nearby:
             if found[name].shape == exact.shape:
-                loss = _distance(found[name].double(), exact)
+                loss = distance(found[name], exact)
                 yield torch.where(loss < _STEP * max(scale, 1), loss, 0) if self.on_steps else loss
-
-    def _unaffected_by_nan(self, name: str, exact: Tensor) -> Tensor:
-        """The exact values, less the NaNs that a reference spreads by multiplying them by zero."""
-        found = []
-        for number in _NAN_STAND_INS:
-            case = self.case.map(functools.partial(_without_nan, number=number))
-            try:
-                found.append(self.oracle.exact(case)[name].double())
-            except (Exception, pace.TooSlowError):
-                return exact
-        constant = torch.stack([other == found[0] for other in found]).all(0)
-        return torch.where(constant & exact.isnan(), found[0], exact)
-
-    def _takes_masks(self) -> bool:
-        """Whether -inf means "left out", as it does to logsumexp: a finite neighbour hides it."""
-
-        def half_mended(tensor: Tensor) -> Tensor:
-            is_odd = torch.arange(tensor.numel()).view(tensor.shape) % 2 == 1
-            return (
-                tensor.masked_fill(tensor.isneginf() & is_odd, 0)
-                if tensor.is_floating_point()
-                else tensor
-            )
-
-        found = self._attempt(self.case.map(half_mended))
-        # An element-wise function keeps half of them, and a sum more.
-        return found is not None and all(y.isfinite().float().mean() > 0.6 for y in found.values())
 
     def _open(self, got: Tensor, exact: Tensor) -> Tensor:
         """The elements that have no one right value."""
@@ -186,7 +116,8 @@ class Judge:
             return undefined
         if self._has_infinity:  # whether inf - inf is met depends on the order of the arithmetic
             spoilt = exact.isinf() & got.isnan()
-            return exact.isnan() if spoilt.any() and self._takes_masks() else exact.isnan() | spoilt
+            is_a_mistake = spoilt.any() and probes.takes_masks(self.oracle, self.case)
+            return exact.isnan() if is_a_mistake else exact.isnan() | spoilt
         if self.on_steps:  # a kernel may guard against 0 / 0
             return exact.isnan()
         if self._has_nan or self.case.values is values.ORDINARY:
@@ -199,27 +130,19 @@ class Judge:
             if got.dtype != torch.bool and (self._has_nan or self._has_infinity):
                 return torch.zeros_like(exact)  # a cast of either to an integer is undefined
             differs = got.long() != self.expected[name].long()  # float64 has too few bits to tell
-            return torch.where(differs, _distance(wide, exact).clamp(min=1), 0)
+            return torch.where(differs, distance(wide, exact).clamp(min=1), 0)
         top = torch.finfo(got.dtype).max
-        errors = _distance(wide, exact)
-        near_overflow = _distance(wide.clamp(-top, top), exact.clamp(-top, top))
+        errors = distance(wide, exact)
+        near_overflow = distance(wide.clamp(-top, top), exact.clamp(-top, top))
         errors = torch.where(exact.isfinite() & (exact.abs() > top / 2), near_overflow, errors)
         if self._has_nan and (exact.isnan() & ~wide.isnan()).any():
-            errors = errors.minimum(_distance(wide, self._unaffected_by_nan(name, exact)))
+            unaffected = probes.unaffected_by_nan(self.oracle, self.case, name, exact)
+            errors = errors.minimum(distance(wide, unaffected))
         # Beside results this large, some step may overflow. A reference shows most that do.
         power = 0.8 if self.oracle.is_reference else 0.5
         if _largest(exact) > torch.finfo(self.working).max ** power:
             errors = torch.where(exact.abs() > 1, errors.where(wide.isfinite(), 0), errors)
         return torch.where(self._open(wide, exact), 0, errors)
-
-    def _without_wrapping(self, name: str, got: Tensor, errors: Tensor) -> Tensor:
-        """C++ computes small integers as `int`, where a reference's arithmetic wraps."""
-        narrow = (torch.uint8, torch.int8, torch.uint16, torch.int16, torch.int32)
-        if any(tensor.dtype in narrow for tensor in self.case.tensors):
-            found = self._attempt(self.case.map(lambda x: x.long() if x.dtype in narrow else x))
-            if found is not None and self.oracle.is_reference and found[name].shape == got.shape:
-                return errors.minimum(_distance(got.double(), found[name].double()))
-        return errors
 
     def _share(self, name: str, got: Tensor) -> float:
         exact = self.expected[name].detach().double()
@@ -235,8 +158,9 @@ class Judge:
         elif torch.equal(got.long(), self.expected[name].long()):
             return 0
         errors, loss = self._errors(name, got, exact), torch.zeros_like(exact)
-        if (errors > first).any():
-            errors = self._without_wrapping(name, got, errors)
+        unwrapped = (errors > first).any() and probes.without_wrapping(self.oracle, self.case)
+        if unwrapped and unwrapped[name].shape == got.shape:
+            errors = errors.minimum(distance(got, unwrapped[name]))
         limits, losses = loss + first, self._losses(name, exact, largest)
         while (errors > limits / 2).any() and (seen := next(losses, None)) is not None:
             loss = loss.maximum(seen)
@@ -252,22 +176,6 @@ class Judge:
         error, limit = errors.flatten()[place].item(), limits.flatten()[place].item()
         raise MismatchError(element(name, place, got, self.expected[name], error, limit))
 
-    def _room_at_kinks(self) -> float:
-        """How much the gradients can change in all, as every value moves together."""
-
-        def shifted(tensor: Tensor, by: float) -> Tensor:
-            return tensor.double() + by if tensor.is_floating_point() else tensor
-
-        cases = [self.case.map(functools.partial(shifted, by=s * _KINK_NUDGE)) for s in (1, -1)]
-        try:
-            above, below = map(self.oracle.exact, cases)
-        except (Exception, pace.TooSlowError):
-            return math.inf
-        return sum(
-            _distance(above[name], exact).maximum(_distance(below[name], exact)).sum().item()
-            for name, exact in self.expected.items()
-        )
-
     def _check_total(self, got: Results) -> None:
         """However tied values share a gradient, moving them all together has only one slope."""
 
@@ -279,7 +187,8 @@ class Judge:
         magnitude = max(magnitude, 1)
         limit = max(self._first_limit(x.dtype, magnitude, magnitude) for x in got.values())
         excess = abs(found - exact) - limit
-        if excess > 0 and excess > 1.25 * self._room_at_kinks():
+        room = probes.room_at_kinks(self.oracle, self.case, self.expected) if excess > 0 else 0
+        if excess > 1.25 * room:
             raise MismatchError(
                 f"the gradients add up to {found:.7g}, expected {exact:.7g}: "
                 "values that tie must share a gradient, or leave it to one of them"

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 _LONG = 32  # a call whose axes are all shorter is slow for some other reason than its size
+_VERY_LONG = 2000
 _MOST_SECONDS = 2
 _MOST_BYTES = 2 << 30
 
@@ -58,6 +59,8 @@ class Pace:
         """Goes by the processor's time, which a busy machine hardly stretches. What seems slow is
         timed again, since a first call may import or set up something."""
         longest = _longest(tensors)
+        # After a very long axis comes one of four times the length, and maybe 16 times the work.
+        brisk = self.seconds / 4 if longest.extent >= _VERY_LONG else self.seconds
         for _ in range(2):
             start = time.process_time()
             try:
@@ -65,9 +68,11 @@ class Pace:
             except TooSlowError:
                 self._slow += [longest] * (longest.extent >= _LONG)
                 raise
-            if time.process_time() - start < self.seconds or longest.extent < _LONG:
+            seconds = time.process_time() - start
+            if seconds < brisk or longest.extent < _LONG:
                 return result
-        self._slow.append(longest)
+        is_bearable = seconds < self.seconds  # so that others of its own size are still tried
+        self._slow.append(longest._replace(size=longest.size * 2) if is_bearable else longest)
         return result
 
 

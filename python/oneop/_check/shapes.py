@@ -245,9 +245,11 @@ class Sampler:
         assert first is not None
         names = solver.unknowns(first.shape)
         fixed = dict.fromkeys(names[-1:], length)
-        for rows in (_ROWS, _ROWS // 4) if names else ():
-            wishes = fixed | ({names[0]: rows} if len(names) > 1 else {names[0]: rows * 11})
-            solution = self._modest(system, wishes)
+        small = self._small(system)
+        shortest = {name: 2 + extent % 2 for name, extent in small.items()}
+        for others, rows in ((small, _ROWS), (small, 7), (shortest, 7), (shortest, 2)):
+            many = dict.fromkeys(names[:1], rows if len(names) > 1 else rows * 11)
+            solution = self._solve(system, others | fixed | many)
             if solution and sum(solution.sizes) < _MODERATE:
                 return solution
         return self._modest(system, fixed)
