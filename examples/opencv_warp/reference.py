@@ -6,6 +6,8 @@ from typing import Any
 import torch
 
 TOLERANCES = {"warp_perspective": 0.04}  # OpenCV 4 rounds positions to 1/32 pixel
+# Near a random matrix's horizon, that rounding would be most of the result.
+DOMAINS = {"warp_perspective": {"image": (0, 1), "warp": "examples"}}
 NOT_EXPORTABLE = {"warp_perspective"}  # ONNX has no matrix inverse
 
 

@@ -186,7 +186,10 @@ class Judge:
         magnitude = total({name: gradient.abs() for name, gradient in self.expected.items()})
         magnitude = max(magnitude, 1)
         limit = max(self._first_limit(x.dtype, magnitude, magnitude) for x in got.values())
-        excess = abs(found - exact) - limit
+        if not math.isfinite(found + exact) or self._plain is None:
+            return  # each element has been judged
+        lost = total({name: distance(x, self.expected[name]) for name, x in self._plain.items()})
+        excess = abs(found - exact) - limit - _LOSS_FACTOR * lost
         room = probes.room_at_kinks(self.oracle, self.case, self.expected) if excess > 0 else 0
         if excess > 1.25 * room:
             raise MismatchError(

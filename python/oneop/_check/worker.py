@@ -23,7 +23,7 @@ from typing import IO, Any
 import torch
 import torch.fx.experimental.symbolic_shapes  # which autograd would import in every child
 
-import oneop
+from oneop import _library
 from oneop._check import cells, listing
 from oneop._check.cases import Case
 from oneop._check.exam import Exam
@@ -54,7 +54,7 @@ def _serve(pipe: Connection, log: IO[str]) -> None:
 
     @functools.lru_cache(1)
     def exam_of(path: str, name: str, quick: bool, sanitized: bool) -> Exam:
-        library = oneop.load(path)
+        library = _library.load(path)
         function = getattr(library, name)
         binding = binding_of(library._file.name, name)
         return Exam(binding, function, quick, witness, sanitized=sanitized)

@@ -15,9 +15,10 @@ LAYERS = [
     {"_library"},
     {"ops", "nn", "onnx", "numpy", "jax", "openvino"},
     {"transformers"},
-    {""},  # oneop/__init__.py
     {"_check"},
-    {"testing", "cli", "__main__", "_pyinstaller"},
+    {"testing"},
+    {""},  # oneop/__init__.py
+    {"cli", "__main__", "_pyinstaller"},
 ]
 
 
