@@ -109,15 +109,16 @@ class Judge:
                 loss = distance(found[name], exact)
                 yield torch.where(loss < _STEP * max(scale, 1), loss, 0) if self.on_steps else loss
 
-    def _open(self, got: Tensor, exact: Tensor) -> Tensor:
+    def _open(self, name: str, got: Tensor, exact: Tensor) -> Tensor:
         """The elements that have no one right value."""
         undefined = ~exact.isfinite()
         if self.is_gradient:
             return undefined
         if self._has_infinity:  # whether inf - inf is met depends on the order of the arithmetic
             spoilt = exact.isinf() & got.isnan()
-            is_a_mistake = spoilt.any() and probes.takes_masks(self.oracle, self.case)
-            return exact.isnan() if is_a_mistake else exact.isnan() | spoilt
+            if spoilt.any():
+                spoilt &= ~probes.wholly_masked(self.oracle, self.case, name, exact)
+            return exact.isnan() | spoilt
         if self.on_steps:  # a kernel may guard against 0 / 0
             return exact.isnan()
         if self._has_nan or self.case.values is values.ORDINARY:
@@ -142,7 +143,7 @@ class Judge:
         power = 0.8 if self.oracle.is_reference else 0.5
         if _largest(exact) > torch.finfo(self.working).max ** power:
             errors = torch.where(exact.abs() > 1, errors.where(wide.isfinite(), 0), errors)
-        return torch.where(self._open(wide, exact), 0, errors)
+        return torch.where(self._open(name, wide, exact), 0, errors)
 
     def _share(self, name: str, got: Tensor) -> float:
         exact = self.expected[name].detach().double()

@@ -94,16 +94,24 @@ def unaffected_by_nan(oracle: Oracle, case: Case, name: str, exact: Tensor) -> T
     return torch.where(is_constant & exact.isnan(), found[0], exact)
 
 
-def takes_masks(oracle: Oracle, case: Case) -> bool:
-    """Whether -inf means "left out", as it does to logsumexp: a finite neighbour hides it."""
+def wholly_masked(oracle: Oracle, case: Case, name: str, exact: Tensor) -> Tensor:
+    """The elements for which -inf means "left out", as it does to logsumexp.
 
-    def half_mended(tensor: Tensor) -> Tensor:
-        is_odd = torch.arange(tensor.numel()).view(tensor.shape) % 2 == 1
-        return tensor.masked_fill(tensor.isneginf() & is_odd, 0)
+    Such an element is finite if the -infs on either colour of a chessboard are. A sum needs both
+    colours to be, and an element-wise function its own.
+    """
 
-    found = as_it_is(oracle, _with_floats(case, half_mended))
-    # An element-wise function keeps half of them, and a sum more.
-    return found is not None and all(y.isfinite().float().mean() > 0.6 for y in found.values())
+    def mended(tensor: Tensor, colour: int) -> Tensor:
+        squares = torch.zeros((), dtype=torch.int64)
+        for extent in tensor.shape:
+            squares = squares[..., None] + torch.arange(extent)
+        return tensor.masked_fill(tensor.isneginf() & (squares % 2 == colour), 0)
+
+    masked = exact.isinf()
+    for colour in (0, 1):
+        found = _answer(oracle.exact, _with_floats(case, mended, colour))
+        masked &= found is not None and found[name].isfinite()
+    return masked
 
 
 def without_wrapping(oracle: Oracle, case: Case) -> Results | None:

@@ -64,8 +64,10 @@ struct Axpy {
       std::raise(SIGSEGV);  // as an aligned vector load does
     }
     if (kMistake == Mistake::changes_input) const_cast<float&>(x(0, 0)) = 7;
-    for (float rest = x(0, 0); kMistake == Mistake::hangs && std::abs(rest) > 1; rest /= 2) {
+    float rest = x(0, 0);
+    while (kMistake == Mistake::hangs && std::abs(rest) > 1) {
       if (std::isinf(rest)) std::this_thread::sleep_for(std::chrono::seconds(1));  // spares a core
+      rest /= 2;
     }
   }
 

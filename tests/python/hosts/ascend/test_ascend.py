@@ -19,10 +19,15 @@ from oneop._hosts.torch.compare import compare
 ASCEND_DTYPES = {
     torch.float32: 0,
     torch.float16: 1,
+    torch.int8: 2,
     torch.int32: 3,
     torch.uint8: 4,
+    torch.int16: 6,
+    torch.uint16: 7,
+    torch.uint32: 8,
     torch.int64: 9,
     torch.float64: 11,
+    torch.bool: 12,
     torch.bfloat16: 27,
 }
 
