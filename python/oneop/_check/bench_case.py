@@ -1,5 +1,6 @@
 """Chooses the call that `oneop bench` times: as large as real ones, with its small axes small."""
 
+import functools
 import math
 import random
 import time
@@ -103,8 +104,7 @@ def _seconds(binding: Binding, case: Case) -> float | None:
     start = time.process_time()
     try:
         if binding.reference is not None:
-            with pace.bounded():
-                binding.reference(case.inputs, case.attributes)
+            pace.bounded(functools.partial(binding.reference, case.inputs, case.attributes))
         binding.outputs(case.inputs, case.attributes)
     except (Exception, pace.TooSlowError):
         return None

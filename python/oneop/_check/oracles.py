@@ -2,6 +2,7 @@
 
 import abc
 import contextlib
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -77,9 +78,9 @@ class ByReference(Oracle):
         return outputs
 
     def _run(self, function: results.Function, case: Case) -> Results:
-        bounds = pace.bounded() if self.bounded and not case.authored else contextlib.nullcontext()
-        with self.witness.during(IN_REFERENCE), bounds:
-            return results.of(function, case)
+        work = functools.partial(results.of, function, case)
+        with self.witness.during(IN_REFERENCE):
+            return pace.bounded(work) if self.bounded and not case.authored else work()
 
     def exact(self, case: Case) -> Results:
         """A reference that reads bits, or has float32 constants, may not take float64."""

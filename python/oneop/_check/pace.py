@@ -1,10 +1,9 @@
 """Keeps a slow reference or kernel from holding up a check."""
 
-import contextlib
 import resource
 import signal
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
@@ -80,18 +79,23 @@ def _interrupt(*_: object) -> None:
     raise TooSlowError
 
 
-@contextlib.contextmanager
-def bounded() -> Iterator[None]:
-    """For a reference that takes a count from its data, and so may loop or allocate without end."""
+def bounded(work: Callable[[], Result]) -> Result:
+    """For a reference that takes a count from its data, and so may loop or allocate without end.
+
+    The timer may fire just as the work ends. That would skip a context manager's clean-up, and
+    would skip this one's if it shared a `finally` with the timer's.
+    """
     before = resource.getrlimit(resource.RLIMIT_DATA)
     in_use = int(Path("/proc/self/statm").read_bytes().split()[5]) * resource.getpagesize()
     limits = (limit for limit in (in_use + _MOST_BYTES, *before) if limit != resource.RLIM_INFINITY)
     resource.setrlimit(resource.RLIMIT_DATA, (min(limits), before[1]))
     handler = signal.signal(signal.SIGPROF, _interrupt)
-    signal.setitimer(signal.ITIMER_PROF, _MOST_SECONDS)
     try:
-        yield
+        try:
+            signal.setitimer(signal.ITIMER_PROF, _MOST_SECONDS)
+            return work()
+        finally:
+            signal.setitimer(signal.ITIMER_PROF, 0)
     finally:
-        signal.setitimer(signal.ITIMER_PROF, 0)
-        signal.signal(signal.SIGPROF, handler)
         resource.setrlimit(resource.RLIMIT_DATA, before)
+        signal.signal(signal.SIGPROF, handler)
