@@ -3,7 +3,9 @@ threads, and the CUDA kernels simulated."""
 
 import functools
 import itertools
-from collections.abc import Callable
+import math
+import time
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 from oneop._check import cuda, gradients, results, simulator_client, values
@@ -16,6 +18,7 @@ from oneop._check.simulator_server import Way
 from oneop._hosts.common.subject import SkippedError
 
 _SMALL = 1000  # elements. The simulator has a real thread for each of a GPU's, and is slow
+_SLOW_SECONDS = 5  # a large call that takes this long is followed by no larger one
 
 
 def _some(cases: list[Case], count: int) -> list[Case]:
@@ -34,8 +37,21 @@ def _affordable(exam: Exam, small: int) -> list[Case]:
         *_some([case for case in usual if case.size <= _SMALL], small),
         *[case for case in deep if case.thorough][:1],
         *_some(hard, small),
-        *reversed(large.values()),
+        *sorted(large.values(), key=lambda case: case.size),
     ]
+
+
+def _until_slow(exam: Exam, cases: Iterable[Case]) -> Iterator[Case]:
+    """A kernel with a barrier in a long loop would take minutes for one call."""
+    slow_size = math.inf
+    for case in cases:
+        if case.size >= slow_size and not case.authored:
+            exam.remark(f"it is slow here, so generated calls stopped at {slow_size} elements")
+            continue
+        start = time.monotonic()
+        yield case
+        if case.size > _SMALL and time.monotonic() - start > _SLOW_SECONDS:
+            slow_size = min(slow_size, case.size)
 
 
 def _run(exam: Exam, simulate: Simulate, way: Callable[[], Way], case: Case) -> list[Results]:
@@ -53,11 +69,12 @@ def _run(exam: Exam, simulate: Simulate, way: Callable[[], Way], case: Case) -> 
 
 
 def _examine(exam: Exam, library: Path, cases: list[Case], device: str, *ways: Way) -> float:
-    if cuda.has_backward(exam, device) and not exam.only:
-        cases = [*cases, *gradients.backward_passes(exam, cases)]
+    has_backward = cuda.has_backward(exam, device) and not exam.only
+    backward = gradients.backward_passes(exam, cases) if has_backward else ()
+    paced = itertools.chain(_until_slow(exam, cases), _until_slow(exam, backward))
     with simulator_client.simulator(library) as simulate:
         way = itertools.cycle(ways).__next__
-        return exam.examine(cases, functools.partial(_run, exam, simulate, way))
+        return exam.examine(paced, functools.partial(_run, exam, simulate, way))
 
 
 def threads(exam: Exam, library: Path) -> float:
