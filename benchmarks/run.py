@@ -7,6 +7,7 @@ import statistics
 from pathlib import Path
 
 import authors
+import gallery
 import inference
 import models
 import torch
@@ -100,7 +101,7 @@ def main() -> None:
         "only",
         nargs="?",
         default="",
-        help=f"a regular expression for formulas, warp cases or groups ({', '.join(GROUPS)})",
+        help=f"a regular expression for the gallery, formulas, warp cases or groups ({', '.join(GROUPS)})",
     )
     parser.add_argument("--threads", type=int, nargs="+", default=[1, 2])
     parser.add_argument(
@@ -114,6 +115,7 @@ def main() -> None:
     warps: dict[tuple[warp.Case, int], Row] = {}
     formulas: dict[tuple[authors.Case, int], Row] = {}
     sweep: dict[tuple[warp_sweep.Case, int], Row] = {}
+    loops: dict[tuple[gallery.Case, int], Row] = {}
     others: list[Row] = []
     for count in args.threads:
         torch.manual_seed(0)
@@ -125,6 +127,9 @@ def main() -> None:
             ):
                 formulas[formula, count] = authors.measure(formula, args.seconds)
                 print(formulas[formula, count], flush=True)
+            for loop in (case for case in gallery.cases() if re.search(args.only, str(case))):
+                loops[loop, count] = gallery.measure(loop, args.seconds)
+                print(loops[loop, count], flush=True)
             for case in (case for case in warp.CASES if re.search(args.only, str(case))):
                 warps[case, count] = warp.measure(case, args.seconds)
                 print(warps[case, count], flush=True)
@@ -142,7 +147,7 @@ def main() -> None:
                 print(row, flush=True)
 
     others.sort(key=lambda row: row.work)
-    tables = authors.summary(formulas), warp_sweep.summary(sweep), summary(warps)
+    tables = gallery.summary(loops), authors.summary(formulas), warp_sweep.summary(sweep), summary(warps)
     report = "\n\n".join([*tables, "\n".join([HEADER, *map(str, others)])])
     print(f"\n{report}")
     args.out.mkdir(parents=True, exist_ok=True)
@@ -150,6 +155,8 @@ def main() -> None:
     if formulas:
         (args.out / "formulas.md").write_text("\n".join([HEADER, *map(str, formulas.values()), ""]))
         authors.chart(formulas, args.out / "formulas.png")
+    if loops:
+        (args.out / "gallery.md").write_text("\n".join([HEADER, *map(str, loops.values()), ""]))
     if sweep:
         (args.out / "warp-sweep.md").write_text("\n".join([HEADER, *map(str, sweep.values()), ""]))
     if warps:

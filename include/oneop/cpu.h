@@ -42,15 +42,17 @@ __attribute__((flatten)) void with_baseline(const Fn& fn) {
 }
 
 #ifdef __x86_64__
+#define ONEOP_AVX2 "avx2,fma,f16c,bmi,bmi2"
+#define ONEOP_AVX512 "avx512f,avx512vl,avx512dq,avx512bw,fma,f16c,bmi,bmi2"
+
 template <class Fn>
-__attribute__((flatten, target("avx2,fma,f16c,bmi,bmi2"))) void with_avx2(const Fn& fn) {
+__attribute__((flatten, target(ONEOP_AVX2))) void with_avx2(const Fn& fn) {
   if (!fused_target()) __builtin_unreachable();
   fn();
 }
 
 template <class Fn>
-__attribute__((flatten, target("avx512f,avx512vl,avx512dq,avx512bw,fma,f16c,bmi,bmi2"))) void
-with_avx512(const Fn& fn) {
+__attribute__((flatten, target(ONEOP_AVX512))) void with_avx512(const Fn& fn) {
   if (!fused_target()) __builtin_unreachable();
   fn();
 }

@@ -111,6 +111,29 @@ struct BFloat16 {
 template <class T>
 constexpr bool is_half = std::is_same_v<T, Half> || std::is_same_v<T, BFloat16>;
 
+namespace detail {
+template <class T>
+ONEOP_FN void refuse_accumulating_in() {
+  static_assert(!is_half<T>,
+                "oneop: a half type would round after every step. Accumulate in a "
+                "oneop::Compute<T> and assign it once, or take the output as oneop::SumOut<T>");
+}
+}  // namespace detail
+
+// NOLINTBEGIN(bugprone-macro-parentheses)
+#define ONEOP_REFUSE(op)                                           \
+  template <class T, class X, std::enable_if_t<is_half<T>, int> = 0> \
+  ONEOP_FN T& operator op(T& half, const X& /*value*/) {           \
+    detail::refuse_accumulating_in<T>();                           \
+    return half;                                                   \
+  }
+ONEOP_REFUSE(+=)
+ONEOP_REFUSE(-=)
+ONEOP_REFUSE(*=)
+ONEOP_REFUSE(/=)
+#undef ONEOP_REFUSE
+// NOLINTEND(bugprone-macro-parentheses)
+
 // The type in which to compute with values stored as T: float for the half types, otherwise T.
 template <class T>
 using Compute = std::conditional_t<is_half<std::remove_const_t<T>>, float, std::remove_const_t<T>>;
@@ -178,6 +201,7 @@ inline int size_of(DType dtype) {
 }
 
 // For a tensor that always has one dtype.
+constexpr TypeVariable boolean = Types<bool>::named("bool");
 constexpr TypeVariable float32 = Types<float>::named("float32");
 constexpr TypeVariable float64 = Types<double>::named("float64");
 constexpr TypeVariable int32 = Types<int32_t>::named("int32");

@@ -216,6 +216,11 @@ ONEOP_FN Dual<T, N> ceil(const Dual<T, N>& x) {
   return std::ceil(x.value);
 }
 
+template <class T, int N>
+ONEOP_FN Dual<T, N> round(const Dual<T, N>& x) {
+  return oneop::round(x.value);
+}
+
 // As in PyTorch, a power of 0 has no slope in its base, and a base of 0 none in its power.
 template <class Left, class Right>
 ONEOP_FN detail::DualOf<Left, Right> pow(Left base, Right power) {

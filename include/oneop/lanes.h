@@ -5,7 +5,7 @@
 // each() and sum() must write only in once().
 #pragma once
 
-#include <oneop/cuda.h>
+#include <oneop/detail/crew.h>
 #include <oneop/view.h>
 
 namespace oneop {
@@ -26,28 +26,11 @@ struct PerLane {
 #endif
 };
 
-namespace detail {
-
-// Combines the two halves of the values, until one is left. A warp's shuffles do the same.
-template <class N, int kCount, class Combine>
-ONEOP_FN N fold(const N (&values)[kCount], const Combine& combine) {
-  if constexpr (kCount == 1) {
-    return values[0];
-  } else {
-    N half[kCount / 2];
-    ONEOP_VECTOR
-    for (int k = 0; k < kCount / 2; ++k) half[k] = combine(values[k], values[k + kCount / 2]);
-    return fold(half, combine);
-  }
-}
-
-}  // namespace detail
-
 class Lanes {
  public:
   static constexpr int kCount = cuda::kLanes;
 
-  ONEOP_FN Lanes(const Index& position, bool on_gpu) : index(position), on_gpu_(on_gpu) {}
+  ONEOP_FN Lanes(const Index& position, const detail::Crew& crew) : index(position), crew_(crew) {}
 
   // Which piece of the work this is.
   const Index& index;
@@ -75,7 +58,7 @@ class Lanes {
     if (on_gpu()) return cuda::warp_sum(cuda::lane_index() < count ? fn(cuda::lane_index()) : N(0));
     N terms[kCount] = {};
     each(count, [&](int lane) { terms[lane] = fn(lane); });
-    return detail::fold(terms, [](N a, N b) { return a + b; });
+    return detail::fold(terms, detail::Sum{});
   }
   template <class Fn>
   ONEOP_FN auto sum(const Fn& fn) const {
@@ -106,17 +89,9 @@ class Lanes {
   }
 
  private:
-  ONEOP_FN bool on_gpu() const {
-#if defined(__CUDA_ARCH__)
-    return true;
-#elif defined(ONEOP_EMULATE_CUDA)
-    return on_gpu_;
-#else
-    return false;
-#endif
-  }
+  ONEOP_FN bool on_gpu() const { return crew_.on_gpu(); }
 
-  [[maybe_unused]] bool on_gpu_;
+  detail::Crew crew_;
 };
 
 }  // namespace oneop

@@ -3,10 +3,41 @@
 // The function passed to them is a struct whose operator() is const and ONEOP_FN.
 #pragma once
 
-#include <oneop/detail/pass.h>
-#include <oneop/detail/walk.h>
+#include <oneop/detail/driver.h>
+#include <oneop/lanes.h>
 
 namespace oneop {
+namespace detail {
+
+// Calls fn(lanes, group, on_gpu) for each index of the domain.
+template <class Fn>
+struct PerLanes {
+  static constexpr int kThreads = cuda::kLanes;
+
+  Fn fn;
+  Layout domain;
+
+  ONEOP_FN void on_gpu(int64_t number, const Crew& crew) const {
+    fn(Lanes(domain.index(number, domain.rank), crew), 0, true);
+  }
+
+  void on_cpu(const Walk& walk, int64_t begin, int64_t end, int64_t group) const {
+    vectorized([&] {
+      walk.for_each(begin, end, [&](const Index& i) { fn(Lanes(i, Crew()), group, false); });
+    });
+  }
+};
+
+template <class Fn>
+struct WithoutSums {
+  Fn fn;
+
+  ONEOP_FN void operator()(const Lanes& lanes, int64_t /*group*/, bool /*on_gpu*/) const {
+    fn(lanes);
+  }
+};
+
+}  // namespace detail
 
 // Calls fn(i) for each i in [0, count). On the CPU a thread takes `chunk` of them at a time.
 template <class Fn>
@@ -28,11 +59,12 @@ template <int kRank, class Fn>
 void for_each_lanes(const Context& context, const int64_t (&shape)[kRank], int64_t work,
                     const Fn& fn) {
   static_assert(kRank <= ONEOP_MAX_RANK, "oneop: an index has at most 8 coordinates");
-  Layout domain{kRank, {}, {}};
-  for (int axis = 0; axis < kRank; ++axis) domain.shape[axis] = shape[axis];
-  const detail::Walk walk(domain, work);
-  detail::visit<Lanes>(context, walk, fn,
-                       [&](int64_t begin, int64_t end) { walk.run<Lanes>(begin, end, fn); });
+  detail::Domain domain{{kRank, {}, {}}};
+  for (int axis = 0; axis < kRank; ++axis) domain.indices.shape[axis] = shape[axis];
+  domain.elements = domain.indices.count() * max<int64_t>(work, 1);
+  detail::drive(detail::Plan(context, domain),
+                detail::PerLanes<detail::WithoutSums<Fn>>{{fn}, domain.indices},
+                domain.indices.count());
 }
 
 // One pass over several tensors. fn takes Values<T, kIn>, an element of each input, and returns

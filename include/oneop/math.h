@@ -26,7 +26,13 @@ using std::ceil;
 using std::floor;
 using std::sqrt;
 
+struct DiffersBetweenLanes;
+
 namespace detail {
+
+// Whether an X has a value for each lane. varying.h has these functions for those.
+template <class X>
+constexpr bool varies = std::is_base_of_v<DiffersBetweenLanes, X>;
 
 // The number that a T converts to. It is ill-formed if there is none.
 template <class T, class Promoted = decltype(+std::declval<T>())>
@@ -70,18 +76,12 @@ namespace of_floats = elementary;
       return detail::library::name(static_cast<Result>(x));   \
     }                                                         \
   }
-ONEOP_UNARY(exp)
-ONEOP_UNARY(exp2)
-ONEOP_UNARY(expm1)
-ONEOP_UNARY(log)
-ONEOP_UNARY(log2)
-ONEOP_UNARY(log1p)
-ONEOP_UNARY(sin)
-ONEOP_UNARY(cos)
-ONEOP_UNARY(tanh)
-ONEOP_UNARY(erf)
-ONEOP_UNARY(sigmoid)   // 1 / (1 + e^-x)
-ONEOP_UNARY(softplus)  // log(1 + e^x), with no overflow
+// sigmoid is 1 / (1 + e^-x), and softplus is log(1 + e^x) with no overflow.
+// clang-format off
+#define ONEOP_UNARY_FUNCTIONS(X) \
+  X(exp) X(exp2) X(expm1) X(log) X(log2) X(log1p) X(sin) X(cos) X(tanh) X(erf) X(sigmoid) X(softplus)
+// clang-format on
+ONEOP_UNARY_FUNCTIONS(ONEOP_UNARY)
 #undef ONEOP_UNARY
 
 #define ONEOP_BINARY(name)                                                            \
@@ -106,6 +106,12 @@ ONEOP_FN Result rsqrt(T x) {
   return 1 / std::sqrt(static_cast<Result>(x));
 }
 
+// The nearest whole number, and from half way the even one, as in PyTorch and NumPy but not in C.
+template <class T, class Result = detail::Real<T>>
+ONEOP_FN Result round(T x) {
+  return std::rint(static_cast<Result>(x));
+}
+
 // a * b + c, rounded once. On the CPU, no product that you write is fused unless you call this.
 template <class Left, class Right, class C, class Result = detail::Real<Left, Right, C>>
 ONEOP_FN Result fma(Left a, Right b, C c) {
@@ -128,17 +134,17 @@ ONEOP_FN constexpr T unbeaten(const T& a, [[maybe_unused]] const T& b) {
 }  // namespace detail
 
 // Both return `a` when the operands are equal, or either is NaN.
-template <class T>
+template <class T, std::enable_if_t<!detail::varies<T>, int> = 0>
 ONEOP_FN constexpr T min(T a, T b) {
   return b < a ? b : detail::unbeaten(a, b);
 }
-template <class T>
+template <class T, std::enable_if_t<!detail::varies<T>, int> = 0>
 ONEOP_FN constexpr T max(T a, T b) {
   return a < b ? b : detail::unbeaten(a, b);
 }
 
 template <class T>
-ONEOP_FN constexpr T clamp(T x, T low, T high) {
+ONEOP_FN constexpr auto clamp(T x, T low, T high) {
   return min(max(x, low), high);
 }
 
@@ -166,8 +172,8 @@ ONEOP_FN constexpr auto clamp(T x, Low low, High high) {
 }
 
 template <class T>
-ONEOP_FN bool is_finite(T x) {
-  return x - x == T(0);  // NOLINT(misc-redundant-expression): NaN for infinity and NaN
+ONEOP_FN auto is_finite(T x) {
+  return x - x == 0;  // NOLINT(misc-redundant-expression): NaN for infinity and NaN
 }
 
 // For a count that is not negative and a positive step.

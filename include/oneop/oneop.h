@@ -14,6 +14,8 @@
 #include <oneop/shape.h>
 #include <oneop/signature.h>
 #include <oneop/sum.h>
+#include <oneop/team.h>
+#include <oneop/varying.h>
 #include <oneop/view.h>
 #include <oneop/workspace.h>
 

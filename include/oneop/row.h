@@ -5,11 +5,8 @@
 // loops, so code outside a loop must not depend on the thread, nor write except by PerRowOut.
 #pragma once
 
-#include <oneop/cuda.h>
-#include <oneop/lanes.h>
-#include <oneop/math.h>
-
-#include <limits>
+#include <oneop/detail/crew.h>
+#include <oneop/view.h>
 
 namespace oneop {
 namespace detail {
@@ -181,23 +178,21 @@ class PerRowOut : public detail::RowView<T> {
 // Used as it comes, `i` gives the widest accesses; it also converts to int64_t for arithmetic.
 class Row {
  public:
-  // Where the warps of a block leave their parts of a reduction.
-  using Scratch = uint64_t[cuda::kWarps];
+  // Row `number` of those that have the `leading` axes. `pack` is 0 if the rows allow none.
+  ONEOP_FN Row(const Layout& leading, int64_t number, int64_t size, const detail::Crew& crew = {},
+               int pack = 0)
+      : leading_(&leading), number_(number), size_(size), crew_(crew), pack_(pack) {}
 
-  // On the CPU.
-  explicit Row(int64_t size) : size_(size) {}
-  // On the GPU, among `threads` threads, a warp or a block. `pack` is 0 if the rows allow none.
-  ONEOP_FN Row(int64_t size, int threads, int pack, Scratch& scratch)
-      : size_(size), threads_(threads), pack_(pack), scratch_(scratch) {}
-
+  // Its position among the first input's leading axes.
+  ONEOP_FN Index index() const { return leading_->index(number_, leading_->rank); }
   ONEOP_FN int64_t size() const { return size_; }
 
   // Calls fn(i) for each column, in any order. Later loops see what it wrote.
   template <class Fn>
   ONEOP_FN void each(const Fn& fn) const {
-    if (on_gpu()) {
+    if (crew_.on_gpu()) {
       own_columns(fn);
-      return threads_ == cuda::kLanes ? cuda::sync_warp() : cuda::sync_block();
+      return crew_.sync();
     }
     ONEOP_INDEPENDENT
     for (int64_t i = 0; i < size_; ++i) fn(i);  // oneop bench watches this loop
@@ -206,54 +201,35 @@ class Row {
   // The sum of fn(i), in an order that is the same on every run and at any number of CPU threads.
   template <class Fn>
   ONEOP_FN auto sum(const Fn& fn) const {
-    return reduce(Number<Fn>(0), fn, [](auto a, auto b) { return a + b; });
+    return reduce(fn, detail::Sum{});
   }
 
   // The largest and the smallest fn(i), or NaN if any is. An empty row gives -infinity and
   // +infinity, or an integer type's limits.
   template <class Fn>
   ONEOP_FN auto max(const Fn& fn) const {
-    using Limits = std::numeric_limits<Number<Fn>>;
-    constexpr Number<Fn> kLeast = Limits::has_infinity ? -Limits::infinity() : Limits::lowest();
-    return reduce(kLeast, fn, [](auto a, auto b) { return b > a || is_nan(b) ? b : a; });
+    return reduce(fn, detail::Largest{});
   }
   template <class Fn>
   ONEOP_FN auto min(const Fn& fn) const {
-    using Limits = std::numeric_limits<Number<Fn>>;
-    constexpr Number<Fn> kMost = Limits::has_infinity ? Limits::infinity() : Limits::max();
-    return reduce(kMost, fn, [](auto a, auto b) { return b < a || is_nan(b) ? b : a; });
+    return reduce(fn, detail::Smallest{});
   }
 
  private:
-  template <class Fn>
-  using Number = decltype(+std::declval<const Fn&>()(int64_t{}));
-
-  template <class N>
-  static ONEOP_FN bool is_nan(N x) {
-    return x != x;  // NOLINT(misc-redundant-expression)
+  template <class Fn, class Combine>
+  ONEOP_FN auto reduce(const Fn& fn, const Combine& combine) const {
+    using N = decltype(+fn(int64_t{}));
+    N value = Combine::template kIdentity<N>;
+    if (!crew_.on_gpu()) return reduce_on_cpu(value, fn, combine);
+    own_columns([&](auto i) { value = combine(value, N(fn(i))); });
+    return crew_.reduce(value, combine);
   }
 
-  ONEOP_FN bool on_gpu() const {
-#if defined(__CUDA_ARCH__)
-    return true;
-#elif defined(ONEOP_EMULATE_CUDA)
-    return threads_ > 0;
-#else
-    return false;
-#endif
-  }
-
-  template <class N, class Fn, class Combine>
-  ONEOP_FN N reduce(N identity, const Fn& fn, const Combine& combine) const {
-    return on_gpu() ? reduce_on_gpu(identity, fn, combine) : reduce_on_cpu(identity, fn, combine);
-  }
-
-  // The number of accumulators is fixed, so every instruction set gives the same bits. They restart
-  // with each span, which keeps a long sum from drifting.
+  // The number of accumulators is fixed, so every instruction set gives the same bits.
   template <class N, class Fn, class Combine>
   ONEOP_FN N reduce_on_cpu(N identity, const Fn& fn, const Combine& combine) const {
     constexpr int kWidth = 32;
-    constexpr int64_t kSpan = 256 * kWidth;
+    constexpr int64_t kSpan = detail::kTermsInSpan * kWidth;
     N total = identity;
     for (int64_t i = 0; i < size_;) {
       const int64_t end = oneop::min(i + kSpan, size_);
@@ -271,50 +247,31 @@ class Row {
     return total;
   }
 
-  // Calls fn for the calling thread's columns: every `threads_`th pack.
+  // Calls fn for the calling thread's columns: one pack in every crew's worth.
   template <class Fn>
   ONEOP_FN void own_columns(const Fn& fn) const {
-    const int thread = cuda::thread_index() & (threads_ - 1);
+    const int thread = crew_.member();
     int64_t done = 0;
     if (pack_ == 4) done = own_packs<4>(thread, fn);
     if (pack_ == 8) done = own_packs<8>(thread, fn);
-    for (int64_t i = done + thread; i < size_; i += threads_) fn(i);
+    for (int64_t i = done + thread; i < size_; i += crew_.size()) fn(i);
   }
 
   template <int kPack, class Fn>
   ONEOP_FN int64_t own_packs(int thread, const Fn& fn) const {
     const int64_t end = size_ & -kPack;
-    for (int64_t first = thread * kPack; first < end; first += threads_ * kPack) {
+    for (int64_t first = thread * kPack; first < end; first += crew_.size() * kPack) {
       ONEOP_UNROLL
       for (int lane = 0; lane < kPack; ++lane) fn(detail::PackedColumn<kPack>{first, lane});
     }
     return end;
   }
 
-  template <class N, class Fn, class Combine>
-  ONEOP_FN N reduce_on_gpu(N value, const Fn& fn, const Combine& combine) const {
-    own_columns([&](auto i) { value = combine(value, N(fn(i))); });
-    const auto across_lanes = [&](int lanes) {
-      ONEOP_UNROLL
-      for (int mask = lanes / 2; mask > 0; mask /= 2) {
-        value = combine(value, cuda::shuffle_xor(value, mask));
-      }
-    };
-    across_lanes(cuda::kLanes);
-    if (threads_ == cuda::kLanes) return value;
-    const int thread = cuda::thread_index();
-    if (thread % cuda::kLanes == 0) memcpy(&scratch_[thread / cuda::kLanes], &value, sizeof value);
-    cuda::sync_block();
-    memcpy(&value, &scratch_[thread % cuda::kWarps], sizeof value);
-    across_lanes(cuda::kWarps);
-    cuda::sync_block();  // the next reduction reuses the scratch
-    return value;
-  }
-
+  const Layout* leading_;
+  int64_t number_;
   int64_t size_;
-  int threads_ = 0;
-  int pack_ = 0;
-  uint64_t* scratch_ = nullptr;
+  detail::Crew crew_;
+  int pack_;
 };
 
 }  // namespace oneop

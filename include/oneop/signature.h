@@ -81,9 +81,27 @@ class Signature {
   // It is float32 where its variable is a half type: it holds Compute<T>.
   Signature& widened() { return set(definition_.last_output("widened").flags, ONEOP_WIDENED); }
 
-  // Names the axes of this input or output along which the work splits into independent pieces,
-  // with one letter each, and '_' for any other axis: "b_h" for [batch, pixels, heads, ...]. Or
-  // "..." for all the leading axes, then '_' for each of the rest: "..._" for rows.
+  // Names the axes of this input or output, such as "b c 3". Axes with one name have one extent, in
+  // every tensor, and the name of an integer attribute stands for its value. "3*c" is a product, `_`
+  // is any extent, and a leading "..." is any number of axes. shapes() gives what is left unsaid.
+  Signature& shape(const char* axes) {
+    definition_.last_port("shape").shape.text = axes;
+    return *this;
+  }
+  // The named axes along which the work splits into independent pieces, such as "b h", or "...".
+  Signature& batch(const char* axes) {
+    definition_.batch = axes;
+    return *this;
+  }
+  // at() is called for each index of these named axes, in place of the first output's.
+  Signature& over(const char* axes) {
+    definition_.over = axes;
+    return *this;
+  }
+
+  // batch(), for a tensor with no shape(). Each batch axis is a letter, and '_' is any other axis:
+  // "b_h" for [batch, pixels, heads, ...]. Or "..." for all the leading axes, then '_' for each of
+  // the rest: "..._" for rows.
   Signature& batch_axes(const char* axes) {
     definition_.last_port("batch_axes").batch_axes = axes;
     return *this;

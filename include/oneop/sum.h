@@ -2,50 +2,104 @@
 #pragma once
 
 #include <oneop/atomic.h>
+#include <oneop/team.h>
 #include <oneop/view.h>
 
 namespace oneop {
+namespace detail {
 
-// It starts at zero, and the half types are summed in float32.
-//
-// A GPU adds atomically, in no fixed order. On the CPU, threads share out the batch axes that every
-// SumOut of the kernel has, and each adds to its own part in order. With no such axis, one thread
-// runs.
+// A SumOut's elements, at coordinates that differ between lanes.
+template <class Where>
+struct SumElements {
+  Where at;
+
+  template <class X>
+  ONEOP_FN void operator+=(const X& value) const {
+    at.add(typename Where::Value(value));
+  }
+  template <class X>
+  ONEOP_FN void operator-=(const X& value) const {
+    *this += -value;
+  }
+};
+
+}  // namespace detail
+
+// It starts at zero, and the half types are summed in float32. A GPU adds atomically, in no fixed
+// order. On the CPU the order depends only on the call's shapes.
 template <class T>
 class SumOut : public Layout {
   using C = Compute<T>;
 
  public:
+  // An element that all the lanes share. Each of them adds to it.
   class Element {
    public:
-    ONEOP_FN Element(C* address, bool on_gpu) : address_(address), on_gpu_(on_gpu) {}
+    ONEOP_FN Element(C* address, const detail::Caller& caller, bool inside = true)
+        : address_(address), caller_(caller), inside_(inside) {}
 
-    ONEOP_FN void operator+=(C value) const {
+    template <class X>
+    ONEOP_FN void operator+=(const X& value) const {
+      if (!inside_ || caller_.lanes == 0) return;
+      if constexpr (detail::varies<X>) {
+        auto terms = cast<detail::Arithmetic<C>>(value);
+        terms.live = caller_.lanes;
+        add(detail::across_lanes(terms, detail::Sum{}));
+      } else {
+        add(caller_.lanes == 1 ? C(value) : C(value) * C(caller_.lanes));
+      }
+    }
+    template <class X>
+    ONEOP_FN void operator-=(const X& value) const {
+      *this += -value;
+    }
+    // The element that lies `distance` further on in memory.
+    ONEOP_FN Element operator[](int64_t distance) const { return {address_ + distance, caller_}; }
+
+   private:
+    ONEOP_FN void add(C value) const {
 #if defined(__CUDA_ARCH__) || defined(ONEOP_EMULATE_CUDA)
-      if (on_gpu_) return atomic_add(address_, value);
+      if (caller_.on_gpu) return atomic_add(address_, value);
 #endif
       *address_ += value;
     }
-    ONEOP_FN void operator-=(C value) const { *this += -value; }
-    // The element that lies `distance` further on in memory.
-    ONEOP_FN Element operator[](int64_t distance) const { return {address_ + distance, on_gpu_}; }
 
-   private:
     C* address_;
-    bool on_gpu_;
+    detail::Caller caller_;
+    bool inside_;
   };
 
-  SumOut(const View<C>& totals, bool on_gpu)
-      : Layout(totals), data_(totals.data), on_gpu_(on_gpu) {}
+  ONEOP_FN SumOut(const View<C>& totals, int64_t offset, const detail::Caller& caller)
+      : Layout(totals), data_(totals.data + offset), caller_(&caller) {}
 
   template <class... Coordinates>
-  ONEOP_FN Element operator()(const Coordinates&... coordinates) const {
-    return {data_ + offset(coordinates...), on_gpu_};
+  ONEOP_FN auto operator()(const Coordinates&... coordinates) const {
+    return at<false>(coordinates...);
+  }
+
+  // The same, but what is added outside the tensor is dropped.
+  template <class... Coordinates>
+  ONEOP_FN auto if_inside(const Coordinates&... coordinates) const {
+    return at<true>(coordinates...);
   }
 
  private:
+  template <bool kChecked, class... Coordinates>
+  ONEOP_FN auto at(const Coordinates&... coordinates) const {
+    if constexpr ((detail::varies<Coordinates> || ...)) {
+      using Target = detail::TargetOf<Coordinates...>;
+      const auto elements = detail::footprint<kChecked, Target>(*this, data_, coordinates...);
+      return detail::SumElements<std::decay_t<decltype(elements)>>{elements};
+    } else if constexpr (kChecked) {
+      const bool inside = contains(coordinates...);
+      return Element(inside ? data_ + offset(coordinates...) : data_, *caller_, inside);
+    } else {
+      return Element(data_ + offset(coordinates...), *caller_);
+    }
+  }
+
   C* data_;
-  bool on_gpu_;
+  const detail::Caller* caller_;
 };
 
 }  // namespace oneop

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <oneop/c_api.h>
+#include <oneop/detail/access.h>
 #include <oneop/dtype.h>
 
 #include <stdexcept>
@@ -49,6 +50,13 @@ struct Layout {
     return sum;
   }
 
+  // Whether there is an element at these coordinates.
+  template <class... Coordinates>
+  ONEOP_FN bool contains(Coordinates... coordinates) const {
+    int axis = 0;
+    return ((static_cast<uint64_t>(coordinates) < static_cast<uint64_t>(shape[axis++])) && ...);
+  }
+
   // The position of element number `flat`, in row-major order, among the first `axes` axes.
   ONEOP_FN Index index(int64_t flat, int axes) const {
     Index result{{}, axes};
@@ -81,9 +89,37 @@ template <class T>
 struct View : Layout {
   T* data = nullptr;
 
+  // A reference to the element. At coordinates that differ between lanes it is each lane's value,
+  // which an output lets you assign to.
   template <class... Coordinates>
-  ONEOP_FN T& operator()(const Coordinates&... coordinates) const {
-    return data[offset(coordinates...)];
+  ONEOP_FN decltype(auto) operator()(const Coordinates&... coordinates) const {
+    if constexpr ((detail::varies<Coordinates> || ...)) {
+      const auto elements = footprint<false>(coordinates...);
+      if constexpr (std::is_const_v<T>) {
+        return elements.read();
+      } else {
+        return detail::Place(elements);
+      }
+    } else {
+      return data[offset(coordinates...)];
+    }
+  }
+
+  // The element's value, or zero outside the tensor and in an absent one. Half types give float.
+  template <class... Coordinates>
+  ONEOP_FN auto or_zero(const Coordinates&... coordinates) const {
+    if constexpr ((detail::varies<Coordinates> || ...)) {
+      return footprint<true>(coordinates...).read_or_zero();
+    } else {
+      return contains(coordinates...) ? Compute<T>(data[offset(coordinates...)]) : Compute<T>(0);
+    }
+  }
+
+  // An output's element to assign to, where nothing happens outside the tensor.
+  template <class... Coordinates>
+  ONEOP_FN auto if_inside(const Coordinates&... coordinates) const {
+    static_assert(!std::is_const_v<T>, "oneop: if_inside() writes. Read with or_zero()");
+    return detail::Place(footprint<true>(coordinates...));
   }
 
   // `length` positions of one axis, from `start`.
@@ -92,6 +128,12 @@ struct View : Layout {
     if (count() > 0) part.data += start * stride(axis);
     if (present()) part.shape[axis < 0 ? axis + rank : axis] = length;
     return part;
+  }
+
+  template <bool kChecked, class... Coordinates>
+  ONEOP_FN auto footprint(const Coordinates&... coordinates) const {
+    using Target = detail::TargetOrOneLane<Coordinates...>;
+    return detail::footprint<kChecked, Target>(*this, data, coordinates...);
   }
 };
 
@@ -118,7 +160,7 @@ struct Tensor : Layout {
 
   // An element, converted to C. An absent tensor reads as 0.
   template <class C, class... Coordinates>
-  ONEOP_FN C get(const Coordinates&... coordinates) const;
+  ONEOP_FN auto get(const Coordinates&... coordinates) const;
   // Converts `value`, and makes it the element.
   template <class C, class... Coordinates>
   ONEOP_FN void set(C value, const Coordinates&... coordinates) const;
@@ -163,28 +205,61 @@ template <class C>
 ONEOP_NEVER_INLINE void store_rare(void* data, DType dtype, int64_t offset, C value) {
   store(data, dtype, offset, value);
 }
-}  // namespace detail
 
-template <class C, class... Coordinates>
-ONEOP_FN C Tensor::get(const Coordinates&... coordinates) const {
-  const int64_t at = offset(coordinates...);
+template <class C>
+ONEOP_FN C load_any(const void* data, DType dtype, int64_t at) {
   if (dtype == dtype_of<C>) return static_cast<const C*>(data)[at];
   if constexpr (std::is_same_v<C, float>) {
     if (dtype == DType::bfloat16) return static_cast<const BFloat16*>(data)[at];
     if (dtype == DType::float16) return static_cast<const Half*>(data)[at];
   }
-  return detail::load_rare<C>(data, dtype, at);
+  return load_rare<C>(data, dtype, at);
 }
 
-template <class C, class... Coordinates>
-ONEOP_FN void Tensor::set(C value, const Coordinates&... coordinates) const {
-  const int64_t at = offset(coordinates...);
+template <class C>
+ONEOP_FN void store_any(void* data, DType dtype, int64_t at, C value) {
   if (dtype == dtype_of<C>) return void(static_cast<C*>(data)[at] = value);
   if constexpr (std::is_same_v<C, float>) {
     if (dtype == DType::bfloat16) return void(static_cast<BFloat16*>(data)[at] = value);
     if (dtype == DType::float16) return void(static_cast<Half*>(data)[at] = value);
   }
-  detail::store_rare(data, dtype, at, value);
+  store_rare(data, dtype, at, value);
+}
+}  // namespace detail
+
+// Between lanes, another dtype than C is converted one element at a time.
+template <class C, class... Coordinates>
+ONEOP_FN auto Tensor::get(const Coordinates&... coordinates) const {
+  if constexpr ((detail::varies<Coordinates> || ...)) {
+    using Target = detail::TargetOf<Coordinates...>;
+    using Value = detail::Loaded<C, Target>;
+    const auto at = detail::footprint<false, Target>(*this, static_cast<const C*>(data), coordinates...);
+    if (dtype == dtype_of<C>) return at.read();
+    detail::LaneArray<typename Value::Number, Target::kLanes> values{};
+    detail::for_lanes(at.lanes, [&](int lane) {
+      values.at[lane] = detail::load_any<C>(data, dtype, at.offsets[lane]);
+    });
+    return Value::from(values.at, at.live);
+  } else {
+    return detail::load_any<C>(data, dtype, offset(coordinates...));
+  }
+}
+
+template <class C, class... Coordinates>
+ONEOP_FN void Tensor::set(C value, const Coordinates&... coordinates) const {
+  if constexpr ((detail::varies<Coordinates> || ...)) {
+    using Target = detail::TargetOf<Coordinates...>;
+    using Number = detail::NumberOf<C>;
+    const detail::Pack<Number, Target> all(value);
+    const auto at = detail::footprint<false, Target>(*this, static_cast<Number*>(data), coordinates...);
+    if (dtype == dtype_of<Number>) return at.write(all);
+    const auto values = all.lanes();
+    detail::for_lanes(at.lanes, [&](int lane) {
+      detail::store_any(data, dtype, at.offsets[lane], values[lane]);
+    });
+  } else {
+    detail::store_any(data, dtype, offset(coordinates...), value);
+  }
 }
 
 }  // namespace oneop

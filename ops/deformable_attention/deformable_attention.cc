@@ -25,15 +25,15 @@ struct Sample {
 // Calls fn(sample) for each point of one head of one query that touches its level. For any other it
 // calls miss(level, point, sampled), where `sampled` is NaN for a NaN location, and otherwise 0.
 template <class C, class Fn, class Miss>
-ONEOP_FN void for_each_sample(const Index& i, const Layout& value, const Tensor& sizes,
+ONEOP_FN void for_each_sample(int64_t b, int64_t q, int64_t h, const Layout& value, const Tensor& sizes,
                               const Tensor& locations, const Fn& fn, const Miss& miss) {
   for (int64_t level = 0, start = 0; level < locations.shape[3]; ++level) {
     const auto height = sizes.get<int64_t>(level, 0), width = sizes.get<int64_t>(level, 1);
     if (height <= 0 || width <= 0) continue;
     if (double(height) * double(width) > double(value.shape[1] - start)) return;
     for (int64_t point = 0; point < locations.shape[4]; ++point) {
-      const C x = locations.get<C>(i[0], i[1], i[2], level, point, 0) * C(width) - C(0.5);
-      const C y = locations.get<C>(i[0], i[1], i[2], level, point, 1) * C(height) - C(0.5);
+      const C x = locations.get<C>(b, q, h, level, point, 0) * C(width) - C(0.5);
+      const C y = locations.get<C>(b, q, h, level, point, 1) * C(height) - C(0.5);
       if (!(x >= -1 && y >= -1 && x < C(width) && y < C(height))) {
         miss(level, point, x != x ? x : y != y ? y : C(0));
         continue;
@@ -63,57 +63,35 @@ constexpr TypeVariable kSizeType = Types<int32_t, int64_t>::named("S");
 constexpr TypeVariable kLocationType = Floating::named("L"), kWeightType = Floating::named("W");
 
 struct DeformableAttention {
-  static constexpr int kInnerRank = 3;
-
   static void declare(Signature<DeformableAttention>& op) {
-    op.input("value").contiguous().batch_axes("b_h").input("spatial_shapes", kSizeType);
-    op.input("sampling_locations", kLocationType).batch_axes("bqh").indexes();
-    op.input("attention_weights", kWeightType).batch_axes("bqh").output("y").batch_axes("bqh");
+    op.input("value").shape("B S H D").contiguous().input("spatial_shapes", kSizeType).shape("L 2");
+    op.input("sampling_locations", kLocationType).shape("B Q H L P 2");
+    op.input("attention_weights", kWeightType).shape("B Q H L P");
+    op.output("y").shape("B Q H*D").batch("B Q H").over("B Q H D");
     op.doc(
         "Multi-scale deformable attention. `value` is [B, S, H, D], `spatial_shapes` [L, 2],\n"
         "`sampling_locations` [B, Q, H, L, P, 2] and `attention_weights` [B, Q, H, L, P].\n"
         "Returns [B, Q, H * D].");
   }
 
-  void shapes(const Shape& value, const Shape& sizes, const Shape& locations, const Shape& weights,
-              Shape& y) const {
-    value.require(value.rank() == 4, "shape [B, S, H, D]");
-    sizes.require(sizes.rank() == 2, "shape [L, 2]");
-    sizes.require(sizes[1] == 2, "shape [L, 2]");
-    locations.require(locations.rank() == 6, "shape [B, Q, H, L, P, 2]");
-    const Extent queries = locations[1], points = locations[4];
-    locations.require_like({value[0], queries, value[2], sizes[0], points, 2},
-                           "shape [B, Q, H, L, P, 2] for a value of [B, S, H, D] and L levels");
-    weights.require_like({value[0], queries, value[2], sizes[0], points},
-                         "the shape of sampling_locations without its last axis");
-    y = {value[0], queries, value[2] * value[3]};
-  }
-
   bool cpu(const Context&, Tensor value, Tensor sizes, Tensor, Tensor, Tensor) const {
     return check_levels(value, sizes), false;
   }
 
-  template <class T, class C = Compute<T>>
-  ONEOP_FN void at(const Lanes& lanes, In<T> value, Tensor sizes, Tensor locations, Tensor weights,
-                   Out<T> y) const {
-    const Index& i = lanes.index;
-    lanes.split(value.shape[3], [&](int64_t first, int count) {
-      PerLane<C> sum{};
-      C missed = 0;  // or NaN
-      const auto add = [&](const Sample<C>& sample) {
-        const C weight = weights.get<C>(i[0], i[1], i[2], sample.level, sample.point);
-        sample.taps([&](int64_t pixel, C share, C, C) {
-          const T* channels = &value(i[0], pixel, i[2], first);
-          lanes.each(count, [&](int lane) { sum[lane] += weight * share * channels[lane]; });
-        });
-      };
-      const auto miss = [&](int64_t level, int64_t point, C sampled) {
-        missed += weights.get<C>(i[0], i[1], i[2], level, point) * sampled;
-      };
-      for_each_sample<C>(i, value, sizes, locations, add, miss);
-      T* result = &y(i[0], i[1], i[2] * value.shape[3] + first);
-      lanes.each(count, [&](int lane) { result[lane] = sum[lane] + missed; });
-    });
+  template <class T, class Lane, class C = Compute<T>>
+  ONEOP_FN void at(int64_t b, int64_t q, int64_t h, Lane d, In<T> value, Tensor sizes,
+                   Tensor locations, Tensor weights, Out<T> y) const {
+    Varying<T, Lane> total = 0;
+    C missed = 0;  // or NaN
+    const auto add = [&](const Sample<C>& sample) {
+      const C weight = weights.get<C>(b, q, h, sample.level, sample.point);
+      sample.taps([&](int64_t pixel, C share, C, C) { total += weight * share * value(b, pixel, h, d); });
+    };
+    const auto miss = [&](int64_t level, int64_t point, C sampled) {
+      missed += weights.get<C>(b, q, h, level, point) * sampled;
+    };
+    for_each_sample<C>(b, q, h, value, sizes, locations, add, miss);
+    y(b, q, h * value.size(3) + d) = total + missed;
   }
 };
 
@@ -126,14 +104,6 @@ struct DeformableAttentionBackward {
     op.input("sampling_locations", kLocationType).indexes().input("attention_weights", kWeightType);
     op.output("grad_value").output("grad_sampling_locations", kLocationType).zeroed();
     op.output("grad_attention_weights", kWeightType).zeroed();
-  }
-
-  void shapes(const Shape& grad_y, const Shape& value, const Shape& sizes, const Shape& locations,
-              const Shape& weights, Shape& grad_value, Shape& grad_locations,
-              Shape& grad_weights) const {
-    DeformableAttention{}.shapes(value, sizes, locations, weights, grad_value);
-    grad_y.require_like(grad_value, "the shape of the output");
-    grad_value = value, grad_locations = locations, grad_weights = weights;
   }
 
   template <class T, class C = Compute<T>>
@@ -173,7 +143,7 @@ struct DeformableAttentionBackward {
     const auto miss = [&](int64_t level, int64_t point, C sampled) {
       if (sampled != 0) store(level, point, sampled, sampled, sampled);
     };
-    for_each_sample<C>(lanes.index, value, sizes, locations, differentiate, miss);
+    for_each_sample<C>(b, q, h, value, sizes, locations, differentiate, miss);
   }
 };
 

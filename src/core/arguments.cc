@@ -1,4 +1,4 @@
-// Checks a call's arguments against the signature, and applies the shape rule.
+// Checks a call's arguments against the signature, and describes its outputs.
 #include <cstring>
 
 #include "core.h"
@@ -112,21 +112,7 @@ void check_size(const char* name, const Shape& shape, DType dtype) {
   }
 }
 
-// A gradient is shaped like its input, where the backward operator has that input.
-Shape default_shape(const Definition& definition, const Shape* inputs, const Port& output) {
-  if (definition.elementwise) return broadcast_shape(inputs, definition.inputs.size());
-  return inputs[definition.backward_of == nullptr
-                    ? 0
-                    : max(differentiated_input(definition, output), 0)];
-}
-
 }  // namespace
-
-Shape broadcast_shape(const Shape* shapes, size_t count) {
-  Shape shape = shapes[0];
-  for (size_t i = 1; i < count; ++i) shape = shapes[i].broadcast(shape);
-  return shape;
-}
 
 bool wanted(const Definition& definition, const OneopValue* values, size_t output) {
   if (definition.backward_of == nullptr) return true;
@@ -151,23 +137,11 @@ void infer(const Definition& definition, const OneopValue* values, const OneopSh
     shapes[i] = Shape(inputs[i], definition.inputs[i].name, static_cast<int>(i));
     check_size(definition.inputs[i].name, shapes[i], shapes[i].dtype());
   }
-  if (definition.infer != nullptr) definition.infer(definition, values, shapes.data());
-  for (size_t i = 0; i < input_count; ++i) {
-    if (!is_mutated(definition.inputs[i])) continue;
-    const Shape given(inputs[i], definition.inputs[i].name, static_cast<int>(i));
-    if (definition.elementwise) {
-      given.require_like(broadcast_shape(shapes.data(), input_count),
-                         "the shape to which the inputs broadcast, since it is changed in place");
-    }
-    shapes[input_count + output_for(definition, i)] = given;
-  }
+  apply_shape_rule(definition, values, shapes.data());
 
   for (size_t i = 0; i < definition.outputs.size(); ++i) {
     const Port& port = definition.outputs[i];
     Shape& shape = shapes[input_count + i];
-    if (definition.infer == nullptr && !is_mutated(port)) {
-      shape = default_shape(definition, shapes.data(), port);
-    }
     if (!wanted(definition, values, i) || !shape.present()) shape = {0};
     const DType dtype = output_dtype(definition, values, inputs, port);
     check_size(port.name, shape, dtype);

@@ -29,10 +29,10 @@ void complete_batch_axes(Definition& definition) {
     }
   }
   if (definition.backward_of != nullptr) {
-    return insist(used.empty() || definition.derived_from != nullptr,
-                  "a backward operator gets its batch_axes() from its forward");
+    return insist((used.empty() && definition.batch == nullptr) || definition.derived_from != nullptr,
+                  "a backward operator gets its batch axes from its forward");
   }
-  if (used.empty() && definition.elementwise && definition.infer == nullptr) {
+  if (used.empty() && definition.elementwise && !definition.has_shape_rule()) {
     for (Port& port : definition.inputs) port.batch_axes = "...";
     for (Port& port : definition.outputs) port.batch_axes = "...";
   }
@@ -41,7 +41,10 @@ void complete_batch_axes(Definition& definition) {
          "batch_axes() cannot use both letters and \"...\" in one operator");
   for (const char axis : used) {
     if (axis == '_') continue;
-    const std::string name = axis == '.' ? "..." : std::string(1, axis);
+    std::string name = axis == '.' ? "..." : std::string(1, axis);
+    for (const detail::AxisName& named : definition.axis_names) {
+      if (named.batch == axis) name = named.text;
+    }
     const auto has = [&](const Port& port) {
       return std::strchr(port.batch_axes, axis) != nullptr;
     };

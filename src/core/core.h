@@ -1,10 +1,11 @@
 // What the functions of the C table (table.h) call inside the core. All report failure by throwing.
 #pragma once
 
-#include <oneop/detail/definition.h>
+#include <oneop/detail/plan.h>
 #include <oneop/table.h>
 
 #include <deque>
+#include <functional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -44,6 +45,9 @@ int32_t attribute_position(const Definition& definition, size_t attribute);
 // alias.
 void complete_onnx_type(Definition& definition, const char* library);
 
+// named_axes.cc: reads shape(), batch() and over(). `texts` keeps the strings that this makes.
+void complete_named_axes(Definition& definition, std::deque<std::string>& texts);
+
 // batch_axes.cc: checks those that an operator declares, and adds those that follow from them.
 void complete_batch_axes(Definition& definition);
 inline bool takes_leading_axes(std::string_view axes) { return axes.substr(0, 3) == "..."; }
@@ -58,8 +62,9 @@ struct Wires {
 };
 // A forward operator has no `forward`, and its arguments stay unwired.
 Wires wire(const Definition& definition, const Definition* forward);
-// Gives a backward operator the batch axes of the tensors that its own are wired to.
-void inherit_batch_axes(Definition& backward, const Definition& forward, const Wires& wires);
+// Gives a backward operator the axes, named and batch, of the tensors that its own are wired to.
+void inherit_axes(Definition& backward, const Definition& forward, const Wires& wires,
+                  std::deque<std::string>& texts);
 // The input of a backward operator of which `output` is the gradient, or -1 if it does not take it.
 int differentiated_input(const Definition& backward, const Port& output);
 
@@ -78,8 +83,24 @@ int32_t download_call(OneopCall* call);
 void check_attributes(const Definition& definition, const OneopValue* values);
 void infer(const Definition& definition, const OneopValue* values, const OneopShape* inputs,
            OneopShape* outputs);
-Shape broadcast_shape(const Shape* shapes, size_t count);
 bool wanted(const Definition& definition, const OneopValue* values, size_t output);
+
+// shape_rule.cc. `shapes` are the inputs', and then room for the outputs'.
+void apply_shape_rule(const Definition& definition, const OneopValue* values, Shape* shapes);
+Shape broadcast_shape(const Shape* shapes, size_t count);
+
+// domain.cc: the axis of a tensor that has this name, or -1.
+int axis_named(const Port& port, const Layout& tensor, int name);
+// Bit n is set if the tensor has a part of its own for each index of the domain's axis n.
+uint32_t axes_that_split(const detail::Domain& domain, const Port& port, const Layout& tensor);
+
+// cost.cc: calls run(begin, end) on the host's threads, for stretches that cover the pieces.
+struct Job {
+  int64_t pieces;
+  int64_t least_elements, most_elements;  // that they work on, between them
+};
+using Pieces = std::function<void(int64_t, int64_t)>;
+void share_by_cost(const Context& context, const Job& job, const Pieces& run);
 
 // execution.cc
 int64_t workspace(const Definition& definition, const OneopValue* values, const OneopTensor* inputs,

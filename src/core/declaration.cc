@@ -171,6 +171,7 @@ void complete(Definition& definition, std::deque<std::string>& names) {
   check_appended(definition.inputs, [](uint32_t flags) { return (flags & ONEOP_OPTIONAL) != 0; });
   check_appended(definition.attributes,
                  [](uint32_t flags) { return (flags & ONEOP_REQUIRED) == 0; });
+  if (definition.backward_of == nullptr) complete_named_axes(definition, names);
   complete_batch_axes(definition);
 
   if (definition.backward_of != nullptr) {

@@ -60,36 +60,49 @@ void Definition::append_last_argument() {
   if (number == 0) number = ++appended;
 }
 
-void Definition::expect_parameters(const char* function, size_t found, bool with_outputs) const {
-  const auto mutated = std::count_if(inputs.begin(), inputs.end(), [](const Port& input) {
-    return (input.flags & ONEOP_MUTATED) != 0;
-  });
-  if (!with_outputs && outputs.size() + mutated != 1) {
-    throw std::logic_error(
-        text(function, "() gives one output, but ", outputs.size() + mutated, " are declared"));
-  }
-  const size_t declared = inputs.size() + (with_outputs ? outputs.size() : 0);
+void Definition::expect_parameters(const char* function, size_t found) const {
+  const size_t declared = inputs.size() + outputs.size();
   if (found == declared) return;
-  throw std::logic_error(text(
-      function, "() takes ", found, " tensors, but must take ", declared,
-      with_outputs ? ": each declared input, then each output" : ": one for each declared input"));
+  throw std::logic_error(text(function, "() takes ", found, " tensors, but must take ", declared,
+                              ": each declared input, then each output"));
 }
 
-void Definition::expect_access(const char* function, uint64_t writable, uint64_t summed) const {
-  for (size_t n = 0; n < inputs.size() + outputs.size(); ++n) {
+void Definition::expect_element(size_t taken, size_t given) const {
+  const size_t results =
+      outputs.size() + std::count_if(inputs.begin(), inputs.end(), [](const Port& input) {
+        return (input.flags & ONEOP_MUTATED) != 0;
+      });
+  if (given != results) {
+    throw std::logic_error(text("element() gives ", given, given == 1 ? " output" : " outputs",
+                                ", but ", results, " are declared. Return oneop::Values<T, ",
+                                results, ">: each output, then each mutated input"));
+  }
+  if (taken == inputs.size()) return;
+  throw std::logic_error(text("element() takes ", taken, " tensors, but must take ", inputs.size(),
+                              ": one for each declared input"));
+}
+
+void Definition::expect_access(const char* function, const std::vector<Access>& accesses) const {
+  for (size_t n = 0; n < accesses.size(); ++n) {
     const Port& tensor = port(n);
     const bool mutated = (tensor.flags & ONEOP_MUTATED) != 0;
-    if (n < inputs.size() && (writable >> n & 1U) != 0 && !mutated) {
+    if (n < inputs.size() && accesses[n].writable && !mutated) {
       throw std::logic_error(text(function, "() takes the input '", tensor.name,
                                   "' as an output. Runtimes assume that inputs never change, so "
                                   "take it as In<T>, or declare it mutated()"));
     }
-    if ((summed >> n & 1U) != 0 && (mutated || tensor.fill != 0)) {
+    if (accesses[n].summed && (mutated || tensor.fill != 0)) {
       throw std::logic_error(text(function, "() takes '", tensor.name,
                                   "' as a sum, which starts at zero, so it cannot be ",
                                   mutated ? "mutated()" : "filled()"));
     }
   }
+}
+
+bool Definition::has_shape_rule() const {
+  const auto named = [](const Port& tensor) { return tensor.shape.text != nullptr; };
+  return infer != nullptr || std::any_of(inputs.begin(), inputs.end(), named) ||
+         std::any_of(outputs.begin(), outputs.end(), named);
 }
 
 uint32_t Definition::initialised_tensors() const {

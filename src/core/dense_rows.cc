@@ -35,38 +35,38 @@ struct Stream {
 };
 
 // The offset of a row, in elements.
-int64_t offset_of(const RowPlan& plan, const RowOperand& operand, int64_t number) {
+int64_t offset_of(const RowLayout& layout, const RowOperand& operand, int64_t number) {
   int64_t offset = 0;
-  for (int axis = plan.rank - 1; axis > 0; number /= plan.shape[axis--]) {
-    offset += number % plan.shape[axis] * operand.leading[axis];
+  for (int axis = layout.rank - 1; axis > 0; number /= layout.shape[axis--]) {
+    offset += number % layout.shape[axis] * operand.leading[axis];
   }
   return offset + number * operand.leading[0];
 }
 
 }  // namespace
 
-void run_rows_on_cpu(const Context& context, const RowPlan& plan, const RowOperand* operands,
-                     const Tensor* tensors, const RowRole* roles, const DType* seen, int count,
-                     uint32_t filled, RowLoop loop, const void* self) {
+void run_dense_rows(const RowTensors& tensors, int64_t begin, int64_t end, int64_t group,
+                    RowLoop loop, const void* self) {
+  const auto [layout, operands, roles, stored, seen, count, filled] = tensors;
   int64_t longest = 1;
   for (int k = 0; k < count; ++k) longest = max(longest, operands[k].size);
   const int64_t batch = max<int64_t>(kBatchElements / longest, 1);
-  Stream streams[kMostTensors] = {};
+  Stream streams[kMostTensors];
   int64_t steps[kMostTensors] = {};
   int64_t scratch_bytes = 0;
   for (int k = 0; k < count; ++k) {
-    Stream& stream = streams[k];
+    Stream& stream = streams[k] = {};
     const RowOperand& operand = *(stream.operand = &operands[k]);
-    stream.size = size_of(roles[k].summed ? seen[k] : tensors[k].dtype);
+    stream.size = size_of(roles[k].summed ? seen[k] : stored[k]);
     if (operand.size <= 0 || roles[k].summed) continue;
-    stream.step = operand.leading[plan.rank - 1];
+    stream.step = operand.leading[layout.rank - 1];
     steps[k] = stream.step * stream.size;
     const bool repeats = operand.size == 1 && !roles[k].output && !roles[k].per_row;
     stream.length = repeats ? longest : operand.size;
-    if (seen[k] == tensors[k].dtype && (operand.stride == 1 || stream.length == 1)) continue;
-    if (roles[k].output) stream.store = core::storer(tensors[k].dtype, seen[k]);
+    if (seen[k] == stored[k] && (operand.stride == 1 || stream.length == 1)) continue;
+    if (roles[k].output) stream.store = core::storer(stored[k], seen[k]);
     if (!roles[k].output || (filled >> k & 1U) != 0) {
-      stream.load = core::loader(tensors[k].dtype, seen[k]);
+      stream.load = core::loader(stored[k], seen[k]);
     }
     stream.row_bytes = stream.length * size_of(seen[k]);
     steps[k] = stream.step == 0 ? 0 : stream.row_bytes;
@@ -74,8 +74,7 @@ void run_rows_on_cpu(const Context& context, const RowPlan& plan, const RowOpera
     scratch_bytes += ceil_div(max(steps[k] * batch, stream.row_bytes), 64) * 64;
   }
 
-  context.parallel_for(plan.groups, 1, [&](int64_t group, int64_t /*end*/) {
-    const std::unique_ptr<char[]> memory(new char[scratch_bytes + 64]);
+  const std::unique_ptr<char[]> memory(scratch_bytes > 0 ? new char[scratch_bytes + 64] : nullptr);
     char* scratch = memory.get() + (-reinterpret_cast<uintptr_t>(memory.get()) & 63);
     void* rows[kMostTensors] = {};
     char* sources[kMostTensors] = {};
@@ -83,17 +82,15 @@ void run_rows_on_cpu(const Context& context, const RowPlan& plan, const RowOpera
       if (!roles[k].summed || operands[k].size <= 0) continue;
       rows[k] =
           static_cast<char*>(operands[k].data) + group * operands[k].leading[0] * streams[k].size;
-      memset(rows[k], 0, operands[k].size * streams[k].size);
     }
-    const int64_t end = min((group + 1) * plan.group_rows, plan.rows);
-    const int64_t extent = plan.shape[plan.rank - 1];
-    for (int64_t number = group * plan.group_rows; number < end;) {
+    const int64_t extent = layout.shape[layout.rank - 1];
+    for (int64_t number = begin; number < end;) {
       const int64_t taken = min(min(batch, end - number), extent - number % extent);
       for (int k = 0; k < count; ++k) {
         const Stream& stream = streams[k];
         if (roles[k].summed || operands[k].size <= 0) continue;
         char* source = static_cast<char*>(operands[k].data) +
-                       offset_of(plan, operands[k], number) * stream.size;
+                       offset_of(layout, operands[k], number) * stream.size;
         const bool loaded = stream.step == 0 && source == sources[k];  // as a weight's row is
         sources[k] = source;
         rows[k] = stream.buffered() ? scratch + stream.buffer : source;
@@ -101,7 +98,7 @@ void run_rows_on_cpu(const Context& context, const RowPlan& plan, const RowOpera
           stream.move(stream.load, source, scratch + stream.buffer, taken);
         }
       }
-      loop(self, rows, taken, steps);
+      loop(self, rows, number, taken, steps);
       for (int k = 0; k < count; ++k) {
         const Stream& stream = streams[k];
         if (stream.store != nullptr)
@@ -109,7 +106,6 @@ void run_rows_on_cpu(const Context& context, const RowPlan& plan, const RowOpera
       }
       number += taken;
     }
-  });
 }
 
 }  // namespace oneop::detail

@@ -6,12 +6,10 @@
 #include <numeric>
 
 #include "core.h"
-#include "movers.h"
 
 namespace oneop::detail {
 namespace {
 
-constexpr int64_t kMostRows = 64;    // that one pass adds up, which keeps a long sum accurate
 constexpr int64_t kLeastWidth = 64;  // of a pass, so that neighbours read neighbouring memory
 
 // A dense layout of `shape`, whose axes lie in memory as those of `like` do where it has them.
@@ -38,42 +36,10 @@ Layout ordered_like(const Layout& shape, Layout like) {
   return dense;
 }
 
-template <class C>
-void add_columns(const Context& context, const ColumnSums& sums) {
-  constexpr int64_t kColumns = 512;
-  const core::Mover load = core::loader(sums.from_type, dtype_of<C>);
-  const core::Mover store = core::storer(sums.to_type, dtype_of<C>);
-  const int64_t parts = ceil_div(sums.width, kColumns);
-  const int64_t chunk = ceil_div(32768 * parts, max<int64_t>(sums.span, 1));
-  const int from_size = size_of(sums.from_type);
-  const int to_size = size_of(sums.to_type);
-  context.parallel_for(sums.outer * parts, chunk, [&](int64_t begin, int64_t end) {
-    vectorized([&] {
-      alignas(64) C totals[kColumns];
-      alignas(64) C row[kColumns];
-      for (int64_t task = begin; task < end; ++task) {
-        const int64_t outer = task / parts;
-        const int64_t first = task % parts * kColumns;
-        const int64_t columns = min(kColumns, sums.width - first);
-        std::fill_n(totals, columns, C(0));
-        for (int64_t at = first; at < sums.span; at += sums.width) {
-          const int64_t count = min(columns, sums.span - at);
-          char* from = static_cast<char*>(sums.from) + (outer * sums.span + at) * from_size;
-          if (from_size != sizeof(C)) load(from, 1, row, count);
-          const C* terms = from_size == sizeof(C) ? reinterpret_cast<const C*>(from) : row;
-          for (int64_t i = 0; i < count; ++i) totals[i] += terms[i];
-        }
-        store(static_cast<char*>(sums.to) + (outer * sums.width + first) * to_size, 1, totals,
-              columns);
-      }
-    });
-  });
-}
-
 }  // namespace
 
-Shares::Shares(const Context& context, const Tensor* tensors, int inputs)
-    : workspace_(context), targets_(tensors + 1 + inputs, tensors + 1 + 2 * inputs) {
+BroadcastGradients::BroadcastGradients(const Context& context, const Tensor* tensors, int outputs, int inputs)
+    : workspace_(context), targets_(tensors + outputs + inputs, tensors + outputs + 2 * inputs) {
   const Tensor& upstream = tensors[0];
   for (Tensor& target : targets_) {
     const Tensor gradient = target;
@@ -89,14 +55,14 @@ Shares::Shares(const Context& context, const Tensor* tensors, int inputs)
   }
 }
 
-void* Shares::reserve(int64_t count, DType dtype) {
+void* BroadcastGradients::reserve(int64_t count, DType dtype) {
   return workspace_.take<char>({count, size_of(dtype)}).data;
 }
 
-void Shares::plan_sums(const Tensor& shares, const Tensor& gradient) {
+void BroadcastGradients::plan_sums(const Tensor& shares, const Tensor& gradient) {
   if (shares.count() == 0) {
     sums_.push_back(
-        {shares.data, gradient.data, shares.dtype, gradient.dtype, 1, 0, gradient.count()});
+        {shares.data, gradient.data, shares.dtype, gradient.dtype, 1, 0, gradient.count(), gradient.count()});
     return;
   }
   Layout merged[] = {shares, gradient};
@@ -119,14 +85,10 @@ void Shares::plan_sums(const Tensor& shares, const Tensor& gradient) {
       const bool last = count == gradient.count();
       const DType to_type = last ? gradient.dtype : widened(from_type);
       void* to = last ? gradient.data : reserve(count, to_type);
-      sums_.push_back({from, to, from_type, to_type, outer, rows * inner, left * inner});
+      sums_.push_back({from, to, from_type, to_type, outer, rows * inner, left * inner, left * inner});
       from = to, from_type = to_type, rows = left;
     }
   }
-}
-
-void add_columns_on_cpu(const Context& context, const ColumnSums& sums) {
-  (sums.from_type == DType::float64 ? add_columns<double> : add_columns<float>)(context, sums);
 }
 
 }  // namespace oneop::detail
@@ -136,24 +98,22 @@ namespace {
 
 void infer_gradients(const Definition& self, const OneopValue* values, Shape* shapes) {
   const Definition& forward = *self.derived_from;
-  const size_t count = forward.inputs.size();
-  std::vector<Shape> own(shapes + 1, shapes + 1 + count);
-  Shape& y = own.emplace_back();
-  if (forward.infer != nullptr) {
-    forward.infer(forward, values, own.data());
-  } else {
-    y = broadcast_shape(own.data(), count);
+  const size_t inputs = forward.inputs.size(), outputs = forward.outputs.size();
+  std::vector<Shape> own(shapes + outputs, shapes + outputs + inputs);
+  own.resize(inputs + outputs);
+  apply_shape_rule(forward, values, own.data());
+  for (size_t i = 0; i < outputs; ++i) {
+    shapes[i].require_like(own[inputs + i], "the shape of the output");
   }
-  for (size_t i = 0; i < count; ++i) {
-    if (is_mutated(forward.inputs[i])) y = shapes[1 + i];
-  }
-  shapes[0].require_like(y, "the shape of the output");
-  std::copy_n(shapes + 1, count, shapes + 1 + count);
+  std::copy_n(shapes + outputs, inputs, shapes + outputs + inputs);
 }
 
 int64_t shares_workspace(const Definition& self, const OneopValue* /*values*/,
-                         const Context& context, const Tensor* tensors) {
-  return detail::Shares(context, tensors, static_cast<int>(self.outputs.size())).workspace_bytes();
+                         const Context& context, Tensor* tensors) {
+  const Definition& forward = *self.derived_from;
+  return detail::BroadcastGradients(context, tensors, static_cast<int>(forward.outputs.size()),
+                                    static_cast<int>(forward.inputs.size()))
+      .workspace_bytes();
 }
 
 }  // namespace
@@ -174,7 +134,11 @@ void derive_backward(const Definition& forward, Definition& backward,
   backward.converts = forward.converts;
   backward.devices = forward.devices;
   backward.source_devices = forward.source_devices;
-  backward.inputs = {gradient_of(forward.outputs[0])};
+  for (const Port& output : forward.outputs) {
+    insist((output.flags & ONEOP_AUXILIARY) == 0, output.name,
+           ": a derived gradient reads no output, so none can be auxiliary()");
+    backward.inputs.push_back(gradient_of(output));
+  }
   for (Port input : forward.inputs) {
     insist((input.flags & ONEOP_OPTIONAL) == 0, input.name, ": element() has no optional input");
     Port& gradient = backward.outputs.emplace_back(gradient_of(input));

@@ -55,7 +55,7 @@ void run(const Definition& definition, const OneopValue* values, const OneopTens
     throw std::runtime_error("deterministic algorithms were asked for, and this kernel is not one");
   }
 
-  const std::vector<Tensor> tensors = gather(definition, values, inputs, outputs);
+  std::vector<Tensor> tensors = gather(definition, values, inputs, outputs);
   for (size_t i = 0; i < definition.inputs.size(); ++i) {
     if (tensors[i].data != inputs[i].data) definition.copy(context, tensors[i], Tensor(inputs[i]));
   }

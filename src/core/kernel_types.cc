@@ -65,12 +65,12 @@ DType Definition::kernel_type(const Tensor* tensors) const {
 }
 
 void Definition::expect_dtypes(const char* function,
-                               const std::vector<std::vector<DType>>& viewed) const {
+                               const std::vector<std::vector<Access>>& accesses) const {
   size_t n = 0;
   for (size_t t = 0; t < types.size(); ++t) {
     n = 0;
-    while (n < viewed[t].size() && can_hold(port(n), types[t], viewed[t][n])) ++n;
-    if (n == viewed[t].size()) return;
+    while (n < accesses[t].size() && can_hold(port(n), types[t], accesses[t][n].viewed)) ++n;
+    if (n == accesses[t].size()) return;
   }
   throw std::logic_error(text(function, "() takes '", port(n).name,
                               "' as a dtype that it is not declared to have. Its parameters are "

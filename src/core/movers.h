@@ -1,7 +1,8 @@
 // Copies between a tensor's elements and the dense arrays that the CPU's loops work on.
 #pragma once
 
-#include <oneop/dtype.h>
+#include <oneop/context.h>
+#include <oneop/view.h>
 
 namespace oneop::core {
 
@@ -12,5 +13,8 @@ using Mover = void (*)(void* tensor, int64_t stride, void* array, int64_t count)
 // store to any floating one.
 Mover loader(DType stored, DType seen);
 Mover storer(DType stored, DType seen);
+
+// transpose.cc: between tensors of one dtype and shape, whose axes lie in different orders.
+void transpose(const Context& context, const Tensor& to, const Tensor& from);
 
 }  // namespace oneop::core

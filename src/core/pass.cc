@@ -78,6 +78,9 @@ bool Operands::align() const {
     const bool present = tensors[k].present();
     if (!present && k >= outputs) reject(tensors[k].name, "a tensor", "nothing");
     if (present) tensors[k].expect_broadcast(*lead, tensors[k].name, "axes");
+    if (present && k < outputs && tensors[k].count() != lead->count()) {
+      throw std::logic_error(text(tensors[k].name, " must have the shape of the other outputs"));
+    }
     layouts[k] = present ? tensors[k] : *lead;
     if (!present) tensors[k].data = nullptr, tensors[k].dtype = lead->dtype;
   }

@@ -159,7 +159,7 @@ class Table {
       }
     }
     const core::Wires wires = core::wire(own, forward);
-    if (forward != nullptr) core::inherit_batch_axes(entry.definition, *forward, wires);
+    if (forward != nullptr) core::inherit_axes(entry.definition, *forward, wires, entry.names);
     operators_.add(entry.publish(wires));
   }
 

@@ -52,13 +52,22 @@ Wires wire(const Definition& definition, const Definition* forward) {
   return wires;
 }
 
-void inherit_batch_axes(Definition& backward, const Definition& forward, const Wires& wires) {
+void inherit_axes(Definition& backward, const Definition& forward, const Wires& wires,
+                  std::deque<std::string>& texts) {
   const auto inherit = [&](Port& port, const Wire& wire) {
     const bool output = wire.wiring == ONEOP_FORWARD_OUTPUT || wire.wiring == ONEOP_OUTPUT_GRADIENT;
-    port.batch_axes = (output ? forward.outputs : forward.inputs)[wire.to].batch_axes;
+    const Port& source = (output ? forward.outputs : forward.inputs)[wire.to];
+    port.batch_axes = source.batch_axes;
+    if (port.shape.text == nullptr) port.shape.text = source.shape.text;
   };
   for (size_t i = 0; i < wires.inputs.size(); ++i) inherit(backward.inputs[i], wires.inputs[i]);
   for (size_t i = 0; i < wires.outputs.size(); ++i) inherit(backward.outputs[i], wires.outputs[i]);
+  complete_named_axes(backward, texts);
+  for (detail::AxisName& own : backward.axis_names) {
+    for (const detail::AxisName& theirs : forward.axis_names) {
+      if (own.text == theirs.text) own.batch = theirs.batch;
+    }
+  }
 }
 
 int differentiated_input(const Definition& backward, const Port& output) {

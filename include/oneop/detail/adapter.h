@@ -37,6 +37,22 @@ bool attempt(const Op& op, Member member, const Context& context, const Tensor* 
 template <class First, class... Rest>
 First first_of(Types<First, Rest...>);
 
+// What an operator with neither `row` nor `at` asks of the driver.
+struct Undriven {
+  static constexpr bool kSums = false, kNeedsWorkspace = false;
+};
+
+template <class Op, class T>
+auto* driven_kernel() {
+  if constexpr (has_row<Op, T>) {
+    return static_cast<RowBody<Op, T>*>(nullptr);
+  } else if constexpr (has_at<Op, T>) {
+    return static_cast<AtBody<Op, T>*>(nullptr);
+  } else {
+    return static_cast<Undriven*>(nullptr);
+  }
+}
+
 template <class Op>
 struct Adapter {
   using Set = typename TypesOf<Op>::Set;
@@ -47,7 +63,10 @@ struct Adapter {
   static_assert(std::is_empty_v<CheckMembers<Op, Any>>);
   static_assert(kShared || has_cpu<Op, Any> || has_cuda<Op, Any>,
                 "oneop: an operator needs a kernel: a public const member function named element, "
-                "at, row, run, cpu or cuda, with at most one template parameter");
+                "at, row, run, cpu or cuda");
+
+  template <class T>
+  using Driven = std::remove_pointer_t<decltype(driven_kernel<Op, T>())>;
 
   static Op bound(const Definition& definition, const OneopValue* values) {
     Op op{};
@@ -71,29 +90,32 @@ struct Adapter {
     apply_rule(bound(self, values), shapes, std::make_index_sequence<kCount>{});
   }
 
-  static int64_t workspace(const Definition& self, const OneopValue* values, const Context& context,
-                           const Tensor* tensors) {
-    int64_t bytes = 0;
+  // The workspace holds what the operator's own workspace() asks for, and then the driver's arrays.
+  static Workspace after_own_bytes([[maybe_unused]] const Op& op, const Context& context,
+                                   [[maybe_unused]] const Tensor* tensors) {
+    Workspace arrays(context);
     if constexpr (has_workspace<Op, Any>) {
-      bytes = call(bound(self, values), find_workspace<Op, Any>(0), context, tensors);
+      arrays.take<char>({call(op, find_workspace<Op, Any>(0), context, tensors)});
     }
-    if constexpr (has_row<Op, Any>) {
-      using Body = RowBody<Op, Any>;
-      if (bytes >= 0)
-        bytes = max(bytes, row_workspace(context, tensors, Body::kRoles, Body::kCount));
+    return arrays;
+  }
+
+  static int64_t workspace(const Definition& self, const OneopValue* values, const Context& context,
+                           Tensor* tensors) {
+    if constexpr (Driven<Any>::kNeedsWorkspace) {
+      Workspace arrays = after_own_bytes(bound(self, values), context, tensors);
+      Driven<Any>::reserve(self, context, tensors, arrays);
+      return arrays.bytes();
+    } else if constexpr (has_workspace<Op, Any>) {
+      return call(bound(self, values), find_workspace<Op, Any>(0), context, tensors);
+    } else {
+      return 0;
     }
-    if constexpr (has_sums<Op, Any>()) {
-      Set::visit(self.kernel_type(tensors), [&](auto zero) {
-        using Body = IndexBody<Op, decltype(zero)>;
-        if (bytes >= 0) bytes = max(bytes, Body::workspace(bound(self, values), context, tensors));
-      });
-    }
-    return bytes;
   }
 
   template <class T>
   static void run([[maybe_unused]] const Definition& self, const Op& op, const Context& context,
-                  const Tensor* tensors) {
+                  Tensor* tensors) {
 #if ONEOP_CUDA_KERNELS
     if (context.on_cuda() && attempt(op, find_cuda<Op, T>(0), context, tensors)) return;
 #endif
@@ -102,19 +124,16 @@ struct Adapter {
     if constexpr (has_element<Op, Compute<T>>) {
       constexpr size_t kInputs = kElementInputs<Op, Compute<T>>;
       run_per_element<T>(op, context, tensors, std::make_index_sequence<kInputs>{});
-    } else if constexpr (has_row<Op, T>) {
-      if (!has_shapes<Op, T>)
-        expect_whole_rows(tensors, RowBody<Op, T>::kRoles, RowBody<Op, T>::kCount);
-      RowBody<Op, T>::run(op, context, tensors, self.initialised_tensors());
-    } else if constexpr (has_at<Op, T>) {
-      IndexBody<Op, T>::run(self, op, context, tensors);
+    } else if constexpr (has_row<Op, T> || has_at<Op, T>) {
+      Workspace arrays = after_own_bytes(op, context, tensors);
+      Driven<T>::run(self, op, context, tensors, arrays);
     } else {
       throw std::logic_error("the kernel returned false, and there is none to fall back on");
     }
   }
 
   static void dispatch(const Definition& self, const OneopValue* values, const Context& context,
-                       const Tensor* tensors) {
+                       Tensor* tensors) {
     const Op op = bound(self, values);
 #ifdef __CUDACC__  // for a kernel that launches with <<<>>> or calls a library
     if (context.on_cuda()) cuda::detail::select_device(context);
@@ -130,7 +149,7 @@ struct Adapter {
   template <class Member>
   static void expect(const Definition& definition, const char* function, size_t leading) {
     if constexpr (!std::is_same_v<Member, Missing>) {
-      definition.expect_parameters(function, Arity<Member>::value - leading, true);
+      definition.expect_parameters(function, Arity<Member>::value - leading);
     }
   }
 
@@ -138,10 +157,11 @@ struct Adapter {
   template <class Member, class... Others>
   static void expect_kernel(const Definition& definition, const char* function) {
     if constexpr (!std::is_same_v<Member, Missing>) {
-      expect<Member>(definition, function, 1);
-      const Member member = nullptr;
-      definition.expect_access(function, writable_tensors(member), summed_tensors(member));
-      definition.expect_dtypes(function, {viewed_dtypes(member), viewed_dtypes(Others{})...});
+      static_assert(Arity<Member>::value > 0);
+      const std::vector<Access> first = accesses(TensorsOf<Member>{});
+      definition.expect_parameters(function, first.size());
+      definition.expect_access(function, first);
+      definition.expect_dtypes(function, {first, accesses(TensorsOf<Others>{})...});
     }
   }
 
@@ -155,7 +175,7 @@ struct Adapter {
     expect_kernel<decltype(find_cuda<Op, Ts>(0))...>(definition, "cuda");
     if constexpr (has_element<Op, Compute<Any>>) {
       definition.elementwise = true;
-      definition.expect_parameters("element", kElementInputs<Op, Compute<Any>>, false);
+      definition.expect_element(kElementInputs<Op, Compute<Any>>, kElementOutputs<Op, Compute<Any>>);
       definition.converts = !has_run<Op, Any> && !has_cpu<Op, Any> && !has_cuda<Op, Any>;
       if (definition.converts) definition.expect_element_dtypes();
     }
@@ -175,11 +195,14 @@ struct Adapter {
 
     definition.check = check;
     if constexpr (has_shapes<Op, Any>) definition.infer = infer;
-    if (has_workspace<Op, Any> || has_row<Op, Any> || has_sums<Op, Any>()) {
-      definition.workspace = workspace;
-    }
-    if (has_sums<Op, Any>() && !has_cuda<Op, Any> && !has_run<Op, Any>) {
-      definition.nondeterministic |= 1U << ONEOP_CUDA;
+    if (has_workspace<Op, Any> || Driven<Any>::kNeedsWorkspace) definition.workspace = workspace;
+    if constexpr (Driven<Any>::kSums) definition.add_columns = add_columns<Op>;
+    if constexpr (has_at<Op, Any> && !has_row<Op, Any>) {
+      definition.has_at = true;
+      definition.coordinates = Driven<Any>::kForm.coordinates;
+      if (Driven<Any>::kSums && !has_cuda<Op, Any> && !has_run<Op, Any>) {
+        definition.nondeterministic |= 1U << ONEOP_CUDA;
+      }
     }
 #ifdef __CUDACC__
     definition.download = cuda::detail::download;

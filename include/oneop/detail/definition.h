@@ -2,6 +2,7 @@
 #pragma once
 
 #include <oneop/context.h>
+#include <oneop/detail/columns.h>
 #include <oneop/shape.h>
 #include <oneop/table.h>
 #include <oneop/view.h>
@@ -24,6 +25,35 @@ struct Value {
   }
 };
 
+// One axis of a shape(): a number times some named extents, or `_`, which is any extent.
+struct AxisPattern {
+  bool any = false;
+  int64_t factor = 1;
+  std::vector<int> names;  // positions in Definition::axis_names
+
+  // The name that it is, or -1.
+  int name() const { return factor == 1 && names.size() == 1 ? names[0] : -1; }
+};
+
+struct ShapePattern {
+  const char* text = nullptr;  // null if the tensor has no shape()
+  bool leading = false;        // it starts with "..."
+  std::vector<AxisPattern> axes;
+};
+
+struct AxisName {
+  std::string text;
+  int attribute = -1;  // the one that gives its extent
+  char batch = 0;      // its letter in batch_axes
+};
+
+// How a kernel takes a tensor.
+struct Access {
+  DType viewed;  // unknown if it takes any
+  bool writable;
+  bool summed;
+};
+
 // An input or an output.
 struct Port {
   const char* name = nullptr;
@@ -37,6 +67,7 @@ struct Port {
   const char* batch_axes = "";
   bool indexes = false;  // at() is called for its indices
   int appended = 0;      // 1 for the first argument that was appended(), and so on
+  ShapePattern shape{};
 };
 
 struct Attribute {
@@ -84,6 +115,14 @@ struct Definition {
   std::vector<Port> outputs;
   std::vector<Attribute> attributes;
 
+  // The texts of batch() and over(), and the names that those and the tensors' shapes use.
+  const char* batch = nullptr;
+  const char* over = nullptr;
+  std::vector<AxisName> axis_names;
+  std::vector<int> domain;  // the names in `over`
+  bool has_at = false;
+  int coordinates = -1;  // that at() takes one by one
+
   // What the kernel's T ranges over, in the author's order.
   std::vector<DType> types;
   // With no shape rule, outputs have the inputs' broadcast shape, or else the first input's.
@@ -93,15 +132,15 @@ struct Definition {
 
   void (*check)(const Definition&, const OneopValue*) = nullptr;
   void (*infer)(const Definition&, const OneopValue*, Shape* shapes) = nullptr;
-  int64_t (*workspace)(const Definition&, const OneopValue*, const Context&,
-                       const Tensor* tensors) = nullptr;
-  using Run = void (*)(const Definition&, const OneopValue*, const Context&, const Tensor* tensors);
+  int64_t (*workspace)(const Definition&, const OneopValue*, const Context&, Tensor* tensors) = nullptr;
+  using Run = void (*)(const Definition&, const OneopValue*, const Context&, Tensor* tensors);
   Run run = nullptr;
   // A differentiable() operator has the kernel of its backward, which in turn points back.
   Run run_derived = nullptr;
   const Definition* derived_from = nullptr;
   // These are compiled with the operator, since the core has no CUDA code.
   void (*fill)(const Context&, const Fill&) = nullptr;
+  void (*add_columns)(const Context&, const ColumnSums&) = nullptr;
   void (*copy)(const Context&, const Tensor& to, const Tensor& from) = nullptr;
   void (*download)(const Context&, void* to, const void* from, size_t bytes) = nullptr;
 
@@ -114,18 +153,23 @@ struct Definition {
   Attribute& last_attribute(const char* modifier);
   void append_last_argument();
   // Refuses a member function whose tensor parameters do not match the signature.
-  void expect_parameters(const char* function, size_t found, bool with_outputs) const;
-  // Refuses a kernel that could write to an input that is not mutated(). Bit n of `writable` is
-  // set if it can to tensor n, and of `summed` if that is a sum, which starts at zero.
-  void expect_access(const char* function, uint64_t writable, uint64_t summed) const;
-  // Refuses a kernel whose parameters match the declared dtypes for no T. viewed[t][n] is the dtype
-  // as which it takes tensor n when T is types[t], or unknown if it takes any.
-  void expect_dtypes(const char* function, const std::vector<std::vector<DType>>& viewed) const;
+  void expect_parameters(const char* function, size_t found) const;
+  // Likewise for element(), which takes `taken` values and returns `given`.
+  void expect_element(size_t taken, size_t given) const;
+  // Refuses a kernel that could write to an input that is not mutated(), or that takes a tensor
+  // with values in it as a sum, which starts at zero.
+  void expect_access(const char* function, const std::vector<Access>& accesses) const;
+  // Refuses a kernel whose parameters match the declared dtypes for no T. accesses[t] are those
+  // when T is types[t].
+  void expect_dtypes(const char* function, const std::vector<std::vector<Access>>& accesses) const;
   // Refuses a tensor that element() could not read or write for any T.
   void expect_element_dtypes() const;
 
   // The kernel's T in a call.
   DType kernel_type(const Tensor* tensors) const;
+
+  // Whether shapes() or the tensors' shape() say how the tensors' shapes are related.
+  bool has_shape_rule() const;
 
   // Tensor n.
   const Port& port(size_t n) const {

@@ -7,6 +7,7 @@
 #include <oneop/loops.h>
 #include <oneop/workspace.h>
 
+#include <algorithm>
 #include <utility>
 
 namespace oneop::detail {
@@ -14,63 +15,69 @@ namespace oneop::detail {
 template <class Op, class C>
 constexpr size_t kElementInputs = Arity<decltype(find_element<Op, C>(0))>::value;
 
+// What element() returns, as Values: it may be one number.
+template <class C, class Result>
+ONEOP_FN Values<C, 1> as_values(const Result& result) {
+  return {{static_cast<C>(result)}};
+}
+template <class C, class Given, int N>
+ONEOP_FN Values<C, N> as_values(const Values<Given, N>& results) {
+  Values<C, N> values;
+  unrolled<N>([&](int k) { values[k] = static_cast<C>(results[k]); });
+  return values;
+}
+
+template <class Owner, class Result, class... Parameters>
+Result result_of(Result (Owner::*)(Parameters...) const);
+
+template <class Op, class C>
+constexpr int kElementOutputs =
+    sizeof(as_values<C>(result_of(find_element<Op, C>(0)))) / sizeof(C);
+
 template <class Op, class C, size_t... I>
 struct PerElement {
   Op op;
 
-  ONEOP_FN Values<C, 1> operator()(const Values<C, sizeof...(I)>& in) const {
-    return {{static_cast<C>(op.element(in[I]...))}};
+  ONEOP_FN Values<C, kElementOutputs<Op, C>> operator()(const Values<C, sizeof...(I)>& in) const {
+    return as_values<C>(op.element(in[I]...));
   }
 };
 
 template <class T, class Op, size_t... I>
 void run_per_element(const Op& op, const Context& context, const Tensor* tensors,
                      std::index_sequence<I...>) {
-  Tensor operands[] = {tensors[sizeof...(I)], tensors[I]...};
-  converting_pass<T, 1, sizeof...(I)>(context, operands, PerElement<Op, Compute<T>, I...>{op});
+  constexpr int kInputs = sizeof...(I), kOutputs = kElementOutputs<Op, Compute<T>>;
+  Tensor operands[kOutputs + kInputs];
+  std::rotate_copy(tensors, tensors + kInputs, tensors + kInputs + kOutputs, operands);
+  converting_pass<T, kOutputs, kInputs>(context, operands, PerElement<Op, Compute<T>, I...>{op});
 }
 
-// Takes the output's gradient and the inputs, and gives each input's share.
+// Takes the outputs' gradients and the inputs, and gives each input's share.
 template <class Op, class C, size_t... I>
 struct PerGradient {
-  static constexpr int kInputs = sizeof...(I);
+  static constexpr int kInputs = sizeof...(I), kOutputs = kElementOutputs<Op, C>;
   using Number = Dual<C, kInputs>;
 
   Op op;
 
-  ONEOP_FN Values<C, kInputs> operator()(const Values<C, 1 + kInputs>& in) const {
-    const Number y = op.element(Number::input(in[1 + I], I)...);
-    return {{(y.depends[I] != 0 ? in[0] * y.slopes[I] : C(0))...}};
-  }
-};
-
-// Adds up the middle axis of a dense [outer, rows, width], whose last row may be short. The CPU
-// adds in the same order.
-struct ColumnSums {
-  void* from;
-  void* to;
-  DType from_type, to_type;
-  int64_t outer, span, width;  // `span` is the number of elements for each outer position
-
-  template <class C>
-  ONEOP_FN void add_up(int64_t i) const {
-    C total = 0;
-    for (int64_t at = i % width; at < span; at += width) {
-      total += load<C>(from, from_type, i / width * span + at);
-    }
-    store(to, to_type, i, total);
-  }
-
-  ONEOP_FN void operator()(int64_t i) const {
-    from_type == DType::float64 ? add_up<double>(i) : add_up<float>(i);
+  ONEOP_FN Values<C, kInputs> operator()(const Values<C, kOutputs + kInputs>& in) const {
+    const auto y = as_values<Number>(op.element(Number::input(in[kOutputs + I], I)...));
+    const auto share = [&](int output, int input) {
+      // An output that nobody used has a gradient of 0, which must hide an infinite slope.
+      const bool used = kOutputs == 1 || in[output] != 0;
+      return used && y[output].depends[input] != 0 ? in[output] * y[output].slopes[input] : C(0);
+    };
+    Values<C, kInputs> shares{{share(0, I)...}};
+    unrolled<kOutputs - 1>([&](int k) { ((shares[I] += share(k + 1, I)), ...); });
+    return shares;
   }
 };
 
 // An input that was broadcast gets its shares in the workspace first, and then their sums.
-// `tensors` are the backward operator's: the output's gradient, the inputs, and their gradients.
-class Shares {
+// `tensors` are the backward operator's: the outputs' gradients, the inputs, and their gradients.
+class BroadcastGradients {
  public:
-  Shares(const Context& context, const Tensor* tensors, int inputs);
+  BroadcastGradients(const Context& context, const Tensor* tensors, int outputs, int inputs);
 
   int64_t workspace_bytes() const { return workspace_.bytes(); }
   // Where the pass writes the shares of one input.
@@ -87,25 +94,16 @@ class Shares {
   std::vector<ColumnSums> sums_;
 };
 
-void add_columns_on_cpu(const Context& context, const ColumnSums& sums);
-
 template <class T, class Op, size_t... I>
 void run_per_gradient(const Op& op, const Context& context, const Tensor* tensors,
                       std::index_sequence<I...>) {
-  constexpr int kInputs = sizeof...(I);
-  const Shares shares(context, tensors, kInputs);
-  Tensor operands[] = {shares.target(I)..., tensors[0], tensors[1 + I]...};
-  converting_pass<T, kInputs, 1 + kInputs>(context, operands,
-                                           PerGradient<Op, Compute<T>, I...>{op});
-  for (const ColumnSums& sums : shares.sums()) {
-#if ONEOP_CUDA_KERNELS
-    if (context.on_cuda()) {
-      cuda::for_each(context, sums.outer * sums.width, sums);
-      continue;
-    }
-#endif
-    add_columns_on_cpu(context, sums);
-  }
+  constexpr int kInputs = sizeof...(I), kOutputs = kElementOutputs<Op, Compute<T>>;
+  const BroadcastGradients shares(context, tensors, kOutputs, kInputs);
+  Tensor operands[2 * kInputs + kOutputs] = {shares.target(I)...};
+  std::copy_n(tensors, kOutputs + kInputs, operands + kInputs);
+  converting_pass<T, kInputs, kOutputs + kInputs>(context, operands,
+                                                  PerGradient<Op, Compute<T>, I...>{op});
+  for (const ColumnSums& sums : shares.sums()) add_columns<Op>(context, sums);
 }
 
 template <class Op, class = void>
@@ -126,7 +124,7 @@ struct Derived<Op, Types<Ts...>> {
                 "oneop: differentiable() needs `template <class T> T element(T inputs...) const`");
 
   static void run(const Definition& self, const OneopValue* values, const Context& context,
-                  const Tensor* tensors) {
+                  Tensor* tensors) {
     Op op{};
     self.bind(&op, values);
     Types<Ts...>::visit(self.kernel_type(tensors), [&](auto zero) {

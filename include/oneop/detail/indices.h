@@ -1,10 +1,8 @@
-// Runs an `at` kernel: a GPU thread or warp for each index, and on the CPU a loop over them.
+// Runs an `at` kernel, in each of its spellings: with an Index, with Lanes, or with coordinates.
 #pragma once
 
-#include <oneop/detail/definition.h>
+#include <oneop/detail/driver.h>
 #include <oneop/detail/members.h>
-#include <oneop/loops.h>
-#include <oneop/workspace.h>
 
 #include <utility>
 
@@ -23,83 +21,109 @@ Parameter convert(const Tensor& tensor) {
   }
 }
 
-// The walk over the tensor that indexes() names, or else the first output, less `inner_rank` axes.
-// Bit n of `summed` is set if tensor n is a SumOut, of which each CPU task must own its part.
-Walk plan_walk(const Definition& definition, const Tensor* tensors, int inner_rank,
-               uint64_t summed);
-
 // One of the kernel's arguments. std::tuple is not trivially copyable, so it cannot hold them.
 template <size_t I, class Parameter>
 struct Slot {
-  Parameter value;
+  Parameter view;
 
-  Slot(const Context& /*context*/, const Tensor& tensor, Workspace& /*workspace*/)
-      : value(convert<Parameter>(tensor)) {}
-  void start(const Definition& /*definition*/, const Context& /*context*/) const {}
-  void finish(const Context& /*context*/, const Tensor& /*tensor*/) const {}
+  Slot(const Tensor& tensor, int64_t /*pitch*/) : view(convert<Parameter>(tensor)) {}
+  ONEOP_FN const Parameter& argument(int64_t /*group*/, const Caller& /*caller*/) const {
+    return view;
+  }
 };
 
 template <size_t I, class T>
 struct Slot<I, SumOut<T>> {
-  using C = Compute<T>;
+  View<Compute<T>> view;
+  int64_t pitch;
 
-  struct Rounding {
-    const C* from;
-    T* to;
-
-    ONEOP_FN void operator()(int64_t i) const { copy_element(to[i], T(from[i])); }
-  };
-
-  C* totals;  // laid out as the output is, which has no gaps
-  SumOut<T> value;
-
-  Slot(const Context& context, const Tensor& tensor, Workspace& workspace)
-      : totals(is_half<T> ? workspace.take<C>({tensor.count()}).data
-                          : static_cast<C*>(tensor.data)),
-        value({tensor.as<T>(), totals}, context.on_cuda()) {}
-
-  void start(const Definition& definition, const Context& context) const {
-    definition.fill(context, {totals, value.count(), sizeof(C), 0});
-  }
-  void finish([[maybe_unused]] const Context& context,
-              [[maybe_unused]] const Tensor& tensor) const {
-    if constexpr (is_half<T>) {
-      for_each(context, value.count(), 65536, Rounding{totals, static_cast<T*>(tensor.data)});
-    }
+  Slot(const Tensor& totals, int64_t distance) : view(totals.as<Compute<T>>()), pitch(distance) {}
+  ONEOP_FN SumOut<T> argument(int64_t group, const Caller& caller) const {
+    return {view, group * pitch, caller};
   }
 };
 
-template <class Op, class Position, class Sequence, class... Parameters>
-struct PerIndex;
+// The operator with its tensors, ready to be called at any position.
+template <class Op, class Sequence, class... Parameters>
+struct Bound;
 
-template <class Op, class Position, size_t... I, class... Parameters>
-struct PerIndex<Op, Position, std::index_sequence<I...>, Parameters...> : Slot<I, Parameters>... {
+template <class Op, size_t... I, class... Parameters>
+struct Bound<Op, std::index_sequence<I...>, Parameters...> : Slot<I, Parameters>... {
+  static constexpr int kTensors = sizeof...(I);
   static constexpr uint64_t kSummed = ((uint64_t{is_summed<Parameters>} << I) | ...);
-
-  Op op;
-
-  PerIndex(const Op& bound, const Context& context, const Tensor* tensors, Workspace& workspace)
-      : Slot<I, Parameters>(context, tensors[I], workspace)..., op(bound) {}
-
-  ONEOP_FN void operator()(const Position& position) const {
-    op.at(position, Slot<I, Parameters>::value...);
-  }
-
-  // The compiler vectorises a loop whose running coordinate it knows, and loads whole vectors from
-  // the tensors that it knows to have stride 1 there. Bit n of a `unit` says that tensor n has.
+  // Two sets of tensors, as bits: all of them, and the first input with the outputs.
   static constexpr uint32_t kEvery = ((1U << I) | ...);
   static constexpr uint32_t kMain = 1U | ((uint32_t{is_writable<Parameters>} << I) | ...);
 
-  template <int kRank, uint32_t kUnit>
-  void run_dense(const Layout& domain, int64_t begin, int64_t end) const {
+  Op op;
+
+  Bound(const Op& bound, const Plan& plan, const Tensor* tensors)
+      : Slot<I, Parameters>(tensors[I], plan.pitch(I))..., op(bound) {}
+
+  // `Chosen` are the kernel's template arguments, where the others do not imply them.
+  template <class... Chosen, class... Position>
+  ONEOP_CALLS_LAMBDAS ONEOP_FN void call(int64_t group, const Caller& caller,
+                                         const Position&... position) const {
+    if constexpr (sizeof...(Chosen) == 0) {
+      op.at(position..., Slot<I, Parameters>::argument(group, caller)...);
+    } else {
+      op.template at<Chosen...>(position..., Slot<I, Parameters>::argument(group, caller)...);
+    }
+  }
+
+  // The set of tensors whose stride is 1 on this axis.
+  uint32_t dense_along(int axis) const {
+    return ((uint32_t{Slot<I, Parameters>::view.strides[axis] == 1} << I) | ...);
+  }
+  // Tells the compiler as much.
+  void assume_dense(uint32_t tensors, int axis) {
+    (((tensors >> I & 1U) != 0 ? Slot<I, Parameters>::view.strides[axis] = 1 : 0), ...);
+  }
+};
+
+// at(const Index&, ...), which the compiler vectorises along the last axis if it can.
+template <class Kernel, bool kMayVectorise>
+struct PerIndex {
+  static constexpr int kThreads = 1;
+
+  Kernel kernel;
+  Layout domain;
+
+  ONEOP_FN void on_gpu(int64_t number, const Crew& /*crew*/) const {
+    kernel.call(0, Caller{true}, domain.index(number, domain.rank));
+  }
+
+  void on_cpu(const Walk& walk, int64_t begin, int64_t end, int64_t group) const {
+    if constexpr (kMayVectorise) {
+      if (try_dense<Kernel::kEvery>(walk, begin, end)) return;
+      if (try_dense<Kernel::kMain>(walk, begin, end)) return;
+    }
     vectorized([&] {
-      PerIndex local = *this;  // no store can alias it
-      Layout* const layouts[] = {&static_cast<Slot<I, Parameters>&>(local).value...};
-      (((kUnit >> I & 1U) != 0 ? layouts[I]->strides[kRank - 1] = 1 : 0), ...);
-      Index first = domain.index(begin, kRank);
-      for (int64_t left = end - begin; left > 0; domain.next_row(first)) {
-        const int64_t start = first.at[kRank - 1];
-        const int64_t stop = min(start + left, domain.shape[kRank - 1]);
+      walk.for_each(begin, end, [&](const Index& i) { kernel.call(group, Caller{false}, i); });
+    });
+  }
+
+ private:
+  template <uint32_t kUnit>
+  bool try_dense(const Walk& walk, int64_t begin, int64_t end) const {
+    const int rank = domain.rank;
+    if (rank < 1 || rank > 4 || (kernel.dense_along(rank - 1) & kUnit) != kUnit) return false;
+    if (rank == 1) run_dense<1, kUnit>(walk, begin, end);
+    if (rank == 2) run_dense<2, kUnit>(walk, begin, end);
+    if (rank == 3) run_dense<3, kUnit>(walk, begin, end);
+    if (rank == 4) run_dense<4, kUnit>(walk, begin, end);
+    return true;
+  }
+
+  // The compiler vectorises a loop whose running coordinate it knows, and loads whole vectors from
+  // the tensors that it knows to have stride 1 there.
+  template <int kRank, uint32_t kUnit>
+  void run_dense(const Walk& walk, int64_t begin, int64_t end) const {
+    vectorized([&] {
+      Kernel local = kernel;  // no store can alias it
+      local.assume_dense(kUnit, kRank - 1);
+      walk.for_runs(begin, end, [&](const Index first, int64_t count) {
+        const int64_t start = first.at[kRank - 1], stop = start + count;
         ONEOP_INDEPENDENT
         for (int64_t column = start; column < stop; ++column) {  // oneop bench watches this loop
           Index index{{}, kRank};
@@ -107,69 +131,153 @@ struct PerIndex<Op, Position, std::index_sequence<I...>, Parameters...> : Slot<I
           for (int axis = 0; axis < kRank; ++axis) {
             index.at[axis] = axis == kRank - 1 ? column : first.at[axis];
           }
-          local.op.at(index, static_cast<const Slot<I, Parameters>&>(local).value...);
+          local.call(0, Caller{false}, index);
         }
-        left -= stop - start;
-      }
+      });
     });
-  }
-
-  template <uint32_t kUnit>
-  bool try_dense(const Layout& domain, int64_t begin, int64_t end) const {
-    const int rank = domain.rank;
-    if (rank < 1 || rank > 4) return false;
-    const auto unit = ((uint32_t{Slot<I, Parameters>::value.strides[rank - 1] == 1} << I) | ...);
-    if ((unit & kUnit) != kUnit) return false;
-    if (rank == 1) run_dense<1, kUnit>(domain, begin, end);
-    if (rank == 2) run_dense<2, kUnit>(domain, begin, end);
-    if (rank == 3) run_dense<3, kUnit>(domain, begin, end);
-    if (rank == 4) run_dense<4, kUnit>(domain, begin, end);
-    return true;
-  }
-
-  void run_on_cpu(const Walk& walk, int64_t begin, int64_t end) const {
-    // Otherwise the kernel has loops of its own, or its calls may add to one element.
-    if constexpr (std::is_same_v<Position, Index> && inner_rank<Op> == 0 && kSummed == 0) {
-      if (try_dense<kEvery>(walk.domain, begin, end) || try_dense<kMain>(walk.domain, begin, end)) {
-        return;
-      }
-    }
-    walk.run<Position>(begin, end, *this);
-  }
-
-  static int64_t workspace(const Op& bound, const Context& context, const Tensor* tensors) {
-    Workspace arrays(context);
-    [[maybe_unused]] const PerIndex body(bound, context, tensors, arrays);
-    return arrays.bytes();
-  }
-
-  static void run(const Definition& definition, const Op& bound, const Context& context,
-                  const Tensor* tensors) {
-    const Walk walk = plan_walk(definition, tensors, inner_rank<Op>, kSummed);
-    Workspace arrays(context);
-    const PerIndex body(bound, context, tensors, arrays);
-    (static_cast<const Slot<I, Parameters>&>(body).start(definition, context), ...);
-    visit<Position>(context, walk, body,
-                    [&](int64_t begin, int64_t end) { body.run_on_cpu(walk, begin, end); });
-    (static_cast<const Slot<I, Parameters>&>(body).finish(context, tensors[I]), ...);
   }
 };
 
-template <class Op, class Owner, class Position, class... Parameters>
-PerIndex<Op, std::decay_t<Position>, std::index_sequence_for<Parameters...>,
-         std::decay_t<Parameters>...>
-index_body(void (Owner::*)(Position, Parameters...) const);
+// at(const Lanes&, ...), as a function for PerLanes.
+template <class Kernel>
+struct WithLanes {
+  Kernel kernel;
 
-template <class Op, class T>
-using IndexBody = decltype(index_body<Op>(find_at<Op, T>(0)));
-
-template <class Op, class T>
-constexpr bool has_sums() {
-  if constexpr (has_at<Op, T>) {
-    return IndexBody<Op, T>::kSummed != 0;
-  } else {
-    return false;
+  ONEOP_FN void operator()(const Lanes& lanes, int64_t group, bool on_gpu) const {
+    kernel.call(group, Caller{on_gpu}, lanes);
   }
-}
+};
+
+// at(coordinates..., ...), perhaps after a Team, or else with one coordinate that is a Lane.
+template <class Kernel, class T, class Form, class Axes>
+struct PerCoordinates;
+
+template <class Kernel, class T, class Form, size_t... kAxis>
+struct PerCoordinates<Kernel, T, Form, std::index_sequence<kAxis...>> {
+  static constexpr int kThreads = Form::kTeam ? 0 : 1;
+  static constexpr int kRank = sizeof...(kAxis);
+  static constexpr int kLaneAxis = Form::kLaneAxis;
+
+  Kernel kernel;
+  Layout domain;
+  bool lanes_innermost;
+
+  ONEOP_FN void on_gpu(int64_t number, const Crew& crew) const {
+    Index index{{}, kRank};
+    const auto peel = [&](int axis) {
+      const int64_t rest = number / domain.shape[axis];
+      index.at[axis] = number - rest * domain.shape[axis];
+      number = rest;
+    };
+    if constexpr (kLaneAxis >= 0) {
+      if (lanes_innermost) peel(kLaneAxis);
+    }
+    ONEOP_UNROLL
+    for (int axis = kRank - 1; axis >= 0; --axis) {
+      if (axis != kLaneAxis || !lanes_innermost) peel(axis);
+    }
+    call<GpuThread>(kernel, 0, crew, index, 1);
+  }
+
+  void on_cpu(const Walk& walk, int64_t begin, int64_t end, int64_t group) const {
+    const auto run = [&](auto target) {
+      const Kernel local = kernel;  // no store can alias it
+      walk.for_runs(begin, end, [&](const Index& first, int64_t count) {
+        Index index{{first.at[kAxis]...}, kRank};
+        for (; count > 0; --count, ++index.at[max(kRank - 1, 0)]) {
+          run_block<decltype(target)>(local, group, index);
+        }
+      });
+    };
+    if constexpr (Form::kTeam || kLaneAxis >= 0) {
+      with_target<Compute<T>>(run);
+    } else {
+      vectorized([&] { run(OneLane<false>{}); });
+    }
+  }
+
+ private:
+  // `step` is a position of the walk.
+  template <class Target>
+  void run_block(const Kernel& local, int64_t group, Index step) const {
+    if constexpr (kLaneAxis >= 0) {
+      int64_t& first = step.at[kLaneAxis] *= kMostLanes;
+      const int64_t end = min(first + kMostLanes, domain.shape[kLaneAxis]);
+      do {
+        const auto live = static_cast<int>(min<int64_t>(end - first, Target::kLanes));
+        call<Target>(local, group, Crew(), step, live);
+        first += Target::kLanes;
+      } while (Target::kLanes < kMostLanes && first < end);
+    } else {
+      call<Target>(local, group, Crew(), step, 1);
+    }
+  }
+
+  template <class Target, int kWhich>
+  static ONEOP_FN auto coordinate(const Index& index, [[maybe_unused]] int live) {
+    if constexpr (kWhich == kLaneAxis) {
+      return LaneOf<Target>(index.at[kWhich], 1, live);
+    } else {
+      return index.at[kWhich];
+    }
+  }
+
+  template <class Target>
+  static ONEOP_FN void call(const Kernel& bound, int64_t group, [[maybe_unused]] const Crew& crew,
+                            [[maybe_unused]] const Index& index, int live) {
+    using Lane = LaneOf<Target>;
+    Caller caller{Target::kOnGpu, live};
+    if constexpr (Form::kTeam) {
+      bound.template call<T, Lane>(group, caller, Team<Lane>(crew, caller), index.at[kAxis]...);
+    } else if constexpr (kLaneAxis >= 0) {
+      bound.template call<T, Lane>(group, caller, coordinate<Target, kAxis>(index, live)...);
+    } else {
+      bound.call(group, caller, index.at[kAxis]...);
+    }
+  }
+};
+
+template <class Op, class T, class Position, class Tensors>
+struct AtKernel;
+
+template <class Op, class T, class... Position, class... Parameters>
+struct AtKernel<Op, T, List<Position...>, List<Parameters...>> {
+  using Form = PositionTraits<Position...>;
+  using Kernel = Bound<Op, std::index_sequence_for<Parameters...>, Parameters...>;
+
+  static constexpr AtForm kForm{Form::kCoordinates, Form::kLaneAxis, inner_rank<Op>};
+  static constexpr bool kSums = Kernel::kSummed != 0;
+  static constexpr bool kNeedsWorkspace = kSums || Form::kLaneAxis >= 0;
+  // Fewer than this leave most of a block's threads with nothing to do.
+  static constexpr int64_t kElementsForBlock = 4 * cuda::kThreads;
+
+  static void reserve(const Definition& definition, const Context& context, Tensor* tensors,
+                      Workspace& workspace) {
+    const Plan plan(definition, context, domain_of(definition, kForm, tensors), {Kernel::kSummed},
+                    tensors, workspace);
+  }
+
+  static void run(const Definition& definition, const Op& op, const Context& context,
+                  Tensor* tensors, Workspace& workspace) {
+    const Domain domain = domain_of(definition, kForm, tensors);
+    const Plan plan(definition, context, domain, {Kernel::kSummed}, tensors, workspace);
+    const Kernel kernel(op, plan, tensors);
+    const int64_t calls = domain.indices.count();
+    if constexpr (Form::kIndex) {
+      // Otherwise the kernel has loops of its own, or its calls may add to one element.
+      constexpr bool kMayVectorise = inner_rank<Op> == 0 && !kSums;
+      drive(plan, PerIndex<Kernel, kMayVectorise>{kernel, domain.indices}, calls);
+    } else if constexpr (Form::kLanes) {
+      drive(plan, PerLanes<WithLanes<Kernel>>{{kernel}, domain.indices}, calls);
+    } else {
+      using Body = PerCoordinates<Kernel, T, Form, std::make_index_sequence<Form::kCoordinates>>;
+      const int team = plan.elements_per_call() >= kElementsForBlock ? cuda::kThreads : cuda::kLanes;
+      drive(plan, Body{kernel, domain.indices, plan.lanes_innermost()}, calls, Form::kTeam ? team : 1);
+    }
+  }
+};
+
+template <class Op, class T, class Member = decltype(find_at<Op, T>(0))>
+using AtBody = AtKernel<Op, T, PositionOf<Member>, TensorsOf<Member>>;
 
 }  // namespace oneop::detail

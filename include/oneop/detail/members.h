@@ -2,12 +2,16 @@
 #pragma once
 
 #include <oneop/detail/rows.h>
+#include <oneop/loops.h>
 #include <oneop/shape.h>
 #include <oneop/sum.h>
 
 namespace oneop::detail {
 
 struct Missing {};
+
+// Stands for a kernel's Lane while its parameters are read.
+using AnyLane = LaneOf<OneLane<false>>;
 
 // find_NAME<Op, T>(0) gives &Op::NAME<T>, or &Op::NAME, or Missing.
 // NOLINTBEGIN(bugprone-macro-parentheses)
@@ -30,6 +34,13 @@ ONEOP_FINDER(check)
 ONEOP_FINDER(shapes)
 ONEOP_FINDER(workspace)
 ONEOP_FINDER(element)
+// An `at` with lanes has a second template parameter, which has no default.
+template <class Op, class T, class = void>
+constexpr bool has_at_of_one = false;
+template <class Op, class T>
+inline constexpr bool has_at_of_one<Op, T, std::void_t<decltype(&Op::template at<T>)>> = true;
+template <class Op, class T, class = std::enable_if_t<!has_at_of_one<Op, T>>>
+auto find_at(int) -> decltype(&Op::template at<T, AnyLane>);
 ONEOP_FINDER(at)
 ONEOP_FINDER(row)
 ONEOP_FINDER(run)
@@ -82,35 +93,76 @@ inline constexpr bool is_summed<SumOut<T>> = true;
 template <class T>
 inline constexpr bool is_summed<SumOfRows<T>> = true;
 
-// Bit n is set if a kernel can write to its tensor n.
-template <class Op, class Result, class First, class... Parameters>
-uint64_t writable_tensors(Result (Op::*)(First, Parameters...) const) {
-  uint64_t bits = 0;
-  [[maybe_unused]] int position = 0;
-  ((bits |= uint64_t{is_writable<std::decay_t<Parameters>>} << position++), ...);
-  return bits;
-}
-
-// Bit n is set if its tensor n is a sum.
-template <class Op, class Result, class First, class... Parameters>
-uint64_t summed_tensors(Result (Op::*)(First, Parameters...) const) {
-  uint64_t bits = 0;
-  [[maybe_unused]] int position = 0;
-  ((bits |= uint64_t{is_summed<std::decay_t<Parameters>>} << position++), ...);
-  return bits;
-}
-
-// The dtype as which a kernel takes each of its tensors, or unknown for a Tensor.
+// The dtype as which a kernel takes a tensor, or unknown for a Tensor.
 template <class Parameter>
 constexpr DType viewed_as = DType::unknown;
 template <template <class> class Holder, class T>
 inline constexpr DType viewed_as<Holder<T>> = dtype_of<T>;
 
-template <class Op, class Result, class First, class... Parameters>
-std::vector<DType> viewed_dtypes(Result (Op::*)(First, Parameters...) const) {
-  return {viewed_as<std::decay_t<Parameters>>...};
+template <class... Ts>
+struct List {};
+
+// The parameters that come before a kernel's tensors.
+template <class Parameter>
+constexpr bool is_position =
+    std::is_same_v<Parameter, Context> || std::is_same_v<Parameter, Row> ||
+    std::is_same_v<Parameter, Index> || std::is_same_v<Parameter, Lanes> ||
+    std::is_same_v<Parameter, Team<AnyLane>> || std::is_same_v<Parameter, AnyLane> ||
+    std::is_arithmetic_v<Parameter>;
+
+template <class Before, class After, class = void>
+struct Divided {
+  using Position = Before;
+  using Tensors = After;
+};
+template <class... Before, class Next, class... Rest>
+struct Divided<List<Before...>, List<Next, Rest...>, std::enable_if_t<is_position<Next>>>
+    : Divided<List<Before..., Next>, List<Rest...>> {};
+
+Divided<List<>, List<>> divided(...);
+template <class Owner, class Result, class... Parameters>
+Divided<List<>, List<std::decay_t<Parameters>...>> divided(Result (Owner::*)(Parameters...) const);
+
+template <class Member>
+using PositionOf = typename decltype(divided(Member{}))::Position;
+template <class Member>
+using TensorsOf = typename decltype(divided(Member{}))::Tensors;
+
+// How a kernel takes each of its tensors.
+template <class... Parameters>
+std::vector<Access> accesses(List<Parameters...> /*tensors*/) {
+  return {Access{viewed_as<Parameters>, is_writable<Parameters>, is_summed<Parameters>}...};
 }
-inline std::vector<DType> viewed_dtypes(Missing /*kernel*/) { return {}; }
+
+// What the parameters before the tensors of `at` say.
+template <class... Position>
+struct PositionTraits {
+  template <class P>
+  static constexpr int kCountOf = (int{std::is_same_v<Position, P>} + ... + 0);
+  template <class P>
+  static constexpr int first_of() {
+    int before = 0;
+    return ((std::is_same_v<Position, P> || (++before, false)) || ...) ? before : -1;
+  }
+
+  static constexpr bool kIndex = kCountOf<Index> == 1 && sizeof...(Position) == 1;
+  static constexpr bool kLanes = kCountOf<Lanes> == 1 && sizeof...(Position) == 1;
+  static constexpr bool kTeam = first_of<Team<AnyLane>>() == 0;
+  static constexpr int kLaneAxis = first_of<AnyLane>();
+  static constexpr int kCoordinates = kIndex || kLanes ? -1 : kCountOf<int64_t> + kCountOf<AnyLane>;
+  static constexpr bool kValid =
+      kIndex || kLanes ||
+      (sizeof...(Position) > 0 && kCoordinates + int{kTeam} == int{sizeof...(Position)} &&
+       kCoordinates <= ONEOP_MAX_RANK && kCountOf<AnyLane> + int{kTeam} <= 1);
+};
+
+template <class Parameter>
+constexpr bool is_tensor = std::is_base_of_v<Layout, std::decay_t<Parameter>>;
+
+template <class... Position, class... Tensors>
+constexpr bool suits_at(List<Position...> /*position*/, List<Tensors...> /*tensors*/) {
+  return PositionTraits<Position...>::kValid && sizeof...(Tensors) > 0 && (is_tensor<Tensors> && ...);
+}
 
 // A derived class that also inherits NAME from elsewhere finds it ambiguous just if Op has such a
 // member, whatever its access or type. That is how names_NAME<Op> sees what has_NAME cannot.
@@ -142,28 +194,24 @@ ONEOP_NAME_TEST(kInnerRank)
 #undef ONEOP_NAME_TEST
 
 // What a member function is fit for, judging by its parameters alone.
-template <class Parameter>
-constexpr bool is_tensor = std::is_base_of_v<Layout, std::decay_t<Parameter>>;
-
-struct Unfit {
+struct NoTraits {
   static constexpr bool kCheck = false, kShapes = false, kIndexed = false, kRow = false,
                         kKernel = false, kWorkspace = false;
 };
 template <class Result, class... Parameters>
-struct Fit : Unfit {
+struct MemberTraits : NoTraits {
   static constexpr bool kCheck = std::is_void_v<Result>;
 };
 template <class Result, class First, class... Rest>
-struct Fit<Result, First, Rest...> : Unfit {
+struct MemberTraits<Result, First, Rest...> : NoTraits {
   static constexpr bool kTensors = sizeof...(Rest) > 0 && (is_tensor<Rest> && ...);
   static constexpr bool kWhole = std::is_same_v<First, const Context&> && kTensors;
 
   static constexpr bool kShapes =
       (std::is_same_v<std::decay_t<First>, Shape> && (std::is_same_v<Rest, Shape&> || ...)) ||
       (std::is_same_v<First, Shape&> && (std::is_same_v<Rest, const Shape&> && ...));
-  static constexpr bool kIndexed =
-      (std::is_same_v<std::decay_t<First>, Index> || std::is_same_v<First, const Lanes&>) &&
-      kTensors;
+  using Parts = Divided<List<>, List<std::decay_t<First>, std::decay_t<Rest>...>>;
+  static constexpr bool kIndexed = suits_at(typename Parts::Position{}, typename Parts::Tensors{});
   static constexpr bool kRow = std::is_void_v<Result> && std::is_same_v<First, const Row&>;
   static constexpr bool kKernel =
       kWhole && (std::is_void_v<Result> || std::is_same_v<Result, bool>);
@@ -171,13 +219,13 @@ struct Fit<Result, First, Rest...> : Unfit {
       kWhole && std::is_integral_v<Result> && !std::is_same_v<Result, bool>;
 };
 
-Unfit fit_of(...);
+NoTraits traits_of(...);
 template <class Owner, class Result, class... Parameters>
-Fit<Result, Parameters...> fit_of(Result (Owner::*)(Parameters...) const);
+MemberTraits<Result, Parameters...> traits_of(Result (Owner::*)(Parameters...) const);
 template <class Owner, class Result, class... Parameters>
-Fit<Result, Parameters...> fit_of(Result (Owner::*)(Parameters...));
+MemberTraits<Result, Parameters...> traits_of(Result (Owner::*)(Parameters...));
 template <class Result, class... Parameters>
-Fit<Result, Parameters...> fit_of(Result (*)(Parameters...));
+MemberTraits<Result, Parameters...> traits_of(Result (*)(Parameters...));
 
 // The slips and guesses that stand for each optional member. One is refused only if the operator
 // lacks the real member and this has its parameters, so a helper may still bear such a name.
@@ -206,7 +254,7 @@ ONEOP_MISSPELLINGS(ONEOP_FIND_MISSPELT)
 // Instantiating this makes the checks. T is one of the operator's types.
 template <class Op, class T>
 struct CheckMembers {
-#define ONEOP_FIT(NAME, fit) decltype(fit_of(find_##NAME<Op, T>(0)))::fit
+#define ONEOP_FIT(NAME, fit) decltype(traits_of(find_##NAME<Op, T>(0)))::fit
 #define ONEOP_CHECK_MEMBER(NAME, fit, form)                             \
   static_assert(has_##NAME<Op, T> || !names_##NAME<Op>,                 \
                 "oneop: make " #NAME                                    \
@@ -215,7 +263,8 @@ struct CheckMembers {
   static_assert(!has_##NAME<Op, T> || ONEOP_FIT(NAME, fit), "oneop: declare it as " form);
   ONEOP_CHECK_MEMBER(shapes, kShapes, "void shapes(const Shape& input..., Shape& output...) const")
   ONEOP_CHECK_MEMBER(workspace, kWorkspace, "int64_t workspace(const Context&, tensors...) const")
-  ONEOP_CHECK_MEMBER(at, kIndexed, "void at(const Index&, In<T>..., Out<T>...) const")
+  ONEOP_CHECK_MEMBER(at, kIndexed, "template <class T, class Lane> void at(coordinates..., In<T>..., Out<T>...) const. Each "
+"coordinate is an int64_t. One of them may be a Lane, or else a Team<Lane> may come first")
   ONEOP_CHECK_MEMBER(row, kRow, "void row(const Row&, RowIn<T>..., RowOut<T>...) const")
   ONEOP_CHECK_MEMBER(run, kKernel, "void run(const Context&, In<T>..., Out<T>...) const")
   ONEOP_CHECK_MEMBER(cpu, kKernel, "void cpu(const Context&, In<T>..., Out<T>...) const")

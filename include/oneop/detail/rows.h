@@ -1,7 +1,7 @@
 // Runs a `row` kernel: finds each tensor's rows, and shares them among threads, warps or blocks.
 #pragma once
 
-#include <oneop/loops.h>
+#include <oneop/detail/driver.h>
 #include <oneop/row.h>
 
 #include <tuple>
@@ -44,69 +44,46 @@ struct RowOperand {
   void* data;
   int64_t size;                     // of a row, or -1 if the tensor is absent
   int64_t stride;                   // 0 where an input's one value stands for every column
-  int64_t leading[ONEOP_MAX_RANK];  // the strides of RowPlan::shape
+  int64_t leading[ONEOP_MAX_RANK];  // the strides of RowLayout::shape
 };
 
-// Consecutive rows form a group, which one task, warp or block takes in order. Each group has its
-// own copy of each SumOfRows, in the workspace.
-struct RowPlan {
-  int64_t rows, size;
-  int64_t groups, group_rows;
-  int threads;  // for each group, on the GPU
-  bool packed;  // see PackedColumn
+struct RowLayout {
+  Layout leading;  // the first input's leading axes
+  int64_t size;    // of its rows
+  bool packed;     // see PackedColumn
   int rank;
   int64_t shape[ONEOP_MAX_RANK];  // the leading axes, merged where every tensor allows
 };
 
-// The bytes that plan_rows() takes from the workspace. It never falls as an extent grows.
-int64_t row_workspace(const Context& context, const Tensor* tensors, const RowRole* roles,
-                      int count);
+// One position for each row of the first input.
+Domain domain_of_rows(const Tensor& first);
 
-// For an operator with no shape rule, where nothing else keeps a loop within each input's row.
-void expect_whole_rows(const Tensor* tensors, const RowRole* roles, int count);
+// Keeps a loop within the row of each tensor that no shape rule speaks of.
+void expect_whole_rows(const Definition& definition, const Tensor* tensors, const RowRole* roles, int count);
 
 // Fills in `count` operands. `pack` is the number of columns that a GPU thread would take at once.
-RowPlan plan_rows(const Context& context, const Tensor* tensors, const RowRole* roles, int count,
-                  int pack, RowOperand* operands);
+RowLayout find_rows(const Plan& plan, const Tensor* tensors, const RowRole* roles, int count,
+                    int pack, RowOperand* operands);
 
-// Runs the kernel on `count` rows. Those of tensor n start at rows[n], steps[n] bytes apart.
-using RowLoop = void (*)(const void* self, void* const* rows, int64_t count, const int64_t* steps);
+// Runs the kernel on `count` rows, from row `first`. Those of tensor n start at rows[n], steps[n]
+// bytes apart.
+using RowLoop = void (*)(const void* self, void* const* rows, int64_t first, int64_t count,
+                         const int64_t* steps);
 
-// Hands all the rows to `loop`, dense and in the `seen` dtypes. Bit n of `filled` is set if tensor
-// n is an output that starts with values in it.
-void run_rows_on_cpu(const Context& context, const RowPlan& plan, const RowOperand* operands,
-                     const Tensor* tensors, const RowRole* roles, const DType* seen, int count,
-                     uint32_t filled, RowLoop loop, const void* self);
-
-// Adds up the groups' copies of a SumOfRows, in two passes so that long columns are shared out.
-template <class T>
-struct GroupTotals {
-  static constexpr int64_t kSlices = 32;
-
-  Compute<T>* copies;
-  int64_t groups, size, pitch;
-  T* result;  // null in the first pass, which leaves kSlices copies
-
-  ONEOP_FN void operator()(int64_t i) const {
-    const int64_t slice = i / size;
-    Compute<T>* column = copies + i % size;
-    const int64_t step = result == nullptr ? kSlices : 1;
-    Compute<T> total = 0;
-    for (int64_t group = slice; group < groups; group += step) total += column[group * pitch];
-    if (result == nullptr) {
-      column[slice * pitch] = total;
-    } else {
-      result[i] = total;
-    }
-  }
-
-  void run(const Context& context) const {
-    if (groups > kSlices) {
-      for_each(context, kSlices * size, 4096, GroupTotals{copies, groups, size, pitch, nullptr});
-    }
-    for_each(context, size, 1024, GroupTotals{copies, min(groups, kSlices), size, pitch, result});
-  }
+// The tensors of a `row` kernel, as the CPU's side of it sees them.
+struct RowTensors {
+  const RowLayout& layout;
+  const RowOperand* operands;
+  const RowRole* roles;
+  const DType* stored;
+  const DType* seen;
+  int count;
+  uint32_t filled;  // bit n is set if tensor n is an output that starts with values in it
 };
+
+// Hands the rows from `begin` to `end` to `loop`, dense and in the `seen` dtypes.
+void run_dense_rows(const RowTensors& tensors, int64_t begin, int64_t end, int64_t group,
+                    RowLoop loop, const void* self);
 
 template <class Op, class Sequence, class... Parameters>
 struct PerRow;
@@ -118,15 +95,17 @@ struct PerRow<Op, std::index_sequence<I...>, Parameters...> {
   static constexpr int kCount = sizeof...(I);
   static constexpr int kPack = kRowPack<typename RowParameter<First>::Stored>;
   static constexpr RowRole kRoles[kCount] = {RowParameter<Parameters>::kRole...};
-  static constexpr bool kSums = (RowParameter<Parameters>::kRole.summed || ...);
+  static constexpr Sums kSummed{((uint64_t{RowParameter<Parameters>::kRole.summed} << I) | ...), true};
+  static constexpr bool kSums = kSummed.tensors != 0, kNeedsWorkspace = kSums;
+  static constexpr int kThreads = 0;
   static_assert(!kRoles[0].output && !kRoles[0].per_row,
                 "oneop: row() takes the first input, whose rows it is called for, as RowIn<T>");
 
-  using Shared = Row::Scratch;
-
   Op op;
-  RowPlan plan;
+  RowLayout layout;
   RowOperand operands[kCount];
+  int64_t rows, group_rows;
+  uint32_t filled;
 
   template <class Parameter>
   using Element = typename RowParameter<Parameter>::Element;
@@ -145,17 +124,19 @@ struct PerRow<Op, std::index_sequence<I...>, Parameters...> {
            Parameters(data, visible_size<Parameters>(operands[I], writer), operands[I].stride)...);
   }
 
-  ONEOP_FN void run_group(const Row& row, int64_t group, bool writer) const {
-    const int64_t end = min((group + 1) * plan.group_rows, plan.rows);
-    for (int64_t number = group * plan.group_rows; number < end; ++number) {
+  // A crew takes a group of rows, in order.
+  ONEOP_FN void on_gpu(int64_t group, const Crew& crew) const {
+    const int64_t end = min((group + 1) * group_rows, rows);
+    for (int64_t number = group * group_rows; number < end; ++number) {
       int64_t offsets[kCount] = {};
       int64_t rest = number;
-      for (int axis = plan.rank - 1; axis > 0; --axis) {
-        const int64_t coordinate = rest % plan.shape[axis];
-        rest /= plan.shape[axis];
+      for (int axis = layout.rank - 1; axis > 0; --axis) {
+        const int64_t coordinate = rest % layout.shape[axis];
+        rest /= layout.shape[axis];
         ((offsets[I] += coordinate * operands[I].leading[axis]), ...);
       }
-      run_row(row, writer,
+      run_row(Row(layout.leading, number, layout.size, crew, layout.packed ? kPack : 0),
+              crew.member() == 0,
               static_cast<Element<Parameters>*>(operands[I].data) +
                   (RowParameter<Parameters>::kRole.summed
                        ? group * operands[I].leading[0]
@@ -163,70 +144,43 @@ struct PerRow<Op, std::index_sequence<I...>, Parameters...> {
     }
   }
 
-  // Zeroes a group's copy of a SumOfRows.
-  template <class Parameter>
-  static ONEOP_FN void clear(const RowOperand& operand, int64_t group, int thread, int threads) {
-    if constexpr (RowParameter<Parameter>::kRole.summed) {
-      auto* copy = static_cast<typename RowParameter<Parameter>::Element*>(operand.data);
-      for (int64_t i = thread; i < operand.size; i += threads) {
-        copy[group * operand.leading[0] + i] = 0;
-      }
-    }
-  }
-
-  ONEOP_FN void operator()(const cuda::Block& block, Shared& scratch) const {
-    const bool whole = plan.threads == cuda::kThreads;
-    const int64_t group = whole ? block.index : block.index * cuda::kWarps + cuda::warp_index();
-    if (group >= plan.groups) return;
-    const int thread = cuda::thread_index() & (plan.threads - 1);
-    if constexpr (kSums) {
-      (clear<Parameters>(operands[I], group, thread, plan.threads), ...);
-      whole ? cuda::sync_block() : cuda::sync_warp();
-    }
-    run_group(Row(plan.size, plan.threads, plan.packed ? kPack : 0, scratch), group, thread == 0);
-  }
-
-  static void dense_rows(const void* self, void* const* rows, int64_t count, const int64_t* steps) {
+  static void dense_rows(const void* self, void* const* starts, int64_t first, int64_t count,
+                         const int64_t* steps) {
     vectorized([&] {
       const auto& body = *static_cast<const PerRow*>(self);
       const Op local = body.op;  // no store can alias it, so attributes stay in registers
       for (int64_t number = 0; number < count; ++number) {
-        local.row(Row(body.plan.size),
-                  Parameters(reinterpret_cast<Element<Parameters>*>(static_cast<char*>(rows[I]) +
+        local.row(Row(body.layout.leading, first + number, body.layout.size),
+                  Parameters(reinterpret_cast<Element<Parameters>*>(static_cast<char*>(starts[I]) +
                                                                     number * steps[I]),
                              body.operands[I].size, 1)...);
       }
     });
   }
 
-  void run_groups(const Context& context, const Tensor* tensors, uint32_t filled) const {
-#if ONEOP_CUDA_KERNELS
-    if (context.on_cuda()) {
-      return cuda::launch(context, ceil_div(plan.groups, cuda::kThreads / plan.threads), *this);
-    }
-#endif
+  void on_cpu(const Walk& /*walk*/, int64_t begin, int64_t end, int64_t group) const {
+    const DType stored[] = {dtype_of<typename RowParameter<Parameters>::Stored>...};
     const DType seen[] = {dtype_of<Element<Parameters>>...};
-    run_rows_on_cpu(context, plan, operands, tensors, kRoles, seen, kCount, filled, dense_rows,
-                    this);
+    run_dense_rows({layout, operands, kRoles, stored, seen, kCount, filled}, begin, end, group,
+                   dense_rows, this);
   }
 
-  template <class Parameter>
-  void add_groups(const Context& context, const RowOperand& operand, const Tensor& tensor) const {
-    if constexpr (RowParameter<Parameter>::kRole.summed) {
-      using T = typename RowParameter<Parameter>::Stored;
-      if (!tensor.present()) return;
-      GroupTotals<T>{static_cast<Compute<T>*>(operand.data), plan.groups, operand.size,
-                     operand.leading[0], static_cast<T*>(tensor.data)}
-          .run(context);
-    }
+  static void reserve(const Definition& definition, const Context& context, Tensor* tensors,
+                      Workspace& workspace) {
+    const Plan plan(definition, context, domain_of_rows(tensors[0]), kSummed, tensors, workspace);
   }
 
-  static void run(const Op& bound, const Context& context, const Tensor* tensors, uint32_t filled) {
+  static void run(const Definition& definition, const Op& bound, const Context& context,
+                  Tensor* tensors, Workspace& workspace) {
     (tensors[I].expect_dtype(dtype_of<typename RowParameter<Parameters>::Stored>), ...);
-    PerRow body{bound, {}, {}};
-    body.plan = plan_rows(context, tensors, kRoles, kCount, kPack, body.operands);
-    body.run_groups(context, tensors, filled);
-    (body.template add_groups<Parameters>(context, body.operands[I], tensors[I]), ...);
+    expect_whole_rows(definition, tensors, kRoles, kCount);
+    const Domain domain = domain_of_rows(tensors[0]);
+    const Plan plan(definition, context, domain, kSummed, tensors, workspace);
+    PerRow body{bound, {}, {}, domain.indices.count(), plan.group_size(),
+                definition.initialised_tensors()};
+    body.layout = find_rows(plan, tensors, kRoles, kCount, kPack, body.operands);
+    const bool fills_block = body.layout.size >= int64_t{cuda::kThreads} * kPack;
+    drive(plan, body, plan.groups(), fills_block ? cuda::kThreads : cuda::kLanes);
   }
 };
 

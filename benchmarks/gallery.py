@@ -1,0 +1,188 @@
+"""The operators of examples/gallery, at random shapes, each beside the best of its peers."""
+
+import functools
+import math
+import random
+import statistics
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import torch
+import torchvision
+from rows import Row, race
+from torch import Tensor
+from torch.nn import functional
+
+import oneop
+from oneop._hosts.torch.binding import binding_of
+from oneop._hosts.torch.compare import compare
+
+FOLDER = Path(__file__).parents[1] / "examples" / "gallery"
+DRAWS = 4
+DTYPES = (torch.float32, torch.bfloat16)
+
+Function = Callable[..., Any]
+
+
+class Problem(NamedTuple):
+    inputs: list[Tensor]
+    attributes: list[Any]
+    peers: dict[str, Function]  # each takes the inputs
+
+
+class Sizes(random.Random):
+    def between(self, low: float, high: float) -> int:
+        """Uniform in the logarithm."""
+        return max(round(math.exp(self.uniform(math.log(low), math.log(high)))), 1)
+
+
+def _plain(name: str) -> Function:
+    getattr(oneop.load(FOLDER), name)
+    reference = binding_of(FOLDER.name, name).reference
+    assert reference is not None
+    return reference.function
+
+
+def _compiled(function: Function) -> Function:
+    return torch.compile(function, dynamic=False, fullgraph=True)
+
+
+def causal_conv(sizes: Sizes) -> Problem:
+    channels, steps, taps = sizes.between(64, 2048), sizes.between(25, 4096), sizes.randint(2, 4)
+    batch = math.ceil(sizes.between(3e5, 4e6) / (channels * steps))
+
+    def by_conv1d(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+        whole = functional.conv1d(x, weight[:, None], bias, padding=taps - 1, groups=channels)
+        return functional.silu(whole[..., :steps])
+
+    inputs = torch.randn(batch, channels, steps), torch.randn(channels, taps), torch.randn(channels)
+    peers = {"conv1d": by_conv1d, "compiled": _compiled(_plain("causal_conv"))}
+    return Problem(list(inputs), [], peers)
+
+
+def roi_align(sizes: Sizes) -> Problem:
+    images, channels = sizes.randint(1, 2), sizes.between(24, 256)
+    height, width, count = sizes.between(30, 200), sizes.between(30, 200), sizes.between(50, 500)
+    corners = torch.rand(count, 2, 2).sort(1).values.flatten(1) * torch.tensor([width, height] * 2)
+    boxes = torch.cat([torch.randint(images, (count, 1)), corners], 1)
+    size = sizes.choice([7, 7, 14])
+
+    def by_torchvision(image: Tensor, boxes: Tensor) -> Tensor:
+        """It has no bfloat16 kernel, and casts so under autocast."""
+        pooled = torchvision.ops.roi_align(image.float(), boxes.float(), size, 1.0, 2, aligned=True)
+        return pooled.to(image.dtype)
+
+    image = torch.randn(images, channels, height, width)
+    return Problem([image, boxes], [size, 1.0, 2], {"torchvision": by_torchvision})
+
+
+def gated_recurrence(sizes: Sizes) -> Problem:
+    steps, channels = sizes.between(64, 2048), sizes.between(40, 1024)
+    shape = math.ceil(sizes.between(3e5, 4e6) / (channels * steps)), steps, channels
+    inputs = [torch.randn(shape), torch.randn(shape), torch.randn(shape[0], channels)]
+    return Problem(inputs, [], {"an eager loop": _plain("gated_recurrence")})
+
+
+def nearest_point(sizes: Sizes) -> Problem:
+    clouds = sizes.between(1, 8)
+    inputs = [torch.randn(clouds, sizes.between(200, 3000), 3) for _ in "ab"]
+    peers = {
+        "cdist": lambda a, b: torch.cdist(a.float(), b.float()).min(2),
+        "compiled": _compiled(_plain("nearest_point")),
+    }
+    return Problem(inputs, [], peers)
+
+
+def cross_entropy(sizes: Sizes) -> Problem:
+    classes = sizes.between(25, 100_000)
+    count = math.ceil(sizes.between(5e5, 1e7) / classes)
+    fused = functools.partial(functional.cross_entropy, reduction="none")
+    inputs = [torch.randn(count, classes) * 3, torch.randint(classes, (count,))]
+    return Problem(inputs, [], {"eager": fused, "compiled": _compiled(fused)})
+
+
+def upfirdn(sizes: Sizes) -> Problem:
+    channels, height, width = sizes.between(3, 256), sizes.between(16, 256), sizes.between(16, 256)
+    batch = math.ceil(sizes.between(2e5, 2e6) / (channels * height * width))
+    up, down = sizes.choice([(2, 1), (2, 1), (1, 2), (1, 1)])
+    taps = 4
+    padding = 2 if up > 1 else 1
+
+    def by_convolution(x: Tensor, filter: Tensor) -> Tensor:
+        weight = filter.expand(channels, 1, taps, taps)
+        if up == 1:
+            return functional.conv2d(x, weight, stride=down, padding=padding, groups=channels)
+        return functional.conv_transpose2d(
+            x, weight.flip(2, 3), stride=up, padding=taps - 1 - padding, groups=channels
+        )
+
+    inputs = [torch.randn(batch, channels, height, width), torch.randn(taps, taps)]
+    name = "conv2d" if up == 1 else "conv_transpose2d"
+    return Problem(inputs, [up, down, padding, 1], {name: by_convolution})
+
+
+PROBLEMS = (causal_conv, roi_align, gated_recurrence, nearest_point, cross_entropy, upfirdn)
+
+
+class Case(NamedTuple):
+    problem: Callable[[Sizes], Problem]
+    dtype: torch.dtype
+    draw: int
+
+    def __str__(self) -> str:
+        dtype = str(self.dtype).removeprefix("torch.")
+        return f"gallery {self.problem.__name__}, {dtype}, draw {self.draw}"
+
+
+def cases() -> Iterator[Case]:
+    return (Case(each, dtype, n) for each in PROBLEMS for dtype in DTYPES for n in range(DRAWS))
+
+
+def _first(results: Any) -> Tensor:
+    return results if isinstance(results, Tensor) else results[0]
+
+
+def measure(case: Case, seconds: float) -> Row:
+    name = case.problem.__name__
+    torch.compiler.reset()
+    inputs, attributes, peers = case.problem(Sizes(str(case)))
+    inputs = [x.to(case.dtype) if x.is_floating_point() else x for x in inputs]
+    ours = functools.partial(getattr(oneop.load(FOLDER), name), *inputs, *attributes)
+    wide = [x.float() if x.is_floating_point() else x for x in inputs]
+    expected = _first(_plain(name)(*wide, *attributes))
+    compare(str(case), _first(ours()), expected.to(case.dtype))
+    calls = {title: functools.partial(peer, *inputs) for title, peer in peers.items()}
+    assert all(_first(call()).shape == expected.shape for call in calls.values())
+    shapes = " and ".join("x".join(map(str, x.shape)) for x in inputs[:2])
+    return race(str(case), ours, dict(calls), seconds, f"{shapes} {attributes or ''}".strip())
+
+
+def summary(rows: dict[tuple[Case, int], Row]) -> str:
+    """Geometric means. The last column is the gain of the most threads over the fewest."""
+    counts = sorted({count for _, count in rows})
+    columns = [(dtype, count) for count in counts for dtype in DTYPES]
+    titles = [f"{str(dtype).removeprefix('torch.')}, {count}" for dtype, count in columns]
+    lines = [
+        f"| Operator | {' | '.join(titles)} | Slowest case | Gain from threads |",
+        "|---|" + "--:|" * (len(columns) + 2),
+    ]
+
+    def mean(ratios: list[float]) -> str:
+        return f"{statistics.geometric_mean(ratios):.2f}x" if ratios else ""
+
+    names = dict.fromkeys(case.problem.__name__ for case, _ in rows)
+    for name in (*names, "all") if rows else ():
+        own = {key: row for key, row in rows.items() if name in ("all", key[0].problem.__name__)}
+        cells = [
+            mean([row.ratio for (case, n), row in own.items() if (case.dtype, n) == column])
+            for column in columns
+        ]
+        gains = [
+            rows[case, counts[0]].ours / row.ours
+            for (case, n), row in own.items()
+            if n == counts[-1] != counts[0]
+        ]
+        slowest = min(row.ratio for row in own.values())
+        lines.append(f"| {name} | {' | '.join(cells)} | {slowest:.2f}x | {mean(gains)} |")
+    return "\n".join(lines)

@@ -1,0 +1,364 @@
+// Reads, writes and additions at coordinates that differ between lanes.
+//
+// Where the lanes' elements are neighbours in memory, or every other one, they move as vectors.
+// Otherwise they move one by one, so any strides and any indices are right.
+#pragma once
+
+#include <oneop/varying.h>
+
+namespace oneop::detail {
+
+// What a tensor's T is in a lane.
+template <class T, class Target>
+using Loaded = Pack<Arithmetic<T>, Target>;
+
+// Whether the target has masked loads and stores of T.
+template <class T, class Target>
+constexpr bool kMasked = Target::kMasks && (is_half<T> || sizeof(T) >= 4);
+
+// Calls fn(lane) for each of a set of lanes, lowest first.
+template <class Fn>
+ONEOP_FN void for_lanes(uint32_t lanes, const Fn& fn) {
+  #ifdef __CUDA_ARCH__
+  if (lanes != 0) fn(0);
+#else
+  for (; lanes != 0; lanes &= lanes - 1) fn(__builtin_ctz(lanes));
+#endif
+}
+
+// Without masks, a load takes a whole vector, whose other lanes are ignored. That cannot fault if
+// they lie in the same page as a lane that is wanted.
+template <class Target, class T>
+ONEOP_FN bool can_load([[maybe_unused]] const T* from, [[maybe_unused]] uint32_t lanes) {
+  if constexpr (kMasked<T, Target>) {
+    return true;
+  } else {
+    constexpr uintptr_t kPage = 4096;
+    return lanes == first_lanes(Target::kLanes) ||
+           (lanes != 0 &&
+            reinterpret_cast<uintptr_t>(from) % kPage <= kPage - sizeof(T) * Target::kLanes);
+  }
+}
+
+// Neighbouring elements. The lanes that are not among `lanes` get anything.
+template <class Target, class T>
+ONEOP_FN Loaded<T, Target> load_lanes(const T* from, [[maybe_unused]] uint32_t lanes) {
+  using Result = Loaded<T, Target>;
+  constexpr int kLanes = Target::kLanes;
+  if constexpr (kMasked<T, Target>) {
+    return Result::make(kLanes, [&](auto& part, int k) {
+      Target::load(part, from + k * Result::kWidth, lanes >> k * Result::kWidth);
+    });
+  } else if constexpr (is_half<T>) {
+    return Result::make(kLanes,
+                        [&](auto& part, int k) { Target::widen(part, from + k * Result::kWidth); });
+  } else if constexpr (sizeof(T) >= 4) {
+    return Result::from(from, kLanes);
+  } else {
+    using Stored = std::conditional_t<std::is_same_v<T, bool>, uint8_t, T>;
+    const auto* stored = reinterpret_cast<const Stored*>(from);
+    return in_each_lane<int, Target>(kLanes, [](Stored x) { return x; }, stored);
+  }
+}
+
+// All the lanes, or with masks those among `lanes`.
+template <class Target, class T>
+ONEOP_FN void store_lanes(T* to, const Loaded<T, Target>& value, [[maybe_unused]] uint32_t lanes) {
+  constexpr int kWidth = Loaded<T, Target>::kWidth;
+  if constexpr (kMasked<T, Target> || is_half<T>) {
+    ONEOP_UNROLL
+    for (int k = 0; k < Target::kLanes / kWidth; ++k) {
+      if constexpr (Target::kMasks) {
+        Target::store(to + k * kWidth, value.parts[k], lanes >> k * kWidth);
+      } else {
+        Target::narrow(to + k * kWidth, value.parts[k]);
+      }
+    }
+  } else if constexpr (sizeof(T) >= 4) {
+    value.copy_to(to);
+  } else {
+    const auto wide = value.lanes();
+    for (int lane = 0; lane < Target::kLanes; ++lane) to[lane] = static_cast<T>(wide[lane]);
+  }
+}
+
+// Copies fewer than 2 * kCount elements, in moves of constant size.
+template <int kCount, class T>
+ONEOP_FN void copy_few(T* to, const T* from, int count) {
+  const int moved = count & kCount;
+  if (moved != 0) memcpy(static_cast<void*>(to), from, kCount * sizeof(T));
+  if constexpr (kCount > 1) copy_few<kCount / 2>(to + moved, from + moved, count);
+}
+
+// The lanes in which a coordinate is from 0 to below `extent`.
+template <class Target, class X>
+ONEOP_FN uint32_t lanes_inside(const X& coordinate, int64_t extent) {
+  const auto inside = [&](int64_t x) { return uint64_t(x) < uint64_t(extent); };
+  if constexpr (!varies<X>) {
+    return inside(coordinate) ? ~0U : 0;
+  } else if constexpr (Target::kLanes == 1) {
+    return inside(coordinate.lanes()[0]) ? 1 : 0;
+  } else if constexpr (is_ramp<X>) {
+    if (ONEOP_LIKELY(inside(coordinate.first) && inside(coordinate[coordinate.live - 1]))) return ~0U;
+    if constexpr (std::is_same_v<X, LaneOf<Target>>) {
+      const int64_t first = clamp<int64_t>(coordinate.first, -kMostLanes, extent);
+      const auto end = static_cast<int>(min<int64_t>(extent - first, kMostLanes));
+      return first_lanes(end) & ~first_lanes(static_cast<int>(max<int64_t>(-first, 0)));
+    } else {
+      return (coordinate >= 0 && coordinate < extent).bits();
+    }
+  } else {
+    using Number = NumberOf<X>;
+    const auto last = static_cast<Number>(min<int64_t>(extent - 1, kLargest<Number>));
+    return extent == 0 ? 0 : (coordinate >= 0 && coordinate <= last).bits();
+  }
+}
+
+// A coordinate that the lanes share, to be subscripted as a varying one is.
+struct SameInEachLane {
+  int64_t value;
+
+  ONEOP_FN int64_t operator[](int /*lane*/) const { return value; }
+};
+
+template <class X>
+ONEOP_FN auto each_lane_of(const X& coordinate) {
+  static_assert(std::is_integral_v<NumberOf<X>> && !is_mask<X>,
+                "oneop: a coordinate is an integer. Convert it with oneop::cast<int>(x)");
+  if constexpr (varies<X>) {
+    return coordinate.lanes();
+  } else {
+    return SameInEachLane{static_cast<int64_t>(coordinate)};
+  }
+}
+
+// The offsets of elements that lie evenly apart. They wrap, since they may be outside the tensor.
+template <bool kMayBePairs>
+struct EvenOffsets {
+  static constexpr bool kEven = true;
+  // Code for every other element is compiled only where a coordinate was multiplied.
+  static constexpr bool kPairs = kMayBePairs;
+
+  uint64_t first = 0;
+  uint64_t step = 0;
+
+  ONEOP_FN int64_t operator[](int lane) const { return static_cast<int64_t>(first + lane * step); }
+};
+
+template <int kLanes>
+struct AnyOffsets {
+  static constexpr bool kEven = false, kPairs = false;
+
+  LaneArray<uint64_t, kLanes> all{};
+
+  ONEOP_FN int64_t operator[](int lane) const { return static_cast<int64_t>(all[lane]); }
+};
+
+// The elements of one tensor that the lanes are at.
+template <class Machine, class T, class Offsets>
+struct Footprint {
+  using Target = Machine;
+  using Stored = std::remove_const_t<T>;
+  using Value = Loaded<Stored, Target>;
+  static constexpr int kLanes = Target::kLanes;
+
+  T* data;
+  Offsets offsets;
+  uint32_t lanes;  // those that have an element
+  int live;
+
+  // The lanes with no element get anything.
+  ONEOP_FN Value read() const {
+    Value value;
+    if constexpr (kLanes == 1) {
+      if (lanes != 0) value = Value(data[offsets[0]]);
+    } else {
+      value = read_vectors();
+    }
+    value.live = live;
+    return value;
+  }
+
+  ONEOP_FN Value read_or_zero() const {
+    Value value;
+    value.live = live;
+    if (ONEOP_UNLIKELY(lanes == 0)) return value;
+    value = read();
+    if (kLanes == 1 || ONEOP_LIKELY(lanes == first_lanes(live))) return value;
+    return where(mask_of<Target>(lanes), value, typename Value::Number(0));
+  }
+
+  ONEOP_FN void write(const Value& value) const {
+    if constexpr (kLanes == 1) {
+      if (lanes != 0) data[offsets[0]] = static_cast<Stored>(value.parts[0]);
+    } else if (!write_vectors(value)) {
+      LaneArray<Stored, kLanes> stored{};
+      store_lanes<Target>(stored.at, value, ~0U);
+      if (neighbours() && lanes == first_lanes(live)) {
+        return copy_few<kLanes / 2>(data + offsets[0], stored.at, live);
+      }
+      for_lanes(lanes, [&](int lane) { data[offsets[lane]] = stored[lane]; });
+    }
+  }
+
+  // Lanes that are at one element add to it in turn.
+  ONEOP_FN void add(const Value& value) const {
+    if constexpr (Target::kOnGpu) {
+      if (lanes != 0) atomic_add(data + offsets[0], static_cast<Stored>(value.parts[0]));
+    } else if (neighbours()) {
+      write(read() + value);
+    } else {
+      const auto terms = value.lanes();
+      for_lanes(lanes, [&](int lane) { data[offsets[lane]] += terms[lane]; });
+    }
+  }
+
+ private:
+  ONEOP_FN bool has_step([[maybe_unused]] uint64_t step) const {
+    if constexpr (Offsets::kEven) {
+      return offsets.step == step;
+    } else {
+      return false;
+    }
+  }
+  ONEOP_FN bool neighbours() const { return ONEOP_LIKELY(has_step(1)); }
+
+  // For elements two apart: bit n is set if memory n from the first is a lane's. Such lanes have no
+  // gaps among them.
+  ONEOP_FN uint64_t spread() const {
+    const int low = __builtin_ctz(lanes), high = 31 - __builtin_clz(lanes);
+    return 0x5555555555555555U >> (62 - 2 * high) >> 2 * low << 2 * low;
+  }
+  static ONEOP_FN uint32_t half_of(uint64_t both, int half) {
+    return static_cast<uint32_t>(both >> half * kLanes) & first_lanes(kLanes);
+  }
+
+  ONEOP_FN Value read_vectors() const {
+    const T* const from = data + offsets[0];
+    if (neighbours() && ONEOP_LIKELY(can_load<Target>(from, lanes))) {
+      return load_lanes<Target>(from, lanes);
+    }
+    if constexpr (Offsets::kPairs) {
+      if (has_step(2) && lanes != 0) {
+        const uint32_t low = half_of(spread(), 0), high = half_of(spread(), 1);
+        if (can_load<Target>(from, low) && can_load<Target>(from + kLanes, high)) {
+          return evens(load_lanes<Target>(from, low), load_lanes<Target>(from + kLanes, high));
+        }
+      }
+    }
+    LaneArray<Stored, kLanes> gathered{};
+    for_lanes(lanes, [&](int lane) { gathered.at[lane] = data[offsets[lane]]; });
+    return load_lanes<Target>(static_cast<const Stored*>(gathered.at), ~0U);
+  }
+
+  static ONEOP_FN Value evens(const Value& low, const Value& high) {
+    const auto both = [&](int k) -> const auto& {
+      return k < Value::kParts ? low.parts[k] : high.parts[k - Value::kParts];
+    };
+    return Value::make(kLanes, [&](auto& part, int k) {
+      Target::evens(part, both(2 * k), both(2 * k + 1), std::make_index_sequence<Value::kWidth>{});
+    });
+  }
+
+  // Says whether it could.
+  ONEOP_FN bool write_vectors(const Value& value) const {
+    if (neighbours() && (kMasked<Stored, Target> || ONEOP_LIKELY(lanes == first_lanes(kLanes)))) {
+      store_lanes<Target>(data + offsets[0], value, lanes);
+      return true;
+    }
+    if constexpr (Offsets::kPairs && kMasked<Stored, Target>) {
+      if (!has_step(2) || lanes == 0) return false;
+      constexpr int kWidth = Value::kWidth;
+      ONEOP_UNROLL
+      for (int k = 0; k < Value::kParts; ++k) {
+        typename Value::Register low, high;
+        Target::template doubled<0>(low, value.parts[k], std::make_index_sequence<kWidth>{});
+        Target::template doubled<1>(high, value.parts[k], std::make_index_sequence<kWidth>{});
+        T* const to = data + offsets[k * kWidth];
+        Target::store(to, low, spread() >> 2 * k * kWidth);
+        Target::store(to + kWidth, high, spread() >> (2 * k + 1) * kWidth);
+      }
+      return true;
+    }
+    return false;
+  }
+};
+
+// The footprint at these coordinates. If kChecked, the lanes that are outside have no element.
+template <bool kChecked, class Target, class Axes, class T, class... Coordinates>
+ONEOP_FN auto footprint(const Axes& layout, T* data, const Coordinates&... coordinates) {
+  constexpr bool kEven = (is_affine<Coordinates> && ...);
+  constexpr bool kStepped = (std::is_same_v<Coordinates, Ramp<Target, false>> || ...);
+  std::conditional_t<kEven, EvenOffsets<kStepped>, AnyOffsets<Target::kLanes>> offsets;
+  const int live = live_in<Target>(coordinates...);
+  uint32_t lanes = first_lanes(live);
+  int axis = 0;
+  const auto include = [&](const auto& coordinate) {
+    const auto stride = static_cast<uint64_t>(layout.strides[axis]);
+    if constexpr (kEven) {
+      offsets.first += static_cast<uint64_t>(first_of(coordinate)) * stride;
+      offsets.step += static_cast<uint64_t>(step_of(coordinate)) * stride;
+    } else {
+      const auto own = each_lane_of(coordinate);
+      for (int lane = 0; lane < Target::kLanes; ++lane) {
+        offsets.all.at[lane] += static_cast<uint64_t>(int64_t{own[lane]}) * stride;
+      }
+    }
+    if constexpr (kChecked) lanes &= lanes_inside<Target>(coordinate, layout.shape[axis]);
+    ++axis;
+  };
+  (include(coordinates), ...);
+  return Footprint<Target, T, decltype(offsets)>{data, offsets, lanes, live};
+}
+
+// The target for coordinates of which perhaps none varies.
+template <class... Coordinates>
+using TargetOrOneLane = TargetOf<Coordinates..., LaneOf<OneLane<false>>>;
+
+// An output's elements. As an expression it assigns to them, and kept in a variable it is a copy of
+// their values. The compiler drops the read if nothing uses it.
+template <class Where>
+class Place : public Where::Value {
+  using Value = typename Where::Value;
+
+ public:
+  ONEOP_FN explicit Place(const Where& elements) : Value(elements.read_or_zero()), at_(elements) {}
+  Place(const Place&) = default;
+
+  // NOLINTBEGIN(*-unconventional-assign-operator, bugprone-unhandled-self-assignment)
+  template <class X>
+  ONEOP_FN void operator=(const X& value) && {
+    if constexpr (std::is_same_v<typename Where::Stored, bool>) {
+      at_.write(Value(truth<typename Value::Target>(value)));
+    } else {
+      at_.write(Value(value));
+    }
+  }
+  ONEOP_FN void operator=(const Place& other) && { std::move(*this) = Value(other); }
+  template <class X>
+  ONEOP_FN Place& operator=(const X& value) & {
+    Value::operator=(Value(value));
+    return *this;
+  }
+  ONEOP_FN Place& operator=(const Place& other) & { return *this = Value(other); }
+  // NOLINTEND(*-unconventional-assign-operator, bugprone-unhandled-self-assignment)
+
+// NOLINTBEGIN(bugprone-macro-parentheses)
+#define ONEOP_COMPOUND(op)                                   \
+  template <class X>                                         \
+  ONEOP_FN void operator op##=(const X& value)&& {           \
+    refuse_accumulating_in<typename Where::Stored>();        \
+    std::move(*this) = static_cast<const Value&>(*this) op value; \
+  }
+  ONEOP_COMPOUND(+)
+  ONEOP_COMPOUND(-)
+  ONEOP_COMPOUND(*)
+  ONEOP_COMPOUND(/)
+#undef ONEOP_COMPOUND
+  // NOLINTEND(bugprone-macro-parentheses)
+
+ private:
+  Where at_;
+};
+
+}  // namespace oneop::detail

@@ -1,0 +1,137 @@
+// What the loops of Row, Lanes and Team share: who runs a call, and how its lanes' values combine.
+#pragma once
+
+#include <oneop/cuda.h>
+#include <oneop/varying.h>
+
+#include <limits>
+
+namespace oneop::detail {
+
+// The reductions. Each works on numbers and on varying values. A maximum or a minimum keeps a NaN.
+struct Sum {
+  template <class N>
+  static constexpr N kIdentity = 0;
+
+  template <class X>
+  ONEOP_FN X operator()(const X& a, const X& b) const {
+    return a + b;
+  }
+};
+
+// NOLINTBEGIN(misc-redundant-expression): b != b tells a NaN
+struct Largest {
+  template <class N, class Limits = std::numeric_limits<N>>
+  static constexpr N kIdentity = Limits::has_infinity ? -Limits::infinity() : Limits::lowest();
+
+  template <class X>
+  ONEOP_FN X operator()(const X& a, const X& b) const {
+    return where(b > a || b != b, b, a);
+  }
+};
+
+struct Smallest {
+  template <class N, class Limits = std::numeric_limits<N>>
+  static constexpr N kIdentity = Limits::has_infinity ? Limits::infinity() : Limits::max();
+
+  template <class X>
+  ONEOP_FN X operator()(const X& a, const X& b) const {
+    return where(b < a || b != b, b, a);
+  }
+};
+// NOLINTEND(misc-redundant-expression)
+
+// A reduction on the CPU starts afresh after so many terms in each lane, so that a long sum does
+// not drift.
+constexpr int64_t kTermsInSpan = 256;
+
+// Combines the two halves of the values, until one is left. A warp's shuffles do the same.
+template <class N, int kCount, class Combine>
+ONEOP_FN N fold(const N (&values)[kCount], const Combine& combine) {
+  if constexpr (kCount == 1) {
+    return values[0];
+  } else {
+    N half[kCount / 2];
+    ONEOP_VECTOR
+    for (int k = 0; k < kCount / 2; ++k) half[k] = combine(values[k], values[k + kCount / 2]);
+    return fold(half, combine);
+  }
+}
+
+// The value, with the reduction's identity in its dead lanes.
+template <class Combine, class N, class Target>
+ONEOP_FN Pack<N, Target> padded(const Pack<N, Target>& value, int live) {
+  constexpr N kIdentity = Combine::template kIdentity<N>;
+  Pack<N, Target> result = value;
+  if (Target::kLanes > 1 && ONEOP_UNLIKELY(live < Target::kLanes)) {
+    result = where(Pack<BitsOf<N>, Target>::counting() < live, value, kIdentity);
+  }
+  result.live = Target::kLanes;
+  return result;
+}
+
+// Combines the live lanes.
+template <class N, class Target, class Combine>
+ONEOP_FN N across_lanes(const Pack<N, Target>& value, const Combine& combine) {
+  return fold(padded<Combine>(value, value.live).lanes().at, combine);
+}
+
+// What the code that is running stands for. A SumOut counts an addition once for each lane.
+struct Caller {
+  bool on_gpu;
+  int lanes = 1;
+  bool in_loop = false;  // of a Team
+};
+
+// The GPU threads that run one call together: one, a warp or a block. On the CPU there are none.
+class Crew {
+ public:
+  // Where the warps of a block leave their parts of a reduction.
+  using Scratch = uint64_t[cuda::kWarps];
+
+  Crew() = default;
+  ONEOP_FN Crew(int threads, uint64_t* scratch) : threads_(threads), scratch_(scratch) {}
+
+  ONEOP_FN bool on_gpu() const {
+#if defined(__CUDA_ARCH__)
+    return true;
+#elif defined(ONEOP_EMULATE_CUDA)
+    return threads_ > 0;
+#else
+    return false;
+#endif
+  }
+
+  ONEOP_FN int size() const { return threads_; }
+  // The calling thread's number among them.
+  ONEOP_FN int member() const { return cuda::thread_index() & (threads_ - 1); }
+
+  // Waits for them all, and makes their writes visible.
+  ONEOP_FN void sync() const { threads_ == cuda::kLanes ? cuda::sync_warp() : cuda::sync_block(); }
+
+  // Gives each of them the combination of all their values, in a fixed order.
+  template <class N, class Combine>
+  ONEOP_FN N reduce(N value, const Combine& combine) const {
+    const auto across = [&](int lanes) {
+      ONEOP_UNROLL
+      for (int mask = lanes / 2; mask > 0; mask /= 2) {
+        value = combine(value, cuda::shuffle_xor(value, mask));
+      }
+    };
+    across(cuda::kLanes);
+    if (threads_ == cuda::kLanes) return value;
+    const int thread = cuda::thread_index();
+    if (thread % cuda::kLanes == 0) memcpy(&scratch_[thread / cuda::kLanes], &value, sizeof value);
+    cuda::sync_block();
+    memcpy(&value, &scratch_[thread % cuda::kWarps], sizeof value);
+    across(cuda::kWarps);
+    cuda::sync_block();  // the next reduction reuses the scratch
+    return value;
+  }
+
+ private:
+  int threads_ = 0;
+  uint64_t* scratch_ = nullptr;
+};
+
+}  // namespace oneop::detail

@@ -1,0 +1,59 @@
+// Runs a planned kernel: in tasks on the CPU, and on the GPU with a crew of threads for each call.
+//
+// A Body has on_cpu(walk, begin, end, group) and on_gpu(number, crew). Its kThreads is the size of
+// a crew, or 0 if each call of drive() chooses a warp or a block.
+#pragma once
+
+#include <oneop/detail/crew.h>
+#include <oneop/detail/pass.h>
+#include <oneop/detail/plan.h>
+
+namespace oneop::detail {
+
+template <class Body>
+struct PerCall {
+  // A warp's kernel has long loops, which gain more from registers than from further warps.
+  static constexpr int kResidentBlocks = Body::kThreads == cuda::kLanes ? 1 : 0;
+
+  using Shared = Crew::Scratch;
+
+  Body body;
+  int64_t calls;
+  int threads;
+
+  ONEOP_FN void operator()(const cuda::Block& block, Shared& scratch) const {
+    const int crew = Body::kThreads != 0 ? Body::kThreads : threads;
+    const int64_t number = crew == 1 ? block.index * cuda::kThreads + cuda::thread_index()
+                           : crew == cuda::kLanes ? block.index * cuda::kWarps + cuda::warp_index()
+                                                  : block.index;
+    if (number < calls) body.on_gpu(number, Crew(crew, scratch));
+  }
+};
+
+// `calls` and `threads` are the GPU's: how many crews there are, and how large each is.
+template <class Body>
+void drive(const Plan& plan, const Body& body, [[maybe_unused]] int64_t calls,
+           [[maybe_unused]] int threads = Body::kThreads) {
+  plan.start();
+#if ONEOP_CUDA_KERNELS
+  if (plan.context().on_cuda()) {
+    const int64_t blocks = ceil_div(calls, cuda::kThreads / threads);
+    cuda::launch(plan.context(), blocks, PerCall<Body>{body, calls, threads});
+    return plan.finish();
+  }
+#endif
+  expect_cpu(plan.context());
+  struct Work {
+    const Body& body;
+    const Walk& walk;
+  } const work{body, plan.walk()};
+  plan.run_on_cpu(
+      [](const void* self, int64_t begin, int64_t end, int64_t group) {
+        const Work& own = *static_cast<const Work*>(self);
+        own.body.on_cpu(own.walk, begin, end, group);
+      },
+      &work);
+  plan.finish();
+}
+
+}  // namespace oneop::detail

@@ -1,0 +1,128 @@
+// The plan for one call of an `at` or `row` kernel, or of for_each_lanes(): which calls a CPU task
+// takes, and what memory stands in for some tensors meanwhile.
+//
+// It depends on shapes and strides alone. The order of a sum depends on shapes alone, so a result
+// has the same bits at any number of threads.
+#pragma once
+
+#include <oneop/detail/definition.h>
+#include <oneop/workspace.h>
+
+#include <vector>
+
+namespace oneop::detail {
+
+// The indices for which a kernel is called.
+struct Domain {
+  Layout indices{0, {}, {}};
+  int64_t elements = 0;  // that the calls are sure to work on, between them
+  // For each axis, which batch axis it is, in the core's numbering, or 0.
+  int batch[ONEOP_MAX_RANK] = {};
+  // The axis that is the lanes, and the number of its name, or -1.
+  int lane_axis = -1;
+  int lane_name = -1;
+};
+
+// What the parameters of `at` say of its domain.
+struct AtForm {
+  int coordinates;  // or -1 if it takes them as one Index
+  int lane_axis;    // or -1
+  int inner_rank;
+};
+Domain domain_of(const Definition& definition, const AtForm& form, const Tensor* tensors);
+
+// The order of the calls. The lanes' axis counts in blocks of kMostLanes.
+struct Walk {
+  Layout steps;
+  int order[ONEOP_MAX_RANK];  // of the axes, the outermost first
+
+  Index start(int64_t position) const;
+
+  // Calls fn(first, count) for each run of positions that differ only on the last axis.
+  template <class Fn>
+  void for_runs(int64_t begin, int64_t end, const Fn& fn) const {
+    const int last = steps.rank - 1;
+    const bool runs = last >= 0 && order[last] == last;
+    Index index = start(begin);
+    while (begin < end) {
+      const int64_t count = runs ? min(end - begin, steps.shape[last] - index.at[last]) : 1;
+      fn(index, count);
+      begin += count;
+      if (runs) index.at[last] += count - 1;
+      for (int i = last; i >= 0 && ++index.at[order[i]] == steps.shape[order[i]]; --i) {
+        index.at[order[i]] = 0;
+      }
+    }
+  }
+
+  // Calls fn(index) for each position.
+  template <class Fn>
+  void for_each(int64_t begin, int64_t end, const Fn& fn) const {
+    for_runs(begin, end, [&](Index index, int64_t count) {
+      for (int64_t& last = index.at[max(index.rank - 1, 0)]; count > 0; --count, ++last) fn(index);
+    });
+  }
+};
+
+// The tensors to which many calls add.
+struct Sums {
+  uint64_t tensors = 0;  // bit n for tensor n
+  // Whether a GPU too adds in a fixed order, in place of atomically.
+  bool ordered = false;
+};
+
+class Plan {
+ public:
+  // Runs the walk's positions from `begin` to `end`, which add to copy number `group` of the sums.
+  using Task = void (*)(const void* self, int64_t begin, int64_t end, int64_t group);
+
+  // Changes `tensors` to what the kernel is to see: a sum's first copy, and a rearranged copy of
+  // one whose lanes are far apart.
+  Plan(const Definition& definition, const Context& context, const Domain& domain, Sums sums,
+       Tensor* tensors, Workspace& workspace);
+  // For calls with no tensors of their own.
+  Plan(const Context& context, const Domain& domain);
+
+  const Context& context() const { return context_; }
+  const Walk& walk() const { return walk_; }
+  // Consecutive positions form a group, which has its own copy of some sums.
+  int64_t groups() const { return groups_; }
+  int64_t group_size() const { return group_size_; }
+  // The elements from one copy of tensor n to the next, or 0 if the groups share one.
+  int64_t pitch(int n) const;
+  // Whether neighbouring GPU threads should differ on the lanes' axis, in place of the last.
+  bool lanes_innermost() const { return lanes_innermost_; }
+  // The elements of the largest tensor, for each position.
+  int64_t elements_per_call() const { return work_ / max<int64_t>(walk_.steps.count(), 1); }
+
+  void start() const;
+  void run_on_cpu(Task task, const void* self) const;
+  void finish() const;
+
+ private:
+  // A tensor, and the memory that the kernel gets in its place.
+  struct Substitute {
+    int position;
+    Tensor own, seen;
+    int64_t pitch;  // of a sum
+  };
+
+  void group_by(uint32_t outer);
+  void join_groups(int64_t most);
+  uint64_t divide(const Domain& domain, Sums sums, const Tensor* tensors);
+  void rearrange(const Domain& domain, uint64_t sums, Tensor* tensors, Workspace& workspace);
+  void provide_totals(Sums sums, uint64_t copied, Tensor* tensors, Workspace& workspace);
+
+  const Definition* definition_ = nullptr;
+  const Context& context_;
+  Walk walk_{};
+  int64_t elements_;  // the domain's
+  int64_t work_;  // those, or the elements of the largest tensor that is no sum
+  int64_t group_size_ = 1;  // a task takes a whole number of groups
+  int64_t groups_ = 0;
+  bool copies_ = false;
+  bool lanes_innermost_ = true;
+  std::vector<Substitute> rearranged_, totals_;
+};
+
+}  // namespace oneop::detail

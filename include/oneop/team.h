@@ -1,0 +1,99 @@
+// Loops inside a kernel whose steps are lanes: vectors on the CPU, and a warp or a block on the GPU.
+#pragma once
+
+#include <oneop/detail/crew.h>
+
+#include <stdexcept>
+
+namespace oneop {
+
+// Each loop calls fn(Lane j) for j from 0 to below `count`, in any order. Later loops see what it
+// wrote. On the GPU every thread runs the code between the loops, so write there only in once().
+template <class Lane>
+class Team {
+  using Target = typename Lane::Target;
+
+ public:
+  ONEOP_FN Team(const detail::Crew& crew, detail::Caller& caller) : crew_(crew), caller_(&caller) {
+    caller.lanes = lanes_between_loops();
+  }
+
+  template <class Fn>
+  ONEOP_CALLS_LAMBDAS ONEOP_FN void each(int64_t count, const Fn& fn) const {
+    loop(0, count, fn);
+    if constexpr (Target::kOnGpu) crew_.sync();
+  }
+
+  // The sum of fn(j), in an order that is the same on every run and at any number of CPU threads.
+  template <class Fn>
+  ONEOP_FN auto sum(int64_t count, const Fn& fn) const {
+    return reduce(count, fn, detail::Sum{});
+  }
+
+  // The largest and the smallest fn(j), or NaN if any is. With no steps they give -infinity and
+  // +infinity, or an integer type's limits.
+  template <class Fn>
+  ONEOP_FN auto max(int64_t count, const Fn& fn) const {
+    return reduce(count, fn, detail::Largest{});
+  }
+  template <class Fn>
+  ONEOP_FN auto min(int64_t count, const Fn& fn) const {
+    return reduce(count, fn, detail::Smallest{});
+  }
+
+  // Calls fn() in one thread. Later code sees what it wrote.
+  template <class Fn>
+  ONEOP_FN void once(const Fn& fn) const {
+    if constexpr (Target::kOnGpu) crew_.sync();
+    if (lanes_between_loops() == 1) fn();
+    if constexpr (Target::kOnGpu) crew_.sync();
+  }
+
+ private:
+  ONEOP_FN int lanes_between_loops() const { return Target::kOnGpu && crew_.member() != 0 ? 0 : 1; }
+
+  template <class Fn>
+  ONEOP_CALLS_LAMBDAS ONEOP_FN void loop(int64_t begin, int64_t end, const Fn& fn) const {
+#ifndef __CUDA_ARCH__
+    if (!Target::kOnGpu && caller_->in_loop) {
+      throw std::logic_error("a team's loops cannot nest. Use oneop::sum, or a plain for, inside");
+    }
+#endif
+    caller_->in_loop = true;
+    const int step = Target::kOnGpu ? crew_.size() : Target::kLanes;
+    for (int64_t first = begin + (Target::kOnGpu ? crew_.member() : 0); first < end; first += step) {
+      caller_->lanes = static_cast<int>(oneop::min<int64_t>(end - first, Target::kLanes));
+      fn(Lane(first, 1, caller_->lanes));
+    }
+    caller_->lanes = lanes_between_loops();
+    caller_->in_loop = false;
+  }
+
+  template <class Fn, class Combine>
+  ONEOP_FN auto reduce(int64_t count, const Fn& fn, const Combine& combine) const {
+    using N = detail::NumberOf<std::decay_t<decltype(fn(std::declval<Lane>()))>>;
+    using Terms = detail::Pack<N, Target>;
+    constexpr N kIdentity = Combine::template kIdentity<N>;
+    const int64_t span = detail::kTermsInSpan * (Target::kOnGpu ? crew_.size() : Target::kLanes);
+    Terms total(kIdentity);
+    for (int64_t begin = 0; begin < count; begin += span) {
+      Terms part(kIdentity);
+      loop(begin, oneop::min(begin + span, count), [&](Lane j) ONEOP_CALLS_LAMBDAS {
+        part = combine(part, detail::padded<Combine>(Terms(fn(j)), j.live));
+      });
+      total = combine(total, part);
+    }
+    const N own = detail::across_lanes(total, combine);
+    if constexpr (Target::kOnGpu) {
+      crew_.sync();  // the terms may have written something
+      return crew_.reduce(own, combine);
+    } else {
+      return own;
+    }
+  }
+
+  detail::Crew crew_;
+  detail::Caller* caller_;
+};
+
+}  // namespace oneop
