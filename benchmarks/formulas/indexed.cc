@@ -2,7 +2,6 @@
 #include <oneop/oneop.h>
 
 using oneop::In;
-using oneop::Index;
 using oneop::Out;
 using oneop::Shape;
 
@@ -13,10 +12,10 @@ struct SiluAndMultiply {
     x.require(x.rank() == 2, "shape [N, 2D]");
     y = {x[0], floor_div(x[1], 2)};
   }
-  template <class T>
-  ONEOP_FN void at(const Index& i, In<T> x, Out<T> y) const {
-    const oneop::Compute<T> gate = x(i[0], i[1]);
-    y(i) = gate * oneop::sigmoid(gate) * x(i[0], i[1] + y.size(1));
+  template <class T, class Lane>
+  ONEOP_FN void at(int64_t n, Lane d, In<T> x, Out<T> y) const {
+    const auto gate = x(n, d);
+    y(n, d) = gate * oneop::sigmoid(gate) * x(n, d + y.size(1));
   }
 };
 ONEOP_REGISTER("silu_and_multiply", SiluAndMultiply);

@@ -4,15 +4,6 @@
 #include <oneop/math.h>
 
 namespace oneop {
-namespace detail {
-
-// Calls fn(0) to fn(N - 1). A loop might outlive the moment when the compiler gives out registers.
-template <int N, class Fn>
-ONEOP_FN void unrolled([[maybe_unused]] const Fn& fn) {
-  if constexpr (N > 0) unrolled<N - 1>(fn), fn(N - 1);
-}
-
-}  // namespace detail
 
 // It converts from a plain number, but not to a float, which would drop the derivatives.
 template <class T, int N>

@@ -194,8 +194,16 @@ class Row {
       own_columns(fn);
       return crew_.sync();
     }
+    const int64_t whole = size_ & -kTail;
     ONEOP_INDEPENDENT
-    for (int64_t i = 0; i < size_; ++i) fn(i);  // oneop bench watches this loop
+    for (int64_t i = 0; i < whole; ++i) fn(i);  // oneop bench watches this loop
+    const auto count = static_cast<int>(size_ - whole);
+    if (count == 0) return;
+    ONEOP_INDEPENDENT
+    ONEOP_VECTOR
+    for (int k = 0; k < kTail; ++k) {
+      if (k < count) fn(whole + k);
+    }
   }
 
   // The sum of fn(i), in an order that is the same on every run and at any number of CPU threads.
@@ -216,6 +224,9 @@ class Row {
   }
 
  private:
+  // On the CPU a row ends with a loop of this length, which becomes one masked vector.
+  static constexpr int kTail = 16;
+
   template <class Fn, class Combine>
   ONEOP_FN auto reduce(const Fn& fn, const Combine& combine) const {
     using N = decltype(+fn(int64_t{}));
@@ -241,7 +252,18 @@ class Row {
           lanes[k] = combine(lanes[k], N(fn(i + k)));
         }
       }
-      for (int k = 0; i < end; ++i, ++k) lanes[k] = combine(lanes[k], N(fn(i)));
+      ONEOP_UNROLL
+      for (int first = 0; first < kWidth; first += kTail) {
+        if (i + first >= end) break;
+        const auto count = static_cast<int>(end - i - first);
+        ONEOP_INDEPENDENT
+        ONEOP_VECTOR
+        for (int k = 0; k < kTail; ++k) {
+          const N term = k < count ? N(fn(i + first + k)) : identity;
+          lanes[first + k] = combine(lanes[first + k], term);
+        }
+      }
+      i = end;
       total = combine(total, detail::fold(lanes, combine));
     }
     return total;

@@ -13,17 +13,21 @@ namespace {
 using Clock = std::chrono::steady_clock;
 using Microseconds = std::chrono::duration<double, std::micro>;
 
-constexpr int64_t kTaskElements = 8192;
 constexpr int64_t kManyTasks = 64, kMostTasks = 256;
 constexpr Microseconds kTaskTime{15};  // waking a thread takes about as long
 constexpr Microseconds kTrustedTime{3};  // a shorter one may be all cache misses
 
+// Starting a task costs a little, so the first few are smaller than the rest.
+int64_t tasks_for(int64_t elements) {
+  return max(min<int64_t>(ceil_div(elements, 8192), 8), elements / 32768);
+}
+
 }  // namespace
 
 void share_by_cost(const Context& context, const Job& job, const Pieces& run) {
-  int64_t tasks = ceil_div(job.least_elements, kTaskElements);
+  int64_t tasks = tasks_for(job.least_elements);
   // Timing one of a few large pieces would leave the other threads idle for much of the call.
-  if (job.pieces <= kManyTasks) tasks = max(tasks, job.most_elements / kTaskElements);
+  if (job.pieces <= kManyTasks) tasks = tasks_for(job.most_elements);
 
   int64_t done = 0;
   if (tasks < min(job.pieces, kManyTasks)) {

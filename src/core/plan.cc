@@ -2,6 +2,7 @@
 #include <oneop/detail/plan.h>
 
 #include <algorithm>
+#include <numeric>
 
 #include "core.h"
 #include "movers.h"
@@ -29,16 +30,23 @@ int64_t affordable_copies(int64_t size, int64_t work) {
                         kMostRows);
 }
 
-// A dense layout with `axis` innermost.
-Layout with_innermost(Layout layout, int axis) {
-  int64_t step = layout.shape[axis];
+// Lays a tensor out with `axis` innermost and `line` elements for each run of it. Returns the
+// elements that it then spans.
+int64_t move_innermost(Layout& layout, int axis, int64_t line) {
+  int64_t step = line;
   layout.strides[axis] = 1;
   for (int other = layout.rank - 1; other >= 0; --other) {
     if (other == axis) continue;
     layout.strides[other] = step;
     step *= layout.shape[other];
   }
-  return layout;
+  return step;
+}
+
+// An odd number of blocks. Each block is then aligned, and the same block of many runs does not
+// crowd into a few of the cache's sets.
+int64_t padded_line(int64_t extent) {
+  return extent < 2 * kMostLanes ? extent : (ceil_div(extent, kMostLanes) | 1) * kMostLanes;
 }
 
 }  // namespace
@@ -164,6 +172,7 @@ void Plan::provide_totals(Sums sums, uint64_t copied, Tensor* tensors, Workspace
 void Plan::rearrange(const Domain& domain, uint64_t sums, Tensor* tensors, Workspace& workspace) {
   constexpr int64_t kMostElementsPerIndex = 16;
   constexpr int64_t kFarBytes = 1024;  // nearer writes do not evict each other from the cache
+  constexpr int64_t kCacheBytes = 1 << 19;
   int64_t largest = 0;
   for (size_t n = 0; n < tensor_count(*definition_); ++n) {
     const Port& port = definition_->port(n);
@@ -174,7 +183,8 @@ void Plan::rearrange(const Domain& domain, uint64_t sums, Tensor* tensors, Works
       largest = seen.count();
       lanes_innermost_ = seen.strides[axis] == 1;
     }
-    const bool plain_output = n >= definition_->inputs.size() && !has(sums, n);
+    const bool input = n < definition_->inputs.size();
+    const bool plain_output = !input && !has(sums, n);
     if (context_.on_cuda() || seen.strides[axis] == 1 ||
         (port.flags & (ONEOP_MUTATED | ONEOP_CONTIGUOUS | ONEOP_SHAPE_ONLY)) != 0 ||
         seen.count() / kMostElementsPerIndex > domain.indices.count() ||
@@ -182,9 +192,16 @@ void Plan::rearrange(const Domain& domain, uint64_t sums, Tensor* tensors, Works
       continue;
     }
     const Tensor own = seen;
-    static_cast<Layout&>(seen) = with_innermost(own, axis);
-    seen.data = workspace.take<char>({own.count(), size_of(own.dtype)}).data;
+    const int64_t extent = own.shape[axis];
+    const int64_t span = move_innermost(seen, axis, input ? padded_line(extent) : extent);
+    seen.data = workspace.take<char>({span, size_of(own.dtype)}).data;
     rearranged_.push_back({static_cast<int>(n), own, seen, 0});
+    // One block of lanes at a time needs only its own part of the copy to be in the cache. The
+    // order of a sum must not depend on strides.
+    if (input && sums == 0 && span * size_of(own.dtype) > kCacheBytes) {
+      std::iota(walk_.order, walk_.order + walk_.steps.rank, 0);
+      std::rotate(walk_.order, walk_.order + domain.lane_axis, walk_.order + domain.lane_axis + 1);
+    }
   }
 }
 

@@ -46,10 +46,15 @@ ONEOP_FN Loaded<T, Target> load_lanes(const T* from, [[maybe_unused]] uint32_t l
   using Result = Loaded<T, Target>;
   constexpr int kLanes = Target::kLanes;
   if constexpr (kMasked<T, Target>) {
-    return Result::make(kLanes, [&](auto& part, int k) {
-      Target::load(part, from + k * Result::kWidth, lanes >> k * Result::kWidth);
-    });
-  } else if constexpr (is_half<T>) {
+    // AMD's processors prefetch nothing for a masked load.
+    if (lanes != first_lanes(kLanes)) {
+      return Result::make(kLanes, [&](auto& part, int k) {
+        __builtin_prefetch(from + k * Result::kWidth);
+        Target::load(part, from + k * Result::kWidth, lanes >> k * Result::kWidth);
+      });
+    }
+  }
+  if constexpr (is_half<T>) {
     return Result::make(kLanes,
                         [&](auto& part, int k) { Target::widen(part, from + k * Result::kWidth); });
   } else if constexpr (sizeof(T) >= 4) {
@@ -66,14 +71,13 @@ template <class Target, class T>
 ONEOP_FN void store_lanes(T* to, const Loaded<T, Target>& value, [[maybe_unused]] uint32_t lanes) {
   constexpr int kWidth = Loaded<T, Target>::kWidth;
   if constexpr (kMasked<T, Target> || is_half<T>) {
-    ONEOP_UNROLL
-    for (int k = 0; k < Target::kLanes / kWidth; ++k) {
+    unrolled<Target::kLanes / kWidth>([&](int k) {
       if constexpr (Target::kMasks) {
         Target::store(to + k * kWidth, value.parts[k], lanes >> k * kWidth);
       } else {
         Target::narrow(to + k * kWidth, value.parts[k]);
       }
-    }
+    });
   } else if constexpr (sizeof(T) >= 4) {
     value.copy_to(to);
   } else {
@@ -100,13 +104,14 @@ ONEOP_FN uint32_t lanes_inside(const X& coordinate, int64_t extent) {
     return inside(coordinate.lanes()[0]) ? 1 : 0;
   } else if constexpr (is_ramp<X>) {
     if (ONEOP_LIKELY(inside(coordinate.first) && inside(coordinate[coordinate.live - 1]))) return ~0U;
-    if constexpr (std::is_same_v<X, LaneOf<Target>>) {
-      const int64_t first = clamp<int64_t>(coordinate.first, -kMostLanes, extent);
-      const auto end = static_cast<int>(min<int64_t>(extent - first, kMostLanes));
-      return first_lanes(end) & ~first_lanes(static_cast<int>(max<int64_t>(-first, 0)));
-    } else {
-      return (coordinate >= 0 && coordinate < extent).bits();
-    }
+    const int64_t step = coordinate.rise();
+    if (ONEOP_UNLIKELY(step != 1 && step != 2)) return (coordinate >= 0 && coordinate < extent).bits();
+    const int64_t first = clamp<int64_t>(coordinate.first, -2 * kMostLanes, extent);
+    const auto lanes_below = [&](int64_t bound) {
+      const int64_t count = (bound - first + step - 1) >> (step - 1);
+      return first_lanes(static_cast<int>(clamp<int64_t>(count, 0, kMostLanes)));
+    };
+    return lanes_below(extent) & ~lanes_below(0);
   } else {
     using Number = NumberOf<X>;
     const auto last = static_cast<Number>(min<int64_t>(extent - 1, kLargest<Number>));
@@ -162,6 +167,8 @@ struct Footprint {
   using Value = Loaded<Stored, Target>;
   static constexpr int kLanes = Target::kLanes;
 
+  static constexpr bool kZeroesOthers = kLanes == 1 || kMasked<Stored, Target>;
+
   T* data;
   Offsets offsets;
   uint32_t lanes;  // those that have an element
@@ -184,7 +191,7 @@ struct Footprint {
     value.live = live;
     if (ONEOP_UNLIKELY(lanes == 0)) return value;
     value = read();
-    if (kLanes == 1 || ONEOP_LIKELY(lanes == first_lanes(live))) return value;
+    if (kZeroesOthers || ONEOP_LIKELY(lanes == first_lanes(live))) return value;
     return where(mask_of<Target>(lanes), value, typename Value::Number(0));
   }
 
@@ -252,8 +259,9 @@ struct Footprint {
   }
 
   static ONEOP_FN Value evens(const Value& low, const Value& high) {
-    const auto both = [&](int k) -> const auto& {
-      return k < Value::kParts ? low.parts[k] : high.parts[k - Value::kParts];
+    const auto both = [&](int k) {
+      const auto first = low.parts[k % Value::kParts], second = high.parts[k % Value::kParts];
+      return k < Value::kParts ? first : second;
     };
     return Value::make(kLanes, [&](auto& part, int k) {
       Target::evens(part, both(2 * k), both(2 * k + 1), std::make_index_sequence<Value::kWidth>{});
@@ -269,15 +277,14 @@ struct Footprint {
     if constexpr (Offsets::kPairs && kMasked<Stored, Target>) {
       if (!has_step(2) || lanes == 0) return false;
       constexpr int kWidth = Value::kWidth;
-      ONEOP_UNROLL
-      for (int k = 0; k < Value::kParts; ++k) {
+      unrolled<Value::kParts>([&](int k) {
         typename Value::Register low, high;
         Target::template doubled<0>(low, value.parts[k], std::make_index_sequence<kWidth>{});
         Target::template doubled<1>(high, value.parts[k], std::make_index_sequence<kWidth>{});
         T* const to = data + offsets[k * kWidth];
         Target::store(to, low, spread() >> 2 * k * kWidth);
         Target::store(to + kWidth, high, spread() >> (2 * k + 1) * kWidth);
-      }
+      });
       return true;
     }
     return false;

@@ -124,8 +124,7 @@ struct Pack : DiffersBetweenLanes {
   ONEOP_FN Pack(const Pack& other) : DiffersBetweenLanes() { *this = other; }
   // NOLINTNEXTLINE(bugprone-unhandled-self-assignment)
   ONEOP_FN Pack& operator=(const Pack& other) {
-    ONEOP_UNROLL
-    for (int k = 0; k < kParts; ++k) parts[k] = other.parts[k];
+    unrolled<kParts>([&](int k) { parts[k] = other.parts[k]; });
     live = other.live;
     return *this;
   }
@@ -138,9 +137,9 @@ struct Pack : DiffersBetweenLanes {
     } else if constexpr (varies<X>) {
       *this = value.template as<T>();
     } else {
-      Target::broadcast(parts[0], converted<T>(+value));
-      ONEOP_UNROLL
-      for (int k = 1; k < kParts; ++k) parts[k] = parts[0];
+      Register same;
+      Target::broadcast(same, converted<T>(+value));
+      unrolled<kParts>([&](int k) { parts[k] = same; });
     }
   }
 
@@ -148,8 +147,11 @@ struct Pack : DiffersBetweenLanes {
   template <class Fn>
   static ONEOP_FN Pack make(int live_lanes, const Fn& fn) {
     Pack result;
-    ONEOP_UNROLL
-    for (int k = 0; k < kParts; ++k) fn(result.parts[k], k);
+    unrolled<kParts>([&](int k) {
+      Register part;  // an operand of assembly would keep the whole struct in memory
+      fn(part, k);
+      result.parts[k] = part;
+    });
     result.live = live_lanes;
     return result;
   }
@@ -163,11 +165,10 @@ struct Pack : DiffersBetweenLanes {
   }
 
   ONEOP_FN void copy_to(T* lanes) const {
-    ONEOP_UNROLL
-    for (int k = 0; k < kParts; ++k) {
+    unrolled<kParts>([&](int k) {
       const Register part = parts[k];
       memcpy(lanes + k * kWidth, &part, sizeof part);
-    }
+    });
   }
 
   ONEOP_FN LaneArray<T, Target::kLanes> lanes() const {
@@ -223,10 +224,9 @@ struct Mask : DiffersBetweenLanes {
     using Narrow = Pack<int32_t, Target>;
     const Narrow narrow(set);
     uint32_t result = 0;
-    ONEOP_UNROLL
-    for (int k = 0; k < Narrow::kParts; ++k) {
+    unrolled<Narrow::kParts>([&](int k) {
       result |= Target::bits(narrow.parts[k]) << (k * Narrow::kWidth);
-    }
+    });
     return result;
   }
 

@@ -18,6 +18,7 @@ template <bool kGpu>
 struct OneLane {
   static constexpr int kLanes = 1;
   static constexpr bool kOnGpu = kGpu;
+  static constexpr bool kMasks = false;
 
   template <class T>
   using Register = T;
@@ -177,6 +178,15 @@ struct Avx512 {
     uint16_t result;
     asm("vpmovd2m %1, %0" : "=k"(result) : "v"(holds));
     return result;
+  }
+
+  ONEOP_PRIMITIVE void widen(Register<float>& result, const Half* from) {
+    asm("vcvtph2ps %1, %0" : "=v"(result) : "m"(bytes_at<32>(from)));
+  }
+  ONEOP_PRIMITIVE void widen(Register<float>& result, const BFloat16* from) {
+    Register<uint32_t> low;
+    asm("vpmovzxwd %1, %0" : "=v"(low) : "m"(bytes_at<32>(from)));
+    result = Register<float>(low << 16);
   }
 
   // The lanes that are not among `lanes` get zero.
