@@ -40,14 +40,14 @@
 #define ONEOP_OUT_OF_LINE inline
 #endif
 
-// The same, to keep it out of the CPU's loops as well. A GPU inlines it, since a call spills
-// registers.
+// The same, to keep it out of the CPU's loops as well. Unless it is cold, they keep their vectors in
+// memory for its sake. A GPU inlines it, since a call spills registers.
 #ifdef __CUDA_ARCH__
 #define ONEOP_NEVER_INLINE ONEOP_FN
 #elif defined(__CUDACC__)
-#define ONEOP_NEVER_INLINE __host__ __device__ __noinline__
+#define ONEOP_NEVER_INLINE __host__ __device__ __noinline__ __attribute__((cold))
 #else
-#define ONEOP_NEVER_INLINE __attribute__((noinline))
+#define ONEOP_NEVER_INLINE __attribute__((noinline, cold))
 #endif
 
 // 1 where CUDA kernels are compiled: by nvcc, or by an ordinary compiler with

@@ -213,6 +213,9 @@ ONEOP_FN C load_any(const void* data, DType dtype, int64_t at) {
     if (dtype == DType::bfloat16) return static_cast<const BFloat16*>(data)[at];
     if (dtype == DType::float16) return static_cast<const Half*>(data)[at];
   }
+  if constexpr (std::is_same_v<C, int64_t>) {
+    if (dtype == DType::int32) return static_cast<const int32_t*>(data)[at];
+  }
   return load_rare<C>(data, dtype, at);
 }
 
