@@ -147,7 +147,12 @@ def main() -> None:
                 print(row, flush=True)
 
     others.sort(key=lambda row: row.work)
-    tables = gallery.summary(loops), authors.summary(formulas), warp_sweep.summary(sweep), summary(warps)
+    tables = (
+        gallery.summary(loops),
+        authors.summary(formulas),
+        warp_sweep.summary(sweep),
+        summary(warps),
+    )
     report = "\n\n".join([*tables, "\n".join([HEADER, *map(str, others)])])
     print(f"\n{report}")
     args.out.mkdir(parents=True, exist_ok=True)

@@ -15,7 +15,8 @@ struct CrossEntropy {
                    Out<T> loss) const {
     const int64_t classes = logits.size(1);
     const auto largest = team.max(classes, [&](Lane v) { return logits(n, v); });
-    const auto total = team.sum(classes, [&](Lane v) { return oneop::exp(logits(n, v) - largest); });
+    const auto total =
+        team.sum(classes, [&](Lane v) { return oneop::exp(logits(n, v) - largest); });
     team.once([&] {
       const bool counts = logits.contains(n, target(n));
       loss(n) = counts ? oneop::log(total) + (largest - logits(n, target(n))) : 0;

@@ -24,20 +24,21 @@ struct RoiAlign {
                    Out<T> y) const {
     const int64_t n = oneop::cast<int64_t>(boxes(k, 0));
     const C height = image.size(2), width = image.size(3), steps = y.size(2) * samples;
-    const C left = boxes(k, 1) * scale - C(0.5), across = (boxes(k, 3) - boxes(k, 1)) * scale / steps;
-    const C top = boxes(k, 2) * scale - C(0.5), down = (boxes(k, 4) - boxes(k, 2)) * scale / steps;
+    const auto place = [&](int side, int64_t step) {
+      const C start = boxes(k, side) * scale, end = boxes(k, side + 2) * scale;
+      return start - C(0.5) + (step + C(0.5)) * ((end - start) / steps);
+    };
+    const auto pixel = [&](int64_t i, int64_t j) { return image.or_zero(n, c, i, j); };
     oneop::Varying<T, Lane> total = 0;
     for (int p = 0; p < samples; ++p) {
       for (int q = 0; q < samples; ++q) {
-        C v = top + (row * samples + p + C(0.5)) * down;
-        C u = left + (column * samples + q + C(0.5)) * across;
+        C v = place(2, row * samples + p), u = place(1, column * samples + q);
         if (!(v >= -1 && v <= height && u >= -1 && u <= width)) continue;
         v = oneop::clamp(v, 0, height - 1), u = oneop::clamp(u, 0, width - 1);
         const int64_t i = v, j = u;
-        const auto line = [&](int64_t r) {
-          return (1 - (u - j)) * image.or_zero(n, c, r, j) + (u - j) * image.or_zero(n, c, r, j + 1);
-        };
-        total += (1 - (v - i)) * line(i) + (v - i) * line(i + 1);
+        const C down = v - i, right = u - j;
+        total += (1 - down) * ((1 - right) * pixel(i, j) + right * pixel(i, j + 1));
+        total += down * ((1 - right) * pixel(i + 1, j) + right * pixel(i + 1, j + 1));
       }
     }
     y(k, c, row, column) = total / C(samples * samples);

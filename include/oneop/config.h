@@ -40,8 +40,8 @@
 #define ONEOP_OUT_OF_LINE inline
 #endif
 
-// The same, to keep it out of the CPU's loops as well. Unless it is cold, they keep their vectors in
-// memory for its sake. A GPU inlines it, since a call spills registers.
+// The same, to keep it out of the CPU's loops as well. Unless it is cold, they keep their vectors
+// in memory for its sake. A GPU inlines it, since a call spills registers.
 #ifdef __CUDA_ARCH__
 #define ONEOP_NEVER_INLINE ONEOP_FN
 #elif defined(__CUDACC__)

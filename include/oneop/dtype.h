@@ -121,11 +121,11 @@ ONEOP_FN void refuse_accumulating_in() {
 }  // namespace detail
 
 // NOLINTBEGIN(bugprone-macro-parentheses)
-#define ONEOP_REFUSE(op)                                           \
+#define ONEOP_REFUSE(op)                                             \
   template <class T, class X, std::enable_if_t<is_half<T>, int> = 0> \
-  ONEOP_FN T& operator op(T& half, const X& /*value*/) {           \
-    detail::refuse_accumulating_in<T>();                           \
-    return half;                                                   \
+  ONEOP_FN T& operator op(T& half, const X& /*value*/) {             \
+    detail::refuse_accumulating_in<T>();                             \
+    return half;                                                     \
   }
 ONEOP_REFUSE(+=)
 ONEOP_REFUSE(-=)

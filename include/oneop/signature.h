@@ -82,8 +82,9 @@ class Signature {
   Signature& widened() { return set(definition_.last_output("widened").flags, ONEOP_WIDENED); }
 
   // Names the axes of this input or output, such as "b c 3". Axes with one name have one extent, in
-  // every tensor, and the name of an integer attribute stands for its value. "3*c" is a product, `_`
-  // is any extent, and a leading "..." is any number of axes. shapes() gives what is left unsaid.
+  // every tensor, and the name of an integer attribute stands for its value. "3*c" is a product,
+  // `_` is any extent, and a leading "..." is any number of axes. shapes() gives what is left
+  // unsaid.
   Signature& shape(const char* axes) {
     definition_.last_port("shape").shape.text = axes;
     return *this;

@@ -42,6 +42,9 @@ class SumOut : public Layout {
     ONEOP_FN void operator+=(const X& value) const {
       if (!inside_ || caller_.lanes == 0) return;
       if constexpr (detail::varies<X>) {
+        caller_.expect(!caller_.between_loops,
+                       "a value that differs between lanes has no meaning outside a team's loop. "
+                       "Add up with team.sum()");
         auto terms = cast<detail::Arithmetic<C>>(value);
         terms.live = caller_.lanes;
         add(detail::across_lanes(terms, detail::Sum{}));
@@ -88,8 +91,9 @@ class SumOut : public Layout {
   ONEOP_FN auto at(const Coordinates&... coordinates) const {
     if constexpr ((detail::varies<Coordinates> || ...)) {
       using Target = detail::TargetOf<Coordinates...>;
-      const auto elements = detail::footprint<kChecked, Target>(*this, data_, coordinates...);
-      return detail::SumElements<std::decay_t<decltype(elements)>>{elements};
+      auto elements = detail::footprint<kChecked, Target>(*this, data_, coordinates...);
+      elements.keep_first(caller_->lanes);
+      return detail::SumElements<decltype(elements)>{elements};
     } else if constexpr (kChecked) {
       const bool inside = contains(coordinates...);
       return Element(inside ? data_ + offset(coordinates...) : data_, *caller_, inside);

@@ -1,14 +1,14 @@
-// Loops inside a kernel whose steps are lanes: vectors on the CPU, and a warp or a block on the GPU.
+// Loops inside a kernel whose steps are lanes: vectors on the CPU, and a warp or a block on the
+// GPU.
 #pragma once
 
 #include <oneop/detail/crew.h>
 
-#include <stdexcept>
-
 namespace oneop {
 
 // Each loop calls fn(Lane j) for j from 0 to below `count`, in any order. Later loops see what it
-// wrote. On the GPU every thread runs the code between the loops, so write there only in once().
+// wrote to tensors. Many steps run at once, so a step must leave the variables outside it alone. On
+// the GPU every thread runs the code between the loops, so write there only in once().
 template <class Lane>
 class Team {
   using Target = typename Lane::Target;
@@ -16,12 +16,14 @@ class Team {
  public:
   ONEOP_FN Team(const detail::Crew& crew, detail::Caller& caller) : crew_(crew), caller_(&caller) {
     caller.lanes = lanes_between_loops();
+    caller.between_loops = true;
   }
 
   template <class Fn>
   ONEOP_CALLS_LAMBDAS ONEOP_FN void each(int64_t count, const Fn& fn) const {
+    meet();
     loop(0, count, fn);
-    if constexpr (Target::kOnGpu) crew_.sync();
+    meet();
   }
 
   // The sum of fn(j), in an order that is the same on every run and at any number of CPU threads.
@@ -44,29 +46,37 @@ class Team {
   // Calls fn() in one thread. Later code sees what it wrote.
   template <class Fn>
   ONEOP_FN void once(const Fn& fn) const {
-    if constexpr (Target::kOnGpu) crew_.sync();
+    expect_no_loop();
+    meet();
     if (lanes_between_loops() == 1) fn();
-    if constexpr (Target::kOnGpu) crew_.sync();
+    meet();
   }
 
  private:
   ONEOP_FN int lanes_between_loops() const { return Target::kOnGpu && crew_.member() != 0 ? 0 : 1; }
 
+  // Orders a GPU's accesses before it and after it.
+  ONEOP_FN void meet() const {
+    if constexpr (Target::kOnGpu) crew_.sync();
+  }
+
+  ONEOP_FN void expect_no_loop() const {
+    caller_->expect(caller_->between_loops,
+                    "a team's calls cannot nest. Inside one, use oneop::sum or a plain for");
+  }
+
   template <class Fn>
   ONEOP_CALLS_LAMBDAS ONEOP_FN void loop(int64_t begin, int64_t end, const Fn& fn) const {
-#ifndef __CUDA_ARCH__
-    if (!Target::kOnGpu && caller_->in_loop) {
-      throw std::logic_error("a team's loops cannot nest. Use oneop::sum, or a plain for, inside");
-    }
-#endif
-    caller_->in_loop = true;
+    expect_no_loop();
+    caller_->between_loops = false;
     const int step = Target::kOnGpu ? crew_.size() : Target::kLanes;
-    for (int64_t first = begin + (Target::kOnGpu ? crew_.member() : 0); first < end; first += step) {
+    for (int64_t first = begin + (Target::kOnGpu ? crew_.member() : 0); first < end;
+         first += step) {
       caller_->lanes = static_cast<int>(oneop::min<int64_t>(end - first, Target::kLanes));
       fn(Lane(first, 1, caller_->lanes));
     }
     caller_->lanes = lanes_between_loops();
-    caller_->in_loop = false;
+    caller_->between_loops = true;
   }
 
   template <class Fn, class Combine>
@@ -76,6 +86,7 @@ class Team {
     constexpr N kIdentity = Combine::template kIdentity<N>;
     const int64_t span = detail::kTermsInSpan * (Target::kOnGpu ? crew_.size() : Target::kLanes);
     Terms total(kIdentity);
+    meet();
     for (int64_t begin = 0; begin < count; begin += span) {
       Terms part(kIdentity);
       loop(begin, oneop::min(begin + span, count), [&](Lane j) ONEOP_CALLS_LAMBDAS {
@@ -83,9 +94,9 @@ class Team {
       });
       total = combine(total, part);
     }
+    meet();
     const N own = detail::across_lanes(total, combine);
     if constexpr (Target::kOnGpu) {
-      crew_.sync();  // the terms may have written something
       return crew_.reduce(own, combine);
     } else {
       return own;

@@ -11,9 +11,9 @@ namespace oneop {
 
 // A local variable with a T for each lane. Half types are held as float.
 template <class T, class Lane>
-using Varying = std::conditional_t<std::is_same_v<T, bool>,
-                                   detail::Mask<int32_t, typename Lane::Target>,
-                                   detail::Pack<detail::Arithmetic<T>, typename Lane::Target>>;
+using Varying =
+    std::conditional_t<std::is_same_v<T, bool>, detail::Mask<int32_t, typename Lane::Target>,
+                       detail::Pack<detail::Arithmetic<T>, typename Lane::Target>>;
 
 namespace detail {
 
@@ -63,11 +63,15 @@ ONEOP_FN auto truth(const X& value) {
   }
 }
 
+template <class X>
+constexpr bool is_truth = is_mask<X> || std::is_same_v<X, bool>;
+
 // Joins two truths, in the width of one that varies.
 template <class Left, class Right, class Fn>
 ONEOP_FN auto joined(const Left& left, const Right& right, const Fn& fn) {
   using Target = TargetOf<Left, Right>;
-  using Result = decltype(truth<Target>(std::declval<std::conditional_t<varies<Left>, Left, Right>>()));
+  using Result =
+      decltype(truth<Target>(std::declval<std::conditional_t<varies<Left>, Left, Right>>()));
   const Result a(truth<Target>(left)), b(truth<Target>(right));
   return Result(by_register(a.set, b.set, fn), min(a.live, b.live));
 }
@@ -103,8 +107,9 @@ ONEOP_FN Integer quotient(Integer a, Integer b) {
 ONEOP_EITHER_VARIES ONEOP_FN auto operator+(const Left& a, const Right& b) {
   using Target = typename Result::Target;
   if constexpr (detail::is_affine<Left> && detail::is_affine<Right>) {
-    constexpr bool kUnit = (std::is_same_v<Left, detail::LaneOf<Target>> && !detail::varies<Right>) ||
-                           (std::is_same_v<Right, detail::LaneOf<Target>> && !detail::varies<Left>);
+    constexpr bool kUnit =
+        (std::is_same_v<Left, detail::LaneOf<Target>> && !detail::varies<Right>) ||
+        (std::is_same_v<Right, detail::LaneOf<Target>> && !detail::varies<Left>);
     return detail::Ramp<Target, kUnit>(detail::first_of(a) + detail::first_of(b),
                                        detail::step_of(a) + detail::step_of(b),
                                        detail::live_in<Target>(a, b));
@@ -152,9 +157,14 @@ ONEOP_EITHER_VARIES ONEOP_FN Result operator%(const Left& a, const Right& b) {
   return detail::by_lane<Number>(rest, a, b);
 }
 
-#define ONEOP_BITWISE(op)                                                          \
-  ONEOP_EITHER_VARIES ONEOP_FN Result operator op(const Left& a, const Right& b) { \
-    return ONEOP_BY_REGISTER(op);                                                  \
+#define ONEOP_BITWISE(op)                                                                         \
+  ONEOP_EITHER_VARIES ONEOP_FN auto operator op(const Left& a, const Right& b) {                  \
+    if constexpr (detail::is_truth<Left> && detail::is_truth<Right>) {                            \
+      return detail::joined(a, b,                                                                 \
+                            [](auto& result, const auto& x, const auto& y) { result = x op y; }); \
+    } else {                                                                                      \
+      return ONEOP_BY_REGISTER(op);                                                               \
+    }                                                                                             \
   }
 ONEOP_BITWISE(&)
 ONEOP_BITWISE(|)
@@ -162,10 +172,10 @@ ONEOP_BITWISE(^)
 #undef ONEOP_BITWISE
 
 // A shift has the type of its left operand.
-#define ONEOP_SHIFT(op)                                                                   \
-  ONEOP_EITHER_VARIES ONEOP_FN auto operator op(const Left& left, const Right& right) {   \
+#define ONEOP_SHIFT(op)                                                                    \
+  ONEOP_EITHER_VARIES ONEOP_FN auto operator op(const Left& left, const Right& right) {    \
     const detail::Pack<detail::NumberOf<Left>, typename Result::Target> a(left), b(right); \
-    return ONEOP_BY_REGISTER(op);                                                         \
+    return ONEOP_BY_REGISTER(op);                                                          \
   }
 ONEOP_SHIFT(<<)
 ONEOP_SHIFT(>>)
@@ -173,14 +183,15 @@ ONEOP_SHIFT(>>)
 #undef ONEOP_BY_REGISTER
 
 // A Left that is no lvalue is an output's element, which access.h deals with.
-#define ONEOP_COMPOUND(op)                                                                      \
-  template <class Left, class Right, class = detail::PackOf<Left, Right>, \
-            std::enable_if_t<!is_half<Left>, int> = 0> \
-  ONEOP_FN Left& operator op##=(Left& a, const Right& b) {                  \
-    static_assert(detail::varies<Left>,                                                         \
-                  "oneop: one number cannot gather a value that differs between lanes. Declare " \
-                  "it as oneop::Varying<T, Lane>, or add up the lanes with team.sum() or a SumOut"); \
-    return a = a op b;                                                                          \
+#define ONEOP_COMPOUND(op)                                                                 \
+  template <class Left, class Right, class = detail::PackOf<Left, Right>,                  \
+            std::enable_if_t<!is_half<Left>, int> = 0>                                     \
+  ONEOP_FN Left& operator op## = (Left & a, const Right& b) {                              \
+    static_assert(                                                                         \
+        detail::varies<Left>,                                                              \
+        "oneop: one number cannot gather a value that differs between lanes. Declare "     \
+        "it as oneop::Varying<T, Lane>, or add up the lanes with team.sum() or a SumOut"); \
+    return a = a op b;                                                                     \
   }
 ONEOP_COMPOUND(+)
 ONEOP_COMPOUND(-)
@@ -208,15 +219,17 @@ ONEOP_COMPARE(!=, unequal, a, b)
 // NOLINTEND(bugprone-macro-parentheses)
 
 ONEOP_EITHER_VARIES ONEOP_FN auto operator&&(const Left& a, const Right& b) {
-  return detail::joined(a, b, [](auto& result, const auto& x, const auto& y) { result = x & y; });
+  using Target = typename Result::Target;
+  return detail::truth<Target>(a) & detail::truth<Target>(b);
 }
 ONEOP_EITHER_VARIES ONEOP_FN auto operator||(const Left& a, const Right& b) {
-  return detail::joined(a, b, [](auto& result, const auto& x, const auto& y) { result = x | y; });
+  using Target = typename Result::Target;
+  return detail::truth<Target>(a) | detail::truth<Target>(b);
 }
 
 template <class X, class = detail::TargetOf<X>>
 ONEOP_FN auto operator!(const X& x) {
-  return detail::joined(x, true, [](auto& result, const auto& a, const auto& b) { result = a ^ b; });
+  return detail::truth<typename X::Target>(x) ^ true;
 }
 template <class X, class Result = detail::PackOf<X>>
 ONEOP_FN Result operator+(const X& x) {

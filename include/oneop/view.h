@@ -53,8 +53,11 @@ struct Layout {
   // Whether there is an element at these coordinates.
   template <class... Coordinates>
   ONEOP_FN bool contains(Coordinates... coordinates) const {
-    int axis = 0;
-    return ((static_cast<uint64_t>(coordinates) < static_cast<uint64_t>(shape[axis++])) && ...);
+    static_assert((std::is_integral_v<Coordinates> && ...),
+                  "oneop: these coordinates must be integers that all the lanes share");
+    [[maybe_unused]] int axis = 0;
+    return (sizeof...(coordinates) > 0 || present()) &&
+           ((static_cast<uint64_t>(coordinates) < static_cast<uint64_t>(shape[axis++])) && ...);
   }
 
   // The position of element number `flat`, in row-major order, among the first `axes` axes.
@@ -236,7 +239,8 @@ ONEOP_FN auto Tensor::get(const Coordinates&... coordinates) const {
   if constexpr ((detail::varies<Coordinates> || ...)) {
     using Target = detail::TargetOf<Coordinates...>;
     using Value = detail::Loaded<C, Target>;
-    const auto at = detail::footprint<false, Target>(*this, static_cast<const C*>(data), coordinates...);
+    const auto at =
+        detail::footprint<false, Target>(*this, static_cast<const C*>(data), coordinates...);
     if (dtype == dtype_of<C>) return at.read();
     detail::LaneArray<typename Value::Number, Target::kLanes> values{};
     detail::for_lanes(at.lanes, [&](int lane) {
@@ -254,7 +258,8 @@ ONEOP_FN void Tensor::set(C value, const Coordinates&... coordinates) const {
     using Target = detail::TargetOf<Coordinates...>;
     using Number = detail::NumberOf<C>;
     const detail::Pack<Number, Target> all(value);
-    const auto at = detail::footprint<false, Target>(*this, static_cast<Number*>(data), coordinates...);
+    const auto at =
+        detail::footprint<false, Target>(*this, static_cast<Number*>(data), coordinates...);
     if (dtype == dtype_of<Number>) return at.write(all);
     const auto values = all.lanes();
     detail::for_lanes(at.lanes, [&](int lane) {

@@ -25,8 +25,9 @@ struct Sample {
 // Calls fn(sample) for each point of one head of one query that touches its level. For any other it
 // calls miss(level, point, sampled), where `sampled` is NaN for a NaN location, and otherwise 0.
 template <class C, class Fn, class Miss>
-ONEOP_FN void for_each_sample(int64_t b, int64_t q, int64_t h, const Layout& value, const Tensor& sizes,
-                              const Tensor& locations, const Fn& fn, const Miss& miss) {
+ONEOP_FN void for_each_sample(int64_t b, int64_t q, int64_t h, const Layout& value,
+                              const Tensor& sizes, const Tensor& locations, const Fn& fn,
+                              const Miss& miss) {
   for (int64_t level = 0, start = 0; level < locations.shape[3]; ++level) {
     const auto height = sizes.get<int64_t>(level, 0), width = sizes.get<int64_t>(level, 1);
     if (height <= 0 || width <= 0) continue;
@@ -85,7 +86,8 @@ struct DeformableAttention {
     C missed = 0;  // or NaN
     const auto add = [&](const Sample<C>& sample) {
       const C weight = weights.get<C>(b, q, h, sample.level, sample.point);
-      sample.taps([&](int64_t pixel, C share, C, C) { total += weight * share * value(b, pixel, h, d); });
+      sample.taps(
+          [&](int64_t pixel, C share, C, C) { total += weight * share * value(b, pixel, h, d); });
     };
     const auto miss = [&](int64_t level, int64_t point, C sampled) {
       missed += weights.get<C>(b, q, h, level, point) * sampled;

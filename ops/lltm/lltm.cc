@@ -25,9 +25,11 @@ struct LltmCell {
     op.input("gates").shape("B 3*S").autocast(Autocast::float32);
     op.input("cell").shape("B S").autocast(Autocast::float32);
     op.output("hidden").shape("B S").output("new_cell").shape("B S").batch("B");
-    op.onnx_type("LLTMCell").doc(
-        "One LLTM step. `gates` is [B, 3S], in the order input, output, candidate, and `cell` is\n"
-        "[B, S]. Returns the hidden state and the new cell.");
+    op.onnx_type("LLTMCell")
+        .doc(
+            "One LLTM step. `gates` is [B, 3S], in the order input, output, candidate, and `cell` "
+            "is\n"
+            "[B, S]. Returns the hidden state and the new cell.");
   }
 
   template <class T, class Lane>

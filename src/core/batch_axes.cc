@@ -29,8 +29,9 @@ void complete_batch_axes(Definition& definition) {
     }
   }
   if (definition.backward_of != nullptr) {
-    return insist((used.empty() && definition.batch == nullptr) || definition.derived_from != nullptr,
-                  "a backward operator gets its batch axes from its forward");
+    return insist(
+        (used.empty() && definition.batch == nullptr) || definition.derived_from != nullptr,
+        "a backward operator gets its batch axes from its forward");
   }
   if (used.empty() && definition.elementwise && !definition.has_shape_rule()) {
     for (Port& port : definition.inputs) port.batch_axes = "...";

@@ -14,7 +14,7 @@ using Clock = std::chrono::steady_clock;
 using Microseconds = std::chrono::duration<double, std::micro>;
 
 constexpr int64_t kManyTasks = 64, kMostTasks = 256;
-constexpr Microseconds kTaskTime{15};  // waking a thread takes about as long
+constexpr Microseconds kTaskTime{15};    // waking a thread takes about as long
 constexpr Microseconds kTrustedTime{3};  // a shorter one may be all cache misses
 
 // Starting a task costs a little, so the first few are smaller than the rest.

@@ -75,37 +75,37 @@ void run_dense_rows(const RowTensors& tensors, int64_t begin, int64_t end, int64
   }
 
   const std::unique_ptr<char[]> memory(scratch_bytes > 0 ? new char[scratch_bytes + 64] : nullptr);
-    char* scratch = memory.get() + (-reinterpret_cast<uintptr_t>(memory.get()) & 63);
-    void* rows[kMostTensors] = {};
-    char* sources[kMostTensors] = {};
+  char* scratch = memory.get() + (-reinterpret_cast<uintptr_t>(memory.get()) & 63);
+  void* rows[kMostTensors] = {};
+  char* sources[kMostTensors] = {};
+  for (int k = 0; k < count; ++k) {
+    if (!roles[k].summed || operands[k].size <= 0) continue;
+    rows[k] =
+        static_cast<char*>(operands[k].data) + group * operands[k].leading[0] * streams[k].size;
+  }
+  const int64_t extent = layout.shape[layout.rank - 1];
+  for (int64_t number = begin; number < end;) {
+    const int64_t taken = min(min(batch, end - number), extent - number % extent);
     for (int k = 0; k < count; ++k) {
-      if (!roles[k].summed || operands[k].size <= 0) continue;
-      rows[k] =
-          static_cast<char*>(operands[k].data) + group * operands[k].leading[0] * streams[k].size;
-    }
-    const int64_t extent = layout.shape[layout.rank - 1];
-    for (int64_t number = begin; number < end;) {
-      const int64_t taken = min(min(batch, end - number), extent - number % extent);
-      for (int k = 0; k < count; ++k) {
-        const Stream& stream = streams[k];
-        if (roles[k].summed || operands[k].size <= 0) continue;
-        char* source = static_cast<char*>(operands[k].data) +
-                       offset_of(layout, operands[k], number) * stream.size;
-        const bool loaded = stream.step == 0 && source == sources[k];  // as a weight's row is
-        sources[k] = source;
-        rows[k] = stream.buffered() ? scratch + stream.buffer : source;
-        if (stream.load != nullptr && !loaded) {
-          stream.move(stream.load, source, scratch + stream.buffer, taken);
-        }
+      const Stream& stream = streams[k];
+      if (roles[k].summed || operands[k].size <= 0) continue;
+      char* source = static_cast<char*>(operands[k].data) +
+                     offset_of(layout, operands[k], number) * stream.size;
+      const bool loaded = stream.step == 0 && source == sources[k];  // as a weight's row is
+      sources[k] = source;
+      rows[k] = stream.buffered() ? scratch + stream.buffer : source;
+      if (stream.load != nullptr && !loaded) {
+        stream.move(stream.load, source, scratch + stream.buffer, taken);
       }
-      loop(self, rows, number, taken, steps);
-      for (int k = 0; k < count; ++k) {
-        const Stream& stream = streams[k];
-        if (stream.store != nullptr)
-          stream.move(stream.store, sources[k], scratch + stream.buffer, taken);
-      }
-      number += taken;
     }
+    loop(self, rows, number, taken, steps);
+    for (int k = 0; k < count; ++k) {
+      const Stream& stream = streams[k];
+      if (stream.store != nullptr)
+        stream.move(stream.store, sources[k], scratch + stream.buffer, taken);
+    }
+    number += taken;
+  }
 }
 
 }  // namespace oneop::detail

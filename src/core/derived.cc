@@ -38,7 +38,8 @@ Layout ordered_like(const Layout& shape, Layout like) {
 
 }  // namespace
 
-BroadcastGradients::BroadcastGradients(const Context& context, const Tensor* tensors, int outputs, int inputs)
+BroadcastGradients::BroadcastGradients(const Context& context, const Tensor* tensors, int outputs,
+                                       int inputs)
     : workspace_(context), targets_(tensors + outputs + inputs, tensors + outputs + 2 * inputs) {
   const Tensor& upstream = tensors[0];
   for (Tensor& target : targets_) {
@@ -61,8 +62,8 @@ void* BroadcastGradients::reserve(int64_t count, DType dtype) {
 
 void BroadcastGradients::plan_sums(const Tensor& shares, const Tensor& gradient) {
   if (shares.count() == 0) {
-    sums_.push_back(
-        {shares.data, gradient.data, shares.dtype, gradient.dtype, 1, 0, gradient.count(), gradient.count()});
+    sums_.push_back({shares.data, gradient.data, shares.dtype, gradient.dtype, 1, 0,
+                     gradient.count(), gradient.count()});
     return;
   }
   Layout merged[] = {shares, gradient};
@@ -85,7 +86,8 @@ void BroadcastGradients::plan_sums(const Tensor& shares, const Tensor& gradient)
       const bool last = count == gradient.count();
       const DType to_type = last ? gradient.dtype : widened(from_type);
       void* to = last ? gradient.data : reserve(count, to_type);
-      sums_.push_back({from, to, from_type, to_type, outer, rows * inner, left * inner, left * inner});
+      sums_.push_back(
+          {from, to, from_type, to_type, outer, rows * inner, left * inner, left * inner});
       from = to, from_type = to_type, rows = left;
     }
   }

@@ -36,7 +36,8 @@ Domain over_names(const Definition& definition, int lane_axis, const Tensor* ten
   return domain;
 }
 
-Domain over_tensor(const Definition& definition, const detail::AtForm& form, const Tensor* tensors) {
+Domain over_tensor(const Definition& definition, const detail::AtForm& form,
+                   const Tensor* tensors) {
   size_t indexed = definition.inputs.size();
   for (size_t n = 0; n < definition.inputs.size() + definition.outputs.size(); ++n) {
     if (definition.port(n).indexes) indexed = n;
@@ -55,7 +56,8 @@ Domain over_tensor(const Definition& definition, const detail::AtForm& form, con
     domain.batch[axis] = batch_axis(port, whole.rank, axis);
   }
   const int leading = whole.rank - static_cast<int>(port.shape.axes.size());
-  if (form.lane_axis >= leading) domain.lane_name = port.shape.axes[form.lane_axis - leading].name();
+  if (form.lane_axis >= leading)
+    domain.lane_name = port.shape.axes[form.lane_axis - leading].name();
   return domain;
 }
 

@@ -27,7 +27,9 @@ bool is_number(const std::string& word) {
 }
 
 bool is_name(const std::string& word) {
-  const auto allowed = [](unsigned char c) { return c == '_' || (c < 128 && std::isalnum(c) != 0); };
+  const auto allowed = [](unsigned char c) {
+    return c == '_' || (c < 128 && std::isalnum(c) != 0);
+  };
   return std::all_of(word.begin(), word.end(), allowed) && std::isalpha(word[0]) != 0;
 }
 

@@ -37,7 +37,8 @@ Layout split(const Tensor& tensor, const RowRole& role, const Layout& rows, RowO
 bool allows_packs(const RowLayout& layout, const RowOperand& operand, int pack, int element_size) {
   auto bytes = reinterpret_cast<uintptr_t>(operand.data);
   for (int axis = 0; axis < layout.rank; ++axis) {
-    if (layout.shape[axis] > 1) bytes |= static_cast<uintptr_t>(operand.leading[axis] * element_size);
+    if (layout.shape[axis] > 1)
+      bytes |= static_cast<uintptr_t>(operand.leading[axis] * element_size);
   }
   return operand.size >= layout.size && bytes % pack_alignment(pack, element_size) == 0;
 }

@@ -51,7 +51,8 @@ class Bindings {
         return text(spelt(port), ", where ... is ", leading_, " as in ", leading_source_);
       };
       if (leading != leading_.rank()) reject(port.name, expected(), shape);
-      for (int axis = 0; axis < leading; ++axis) equate(port, shape, axis, leading_[axis], expected);
+      for (int axis = 0; axis < leading; ++axis)
+        equate(port, shape, axis, leading_[axis], expected);
     }
     for (size_t i = 0; i < axes.size(); ++i) {
       if (!is_known(axes[i])) continue;
@@ -139,7 +140,9 @@ Shape default_shape(const Definition& definition, const Shape* inputs, const Por
 }
 
 void bind_all(Bindings& bindings, const std::vector<Port>& ports, const Shape* shapes) {
-  const auto named = [&](size_t i) { return ports[i].shape.text != nullptr && shapes[i].present(); };
+  const auto named = [&](size_t i) {
+    return ports[i].shape.text != nullptr && shapes[i].present();
+  };
   for (size_t i = 0; i < ports.size(); ++i) {
     if (named(i)) bindings.learn(ports[i], shapes[i]);
   }
@@ -173,7 +176,8 @@ void apply_shape_rule(const Definition& definition, const OneopValue* values, Sh
     if (port.shape.text != nullptr) {
       outputs[i] = bindings.shape_of(port);
       // The gradient of an omitted input is absent too.
-      const int input = definition.backward_of != nullptr ? differentiated_input(definition, port) : -1;
+      const int input =
+          definition.backward_of != nullptr ? differentiated_input(definition, port) : -1;
       if (input >= 0 && !shapes[input].present()) outputs[i] = shapes[input];
     } else if (definition.infer == nullptr) {
       outputs[i] = default_shape(definition, shapes, port);
@@ -184,8 +188,9 @@ void apply_shape_rule(const Definition& definition, const OneopValue* values, Sh
   for (size_t i = 0; i < definition.inputs.size(); ++i) {
     if (!is_mutated(definition.inputs[i])) continue;
     if (definition.elementwise) {
-      shapes[i].require_like(broadcast_shape(shapes, definition.inputs.size()),
-                             "the shape to which the inputs broadcast, since it is changed in place");
+      shapes[i].require_like(
+          broadcast_shape(shapes, definition.inputs.size()),
+          "the shape to which the inputs broadcast, since it is changed in place");
     }
     outputs[output_for(definition, i)] = shapes[i];
   }

@@ -14,7 +14,7 @@ else()
   endif()
 endif()
 
-set(tests abi_test.cc declaration_test.cc math_test.cc numbers_test.cc overlap_test.cc
+set(tests abi_test.cc declaration_test.cc lanes_test.cc math_test.cc numbers_test.cc overlap_test.cc
           plugin_fields_test.cc threads_test.cc tile_test.cc)
 if(ONEOP_LIBRARY)
   set(operators $<TARGET_OBJECTS:oneop>)
@@ -54,7 +54,7 @@ target_precompile_headers(oneop_tests PRIVATE <gtest/gtest.h> <random>)
 add_test(NAME all COMMAND oneop_tests)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64")
   foreach(set baseline avx2)
-    add_test(NAME ${set} COMMAND oneop_tests --gtest_filter=Tile*:Numbers*:Math*)
+    add_test(NAME ${set} COMMAND oneop_tests --gtest_filter=Tile*:Numbers*:Math*:Lanes*)
     set_tests_properties(${set} PROPERTIES ENVIRONMENT ONEOP_ISA=${set})
   endforeach()
 endif()

@@ -134,5 +134,43 @@ TEST(Declaration, MistakesInBatchAxesMutationAndAppending) {
   });
 }
 
+TEST(Declaration, MistakesInNamedAxes) {
+  using Op = Signature<Example>&;
+  for (const char* axes : {"b ...", "b+1", "2*", "2*3", "a b c d e f g h i", "99999999999"}) {
+    expect_message("x: shape() takes up to 8 names",
+                   [&](Op op) { op.input("x").shape(axes).output("y"); });
+  }
+  expect_message("y: nothing gives the extent of 'm'",
+                 [](Op op) { op.input("x").shape("n").output("y").shape("m"); });
+  expect_message("y: nothing gives the extent of 'm'", [](Op op) {
+    op.input("x").shape("n").input("w").shape("m").optional().output("y").shape("m");
+  });
+  expect_message("x: nothing gives the extent of 'n'",
+                 [](Op op) { op.input("x").shape("2*n").output("y"); });
+  expect_message("shapes() must set that", [](Op op) { op.input("x").output("y").shape("_"); });
+  expect_message("so a required input's must too",
+                 [](Op op) { op.input("x").output("y").shape("..."); });
+  expect_message("batch() names the axis 'q', which no tensor's shape() has",
+                 [](Op op) { op.input("x").shape("n").output("y").shape("n").batch("q"); });
+  expect_message("y: with batch(), every tensor needs a shape()",
+                 [](Op op) { op.input("x").shape("n").output("y").batch("n"); });
+  expect_message("y: every output must have the batch axis 'rows'",
+                 [](Op op) { op.input("x").shape("rows c").output("y").shape("c").batch("rows"); });
+  expect_message("y: the batch axis 'n' must appear once",
+                 [](Op op) { op.input("x").shape("n").output("y").shape("n n").batch("n"); });
+  expect_message("over() gives the indices of at()",
+                 [](Op op) { op.input("x").shape("n").output("y").over("n"); });
+}
+
+TEST(Declaration, NamedAxesGiveTheBatchAxes) {
+  const detail::Definition named = define("named", [](Signature<Example>& op) {
+    op.input("x").shape("batch pixels block d").input("w").shape("d");
+    op.output("y").shape("batch block*d").batch("batch block");
+  });
+  EXPECT_STREQ(named.inputs[0].batch_axes, "b_c");
+  EXPECT_STREQ(named.inputs[1].batch_axes, "");
+  EXPECT_STREQ(named.outputs[0].batch_axes, "bc");
+}
+
 }  // namespace
 }  // namespace oneop

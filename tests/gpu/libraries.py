@@ -4,12 +4,20 @@ from places import built
 
 import oneop
 
-EXAMPLES = ("cuda_softmax", "kv_cache", "rms_norm", "rotated_nms", "sign_bits", "temporal_shift")
+EXAMPLES = (
+    "cuda_softmax",
+    "gallery",
+    "kv_cache",
+    "rms_norm",
+    "rotated_nms",
+    "sign_bits",
+    "temporal_shift",
+)
 
 
 def load_all():
     paths = [
         oneop.library_path(),
-        *map(built, ("template", "features", "rows", "derived", *EXAMPLES)),
+        *map(built, ("template", "features", "rows", "lanes", "derived", *EXAMPLES)),
     ]
     return list(map(oneop.load, paths))

@@ -8,6 +8,14 @@
 
 namespace oneop::detail {
 
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+constexpr bool kSanitized = true;
+#elif defined(__clang__)
+constexpr bool kSanitized = __has_feature(address_sanitizer) || __has_feature(thread_sanitizer);
+#else
+constexpr bool kSanitized = false;
+#endif
+
 // What a tensor's T is in a lane.
 template <class T, class Target>
 using Loaded = Pack<Arithmetic<T>, Target>;
@@ -19,7 +27,7 @@ constexpr bool kMasked = Target::kMasks && (is_half<T> || sizeof(T) >= 4);
 // Calls fn(lane) for each of a set of lanes, lowest first.
 template <class Fn>
 ONEOP_FN void for_lanes(uint32_t lanes, const Fn& fn) {
-  #ifdef __CUDA_ARCH__
+#ifdef __CUDA_ARCH__
   if (lanes != 0) fn(0);
 #else
   for (; lanes != 0; lanes &= lanes - 1) fn(__builtin_ctz(lanes));
@@ -27,7 +35,7 @@ ONEOP_FN void for_lanes(uint32_t lanes, const Fn& fn) {
 }
 
 // Without masks, a load takes a whole vector, whose other lanes are ignored. That cannot fault if
-// they lie in the same page as a lane that is wanted.
+// they lie in the same page as a lane that is wanted. A sanitizer would still object.
 template <class Target, class T>
 ONEOP_FN bool can_load([[maybe_unused]] const T* from, [[maybe_unused]] uint32_t lanes) {
   if constexpr (kMasked<T, Target>) {
@@ -35,7 +43,7 @@ ONEOP_FN bool can_load([[maybe_unused]] const T* from, [[maybe_unused]] uint32_t
   } else {
     constexpr uintptr_t kPage = 4096;
     return lanes == first_lanes(Target::kLanes) ||
-           (lanes != 0 &&
+           (!kSanitized && lanes != 0 &&
             reinterpret_cast<uintptr_t>(from) % kPage <= kPage - sizeof(T) * Target::kLanes);
   }
 }
@@ -103,9 +111,11 @@ ONEOP_FN uint32_t lanes_inside(const X& coordinate, int64_t extent) {
   } else if constexpr (Target::kLanes == 1) {
     return inside(coordinate.lanes()[0]) ? 1 : 0;
   } else if constexpr (is_ramp<X>) {
-    if (ONEOP_LIKELY(inside(coordinate.first) && inside(coordinate[coordinate.live - 1]))) return ~0U;
+    if (ONEOP_LIKELY(inside(coordinate.first) && inside(coordinate[coordinate.live - 1])))
+      return ~0U;
     const int64_t step = coordinate.rise();
-    if (ONEOP_UNLIKELY(step != 1 && step != 2)) return (coordinate >= 0 && coordinate < extent).bits();
+    if (ONEOP_UNLIKELY(step != 1 && step != 2))
+      return (coordinate >= 0 && coordinate < extent).bits();
     const int64_t first = clamp<int64_t>(coordinate.first, -2 * kMostLanes, extent);
     const auto lanes_below = [&](int64_t bound) {
       const int64_t count = (bound - first + step - 1) >> (step - 1);
@@ -114,7 +124,7 @@ ONEOP_FN uint32_t lanes_inside(const X& coordinate, int64_t extent) {
     return lanes_below(extent) & ~lanes_below(0);
   } else {
     using Number = NumberOf<X>;
-    const auto last = static_cast<Number>(min<int64_t>(extent - 1, kLargest<Number>));
+    const auto last = static_cast<Number>(min<uint64_t>(extent - 1, kLargest<Number>));
     return extent == 0 ? 0 : (coordinate >= 0 && coordinate <= last).bits();
   }
 }
@@ -173,6 +183,12 @@ struct Footprint {
   Offsets offsets;
   uint32_t lanes;  // those that have an element
   int live;
+
+  // A coordinate that no lane has had a part in, as a variable that is still at its first value,
+  // does not know which lanes are dead.
+  ONEOP_FN void keep_first([[maybe_unused]] int count) {
+    if constexpr (!Offsets::kEven) lanes &= first_lanes(count);
+  }
 
   // The lanes with no element get anything.
   ONEOP_FN Value read() const {
@@ -335,6 +351,7 @@ class Place : public Where::Value {
   // NOLINTBEGIN(*-unconventional-assign-operator, bugprone-unhandled-self-assignment)
   template <class X>
   ONEOP_FN void operator=(const X& value) && {
+    at_.keep_first(live_in<typename Value::Target>(value));
     if constexpr (std::is_same_v<typename Where::Stored, bool>) {
       at_.write(Value(truth<typename Value::Target>(value)));
     } else {
@@ -351,10 +368,10 @@ class Place : public Where::Value {
   // NOLINTEND(*-unconventional-assign-operator, bugprone-unhandled-self-assignment)
 
 // NOLINTBEGIN(bugprone-macro-parentheses)
-#define ONEOP_COMPOUND(op)                                   \
-  template <class X>                                         \
-  ONEOP_FN void operator op##=(const X& value)&& {           \
-    refuse_accumulating_in<typename Where::Stored>();        \
+#define ONEOP_COMPOUND(op)                                        \
+  template <class X>                                              \
+  ONEOP_FN void operator op## = (const X& value) && {             \
+    refuse_accumulating_in<typename Where::Stored>();             \
     std::move(*this) = static_cast<const Value&>(*this) op value; \
   }
   ONEOP_COMPOUND(+)

@@ -175,7 +175,8 @@ struct Adapter {
     expect_kernel<decltype(find_cuda<Op, Ts>(0))...>(definition, "cuda");
     if constexpr (has_element<Op, Compute<Any>>) {
       definition.elementwise = true;
-      definition.expect_element(kElementInputs<Op, Compute<Any>>, kElementOutputs<Op, Compute<Any>>);
+      definition.expect_element(kElementInputs<Op, Compute<Any>>,
+                                kElementOutputs<Op, Compute<Any>>);
       definition.converts = !has_run<Op, Any> && !has_cpu<Op, Any> && !has_cuda<Op, Any>;
       if (definition.converts) definition.expect_element_dtypes();
     }

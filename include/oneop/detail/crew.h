@@ -5,6 +5,7 @@
 #include <oneop/varying.h>
 
 #include <limits>
+#include <stdexcept>
 
 namespace oneop::detail {
 
@@ -80,7 +81,14 @@ ONEOP_FN N across_lanes(const Pack<N, Target>& value, const Combine& combine) {
 struct Caller {
   bool on_gpu;
   int lanes = 1;
-  bool in_loop = false;  // of a Team
+  bool between_loops = false;  // of a Team
+
+  // For an author's mistake that no type shows. Only the CPU can raise it.
+  ONEOP_FN void expect([[maybe_unused]] bool holds, [[maybe_unused]] const char* mistake) const {
+#ifndef __CUDA_ARCH__
+    if (!holds && !on_gpu) throw std::logic_error(mistake);
+#endif
+  }
 };
 
 // The GPU threads that run one call together: one, a warp or a block. On the CPU there are none.

@@ -132,7 +132,8 @@ struct Definition {
 
   void (*check)(const Definition&, const OneopValue*) = nullptr;
   void (*infer)(const Definition&, const OneopValue*, Shape* shapes) = nullptr;
-  int64_t (*workspace)(const Definition&, const OneopValue*, const Context&, Tensor* tensors) = nullptr;
+  int64_t (*workspace)(const Definition&, const OneopValue*, const Context&,
+                       Tensor* tensors) = nullptr;
   using Run = void (*)(const Definition&, const OneopValue*, const Context&, Tensor* tensors);
   Run run = nullptr;
   // A differentiable() operator has the kernel of its backward, which in turn points back.

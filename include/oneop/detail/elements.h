@@ -31,8 +31,7 @@ template <class Owner, class Result, class... Parameters>
 Result result_of(Result (Owner::*)(Parameters...) const);
 
 template <class Op, class C>
-constexpr int kElementOutputs =
-    sizeof(as_values<C>(result_of(find_element<Op, C>(0)))) / sizeof(C);
+constexpr int kElementOutputs = sizeof(as_values<C>(result_of(find_element<Op, C>(0)))) / sizeof(C);
 
 template <class Op, class C, size_t... I>
 struct PerElement {

@@ -271,8 +271,10 @@ struct AtKernel<Op, T, List<Position...>, List<Parameters...>> {
       drive(plan, PerLanes<WithLanes<Kernel>>{{kernel}, domain.indices}, calls);
     } else {
       using Body = PerCoordinates<Kernel, T, Form, std::make_index_sequence<Form::kCoordinates>>;
-      const int team = plan.elements_per_call() >= kElementsForBlock ? cuda::kThreads : cuda::kLanes;
-      drive(plan, Body{kernel, domain.indices, plan.lanes_innermost()}, calls, Form::kTeam ? team : 1);
+      const int team =
+          plan.elements_per_call() >= kElementsForBlock ? cuda::kThreads : cuda::kLanes;
+      drive(plan, Body{kernel, domain.indices, plan.lanes_innermost()}, calls,
+            Form::kTeam ? team : 1);
     }
   }
 };

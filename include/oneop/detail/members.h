@@ -104,11 +104,10 @@ struct List {};
 
 // The parameters that come before a kernel's tensors.
 template <class Parameter>
-constexpr bool is_position =
-    std::is_same_v<Parameter, Context> || std::is_same_v<Parameter, Row> ||
-    std::is_same_v<Parameter, Index> || std::is_same_v<Parameter, Lanes> ||
-    std::is_same_v<Parameter, Team<AnyLane>> || std::is_same_v<Parameter, AnyLane> ||
-    std::is_arithmetic_v<Parameter>;
+constexpr bool is_position = std::is_same_v<Parameter, Context> || std::is_same_v<Parameter, Row> ||
+                             std::is_same_v<Parameter, Index> || std::is_same_v<Parameter, Lanes> ||
+                             std::is_same_v<Parameter, Team<AnyLane>> ||
+                             std::is_same_v<Parameter, AnyLane> || std::is_arithmetic_v<Parameter>;
 
 template <class Before, class After, class = void>
 struct Divided {
@@ -161,7 +160,8 @@ constexpr bool is_tensor = std::is_base_of_v<Layout, std::decay_t<Parameter>>;
 
 template <class... Position, class... Tensors>
 constexpr bool suits_at(List<Position...> /*position*/, List<Tensors...> /*tensors*/) {
-  return PositionTraits<Position...>::kValid && sizeof...(Tensors) > 0 && (is_tensor<Tensors> && ...);
+  return PositionTraits<Position...>::kValid && sizeof...(Tensors) > 0 &&
+         (is_tensor<Tensors> && ...);
 }
 
 // A derived class that also inherits NAME from elsewhere finds it ambiguous just if Op has such a
@@ -263,8 +263,10 @@ struct CheckMembers {
   static_assert(!has_##NAME<Op, T> || ONEOP_FIT(NAME, fit), "oneop: declare it as " form);
   ONEOP_CHECK_MEMBER(shapes, kShapes, "void shapes(const Shape& input..., Shape& output...) const")
   ONEOP_CHECK_MEMBER(workspace, kWorkspace, "int64_t workspace(const Context&, tensors...) const")
-  ONEOP_CHECK_MEMBER(at, kIndexed, "template <class T, class Lane> void at(coordinates..., In<T>..., Out<T>...) const. Each "
-"coordinate is an int64_t. One of them may be a Lane, or else a Team<Lane> may come first")
+  ONEOP_CHECK_MEMBER(
+      at, kIndexed,
+      "template <class T, class Lane> void at(coordinates..., In<T>..., Out<T>...) const. Each "
+      "coordinate is an int64_t. One of them may be a Lane, or else a Team<Lane> may come first")
   ONEOP_CHECK_MEMBER(row, kRow, "void row(const Row&, RowIn<T>..., RowOut<T>...) const")
   ONEOP_CHECK_MEMBER(run, kKernel, "void run(const Context&, In<T>..., Out<T>...) const")
   ONEOP_CHECK_MEMBER(cpu, kKernel, "void cpu(const Context&, In<T>..., Out<T>...) const")

@@ -19,10 +19,11 @@ struct DiffersBetweenLanes {
     static_assert(!std::is_same_v<T, bool>,
                   "oneop: a value that differs between lanes cannot steer an if, a ?: or a loop. "
                   "Choose with oneop::where(condition, a, b), and read with or_zero()");
-    static_assert(std::is_same_v<T, bool>,
-                  "oneop: a value that differs between lanes does not fit in one number. Keep it in "
-                  "an auto or a oneop::Varying<T, Lane>, convert it with oneop::cast<T>(x), and "
-                  "write it at the Lane's coordinate");
+    static_assert(
+        std::is_same_v<T, bool>,
+        "oneop: a value that differs between lanes does not fit in one number. Keep it in "
+        "an auto or a oneop::Varying<T, Lane>, convert it with oneop::cast<T>(x), and "
+        "write it at the Lane's coordinate");
     return T();
   }
 };
@@ -224,9 +225,8 @@ struct Mask : DiffersBetweenLanes {
     using Narrow = Pack<int32_t, Target>;
     const Narrow narrow(set);
     uint32_t result = 0;
-    unrolled<Narrow::kParts>([&](int k) {
-      result |= Target::bits(narrow.parts[k]) << (k * Narrow::kWidth);
-    });
+    unrolled<Narrow::kParts>(
+        [&](int k) { result |= Target::bits(narrow.parts[k]) << (k * Narrow::kWidth); });
     return result;
   }
 

@@ -116,8 +116,8 @@ class Plan {
   const Definition* definition_ = nullptr;
   const Context& context_;
   Walk walk_{};
-  int64_t elements_;  // the domain's
-  int64_t work_;  // those, or the elements of the largest tensor that is no sum
+  int64_t elements_;        // the domain's
+  int64_t work_;            // those, or the elements of the largest tensor that is no sum
   int64_t group_size_ = 1;  // a task takes a whole number of groups
   int64_t groups_ = 0;
   bool copies_ = false;

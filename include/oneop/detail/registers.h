@@ -2,8 +2,8 @@
 // the struct of each one, so it has no guard.
 //
 // They cannot be shared templates: GCC takes apart a broadcast or a comparison in a function that
-// lacks the target's instructions, before it inlines that function. Registers go by reference, since
-// the callers have another calling convention.
+// lacks the target's instructions, before it inlines that function. Registers go by reference,
+// since the callers have another calling convention.
 
 template <class R, class T>
 ONEOP_PRIMITIVE void broadcast(R& result, T value) {

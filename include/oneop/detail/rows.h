@@ -59,7 +59,8 @@ struct RowLayout {
 Domain domain_of_rows(const Tensor& first);
 
 // Keeps a loop within the row of each tensor that no shape rule speaks of.
-void expect_whole_rows(const Definition& definition, const Tensor* tensors, const RowRole* roles, int count);
+void expect_whole_rows(const Definition& definition, const Tensor* tensors, const RowRole* roles,
+                       int count);
 
 // Fills in `count` operands. `pack` is the number of columns that a GPU thread would take at once.
 RowLayout find_rows(const Plan& plan, const Tensor* tensors, const RowRole* roles, int count,
@@ -95,7 +96,8 @@ struct PerRow<Op, std::index_sequence<I...>, Parameters...> {
   static constexpr int kCount = sizeof...(I);
   static constexpr int kPack = kRowPack<typename RowParameter<First>::Stored>;
   static constexpr RowRole kRoles[kCount] = {RowParameter<Parameters>::kRole...};
-  static constexpr Sums kSummed{((uint64_t{RowParameter<Parameters>::kRole.summed} << I) | ...), true};
+  static constexpr Sums kSummed{((uint64_t{RowParameter<Parameters>::kRole.summed} << I) | ...),
+                                true};
   static constexpr bool kSums = kSummed.tensors != 0, kNeedsWorkspace = kSums;
   static constexpr int kThreads = 0;
   static_assert(!kRoles[0].output && !kRoles[0].per_row,
@@ -176,8 +178,8 @@ struct PerRow<Op, std::index_sequence<I...>, Parameters...> {
     expect_whole_rows(definition, tensors, kRoles, kCount);
     const Domain domain = domain_of_rows(tensors[0]);
     const Plan plan(definition, context, domain, kSummed, tensors, workspace);
-    PerRow body{bound, {}, {}, domain.indices.count(), plan.group_size(),
-                definition.initialised_tensors()};
+    PerRow body{
+        bound, {}, {}, domain.indices.count(), plan.group_size(), definition.initialised_tensors()};
     body.layout = find_rows(plan, tensors, kRoles, kCount, kPack, body.operands);
     const bool fills_block = body.layout.size >= int64_t{cuda::kThreads} * kPack;
     drive(plan, body, plan.groups(), fills_block ? cuda::kThreads : cuda::kLanes);

@@ -9,6 +9,11 @@ _HINTS = {
         "In a differentiable() formula, keep every value that depends on an input as a T, and "
         "call oneop::sqrt, not std::sqrt."
     ),
+    r"(?:no matching function|no instance of overloaded|more than one instance|ambiguous|"
+    r"operands to \?:)(?s:.*)oneop::detail::(?:Pack|Ramp|Mask|Place)<": (
+        "This value differs between lanes. Call oneop::exp, not std::exp, choose with "
+        "oneop::where, and let a helper take it as a template parameter."
+    ),
     r"(?:invalid cast|cannot convert|no suitable conversion).*oneop::Extent": (
         "In a kernel, read an Extent with value(). oneop::min and oneop::max of two different "
         "integer types give one: write oneop::max<int64_t>(a, b)."

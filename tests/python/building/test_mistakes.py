@@ -2,11 +2,13 @@
 
 import pytest
 from places import ROOT
-from support import cli, edit, run
+from support import cli, edit, place_of, run
 
 from oneop._build import diagnostics
 
 TEMPLATE = ROOT / "python" / "oneop" / "_build" / "template" / "square_plus.cc"
+RECURRENCE = ROOT / "examples" / "gallery" / "gated_recurrence.cc"
+STEP = "h = a * h + (1 - a) * x(b, t, c);"
 COMPILER = "c++", "-std=c++17", f"-I{ROOT}/include"
 RULE = "(const oneop::Shape& x, oneop::Shape& y)"
 TENSORS = "oneop::In<float>, oneop::Out<float>) const {}"
@@ -23,6 +25,19 @@ def precompiled(tmp_path_factory):
     header.write_text("#include <oneop/oneop.h>\n")
     run(*COMPILER, "-xc++-header", header, "-o", f"{header}.gch")
     return header
+
+
+def complaint(precompiled, tmp_path, original, old, new):
+    source = tmp_path / "project" / original.name
+    source.parent.mkdir()
+    source.write_text(original.read_text())
+    edit(source, old, new)
+    command = *COMPILER, "-include", precompiled, "-fsyntax-only", f"project/{source.name}"
+    done = run(*command, check=False, cwd=tmp_path, env={"LC_ALL": "C"})
+    assert done.returncode == 1
+    summary = diagnostics.summarize(done.stderr)
+    assert len(summary.splitlines()) <= 5
+    return summary
 
 
 @pytest.mark.xdist_group("precompiled")
@@ -54,16 +69,32 @@ def precompiled(tmp_path_factory):
     ],
 )
 def test_those_that_the_compiler_finds(precompiled, tmp_path, old, new, message):
-    source = tmp_path / "project" / TEMPLATE.name
-    source.parent.mkdir()
-    source.write_text(TEMPLATE.read_text())
-    edit(source, old, new)
-    command = *COMPILER, "-include", precompiled, "-fsyntax-only", f"project/{source.name}"
-    done = run(*command, check=False, cwd=tmp_path, env={"LC_ALL": "C"})
-    assert done.returncode == 1
-    summary = diagnostics.summarize(done.stderr)
+    assert message in complaint(precompiled, tmp_path, TEMPLATE, old, new)
+
+
+@pytest.mark.xdist_group("precompiled")
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        (STEP, f"if (a > 0.5F) {STEP}", "cannot steer an if"),
+        (STEP, "h = a > 0.5F ? h : a;", "Choose with oneop::where"),
+        (STEP, "if (c < 3) h = a;", "cannot steer an if"),
+        (STEP, "float one = a; h = one;", "does not fit in one number"),
+        (STEP, "y(b, t, 0) = a;", "does not fit in one number"),
+        (STEP, "float total = 0; total += a;", "Declare it as oneop::Varying<T, Lane>"),
+        (STEP, "h = std::exp(a);", "Call oneop::exp, not std::exp"),
+        (STEP, "h = x(b, t, a);", "a coordinate is an integer"),
+        (STEP, "y(b, t, c) += h;", "a half type would round after every step"),
+        (STEP, "T total = 0; total += x(b, t, 0);", "Accumulate in a oneop::Compute<T>"),
+        ("int64_t b, Lane c", "Lane b, Lane c", "One of them may be a Lane"),
+        ("int64_t b, Lane c", "int b, Lane c", "Each coordinate is an int64_t"),
+    ],
+)
+def test_those_with_lanes(precompiled, tmp_path, old, new, message):
+    summary = complaint(precompiled, tmp_path, RECURRENCE, old, new)
     assert message in summary
-    assert len(summary.splitlines()) <= 5
+    if old == STEP:
+        assert place_of(RECURRENCE, STEP) in summary
 
 
 @pytest.mark.parametrize(

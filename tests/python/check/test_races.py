@@ -9,6 +9,8 @@ from support import cli, place_of, uses_check
 
 from oneop._core.project import Project
 
+GALLERY = ROOT / "examples" / "gallery"
+
 line_of = functools.partial(place_of, FIXTURES / "races" / "races.cc")
 
 
@@ -44,6 +46,9 @@ def test_planted_races(cells, name, column, words):
         (FIXTURES / "races", "sound", "simulated"),
         (FIXTURES / "races", "count", "threads"),
         (FIXTURES / "derived", "guarded", "simulated"),
+        *((GALLERY, source.stem, "simulated") for source in sorted(GALLERY.glob("*.cc"))),
+        (FIXTURES / "lanes", "scatter_rows", "threads"),
+        (FIXTURES / "lanes", "centre", "simulated"),
         (FIXTURES / "rows", "softmax", "simulated"),
         (FIXTURES / "rows", "mirror", "simulated"),
         (ROOT / "examples" / "rms_norm", "rms_norm", "simulated"),

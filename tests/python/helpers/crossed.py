@@ -34,15 +34,18 @@ KINDS = {
     "choice": Kind("enum { one, two } a = one", "int(a) + 1", "1 + (a == 'two')", "two", 2),
 }
 FEATURES = {
-    "level": ["element", "row", "at", "cpu"],
+    "level": ["element", "row", "at", "lane", "team", "cpu"],
     "weight": ["T", "own_variable", "int32"],  # the dtype of w
     "bias": ["none", "optional", "appended"],
     "mutated": ["none", "x", "state"],
     "attribute": list(KINDS),
     "attribute_place": ["first", "appended"],
     "batch_axes": ["", "b", "..._"],
+    "shapes": ["rule", "named"],
     "gradient": ["derived", "written", "reference"],
 }
+
+COORDINATES = ("lane", "team")  # the levels whose tensors have two axes
 
 
 class Spec(NamedTuple):
@@ -53,6 +56,7 @@ class Spec(NamedTuple):
     attribute: str
     attribute_place: str
     batch_axes: str
+    shapes: str
     gradient: str
     number: int = 0
 
@@ -71,6 +75,8 @@ class Spec(NamedTuple):
 def can_be_written(spec):
     if spec.level == "element":
         return spec.bias == "none" and spec.mutated != "state"
+    if spec.level in COORDINATES and spec.batch_axes == "..._":
+        return False
     is_fit = spec.level != "row" or (spec.mutated != "x" and spec.weight != "own_variable")
     return is_fit and spec.gradient != "derived"
 
@@ -106,6 +112,12 @@ def _attribute(spec, struct):
 
 def _declaration(spec):
     axes = f'.batch_axes("{spec.batch_axes}")' * bool(spec.batch_axes)
+    whole = ""
+    if spec.shapes == "named":
+        is_fixed = spec.level in COORDINATES or spec.batch_axes == "b"
+        axes = '.shape("b c")' if is_fixed else '.shape("... c")'
+        whole = '.over("b")' * (spec.level == "team")
+        whole += f'.batch("{spec.batch_axes.rstrip("_")}")' * bool(spec.batch_axes)
     modifiers = {spec.mutated: ".mutated()", "bias": ".optional()"}
     modifiers["bias"] += ".appended()" * (spec.bias == "appended")
     lines = [
@@ -113,11 +125,14 @@ def _declaration(spec):
         for name in spec.inputs
     ]
     lines += [f'op.output("y"){axes};'] * (spec.mutated != "x")
+    lines += [f"op{whole};"] * bool(whole)
     lines += [_attribute(spec, spec.name), "op.differentiable();" * (spec.gradient == "derived")]
     return "\n".join(lines)
 
 
 def _shape_rule(spec):
+    if spec.shapes == "named":
+        return ""
     has_y = spec.mutated != "x"
     parameters = [f"{'const ' * (name != spec.mutated)}Shape& {name}" for name in spec.inputs]
     checks = "".join(
@@ -137,11 +152,12 @@ def _kernel(spec):
     tensors = [*spec.inputs, *["y"] * (spec.mutated != "x")]
     types = {name: "Out<T>" if name in ("y", spec.mutated) else "In<T>" for name in tensors}
     types["w"] = {"T": "In<T>", "own_variable": "Tensor", "int32": "In<int32_t>"}[spec.weight]
-    element = {name: f"{name}[i]" if is_row else f"{name}(i)" for name in tensors}
-    read = {name: f"C({element[name]})" for name in tensors}
+    index, value = ("b, c", "Varying<T, Lane>") if spec.level in COORDINATES else ("i", "C")
+    element = {name: f"{name}[i]" if is_row else f"{name}({index})" for name in tensors}
+    read = {name: f"{value}({element[name]})" for name in tensors}
     if spec.weight == "own_variable":
-        read["w"] = "w.get<C>(i)"
-    body = f"C total = {formula.format(**read)};"
+        read["w"] = f"w.get<C>({index})"
+    body = f"{value} total = {formula.format(**read)};"
     if spec.bias != "none":
         body += f"if (bias.present()) total += {read['bias']};"
     if spec.mutated == "state":
@@ -151,11 +167,19 @@ def _kernel(spec):
     function = {
         "row": f"row(const Row& row, {parameters}) const {{ row.each([&](auto i) {{ {body} }}); }}",
         "at": f"at(const Index& i, {parameters}) const {{ {body} }}",
+        "lane": f"at(int64_t b, Lane c, {parameters}) const {{ {body} }}",
+        "team": f"""at(Team<Lane> team, int64_t b, {parameters}) const {{
+            team.each(x.size(1), [&](Lane c) {{ {body} }});
+        }}""",
         "cpu": f"""cpu(const Context&, {parameters}) const {{
             for (int64_t n = 0; n < x.count(); ++n) {{ const Index i = x.index(n, x.rank); {body} }}
         }}""",
     }
-    return f"template <class T, class C = Compute<T>> void {function[spec.level]}"
+    lane = "class Lane, " * (spec.level in COORDINATES)
+    inner = "static constexpr int kInnerRank = 1;" * (
+        spec.level == "team" and spec.shapes == "rule"
+    )
+    return f"{inner} template <class T, {lane}class C = Compute<T>> void {function[spec.level]}"
 
 
 def _backward(spec):
