@@ -23,8 +23,10 @@ nav:
       - docs/choosing.md
   - Write an operator:
       - docs/examples.md
+      - docs/loops.md
       - docs/porting.md
       - docs/writing-operators.md
+      - docs/lower-level.md
       - docs/checking.md
       - docs/building.md
   - Run it:

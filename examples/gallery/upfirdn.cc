@@ -18,6 +18,7 @@ struct UpFirDn {
     if (up < 1 || down < 1) oneop::reject(up < 1 ? "up" : "down", "1 or more", up < 1 ? up : down);
     for (const int axis : {2, 3}) {
       const auto room = x[axis] * up + before + after - filter[axis - 2];
+      filter.require(filter[axis - 2] >= 1, "some taps");
       filter.require(room >= 0, "a size that fits the padded image");
       y[axis] = floor_div(room, down) + 1;
     }

@@ -6,7 +6,6 @@
 using oneop::Row;
 using oneop::RowIn;
 using oneop::RowOut;
-using oneop::Shape;
 
 struct RmsNorm {
   using Types = oneop::Types<oneop::Half, oneop::BFloat16, float>;
@@ -14,20 +13,10 @@ struct RmsNorm {
   float eps = 1e-6F;
 
   static void declare(oneop::Signature<RmsNorm>& op) {
-    op.input("x").batch_axes("..._");
-    op.input("weight", oneop::float32).autocast(oneop::Autocast::float32);
-    op.output("y")
-        .batch_axes("..._")
-        .output("scale", oneop::float32)
-        .batch_axes("..._")
-        .auxiliary();
-    op.attribute("eps", &RmsNorm::eps);
-  }
-
-  void shapes(const Shape& x, const Shape& weight, Shape& y, Shape& scale) const {
-    weight.require_like({x[-1]}, "one value for each of x's last axis");
-    y = scale = x;
-    scale[-1] = 1;
+    op.input("x").shape("... c");
+    op.input("weight", oneop::float32).shape("c").autocast(oneop::Autocast::float32);
+    op.output("y").shape("... c").output("scale", oneop::float32).shape("... 1").auxiliary();
+    op.attribute("eps", &RmsNorm::eps).batch("...");
   }
 
   template <class T>
@@ -48,15 +37,6 @@ struct RmsNormBackward {
     op.backward_of("rms_norm").input("grad_y").input("x");
     op.input("weight", oneop::float32).input("scale", oneop::float32);
     op.output("grad_x").output("grad_weight", oneop::float32);
-  }
-
-  void shapes(const Shape& grad_y, const Shape& x, const Shape& weight, const Shape& scale,
-              Shape& grad_x, Shape& grad_weight) const {
-    Shape expected_scale;
-    RmsNorm{}.shapes(x, weight, grad_x, expected_scale);
-    grad_y.require_like(x, "the shape of x");
-    scale.require_like(expected_scale, "one value for each row of x");
-    grad_weight = weight;
   }
 
   // A gradient that nobody wants is absent.

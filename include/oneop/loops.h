@@ -13,6 +13,7 @@ namespace detail {
 template <class Fn>
 struct PerLanes {
   static constexpr int kThreads = cuda::kLanes;
+  static constexpr bool kHasLoops = true;
 
   Fn fn;
   Layout domain;

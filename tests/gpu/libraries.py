@@ -8,6 +8,8 @@ EXAMPLES = (
     "cuda_softmax",
     "gallery",
     "kv_cache",
+    "lookup",
+    "lower_level",
     "rms_norm",
     "rotated_nms",
     "sign_bits",

@@ -9,7 +9,8 @@ set(folders
     tests/libraries/coupled tests/libraries/derived tests/libraries/features
     tests/libraries/grown tests/libraries/lanes tests/libraries/mixed tests/libraries/names
     tests/libraries/pools tests/libraries/races tests/libraries/rows
-    examples/cuda_softmax examples/gallery examples/kv_cache examples/porting/after examples/rms_norm
+    examples/cuda_softmax examples/gallery examples/kv_cache examples/lookup
+    examples/lower_level examples/porting/after examples/rms_norm
     examples/rotated_nms examples/sign_bits examples/temporal_shift
     benchmarks/formulas python/oneop/_build/template
     tests/python/stored/files/0.1.0/released_ops)

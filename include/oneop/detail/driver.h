@@ -1,7 +1,8 @@
 // Runs a planned kernel: in tasks on the CPU, and on the GPU with a crew of threads for each call.
 //
 // A Body has on_cpu(walk, begin, end, group) and on_gpu(number, crew). Its kThreads is the size of
-// a crew, or 0 if each call of drive() chooses a warp or a block.
+// a crew, or 0 if each call of drive() chooses a warp or a block. Its kHasLoops says whether a call
+// is likely to be long.
 #pragma once
 
 #include <oneop/detail/crew.h>
@@ -10,18 +11,25 @@
 
 namespace oneop::detail {
 
-template <class Body>
-struct PerCall {
-  // A warp's kernel has long loops, which gain more from registers than from further warps.
-  static constexpr int kResidentBlocks = Body::kThreads == cuda::kLanes ? 1 : 0;
-
+// Only a crew that may be a whole block needs shared memory.
+template <int kThreads>
+struct CrewMemory {};
+template <>
+struct CrewMemory<0> {
   using Shared = Crew::Scratch;
+};
+
+template <class Body>
+struct PerCall : CrewMemory<Body::kThreads> {
+  // A kernel with loops gains more from registers than from further warps. Left to choose, nvcc
+  // spills a few to make room for those.
+  static constexpr int kResidentBlocks = Body::kHasLoops ? 1 : 0;
 
   Body body;
   int64_t calls;
   int threads;
 
-  ONEOP_FN void operator()(const cuda::Block& block, Shared& scratch) const {
+  ONEOP_FN void operator()(const cuda::Block& block, uint64_t* scratch = nullptr) const {
     const int crew = Body::kThreads != 0 ? Body::kThreads : threads;
     const int64_t number = crew == 1 ? block.index * cuda::kThreads + cuda::thread_index()
                            : crew == cuda::kLanes ? block.index * cuda::kWarps + cuda::warp_index()
@@ -38,7 +46,7 @@ void drive(const Plan& plan, const Body& body, [[maybe_unused]] int64_t calls,
 #if ONEOP_CUDA_KERNELS
   if (plan.context().on_cuda()) {
     const int64_t blocks = ceil_div(calls, cuda::kThreads / threads);
-    cuda::launch(plan.context(), blocks, PerCall<Body>{body, calls, threads});
+    cuda::launch(plan.context(), blocks, PerCall<Body>{{}, body, calls, threads});
     return plan.finish();
   }
 #endif

@@ -85,6 +85,7 @@ struct Bound<Op, std::index_sequence<I...>, Parameters...> : Slot<I, Parameters>
 template <class Kernel, bool kMayVectorise>
 struct PerIndex {
   static constexpr int kThreads = 1;
+  static constexpr bool kHasLoops = false;
 
   Kernel kernel;
   Layout domain;
@@ -155,6 +156,7 @@ struct PerCoordinates;
 template <class Kernel, class T, class Form, size_t... kAxis>
 struct PerCoordinates<Kernel, T, Form, std::index_sequence<kAxis...>> {
   static constexpr int kThreads = Form::kTeam ? 0 : 1;
+  static constexpr bool kHasLoops = true;
   static constexpr int kRank = sizeof...(kAxis);
   static constexpr int kLaneAxis = Form::kLaneAxis;
 

@@ -100,6 +100,7 @@ struct PerRow<Op, std::index_sequence<I...>, Parameters...> {
                                 true};
   static constexpr bool kSums = kSummed.tensors != 0, kNeedsWorkspace = kSums;
   static constexpr int kThreads = 0;
+  static constexpr bool kHasLoops = false;  // each thread's are short
   static_assert(!kRoles[0].output && !kRoles[0].per_row,
                 "oneop: row() takes the first input, whose rows it is called for, as RowIn<T>");
 

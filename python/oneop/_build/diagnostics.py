@@ -9,7 +9,7 @@ _HINTS = {
         "In a differentiable() formula, keep every value that depends on an input as a T, and "
         "call oneop::sqrt, not std::sqrt."
     ),
-    r"(?:no matching function|no instance of overloaded|more than one instance|ambiguous|"
+    r"(?:no matching function|instance of overloaded|call of overloaded|"
     r"operands to \?:)(?s:.*)oneop::detail::(?:Pack|Ramp|Mask|Place)<": (
         "This value differs between lanes. Call oneop::exp, not std::exp, choose with "
         "oneop::where, and let a helper take it as a template parameter."

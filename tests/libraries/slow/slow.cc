@@ -1,4 +1,4 @@
-// Formulas whose loops do not vectorise, each for its own reason, and one whose loop does.
+// Formulas whose loops do not vectorise, each for its own reason, and two whose loops do.
 #include <oneop/oneop.h>
 
 struct Unary {
@@ -42,3 +42,11 @@ struct Quick : Unary {
   }
 };
 ONEOP_REGISTER("quick", Quick);
+
+struct QuickByIndex : Unary {
+  template <class T>
+  ONEOP_FN void at(const oneop::Index& i, oneop::In<T> x, oneop::Out<T> y) const {
+    y(i) = x(i) * oneop::sigmoid(x(i));
+  }
+};
+ONEOP_REGISTER("quick_by_index", QuickByIndex);

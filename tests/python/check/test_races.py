@@ -49,6 +49,7 @@ def test_planted_races(cells, name, column, words):
         *((GALLERY, source.stem, "simulated") for source in sorted(GALLERY.glob("*.cc"))),
         (FIXTURES / "lanes", "scatter_rows", "threads"),
         (FIXTURES / "lanes", "centre", "simulated"),
+        (ROOT / "examples" / "lower_level", "transpose", "simulated"),
         (FIXTURES / "rows", "softmax", "simulated"),
         (FIXTURES / "rows", "mirror", "simulated"),
         (ROOT / "examples" / "rms_norm", "rms_norm", "simulated"),

@@ -10,7 +10,15 @@ from support import blocks, cli, python, run
 
 
 @pytest.mark.parametrize(
-    "page", ["README.md", "docs/examples.md", "docs/porting.md", "docs/adding-a-host.md"]
+    "page",
+    [
+        "README.md",
+        "docs/examples.md",
+        "docs/loops.md",
+        "docs/lower-level.md",
+        "docs/porting.md",
+        "docs/adding-a-host.md",
+    ],
 )
 def test_each_listing_is_part_of_a_file_that_the_page_links_to(page):
     text = (ROOT / page).read_text()

@@ -212,6 +212,18 @@ def test_rms_norm(check):
 
 
 @uses_check
+def test_lookup(check):
+    assert set(check(built("lookup"))) >= {"eager", "gradient", "jax", "onnxruntime"}
+    x, table = torch.tensor([-3, -0.5, 0.25, 2, 1e30]), torch.tensor([4.0, 8, 1])
+    assert oneop.load(built("lookup")).lookup(x, table).tolist() == [0, 2, 5, 1, 0]
+
+
+@uses_check
+def test_lower_level_kernels(check):
+    assert check(built("lower_level")).count("eager") == 3
+
+
+@uses_check
 def test_temporal_shift(check):
     assert set(check(built("temporal_shift"))) == EVERYWHERE | {"gradient", "portable"}
     clip = torch.arange(1.0, 10).view(1, 3, 3, 1)

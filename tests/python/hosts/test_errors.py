@@ -17,7 +17,12 @@ BAD_CALLS = [
     ("ncrelu", [IMAGE], {"dim": 4}, "dim: expected an axis of x, from -4 to 3, got 4"),
     ("ncrelu", [torch.tensor(1.0)], {}, "x: expected at least one axis, got []"),
     ("ncrelu", [torch.ones([1] * 9)], {}, "x: expected at most 8 axes, got 9"),
-    ("lltm_cell", [EYE, EYE], {}, "gates: expected shape [B, 3S] for a cell of [B, S], got [3, 3]"),
+    (
+        "lltm_cell",
+        [EYE, EYE],
+        {},
+        "gates: expected shape [B, 3*S], where S is 3 as in cell, got [3, 3]",
+    ),
     ("lltm_cell", [EYE, EYE[:, :1].double()], {}, "cell: expected float32 like gates, got float64"),
     (
         "warp_perspective",

@@ -90,7 +90,7 @@ def test_a_single_head_is_not_cut_through_its_channels():
 
 
 def test_vmap_refuses_what_a_sample_would():
-    with pytest.raises(ValueError, match=r"lltm_cell: gates: expected shape \[B, 3S\]"):
+    with pytest.raises(ValueError, match=r"lltm_cell: gates: expected shape \[B, 3\*S\]"):
         torch.vmap(ops.lltm_cell)(torch.ones(3, 2, 5), torch.ones(3, 2, 2))
 
 
