@@ -10,6 +10,9 @@ from torch.nn import functional
 
 Arguments = dict[str, Any]
 
+# The kernel never multiplies the zeros between pixels, so a NaN tap reaches fewer outputs there.
+DOMAINS = {"upfirdn": {"filter": "finite"}}
+
 
 def causal_conv(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
     steps, taps = x.shape[2], weight.shape[1]

@@ -14,13 +14,6 @@
 #define ONEOP_INLINE inline
 #endif
 
-// For a function that calls an author's lambda in a loop of lanes, which is slow unless inlined.
-#if defined(__clang__) && !defined(ONEOP_EMULATE_CUDA)
-#define ONEOP_CALLS_LAMBDAS __attribute__((flatten))
-#else
-#define ONEOP_CALLS_LAMBDAS
-#endif
-
 #define ONEOP_LIKELY(condition) (__builtin_expect(static_cast<bool>(condition), 1) != 0)
 #define ONEOP_UNLIKELY(condition) (__builtin_expect(static_cast<bool>(condition), 0) != 0)
 

@@ -37,7 +37,7 @@ constexpr bool varies = std::is_base_of_v<DiffersBetweenLanes, X>;
 // Calls fn(0) to fn(N - 1). Unlike a loop, it gives constant subscripts before the compiler decides
 // which arrays can live in registers.
 template <int N, class Fn>
-ONEOP_CALLS_LAMBDAS ONEOP_FN void unrolled([[maybe_unused]] const Fn& fn) {
+ONEOP_FN void unrolled([[maybe_unused]] const Fn& fn) {
   if constexpr (N > 0) {
     unrolled<N - 1>(fn);
     fn(N - 1);

@@ -20,7 +20,7 @@ class Team {
   }
 
   template <class Fn>
-  ONEOP_CALLS_LAMBDAS ONEOP_FN void each(int64_t count, const Fn& fn) const {
+  ONEOP_FN void each(int64_t count, const Fn& fn) const {
     meet();
     loop(0, count, fn);
     meet();
@@ -66,7 +66,7 @@ class Team {
   }
 
   template <class Fn>
-  ONEOP_CALLS_LAMBDAS ONEOP_FN void loop(int64_t begin, int64_t end, const Fn& fn) const {
+  ONEOP_FN void loop(int64_t begin, int64_t end, const Fn& fn) const {
     expect_no_loop();
     caller_->between_loops = false;
     const int step = Target::kOnGpu ? crew_.size() : Target::kLanes;
@@ -89,7 +89,7 @@ class Team {
     meet();
     for (int64_t begin = 0; begin < count; begin += span) {
       Terms part(kIdentity);
-      loop(begin, oneop::min(begin + span, count), [&](Lane j) ONEOP_CALLS_LAMBDAS {
+      loop(begin, oneop::min(begin + span, count), [&](Lane j) {
         part = combine(part, detail::padded<Combine>(Terms(fn(j)), j.live));
       });
       total = combine(total, part);

@@ -275,7 +275,7 @@ ONEOP_FN auto cast(const X& x) {
 
 // The sum of fn(0) to fn(count - 1), added in that order. Each lane has its own.
 template <class Fn>
-ONEOP_CALLS_LAMBDAS ONEOP_FN auto sum(int64_t count, const Fn& fn) {
+ONEOP_FN auto sum(int64_t count, const Fn& fn) {
   decltype(+fn(int64_t{})) total(0);
   for (int64_t k = 0; k < count; ++k) total += fn(k);
   return total;

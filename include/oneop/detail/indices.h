@@ -62,7 +62,7 @@ struct Bound<Op, std::index_sequence<I...>, Parameters...> : Slot<I, Parameters>
 
   // `Chosen` are the kernel's template arguments, where the others do not imply them.
   template <class... Chosen, class... Position>
-  ONEOP_CALLS_LAMBDAS ONEOP_FN void call(int64_t group, const Caller& caller,
+  ONEOP_FN void call(int64_t group, const Caller& caller,
                                          const Position&... position) const {
     if constexpr (sizeof...(Chosen) == 0) {
       op.at(position..., Slot<I, Parameters>::argument(group, caller)...);
@@ -201,7 +201,7 @@ struct PerCoordinates<Kernel, T, Form, std::index_sequence<kAxis...>> {
  private:
   // `step` is a position of the walk.
   template <class Target>
-  void run_block(const Kernel& local, int64_t group, Index step) const {
+  ONEOP_INLINE void run_block(const Kernel& local, int64_t group, Index step) const {
     if constexpr (kLaneAxis >= 0) {
       int64_t& first = step.at[kLaneAxis] *= kMostLanes;
       const int64_t end = min(first + kMostLanes, domain.shape[kLaneAxis]);

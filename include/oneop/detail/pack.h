@@ -78,7 +78,7 @@ ONEOP_FN To converted(From value) {
   if constexpr (std::is_floating_point_v<From> && std::is_integral_v<To> && sizeof(To) >= 4) {
     using Limits = std::numeric_limits<To>;
     constexpr To kOutside = Limits::is_signed ? Limits::lowest() / 2 : Limits::max();
-    const bool fits = (value > From(Limits::lowest()) - 1) & (value < From(Limits::max()) + 1);
+    const bool fits = value > From(Limits::lowest()) - 1 && value < From(Limits::max()) + 1;
     return static_cast<To>(fits ? value : From(0)) | (fits ? To(0) : kOutside);
   } else {
     return static_cast<To>(value);

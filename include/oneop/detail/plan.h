@@ -40,7 +40,7 @@ struct Walk {
 
   // Calls fn(first, count) for each run of positions that differ only on the last axis.
   template <class Fn>
-  void for_runs(int64_t begin, int64_t end, const Fn& fn) const {
+  ONEOP_INLINE void for_runs(int64_t begin, int64_t end, const Fn& fn) const {
     const int last = steps.rank - 1;
     const bool runs = last >= 0 && order[last] == last;
     Index index = start(begin);
@@ -57,7 +57,7 @@ struct Walk {
 
   // Calls fn(index) for each position.
   template <class Fn>
-  void for_each(int64_t begin, int64_t end, const Fn& fn) const {
+  ONEOP_INLINE void for_each(int64_t begin, int64_t end, const Fn& fn) const {
     for_runs(begin, end, [&](Index index, int64_t count) {
       for (int64_t& last = index.at[max(index.rank - 1, 0)]; count > 0; --count, ++last) fn(index);
     });
