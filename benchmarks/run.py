@@ -101,7 +101,7 @@ def main() -> None:
         "only",
         nargs="?",
         default="",
-        help=f"a regular expression for the gallery, formulas, warp cases or groups ({', '.join(GROUPS)})",
+        help=f"a pattern for the gallery, formulas, warp cases or groups ({', '.join(GROUPS)})",
     )
     parser.add_argument("--threads", type=int, nargs="+", default=[1, 2])
     parser.add_argument(

@@ -25,7 +25,7 @@ struct NearestPoint {
     for (int m = 0; m < b.size(1); ++m) {
       const auto dx = x - b(cloud, m, 0), dy = y - b(cloud, m, 1), dz = z - b(cloud, m, 2);
       const auto squared = dx * dx + dy * dy + dz * dz;
-      const auto nearer = !(squared >= best) && best == best;  // the first NaN wins, and stays
+      const auto nearer = !(squared >= best || oneop::is_nan(best));  // the first NaN wins
       found = oneop::where(nearer, m, found);
       best = oneop::where(nearer, squared, best);
     }

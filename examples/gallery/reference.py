@@ -81,12 +81,12 @@ def roi_align(image: Tensor, boxes: Tensor, size: int, scale: float, samples: in
     number = torch.where((number > -1) & (number < count), number, count).long()
     rows = _taps(boxes[:, 2], boxes[:, 4], size * samples, scale, height)
     columns = _taps(boxes[:, 1], boxes[:, 3], size * samples, scale, width)
-    total = sum(
+    terms = [
         padded[number[:, None, None], row[:, :, None], column[:, None]]
         * (by_row[:, :, None] * by_column[:, None])[..., None]
         for (row, by_row), (column, by_column) in itertools.product(rows, columns)
-    )
-    bins = total.reshape(boxes.shape[0], size, samples, size, samples, channels)
+    ]
+    bins = sum(terms[1:], terms[0]).reshape(boxes.shape[0], size, samples, size, samples, channels)
     return bins.mean((2, 4)).permute(0, 3, 1, 2)
 
 

@@ -182,6 +182,11 @@ ONEOP_FN constexpr auto clamp(T x, Low low, High high) {
 }
 
 template <class T>
+ONEOP_FN auto is_nan(T x) {
+  return x != x;  // NOLINT(misc-redundant-expression)
+}
+
+template <class T>
 ONEOP_FN auto is_finite(T x) {
   return x - x == 0;  // NOLINT(misc-redundant-expression): NaN for infinity and NaN
 }

@@ -8,6 +8,11 @@
 namespace oneop {
 namespace detail {
 
+template <class X>
+ONEOP_FN void refuse_assigning_to_sum() {
+  static_assert(sizeof(X) == 0, "oneop: a SumOut is only added to. Write +=, or take it as Out<T>");
+}
+
 // A SumOut's elements, at coordinates that differ between lanes.
 template <class Where>
 struct SumElements {
@@ -20,6 +25,10 @@ struct SumElements {
   template <class X>
   ONEOP_FN void operator-=(const X& value) const {
     *this += -value;
+  }
+  template <class X>
+  ONEOP_FN void operator=(const X& /*value*/) const {  // NOLINT(*-unconventional-assign-operator)
+    refuse_assigning_to_sum<X>();
   }
 };
 
@@ -35,7 +44,7 @@ class SumOut : public Layout {
   // An element that all the lanes share. Each of them adds to it.
   class Element {
    public:
-    ONEOP_FN Element(C* address, const detail::Caller& caller, bool inside = true)
+    ONEOP_FN Element(C* address, const detail::Caller& caller, bool inside)
         : address_(address), caller_(caller), inside_(inside) {}
 
     template <class X>
@@ -56,8 +65,14 @@ class SumOut : public Layout {
     ONEOP_FN void operator-=(const X& value) const {
       *this += -value;
     }
+    template <class X>
+    ONEOP_FN void operator=(const X& /*value*/) const {  // NOLINT(*-unconventional-assign-operator)
+      detail::refuse_assigning_to_sum<X>();
+    }
     // The element that lies `distance` further on in memory.
-    ONEOP_FN Element operator[](int64_t distance) const { return {address_ + distance, caller_}; }
+    ONEOP_FN Element operator[](int64_t distance) const {
+      return {address_ + distance, caller_, inside_};
+    }
 
    private:
     ONEOP_FN void add(C value) const {
@@ -98,7 +113,7 @@ class SumOut : public Layout {
       const bool inside = contains(coordinates...);
       return Element(inside ? data_ + offset(coordinates...) : data_, *caller_, inside);
     } else {
-      return Element(data_ + offset(coordinates...), *caller_);
+      return Element(data_ + offset(coordinates...), *caller_, present());
     }
   }
 

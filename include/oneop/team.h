@@ -89,9 +89,8 @@ class Team {
     meet();
     for (int64_t begin = 0; begin < count; begin += span) {
       Terms part(kIdentity);
-      loop(begin, oneop::min(begin + span, count), [&](Lane j) {
-        part = combine(part, detail::padded<Combine>(Terms(fn(j)), j.live));
-      });
+      loop(begin, oneop::min(begin + span, count),
+           [&](Lane j) { part = combine(part, detail::padded<Combine>(Terms(fn(j)), j.live)); });
       total = combine(total, part);
     }
     meet();

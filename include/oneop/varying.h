@@ -7,6 +7,8 @@
 
 #include <oneop/detail/pack.h>
 
+// Operands are converted to one type, which is a copy if they have it already.
+// NOLINTBEGIN(performance-unnecessary-copy-initialization)
 namespace oneop {
 
 // A local variable with a T for each lane. Half types are held as float.
@@ -261,15 +263,26 @@ ONEOP_FN auto where(const Condition& condition, const Left& a, const Right& b) {
   }
 }
 
-// A number or a varying value as a T. To an integer it rounds towards zero, and NaN or a number
-// that is too large gives an index outside every tensor.
+// A number or a varying value as a T. To an integer it rounds towards zero. A number that is beyond
+// a signed T's range becomes one near that end of it, and NaN one near the negative end.
 template <class T, class X>
 ONEOP_FN auto cast(const X& x) {
-  static_assert(sizeof(Compute<T>) >= 4, "oneop: cast to a type of 32 or 64 bits");
-  if constexpr (detail::varies<X>) {
-    return detail::Pack<Compute<T>, typename X::Target>(x);
+  using To = Compute<T>;
+  using From = detail::NumberOf<X>;
+  static_assert(sizeof(To) >= 4, "oneop: cast to a type of 32 or 64 bits");
+  const auto plainly = [](const auto& value) {
+    if constexpr (detail::varies<X>) {
+      return detail::Pack<To, typename X::Target>(value);
+    } else {
+      return detail::converted<To>(+value);
+    }
+  };
+  if constexpr (std::is_same_v<To, int32_t> && std::is_same_v<From, int64_t> &&
+                !detail::is_ramp<X>) {
+    constexpr From kFar = detail::kFarOutside<To>;
+    return plainly(where(x > INT32_MAX, kFar, where(x < INT32_MIN, -kFar, x)));
   } else {
-    return detail::converted<Compute<T>>(+x);
+    return plainly(x);
   }
 }
 
@@ -318,3 +331,4 @@ ONEOP_BY_LANE(round)
 #undef ONEOP_EITHER_VARIES
 
 }  // namespace oneop
+// NOLINTEND(performance-unnecessary-copy-initialization)

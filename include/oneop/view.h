@@ -50,14 +50,11 @@ struct Layout {
     return sum;
   }
 
-  // Whether there is an element at these coordinates.
+  // Whether there is an element at these coordinates, in each lane if they differ.
   template <class... Coordinates>
-  ONEOP_FN bool contains(Coordinates... coordinates) const {
-    static_assert((std::is_integral_v<Coordinates> && ...),
-                  "oneop: these coordinates must be integers that all the lanes share");
-    [[maybe_unused]] int axis = 0;
-    return (sizeof...(coordinates) > 0 || present()) &&
-           ((static_cast<uint64_t>(coordinates) < static_cast<uint64_t>(shape[axis++])) && ...);
+  ONEOP_FN auto contains(const Coordinates&... coordinates) const {
+    const bool there = detail::has_axes(rank, sizeof...(coordinates));
+    return contains_from(0, there, coordinates...);
   }
 
   // The position of element number `flat`, in row-major order, among the first `axes` axes.
@@ -85,6 +82,20 @@ struct Layout {
   void expand(const Layout& like, int kept = 0);
   // Refuses the argument `name` unless expand(like) would succeed. `axes` says which these are.
   void expect_broadcast(const Layout& like, const char* name, const char* axes) const;
+
+ private:
+  template <class Truth>
+  ONEOP_FN Truth contains_from(int /*axis*/, const Truth& so_far) const {
+    return so_far;
+  }
+  template <class Truth, class First, class... Rest>
+  ONEOP_FN auto contains_from(int axis, const Truth& so_far, const First& first,
+                              const Rest&... rest) const {
+    static_assert(std::is_integral_v<detail::NumberOf<First>>,
+                  "oneop: a coordinate is an integer. Convert it with oneop::cast<int>(x)");
+    return contains_from(axis + 1, so_far && cast<uint64_t>(first) < uint64_t(shape[axis]),
+                         rest...);
+  }
 };
 
 // A tensor whose element type is known when compiling.

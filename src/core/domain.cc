@@ -51,7 +51,8 @@ Domain over_tensor(const Definition& definition, const detail::AtForm& form,
   domain.indices.rank -= form.inner_rank;
   core::insist(form.coordinates < 0 || form.coordinates == domain.indices.rank, "at() takes ",
                form.coordinates, " coordinates, but ", port.name, " has ", domain.indices.rank,
-               " axes. Give it a shape(), and name the kernel's axes with over()");
+               " axes. Name the kernel's axes with over(), or fix the rank with a shape() that has "
+               "no \"...\"");
   for (int axis = 0; axis < domain.indices.rank; ++axis) {
     domain.batch[axis] = batch_axis(port, whole.rank, axis);
   }

@@ -88,7 +88,7 @@ void Definition::expect_element_dtypes() const {
     const uint32_t converted = !fractional ? 0 : written ? Floating::kMask : AnyType::kMask;
     core::insist((tensor.dtypes & (own | converted)) != 0, "element() works in T, which it cannot ",
                  written ? "store in '" : "read from '", tensor.name,
-                 "'. Give the struct's Types that dtype, or write at() in its place");
+                 "'. Write at() in its place, or give the struct's Types that dtype");
     core::insist(!written || tensor.dtypes != Types<double>::kMask || holds(own, DType::float64),
                  "element() would round '", tensor.name,
                  "' to float32. Add double to the struct's Types");

@@ -41,6 +41,12 @@ void Layout::expect_broadcast(const Layout& like, const char* name, const char* 
   if (!fits) reject(name, text(axes, " that broadcast to ", spelt(like)), spelt(*this));
 }
 
+void detail::refuse_coordinates(int given, int rank) {
+  throw std::logic_error(text("the kernel gives ", given,
+                              given == 1 ? " coordinate" : " coordinates", " to a tensor of ", rank,
+                              rank == 1 ? " axis" : " axes"));
+}
+
 void Layout::unsqueeze(int axis) {
   if (rank >= ONEOP_MAX_RANK || axis < 0 || axis > rank) {
     throw std::logic_error("unsqueeze() has no room for that axis");

@@ -96,7 +96,34 @@ TEST(Lanes, RoundGoesToEvenAndCastStaysOutside) {
   EXPECT_EQ(oneop::round(2.5F), 2);
   EXPECT_EQ(oneop::round(-3.5), -4);
   EXPECT_EQ(cast<int>(-2.9F), -2);
-  for (const float wild : {NAN, INFINITY, 3e9F, -3e9F}) EXPECT_LT(cast<int>(wild) + 1000, 0);
+  for (const float low : {NAN, -INFINITY, -3e9F}) EXPECT_LT(cast<int>(low) - 100, -2e9);
+  for (const float high : {INFINITY, 3e9F}) EXPECT_GT(cast<int>(high) + 100, 2e9);
+  EXPECT_GT(cast<int>((int64_t{1} << 32) + 1), 2e9);
+  EXPECT_EQ(cast<int>(int64_t{INT32_MAX}), INT32_MAX);
+}
+
+TEST(Lanes, ALaneTimesAnUnsignedNumberIsUnsigned) {
+  constexpr uint64_t kOdd = 0x9E3779B97F4A7C15U;
+  int64_t got[40];
+  in_lanes<float>(40, [&](auto j) { line(got, 40)(j) = j * kOdd >> 40; });
+  for (int j = 0; j < 40; ++j) EXPECT_EQ(got[j], static_cast<int64_t>(j * kOdd >> 40));
+}
+
+TEST(Lanes, AnAbsentTensorReadsAsZeroAndTakesNoWrite) {
+  const Out<float> absent;
+  float got[40];
+  in_lanes<float>(40, [&](auto j) {
+    absent(j) = 7;
+    line(got, 40)(j) = absent(j) + absent.contains(j) + 2 * line(got, 40).contains(j - 5);
+  });
+  for (int j = 0; j < 40; ++j) EXPECT_EQ(got[j], j < 5 ? 0 : 2);
+}
+
+TEST(Lanes, TheWrongNumberOfCoordinatesIsRefused) {
+  float data[4] = {};
+  const Out<float> matrix{{2, {2, 2}, {2, 1}}, data};
+  EXPECT_THROW(in_lanes<float>(2, [&](auto j) { matrix(j) = 1; }), std::logic_error);
+  EXPECT_THROW(matrix.or_zero(0, 0, 0), std::logic_error);
 }
 
 TEST(Lanes, AnIntegerDividedByZeroIsZero) {

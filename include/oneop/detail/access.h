@@ -307,14 +307,30 @@ struct Footprint {
   }
 };
 
-// The footprint at these coordinates. If kChecked, the lanes that are outside have no element.
+[[noreturn]] __attribute__((cold)) void refuse_coordinates(int given, int rank);
+
+// Whether a tensor is present. On the CPU it raises unless there is a coordinate for each axis.
+template <bool kOnGpu = false>
+ONEOP_FN bool has_axes(int rank, [[maybe_unused]] int coordinates) {
+#ifndef __CUDA_ARCH__
+  if (!kOnGpu) {
+    if (ONEOP_LIKELY(rank == coordinates)) return true;
+    if (rank >= 0) refuse_coordinates(coordinates, rank);
+  }
+#endif
+  return rank >= 0;
+}
+
+// The footprint at these coordinates. An absent tensor has no elements. If kChecked, the lanes that
+// are outside have no element.
 template <bool kChecked, class Target, class Axes, class T, class... Coordinates>
 ONEOP_FN auto footprint(const Axes& layout, T* data, const Coordinates&... coordinates) {
-  constexpr bool kEven = (is_affine<Coordinates> && ...);
+  constexpr bool kEven = ((is_ramp<Coordinates> || std::is_integral_v<Coordinates>) && ...);
   constexpr bool kStepped = (std::is_same_v<Coordinates, Ramp<Target, false>> || ...);
   std::conditional_t<kEven, EvenOffsets<kStepped>, AnyOffsets<Target::kLanes>> offsets;
   const int live = live_in<Target>(coordinates...);
   uint32_t lanes = first_lanes(live);
+  if (!has_axes<Target::kOnGpu>(layout.rank, sizeof...(coordinates))) lanes = 0;
   int axis = 0;
   const auto include = [&](const auto& coordinate) {
     const auto stride = static_cast<uint64_t>(layout.strides[axis]);
@@ -359,20 +375,26 @@ class Place : public Where::Value {
     }
   }
   ONEOP_FN void operator=(const Place& other) && { std::move(*this) = Value(other); }
+  // It could be a reference, which should write, or a copy, which should not.
   template <class X>
-  ONEOP_FN Place& operator=(const X& value) & {
-    Value::operator=(Value(value));
+  ONEOP_FN Place& operator=(const X& /*value*/) & {
+    static_assert(sizeof(X) == 0,
+                  "oneop: an output's elements cannot be changed through a variable. Assign to "
+                  "y(...) itself, or copy them to a oneop::Varying<T, Lane>");
     return *this;
   }
   ONEOP_FN Place& operator=(const Place& other) & { return *this = Value(other); }
   // NOLINTEND(*-unconventional-assign-operator, bugprone-unhandled-self-assignment)
 
 // NOLINTBEGIN(bugprone-macro-parentheses)
-#define ONEOP_COMPOUND(op)                                        \
-  template <class X>                                              \
-  ONEOP_FN void operator op## = (const X& value) && {             \
-    refuse_accumulating_in<typename Where::Stored>();             \
-    std::move(*this) = static_cast<const Value&>(*this) op value; \
+#define ONEOP_COMPOUND(op)                                                                       \
+  template <class X>                                                                             \
+  ONEOP_FN void operator op## = (const X& value) && {                                            \
+    static_assert(decltype(at_.offsets)::kEven,                                                  \
+                  "oneop: at an index from the data, several lanes may be at one element. Take " \
+                  "the output as oneop::SumOut<T>");                                             \
+    refuse_accumulating_in<typename Where::Stored>();                                            \
+    std::move(*this) = static_cast<const Value&>(*this) op value;                                \
   }
   ONEOP_COMPOUND(+)
   ONEOP_COMPOUND(-)

@@ -20,14 +20,13 @@ struct Sum {
   }
 };
 
-// NOLINTBEGIN(misc-redundant-expression): b != b tells a NaN
 struct Largest {
   template <class N, class Limits = std::numeric_limits<N>>
   static constexpr N kIdentity = Limits::has_infinity ? -Limits::infinity() : Limits::lowest();
 
   template <class X>
   ONEOP_FN X operator()(const X& a, const X& b) const {
-    return where(b > a || b != b, b, a);
+    return where(b > a || is_nan(b), b, a);
   }
 };
 
@@ -37,10 +36,9 @@ struct Smallest {
 
   template <class X>
   ONEOP_FN X operator()(const X& a, const X& b) const {
-    return where(b < a || b != b, b, a);
+    return where(b < a || is_nan(b), b, a);
   }
 };
-// NOLINTEND(misc-redundant-expression)
 
 // A reduction on the CPU starts afresh after so many terms in each lane, so that a long sum does
 // not drift.

@@ -62,8 +62,7 @@ struct Bound<Op, std::index_sequence<I...>, Parameters...> : Slot<I, Parameters>
 
   // `Chosen` are the kernel's template arguments, where the others do not imply them.
   template <class... Chosen, class... Position>
-  ONEOP_FN void call(int64_t group, const Caller& caller,
-                                         const Position&... position) const {
+  ONEOP_FN void call(int64_t group, const Caller& caller, const Position&... position) const {
     if constexpr (sizeof...(Chosen) == 0) {
       op.at(position..., Slot<I, Parameters>::argument(group, caller)...);
     } else {

@@ -21,9 +21,9 @@ struct DiffersBetweenLanes {
                   "Choose with oneop::where(condition, a, b), and read with or_zero()");
     static_assert(
         std::is_same_v<T, bool>,
-        "oneop: a value that differs between lanes does not fit in one number. Keep it in "
-        "an auto or a oneop::Varying<T, Lane>, convert it with oneop::cast<T>(x), and "
-        "write it at the Lane's coordinate");
+        "oneop: a value that differs between lanes does not fit in one number, such as a float, a "
+        "count or an element with no Lane. Keep it in an auto or a oneop::Varying<T, Lane>, and "
+        "convert it with oneop::cast<T>(x). A team's step takes a Lane");
     return T();
   }
 };
@@ -71,15 +71,19 @@ ONEOP_FN int live_in(const Xs&... values) {
 // A set of lanes, as bits: the first `count`, which is at most 32.
 ONEOP_FN uint32_t first_lanes(int count) { return static_cast<uint32_t>((1ULL << count) - 1); }
 
-// static_cast, but defined for every number. One that an integer cannot hold, or NaN, becomes an
-// index that is far outside every tensor, and that is safe to add to.
+// What an Integer becomes for a number beyond its range. It is safe to add a little to.
+template <class Integer>
+constexpr Integer kFarOutside = kLargest<Integer> - 127;
+
+// static_cast, but defined for every number. One that an integer cannot hold keeps its sign, and
+// NaN counts as negative.
 template <class To, class From>
 ONEOP_FN To converted(From value) {
   if constexpr (std::is_floating_point_v<From> && std::is_integral_v<To> && sizeof(To) >= 4) {
     using Limits = std::numeric_limits<To>;
-    constexpr To kOutside = Limits::is_signed ? Limits::lowest() / 2 : Limits::max();
-    const bool fits = value > From(Limits::lowest()) - 1 && value < From(Limits::max()) + 1;
-    return static_cast<To>(fits ? value : From(0)) | (fits ? To(0) : kOutside);
+    constexpr To kHigh = kFarOutside<To>, kLow = Limits::is_signed ? 0 - kHigh : kHigh;
+    const bool fits = value > From(Limits::lowest()) - 1 && value < From(kLargest<To>) + 1;
+    return static_cast<To>(fits ? value : From(0)) | (fits ? To(0) : value > 0 ? kHigh : kLow);
   } else {
     return static_cast<To>(value);
   }
@@ -113,7 +117,7 @@ struct Pack : DiffersBetweenLanes {
   using Number = T;
   using Target = Machine;
   using Register = typename Target::template Register<T>;
-  static constexpr int kWidth = sizeof(Register) / sizeof(T);
+  static constexpr int kWidth = sizeof(Register) / sizeof(T);  // NOLINT(bugprone-sizeof-expression)
   static constexpr int kParts = Target::kLanes / kWidth;
 
   alignas(sizeof(Register)) Register parts[kParts];
@@ -288,9 +292,11 @@ constexpr bool is_mask = false;
 template <class Bits, class Target>
 inline constexpr bool is_mask<Mask<Bits, Target>> = true;
 
-// An integer that all the lanes share, or that rises evenly across them.
+// An integer that all the lanes share, or that rises evenly across them. Arithmetic with an
+// unsigned 64-bit number is unsigned, which a Ramp's is not.
 template <class X>
-constexpr bool is_affine = is_ramp<X> || std::is_integral_v<X>;
+constexpr bool is_affine =
+    is_ramp<X> || (std::is_integral_v<X> && (std::is_signed_v<X> || sizeof(X) < 8));
 
 template <class X>
 ONEOP_FN int64_t first_of(const X& affine) {

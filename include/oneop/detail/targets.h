@@ -225,25 +225,25 @@ struct Avx512 {
 #endif  // __x86_64__
 #undef ONEOP_PRIMITIVE
 
-// kBytes of each value, for lanes that compute in C. That is several registers, so that the work
-// which the lanes share is done seldom, and so that one register's latency hides another's.
-template <class Instructions, int kBytes, class C>
+// The lanes fill several registers, so that the work which they share is done seldom, and so that
+// one register's latency hides another's.
+template <class Instructions, int kCount>
 struct Vectors : Instructions {
-  static constexpr int kLanes = kBytes / (sizeof(C) == 8 ? 8 : 4);
-  static_assert(kLanes <= kMostLanes);
+  static constexpr int kLanes = kCount;
 };
 
 template <class C, class Fn>
 void with_target(const Fn& fn) {
+  constexpr int kLanes = sizeof(C) == 8 ? kMostLanes / 2 : kMostLanes;
 #ifdef __x86_64__
   if (instruction_set() == InstructionSet::avx512) {
-    return with_avx512([&] { fn(Vectors<Avx512, 128, C>{}); });
+    return with_avx512([&] { fn(Vectors<Avx512, kLanes>{}); });
   }
   if (instruction_set() == InstructionSet::avx2) {
-    return with_avx2([&] { fn(Vectors<Avx2, 128, C>{}); });
+    return with_avx2([&] { fn(Vectors<Avx2, kLanes>{}); });
   }
 #endif
-  with_baseline([&] { fn(Vectors<Baseline, 64, C>{}); });
+  with_baseline([&] { fn(Vectors<Baseline, kLanes / 2>{}); });
 }
 
 #endif

@@ -9,6 +9,11 @@ _HINTS = {
         "In a differentiable() formula, keep every value that depends on an input as a T, and "
         "call oneop::sqrt, not std::sqrt."
     ),
+    r"(?:no match for .operator=|no operator \"=\" matches|inconsistent types)"
+    r"(?s:.*)oneop::detail::(?:Pack|Ramp|Mask|Place)<": (
+        "These two have different types. Declare the variable, or the lambda's result, as "
+        "oneop::Varying<T, Lane>."
+    ),
     r"(?:no matching function|instance of overloaded|call of overloaded|"
     r"operands to \?:)(?s:.*)oneop::detail::(?:Pack|Ramp|Mask|Place)<": (
         "This value differs between lanes. Call oneop::exp, not std::exp, choose with "
@@ -43,8 +48,9 @@ def summarize(output: str) -> str:
     # Ninja repeats the command that failed, whose flags may hold the word "error".
     output = re.sub(r"^FAILED: .*\n.*\n", "", output, flags=re.MULTILINE)
     own = re.search(r'static assertion failed.*?oneop: (.*?)"?$', output, re.MULTILINE)
-    if own is not None:
-        places = re.findall(r"^project/[^:(\n]+[:(]\d+\)?", output, re.MULTILINE)
+    plain = re.search(r"^project/[^\n ]+ (?:fatal )?error\b", output, re.MULTILINE)
+    if own is not None and (plain is None or plain.end() > own.start()):
+        places = re.findall(r"^project/[^:(\n]+[:(]\d+\)?(?!.*warning)", output, re.MULTILINE)
         places += re.findall(r"at line \d+ of (project/.+)", output)
         return f"{places[0]}: {own[1]}" if places else own[1]
     lines = output.splitlines()
