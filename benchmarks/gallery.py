@@ -1,4 +1,4 @@
-"""The operators of examples/gallery, at random shapes, each beside the best of its peers."""
+"""The operators of examples/gallery and census/, at random shapes, each beside its best peer."""
 
 import functools
 import math
@@ -18,7 +18,8 @@ import oneop
 from oneop._hosts.torch.binding import binding_of
 from oneop._hosts.torch.compare import compare
 
-FOLDER = Path(__file__).parents[1] / "examples" / "gallery"
+GALLERY = Path(__file__).parents[1] / "examples" / "gallery"
+CENSUS = Path(__file__).with_name("census")
 DRAWS = 4
 DTYPES = (torch.float32, torch.bfloat16)
 
@@ -37,9 +38,17 @@ class Sizes(random.Random):
         return max(round(math.exp(self.uniform(math.log(low), math.log(high)))), 1)
 
 
+def _folder(name: str) -> Path:
+    return GALLERY if (GALLERY / f"{name}.cc").exists() else CENSUS
+
+
+def _ours(name: str) -> Function:
+    return getattr(oneop.load(_folder(name)), name)
+
+
 def _plain(name: str) -> Function:
-    getattr(oneop.load(FOLDER), name)
-    reference = binding_of(FOLDER.name, name).reference
+    _ours(name)
+    reference = binding_of(_folder(name).name, name).reference
     assert reference is not None
     return reference.function
 
@@ -122,7 +131,48 @@ def upfirdn(sizes: Sizes) -> Problem:
     return Problem(inputs, [up, down, padding, 1], {name: by_convolution})
 
 
-PROBLEMS = (causal_conv, roi_align, gated_recurrence, nearest_point, cross_entropy, upfirdn)
+def local_correlation(sizes: Sizes) -> Problem:
+    batch, channels = sizes.randint(1, 2), sizes.between(32, 128)
+    height, width, radius = sizes.between(24, 56), sizes.between(40, 128), sizes.randint(3, 4)
+    side, wide = 2 * radius + 1, width + 2 * radius
+
+    def by_windows(a: Tensor, b: Tensor) -> Tensor:
+        windows = functional.pad(b, [radius] * 4).unfold(2, height, 1).unfold(3, width, 1)
+        return (a[:, :, None, None] * windows).sum(1).flatten(1, 2) / channels**0.5
+
+    def by_products(a: Tensor, b: Tensor) -> Tensor:
+        """A matrix product for each row, of which a band is kept."""
+        rows = functional.pad(b, [radius] * 4).transpose(1, 2).contiguous()
+        pixels = a.permute(0, 2, 3, 1).contiguous()
+        band = (batch, side, height, width), (height * width * wide, 1, width * wide, wide + 1)
+        bands = [(pixels @ rows[:, i : i + height]).as_strided(*band) for i in range(side)]
+        return torch.cat(bands, 1) / channels**0.5
+
+    inputs = [torch.randn(batch, channels, height, width) for _ in "ab"]
+    return Problem(inputs, [radius], {"matmul": by_products, "compiled": _compiled(by_windows)})
+
+
+def three_interpolate(sizes: Sizes) -> Problem:
+    batch, channels, known = sizes.between(2, 8), sizes.between(64, 512), sizes.between(64, 1024)
+
+    def by_bags(features: Tensor, index: Tensor, weight: Tensor) -> Tensor:
+        rows = (index + torch.arange(batch)[:, None, None] * known).flatten(0, 1)
+        table = features.transpose(1, 2).reshape(-1, channels)
+        sums = functional.embedding_bag(
+            rows, table, per_sample_weights=weight.flatten(0, 1), mode="sum"
+        )
+        return sums.view(batch, -1, channels).transpose(1, 2).contiguous()
+
+    points = batch, 4 * known, 3
+    inputs = [torch.randn(batch, channels, known), torch.randint(known, points), torch.rand(points)]
+    peers = {"embedding_bag": by_bags, "compiled": _compiled(_plain("three_interpolate"))}
+    return Problem(inputs, [], peers)
+
+
+PROBLEMS = (
+    *(causal_conv, roi_align, gated_recurrence, nearest_point, cross_entropy, upfirdn),
+    *(local_correlation, three_interpolate),
+)
 
 
 class Case(NamedTuple):
@@ -148,7 +198,7 @@ def measure(case: Case, seconds: float) -> Row:
     torch.compiler.reset()
     inputs, attributes, peers = case.problem(Sizes(str(case)))
     inputs = [x.to(case.dtype) if x.is_floating_point() else x for x in inputs]
-    ours = functools.partial(getattr(oneop.load(FOLDER), name), *inputs, *attributes)
+    ours = functools.partial(_ours(name), *inputs, *attributes)
     wide = [x.float() if x.is_floating_point() else x for x in inputs]
     expected = _first(_plain(name)(*wide, *attributes))
     compare(str(case), _first(ours()), expected.to(case.dtype))
@@ -171,9 +221,12 @@ def summary(rows: dict[tuple[Case, int], Row]) -> str:
     def mean(ratios: list[float]) -> str:
         return f"{statistics.geometric_mean(ratios):.2f}x" if ratios else ""
 
-    names = dict.fromkeys(case.problem.__name__ for case, _ in rows)
-    for name in (*names, "all") if rows else ():
-        own = {key: row for key, row in rows.items() if name in ("all", key[0].problem.__name__)}
+    groups: dict[str, dict[tuple[Case, int], Row]] = {}
+    for key, row in rows.items():
+        name = key[0].problem.__name__
+        for title in ("the gallery", name) if _folder(name) == GALLERY else (name,):
+            groups.setdefault(title, {})[key] = row
+    for name, own in groups.items():
         cells = [
             mean([row.ratio for (case, n), row in own.items() if (case.dtype, n) == column])
             for column in columns

@@ -9,7 +9,7 @@
 namespace oneop {
 namespace detail {
 
-// Calls fn(lanes, group, on_gpu) for each index of the domain.
+// Calls fn(lanes, on_gpu) for each index of the domain.
 template <class Fn>
 struct PerLanes {
   static constexpr int kThreads = cuda::kLanes;
@@ -19,23 +19,23 @@ struct PerLanes {
   Layout domain;
 
   ONEOP_FN void on_gpu(int64_t number, const Crew& crew) const {
-    fn(Lanes(domain.index(number, domain.rank), crew), 0, true);
+    fn(Lanes(domain.index(number, domain.rank), crew), true);
   }
 
-  void on_cpu(const Walk& walk, int64_t begin, int64_t end, int64_t group) const {
+  void on_cpu(const Stretch& stretch) const {
     vectorized([&] {
-      walk.for_each(begin, end, [&](const Index& i) { fn(Lanes(i, Crew()), group, false); });
+      const auto& local = fn.for_stretch(stretch);
+      stretch.for_each([&](const Index& i) { local(Lanes(i, Crew()), false); });
     });
   }
 };
 
 template <class Fn>
-struct WithoutSums {
+struct WithOwnTensors {
   Fn fn;
 
-  ONEOP_FN void operator()(const Lanes& lanes, int64_t /*group*/, bool /*on_gpu*/) const {
-    fn(lanes);
-  }
+  const WithOwnTensors& for_stretch(const Stretch& /*stretch*/) const { return *this; }
+  ONEOP_FN void operator()(const Lanes& lanes, bool /*on_gpu*/) const { fn(lanes); }
 };
 
 }  // namespace detail
@@ -64,7 +64,7 @@ void for_each_lanes(const Context& context, const int64_t (&shape)[kRank], int64
   for (int axis = 0; axis < kRank; ++axis) domain.indices.shape[axis] = shape[axis];
   domain.elements = domain.indices.count() * max<int64_t>(work, 1);
   detail::drive(detail::Plan(context, domain),
-                detail::PerLanes<detail::WithoutSums<Fn>>{{fn}, domain.indices},
+                detail::PerLanes<detail::WithOwnTensors<Fn>>{{fn}, domain.indices},
                 domain.indices.count());
 }
 

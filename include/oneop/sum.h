@@ -87,8 +87,8 @@ class SumOut : public Layout {
     bool inside_;
   };
 
-  ONEOP_FN SumOut(const View<C>& totals, int64_t offset, const detail::Caller& caller)
-      : Layout(totals), data_(totals.data + offset), caller_(&caller) {}
+  ONEOP_FN SumOut(const View<C>& totals, const detail::Caller& caller)
+      : Layout(totals), data_(totals.data), caller_(&caller) {}
 
   template <class... Coordinates>
   ONEOP_FN auto operator()(const Coordinates&... coordinates) const {

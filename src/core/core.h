@@ -20,6 +20,9 @@ void insist(bool holds, const Parts&... message) {
   if (!holds) throw std::logic_error(text(message...));
 }
 
+// Whether a set, as bits, has n in it.
+inline bool has(uint64_t set, size_t n) { return (set >> n & 1U) != 0; }
+
 // The position of the port or attribute with this name, or -1.
 template <class Item>
 int position_of(const std::vector<Item>& items, const std::string& name) {

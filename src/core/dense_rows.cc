@@ -45,8 +45,8 @@ int64_t offset_of(const RowLayout& layout, const RowOperand& operand, int64_t nu
 
 }  // namespace
 
-void run_dense_rows(const RowTensors& tensors, int64_t begin, int64_t end, int64_t group,
-                    RowLoop loop, const void* self) {
+void run_dense_rows(const RowTensors& tensors, const Stretch& stretch, RowLoop loop,
+                    const void* self) {
   const auto [layout, operands, roles, stored, seen, count, filled] = tensors;
   int64_t longest = 1;
   for (int k = 0; k < count; ++k) longest = max(longest, operands[k].size);
@@ -57,7 +57,7 @@ void run_dense_rows(const RowTensors& tensors, int64_t begin, int64_t end, int64
   for (int k = 0; k < count; ++k) {
     Stream& stream = streams[k] = {};
     const RowOperand& operand = *(stream.operand = &operands[k]);
-    stream.size = size_of(roles[k].summed ? seen[k] : stored[k]);
+    stream.size = size_of(stored[k]);
     if (operand.size <= 0 || roles[k].summed) continue;
     stream.step = operand.leading[layout.rank - 1];
     steps[k] = stream.step * stream.size;
@@ -79,13 +79,11 @@ void run_dense_rows(const RowTensors& tensors, int64_t begin, int64_t end, int64
   void* rows[kMostTensors] = {};
   char* sources[kMostTensors] = {};
   for (int k = 0; k < count; ++k) {
-    if (!roles[k].summed || operands[k].size <= 0) continue;
-    rows[k] =
-        static_cast<char*>(operands[k].data) + group * operands[k].leading[0] * streams[k].size;
+    if (roles[k].summed) rows[k] = stretch.data[k];
   }
   const int64_t extent = layout.shape[layout.rank - 1];
-  for (int64_t number = begin; number < end;) {
-    const int64_t taken = min(min(batch, end - number), extent - number % extent);
+  for (int64_t number = stretch.begin; number < stretch.end;) {
+    const int64_t taken = min(min(batch, stretch.end - number), extent - number % extent);
     for (int k = 0; k < count; ++k) {
       const Stream& stream = streams[k];
       if (roles[k].summed || operands[k].size <= 0) continue;

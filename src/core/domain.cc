@@ -18,7 +18,7 @@ int batch_axis(const core::Port& port, int rank, int axis) {
   return axis < length && axes[axis] != '_' ? axes[axis] : 0;
 }
 
-Domain over_names(const Definition& definition, int lane_axis, const Tensor* tensors) {
+Domain over_names(const Definition& definition, const Tensor* tensors) {
   const size_t count = definition.inputs.size() + definition.outputs.size();
   Domain domain;
   for (const int name : definition.domain) {
@@ -30,7 +30,7 @@ Domain over_names(const Definition& definition, int lane_axis, const Tensor* ten
     domain.indices.shape[axis] =
         tensors[n].shape[core::axis_named(definition.port(n), tensors[n], name)];
     domain.batch[axis] = static_cast<unsigned char>(definition.axis_names[name].batch);
-    if (axis == lane_axis) domain.lane_name = name;
+    domain.names[axis] = name;
   }
   domain.elements = domain.indices.count();
   return domain;
@@ -53,19 +53,18 @@ Domain over_tensor(const Definition& definition, const detail::AtForm& form,
                form.coordinates, " coordinates, but ", port.name, " has ", domain.indices.rank,
                " axes. Name the kernel's axes with over(), or fix the rank with a shape() that has "
                "no \"...\"");
+  const int leading = whole.rank - static_cast<int>(port.shape.axes.size());
   for (int axis = 0; axis < domain.indices.rank; ++axis) {
     domain.batch[axis] = batch_axis(port, whole.rank, axis);
+    if (axis >= leading) domain.names[axis] = port.shape.axes[axis - leading].name();
   }
-  const int leading = whole.rank - static_cast<int>(port.shape.axes.size());
-  if (form.lane_axis >= leading)
-    domain.lane_name = port.shape.axes[form.lane_axis - leading].name();
   return domain;
 }
 
 }  // namespace
 
 Domain detail::domain_of(const Definition& definition, const AtForm& form, const Tensor* tensors) {
-  Domain domain = definition.over != nullptr ? over_names(definition, form.lane_axis, tensors)
+  Domain domain = definition.over != nullptr ? over_names(definition, tensors)
                                              : over_tensor(definition, form, tensors);
   domain.lane_axis = form.lane_axis;
   return domain;

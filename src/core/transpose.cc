@@ -1,4 +1,4 @@
-// Copies a tensor to another order of its axes, in tiles that use whole cache lines on both sides.
+// Copies a tensor to another order of its axes, a square of elements at a time.
 #include <oneop/detail/pass.h>
 
 #include <algorithm>
@@ -62,16 +62,20 @@ struct Square {
 
 template <class T>
 void copy_block(const Matrices<T> both, int64_t rows, int64_t columns) {
-  constexpr int kSide = Square<T>::kSide, kTile = 64 / sizeof(T);
+  constexpr int kSide = Square<T>::kSide;
   const bool dense = both.to_column == 1 && both.from_row == 1;
   const int64_t whole_rows = dense ? rows & -kSide : 0, whole_columns = columns & -kSide;
-  for (int64_t left = 0; left < whole_columns; left += kTile) {
-    for (int64_t top = 0; top < whole_rows; top += kTile) {
-      for (int64_t column = left; column < min(left + kTile, whole_columns); column += kSide) {
-        for (int64_t row = top; row < min(top + kTile, whole_rows); row += kSide) {
-          Square<T>::copy(both.at(row, column));
-        }
+  // The side whose lines lie further apart is swept a few lines at a time, which the processor can
+  // prefetch, and which do not evict each other.
+  if (both.to_row > both.from_column) {
+    for (int64_t row = 0; row < whole_rows; row += kSide) {
+      for (int64_t column = 0; column < whole_columns; column += kSide) {
+        Square<T>::copy(both.at(row, column));
       }
+    }
+  } else {
+    for (int64_t column = 0; column < whole_columns; column += kSide) {
+      for (int64_t row = 0; row < whole_rows; row += kSide) Square<T>::copy(both.at(row, column));
     }
   }
   if (whole_columns < columns) {

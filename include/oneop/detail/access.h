@@ -270,7 +270,12 @@ struct Footprint {
       }
     }
     LaneArray<Stored, kLanes> gathered{};
-    for_lanes(lanes, [&](int lane) { gathered.at[lane] = data[offsets[lane]]; });
+    const auto fetch = [&](int lane) { gathered.at[lane] = data[offsets[lane]]; };
+    if (!Offsets::kEven && lanes == first_lanes(kLanes)) {
+      for (int lane = 0; lane < kLanes; ++lane) fetch(lane);
+    } else {
+      for_lanes(lanes, fetch);
+    }
     return load_lanes<Target>(static_cast<const Stored*>(gathered.at), ~0U);
   }
 

@@ -1,6 +1,6 @@
 // Runs a planned kernel: in tasks on the CPU, and on the GPU with a crew of threads for each call.
 //
-// A Body has on_cpu(walk, begin, end, group) and on_gpu(number, crew). Its kThreads is the size of
+// A Body has on_cpu(stretch) and on_gpu(number, crew). Its kThreads is the size of
 // a crew, or 0 if each call of drive() chooses a warp or a block. Its kHasLoops says whether a call
 // is likely to be long.
 #pragma once
@@ -51,16 +51,10 @@ void drive(const Plan& plan, const Body& body, [[maybe_unused]] int64_t calls,
   }
 #endif
   expect_cpu(plan.context());
-  struct Work {
-    const Body& body;
-    const Walk& walk;
-  } const work{body, plan.walk()};
-  plan.run_on_cpu(
-      [](const void* self, int64_t begin, int64_t end, int64_t group) {
-        const Work& own = *static_cast<const Work*>(self);
-        own.body.on_cpu(own.walk, begin, end, group);
-      },
-      &work);
+  const auto task = [](const void* self, const Stretch& stretch) {
+    static_cast<const Body*>(self)->on_cpu(stretch);
+  };
+  plan.run_on_cpu(task, &body);
   plan.finish();
 }
 

@@ -26,21 +26,16 @@ template <size_t I, class Parameter>
 struct Slot {
   Parameter view;
 
-  Slot(const Tensor& tensor, int64_t /*pitch*/) : view(convert<Parameter>(tensor)) {}
-  ONEOP_FN const Parameter& argument(int64_t /*group*/, const Caller& /*caller*/) const {
-    return view;
-  }
+  explicit Slot(const Tensor& tensor) : view(convert<Parameter>(tensor)) {}
+  ONEOP_FN const Parameter& argument(const Caller& /*caller*/) const { return view; }
 };
 
 template <size_t I, class T>
 struct Slot<I, SumOut<T>> {
   View<Compute<T>> view;
-  int64_t pitch;
 
-  Slot(const Tensor& totals, int64_t distance) : view(totals.as<Compute<T>>()), pitch(distance) {}
-  ONEOP_FN SumOut<T> argument(int64_t group, const Caller& caller) const {
-    return {view, group * pitch, caller};
-  }
+  explicit Slot(const Tensor& totals) : view(totals.as<Compute<T>>()) {}
+  ONEOP_FN SumOut<T> argument(const Caller& caller) const { return {view, caller}; }
 };
 
 // The operator with its tensors, ready to be called at any position.
@@ -49,7 +44,6 @@ struct Bound;
 
 template <class Op, size_t... I, class... Parameters>
 struct Bound<Op, std::index_sequence<I...>, Parameters...> : Slot<I, Parameters>... {
-  static constexpr int kTensors = sizeof...(I);
   static constexpr uint64_t kSummed = ((uint64_t{is_summed<Parameters>} << I) | ...);
   // Two sets of tensors, as bits: all of them, and the first input with the outputs.
   static constexpr uint32_t kEvery = ((1U << I) | ...);
@@ -57,16 +51,25 @@ struct Bound<Op, std::index_sequence<I...>, Parameters...> : Slot<I, Parameters>
 
   Op op;
 
-  Bound(const Op& bound, const Plan& plan, const Tensor* tensors)
-      : Slot<I, Parameters>(tensors[I], plan.pitch(I))..., op(bound) {}
+  Bound(const Op& bound, const Tensor* tensors) : Slot<I, Parameters>(tensors[I])..., op(bound) {}
+
+  // A copy for one stretch. No store can alias it, so its members stay in registers.
+  ONEOP_INLINE Bound for_stretch(const Stretch& stretch) const {
+    Bound local = *this;
+    const auto move = [](auto*& data, void* to) {
+      data = static_cast<std::decay_t<decltype(data)>>(to);
+    };
+    (move(static_cast<Slot<I, Parameters>&>(local).view.data, stretch.data[I]), ...);
+    return local;
+  }
 
   // `Chosen` are the kernel's template arguments, where the others do not imply them.
   template <class... Chosen, class... Position>
-  ONEOP_FN void call(int64_t group, const Caller& caller, const Position&... position) const {
+  ONEOP_FN void call(const Caller& caller, const Position&... position) const {
     if constexpr (sizeof...(Chosen) == 0) {
-      op.at(position..., Slot<I, Parameters>::argument(group, caller)...);
+      op.at(position..., Slot<I, Parameters>::argument(caller)...);
     } else {
-      op.template at<Chosen...>(position..., Slot<I, Parameters>::argument(group, caller)...);
+      op.template at<Chosen...>(position..., Slot<I, Parameters>::argument(caller)...);
     }
   }
 
@@ -90,39 +93,40 @@ struct PerIndex {
   Layout domain;
 
   ONEOP_FN void on_gpu(int64_t number, const Crew& /*crew*/) const {
-    kernel.call(0, Caller{true}, domain.index(number, domain.rank));
+    kernel.call(Caller{true}, domain.index(number, domain.rank));
   }
 
-  void on_cpu(const Walk& walk, int64_t begin, int64_t end, int64_t group) const {
+  void on_cpu(const Stretch& stretch) const {
     if constexpr (kMayVectorise) {
-      if (try_dense<Kernel::kEvery>(walk, begin, end)) return;
-      if (try_dense<Kernel::kMain>(walk, begin, end)) return;
+      if (try_dense<Kernel::kEvery>(stretch)) return;
+      if (try_dense<Kernel::kMain>(stretch)) return;
     }
     vectorized([&] {
-      walk.for_each(begin, end, [&](const Index& i) { kernel.call(group, Caller{false}, i); });
+      const Kernel local = kernel.for_stretch(stretch);
+      stretch.for_each([&](const Index& i) { local.call(Caller{false}, i); });
     });
   }
 
  private:
   template <uint32_t kUnit>
-  bool try_dense(const Walk& walk, int64_t begin, int64_t end) const {
+  bool try_dense(const Stretch& stretch) const {
     const int rank = domain.rank;
     if (rank < 1 || rank > 4 || (kernel.dense_along(rank - 1) & kUnit) != kUnit) return false;
-    if (rank == 1) run_dense<1, kUnit>(walk, begin, end);
-    if (rank == 2) run_dense<2, kUnit>(walk, begin, end);
-    if (rank == 3) run_dense<3, kUnit>(walk, begin, end);
-    if (rank == 4) run_dense<4, kUnit>(walk, begin, end);
+    if (rank == 1) run_dense<1, kUnit>(stretch);
+    if (rank == 2) run_dense<2, kUnit>(stretch);
+    if (rank == 3) run_dense<3, kUnit>(stretch);
+    if (rank == 4) run_dense<4, kUnit>(stretch);
     return true;
   }
 
   // The compiler vectorises a loop whose running coordinate it knows, and loads whole vectors from
   // the tensors that it knows to have stride 1 there.
   template <int kRank, uint32_t kUnit>
-  void run_dense(const Walk& walk, int64_t begin, int64_t end) const {
+  void run_dense(const Stretch& stretch) const {
     vectorized([&] {
-      Kernel local = kernel;  // no store can alias it
+      Kernel local = kernel.for_stretch(stretch);
       local.assume_dense(kUnit, kRank - 1);
-      walk.for_runs(begin, end, [&](const Index first, int64_t count) {
+      stretch.for_runs([&](const Index first, int64_t count) {
         const int64_t start = first.at[kRank - 1], stop = start + count;
         ONEOP_INDEPENDENT
         for (int64_t column = start; column < stop; ++column) {  // oneop bench watches this loop
@@ -131,7 +135,7 @@ struct PerIndex {
           for (int axis = 0; axis < kRank; ++axis) {
             index.at[axis] = axis == kRank - 1 ? column : first.at[axis];
           }
-          local.call(0, Caller{false}, index);
+          local.call(Caller{false}, index);
         }
       });
     });
@@ -143,8 +147,11 @@ template <class Kernel>
 struct WithLanes {
   Kernel kernel;
 
-  ONEOP_FN void operator()(const Lanes& lanes, int64_t group, bool on_gpu) const {
-    kernel.call(group, Caller{on_gpu}, lanes);
+  ONEOP_INLINE WithLanes for_stretch(const Stretch& stretch) const {
+    return {kernel.for_stretch(stretch)};
+  }
+  ONEOP_FN void operator()(const Lanes& lanes, bool on_gpu) const {
+    kernel.call(Caller{on_gpu}, lanes);
   }
 };
 
@@ -177,16 +184,16 @@ struct PerCoordinates<Kernel, T, Form, std::index_sequence<kAxis...>> {
     for (int axis = kRank - 1; axis >= 0; --axis) {
       if (axis != kLaneAxis || !lanes_innermost) peel(axis);
     }
-    call<GpuThread>(kernel, 0, crew, index, 1);
+    call<GpuThread>(kernel, crew, index, 1);
   }
 
-  void on_cpu(const Walk& walk, int64_t begin, int64_t end, int64_t group) const {
+  void on_cpu(const Stretch& stretch) const {
     const auto run = [&](auto target) {
-      const Kernel local = kernel;  // no store can alias it
-      walk.for_runs(begin, end, [&](const Index& first, int64_t count) {
+      const Kernel local = kernel.for_stretch(stretch);
+      stretch.for_runs([&](const Index& first, int64_t count) {
         Index index{{first.at[kAxis]...}, kRank};
         for (; count > 0; --count, ++index.at[max(kRank - 1, 0)]) {
-          run_block<decltype(target)>(local, group, index);
+          run_block<decltype(target)>(local, index);
         }
       });
     };
@@ -200,17 +207,17 @@ struct PerCoordinates<Kernel, T, Form, std::index_sequence<kAxis...>> {
  private:
   // `step` is a position of the walk.
   template <class Target>
-  ONEOP_INLINE void run_block(const Kernel& local, int64_t group, Index step) const {
+  ONEOP_INLINE void run_block(const Kernel& local, Index step) const {
     if constexpr (kLaneAxis >= 0) {
       int64_t& first = step.at[kLaneAxis] *= kMostLanes;
       const int64_t end = min(first + kMostLanes, domain.shape[kLaneAxis]);
       do {
         const auto live = static_cast<int>(min<int64_t>(end - first, Target::kLanes));
-        call<Target>(local, group, Crew(), step, live);
+        call<Target>(local, Crew(), step, live);
         first += Target::kLanes;
       } while (Target::kLanes < kMostLanes && first < end);
     } else {
-      call<Target>(local, group, Crew(), step, 1);
+      call<Target>(local, Crew(), step, 1);
     }
   }
 
@@ -224,16 +231,16 @@ struct PerCoordinates<Kernel, T, Form, std::index_sequence<kAxis...>> {
   }
 
   template <class Target>
-  static ONEOP_FN void call(const Kernel& bound, int64_t group, [[maybe_unused]] const Crew& crew,
+  static ONEOP_FN void call(const Kernel& bound, [[maybe_unused]] const Crew& crew,
                             [[maybe_unused]] const Index& index, int live) {
     using Lane = LaneOf<Target>;
     Caller caller{Target::kOnGpu, live};
     if constexpr (Form::kTeam) {
-      bound.template call<T, Lane>(group, caller, Team<Lane>(crew, caller), index.at[kAxis]...);
+      bound.template call<T, Lane>(caller, Team<Lane>(crew, caller), index.at[kAxis]...);
     } else if constexpr (kLaneAxis >= 0) {
-      bound.template call<T, Lane>(group, caller, coordinate<Target, kAxis>(index, live)...);
+      bound.template call<T, Lane>(caller, coordinate<Target, kAxis>(index, live)...);
     } else {
-      bound.call(group, caller, index.at[kAxis]...);
+      bound.call(caller, index.at[kAxis]...);
     }
   }
 };
@@ -262,7 +269,7 @@ struct AtKernel<Op, T, List<Position...>, List<Parameters...>> {
                   Tensor* tensors, Workspace& workspace) {
     const Domain domain = domain_of(definition, kForm, tensors);
     const Plan plan(definition, context, domain, {Kernel::kSummed}, tensors, workspace);
-    const Kernel kernel(op, plan, tensors);
+    const Kernel kernel(op, tensors);
     const int64_t calls = domain.indices.count();
     if constexpr (Form::kIndex) {
       // Otherwise the kernel has loops of its own, or its calls may add to one element.

@@ -18,9 +18,11 @@ struct Domain {
   int64_t elements = 0;  // that the calls are sure to work on, between them
   // For each axis, which batch axis it is, in the core's numbering, or 0.
   int batch[ONEOP_MAX_RANK] = {};
-  // The axis that is the lanes, and the number of its name, or -1.
+  // For each axis, the number of its name, or -1.
+  int names[ONEOP_MAX_RANK] = {-1, -1, -1, -1, -1, -1, -1, -1};
   int lane_axis = -1;
-  int lane_name = -1;
+
+  int lane_name() const { return lane_axis < 0 ? -1 : names[lane_axis]; }
 };
 
 // What the parameters of `at` say of its domain.
@@ -37,31 +39,6 @@ struct Walk {
   int order[ONEOP_MAX_RANK];  // of the axes, the outermost first
 
   Index start(int64_t position) const;
-
-  // Calls fn(first, count) for each run of positions that differ only on the last axis.
-  template <class Fn>
-  ONEOP_INLINE void for_runs(int64_t begin, int64_t end, const Fn& fn) const {
-    const int last = steps.rank - 1;
-    const bool runs = last >= 0 && order[last] == last;
-    Index index = start(begin);
-    while (begin < end) {
-      const int64_t count = runs ? min(end - begin, steps.shape[last] - index.at[last]) : 1;
-      fn(index, count);
-      begin += count;
-      if (runs) index.at[last] += count - 1;
-      for (int i = last; i >= 0 && ++index.at[order[i]] == steps.shape[order[i]]; --i) {
-        index.at[order[i]] = 0;
-      }
-    }
-  }
-
-  // Calls fn(index) for each position.
-  template <class Fn>
-  ONEOP_INLINE void for_each(int64_t begin, int64_t end, const Fn& fn) const {
-    for_runs(begin, end, [&](Index index, int64_t count) {
-      for (int64_t& last = index.at[max(index.rank - 1, 0)]; count > 0; --count, ++last) fn(index);
-    });
-  }
 };
 
 // The tensors to which many calls add.
@@ -71,10 +48,43 @@ struct Sums {
   bool ordered = false;
 };
 
+// Some consecutive positions of a walk, for one CPU thread. It finds tensor n at data[n], which may
+// be memory of its own.
+struct Stretch {
+  const Walk& walk;
+  int64_t begin, end;
+  void* const* data;
+
+  // Calls fn(first, count) for each run of positions that differ only on the last axis.
+  template <class Fn>
+  ONEOP_INLINE void for_runs(const Fn& fn) const {
+    const int last = walk.steps.rank - 1;
+    const bool runs = last >= 0 && walk.order[last] == last;
+    Index index = walk.start(begin);
+    for (int64_t left = end - begin; left > 0;) {
+      const int64_t count = runs ? min(left, walk.steps.shape[last] - index.at[last]) : 1;
+      fn(index, count);
+      left -= count;
+      if (runs) index.at[last] += count - 1;
+      for (int i = last; i >= 0 && ++index.at[walk.order[i]] == walk.steps.shape[walk.order[i]];
+           --i) {
+        index.at[walk.order[i]] = 0;
+      }
+    }
+  }
+
+  // Calls fn(index) for each position.
+  template <class Fn>
+  ONEOP_INLINE void for_each(const Fn& fn) const {
+    for_runs([&](Index index, int64_t count) {
+      for (int64_t& last = index.at[max(index.rank - 1, 0)]; count > 0; --count, ++last) fn(index);
+    });
+  }
+};
+
 class Plan {
  public:
-  // Runs the walk's positions from `begin` to `end`, which add to copy number `group` of the sums.
-  using Task = void (*)(const void* self, int64_t begin, int64_t end, int64_t group);
+  using Task = void (*)(const void* self, const Stretch& stretch);
 
   // Changes `tensors` to what the kernel is to see: a sum's first copy, and a rearranged copy of
   // one whose lanes are far apart.
@@ -84,7 +94,6 @@ class Plan {
   Plan(const Context& context, const Domain& domain);
 
   const Context& context() const { return context_; }
-  const Walk& walk() const { return walk_; }
   // Consecutive positions form a group, which has its own copy of some sums.
   int64_t groups() const { return groups_; }
   int64_t group_size() const { return group_size_; }
@@ -107,14 +116,35 @@ class Plan {
     int64_t pitch;  // of a sum
   };
 
-  void group_by(uint32_t outer);
+  // A tensor of which each task holds one piece at a time, with the lanes innermost.
+  struct Tiled {
+    int position;
+    Tensor own, seen;
+    int along[ONEOP_MAX_RANK];  // for each of the domain's batch axes, the tensor's
+    int64_t offset;             // of its buffer, in bytes
+  };
+
+  // plan.cc
+  size_t tensor_count() const;
+  void group_by(uint32_t outer, int outermost = -1);
   void join_groups(int64_t most);
+  void run_groups(Task task, const void* self, int64_t first, int64_t last, void** data) const;
+
+  // totals.cc
   uint64_t divide(const Domain& domain, Sums sums, const Tensor* tensors);
+  void provide_totals(const Domain& domain, Sums sums, Tensor* tensors, Workspace& workspace);
+  void clear_totals() const;
+  void take_copies(int64_t group, void** data) const;
+  void add_up_totals() const;
+
+  // rearrange.cc
   void rearrange(const Domain& domain, uint64_t sums, Tensor* tensors, Workspace& workspace);
-  void provide_totals(Sums sums, uint64_t copied, Tensor* tensors, Workspace& workspace);
+  bool tile(const Domain& domain, uint64_t outputs, Tensor* tensors);
+  void run_tiles(Task task, const void* self, int64_t first, int64_t last, void** data) const;
 
   const Definition* definition_ = nullptr;
   const Context& context_;
+  const Tensor* tensors_ = nullptr;
   Walk walk_{};
   int64_t elements_;        // the domain's
   int64_t work_;            // those, or the elements of the largest tensor that is no sum
@@ -123,6 +153,10 @@ class Plan {
   bool copies_ = false;
   bool lanes_innermost_ = true;
   std::vector<Substitute> rearranged_, totals_;
+  std::vector<Tiled> tiled_;
+  int tile_axes_ = 0;        // how many of the walk's outer axes choose a tile
+  int64_t tile_groups_ = 1;  // in one tile, along the last of those
+  int64_t tile_bytes_ = 0;
 };
 
 }  // namespace oneop::detail

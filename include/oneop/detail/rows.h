@@ -82,9 +82,9 @@ struct RowTensors {
   uint32_t filled;  // bit n is set if tensor n is an output that starts with values in it
 };
 
-// Hands the rows from `begin` to `end` to `loop`, dense and in the `seen` dtypes.
-void run_dense_rows(const RowTensors& tensors, int64_t begin, int64_t end, int64_t group,
-                    RowLoop loop, const void* self);
+// Hands a stretch's rows to `loop`, dense and in the `seen` dtypes.
+void run_dense_rows(const RowTensors& tensors, const Stretch& stretch, RowLoop loop,
+                    const void* self);
 
 template <class Op, class Sequence, class... Parameters>
 struct PerRow;
@@ -161,11 +161,11 @@ struct PerRow<Op, std::index_sequence<I...>, Parameters...> {
     });
   }
 
-  void on_cpu(const Walk& /*walk*/, int64_t begin, int64_t end, int64_t group) const {
+  void on_cpu(const Stretch& stretch) const {
     const DType stored[] = {dtype_of<typename RowParameter<Parameters>::Stored>...};
     const DType seen[] = {dtype_of<Element<Parameters>>...};
-    run_dense_rows({layout, operands, kRoles, stored, seen, kCount, filled}, begin, end, group,
-                   dense_rows, this);
+    run_dense_rows({layout, operands, kRoles, stored, seen, kCount, filled}, stretch, dense_rows,
+                   this);
   }
 
   static void reserve(const Definition& definition, const Context& context, Tensor* tensors,

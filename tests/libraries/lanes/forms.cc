@@ -54,6 +54,24 @@ struct FirstPositive {
 };
 ONEOP_REGISTER("first_positive", FirstPositive);
 
+// Two outputs whose lanes lie apart, which the CPU gathers in tiles. Each call writes a whole piece
+// of the second.
+struct Spread {
+  using Types = oneop::Types<Half, float>;
+
+  static void declare(Signature<Spread>& op) {
+    op.input("x").shape("n p c").output("y").shape("n c p").output("z", float64).shape("c n 3 p");
+    op.batch("n c p");
+  }
+
+  template <class T, class Lane>
+  ONEOP_FN void at(int64_t n, Lane c, int64_t p, In<T> x, Out<T> y, Out<double> z) const {
+    y(n, c, p) = x(n, p, c);
+    for (int k = 0; k < 3; ++k) z(c, n, k, p) = y(n, c, p) * k;
+  }
+};
+ONEOP_REGISTER("spread", Spread);
+
 // Keeps the lower triangle of each matrix, which needs a row's index.
 struct Lower {
   static void declare(Signature<Lower>& op) {

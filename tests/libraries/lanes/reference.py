@@ -38,6 +38,11 @@ def first_positive(x):
     return ((x > 0).long().cumsum(1) == 0).sum(1)
 
 
+def spread(x):
+    z = x.double().permute(2, 0, 1)[:, :, None] * torch.arange(3, device=x.device)[:, None]
+    return x.transpose(1, 2).contiguous(), z
+
+
 def lower(x):
     return x.tril()
 

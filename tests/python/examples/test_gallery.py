@@ -122,6 +122,12 @@ def test_every_column_of_the_check(check):
     assert check(built("gallery")).count("eager") == len(PROBLEMS)
 
 
+@uses_check
+def test_the_benchmarks_other_operators(cells):
+    order = [(name, "eager") for name in ("local_correlation", "three_interpolate")]
+    assert [cell.status for cell in cells(built("census"), order)] == ["passed"] * 2
+
+
 def test_the_gpu_code_keeps_to_registers(cuobjdump, tmp_path):
     """One source for them all, so that nvcc reads the toolkit once."""
     folder = tmp_path / "together"

@@ -63,6 +63,16 @@ def test_sums_have_one_set_of_bits_in_any_layout_and_on_any_threads(lanes, threa
         assert all(map(same_bits, first, other))
 
 
+@pytest.mark.parametrize("seed", range(12))
+def test_outputs_whose_lanes_lie_apart(lanes, threads, seed):
+    generator = random.Random(seed)
+    x = torch.randn([round(high ** generator.random()) for high in (5, 900, 150)]).half()
+    threads(generator.randint(1, 4))
+    y, z = lanes.spread(shuffled(x, generator))
+    assert torch.equal(y, x.transpose(1, 2))
+    assert torch.equal(z, torch.einsum("npc,k->cnkp", x.double(), torch.arange(3.0).double()))
+
+
 @pytest.mark.parametrize(("edges", "size"), [(0, 3), (7, 3), (5000, 4), (5000, 900), (300, 5000)])
 def test_a_scatter_with_no_batch_axis(lanes, device, threads, edges, size):
     x, index = torch.randint(-9, 9, (edges, 37)).float(), torch.randint(-1, size + 1, (edges,))
