@@ -34,8 +34,8 @@ struct UpFirDn {
       const int64_t first_q = first_tap(phase), left = (phase * down + first_q - before) / up;
       team.each(oneop::ceil_div(y.size(3) - phase, up), [&](Lane j) {
         oneop::Varying<T, Lane> total = 0;
-        for (int64_t p = first_p, r = top; p < filter.size(0); p += up, ++r) {
-          for (int64_t q = first_q, s = left; q < filter.size(1); q += up, ++s) {
+        for (int64_t q = first_q, s = left; q < filter.size(1); q += up, ++s) {
+          for (int64_t p = first_p, r = top; p < filter.size(0); p += up, ++r) {
             total += filter(p, q) * x.or_zero(n, c, r, j * down + s);
           }
         }

@@ -80,21 +80,28 @@ class Team {
   }
 
   template <class Fn, class Combine>
-  ONEOP_FN auto reduce(int64_t count, const Fn& fn, const Combine& combine) const {
+  ONEOP_FN auto reduce(int64_t count, const Fn& fn, [[maybe_unused]] const Combine& combine) const {
     using N = detail::NumberOf<std::decay_t<decltype(fn(std::declval<Lane>()))>>;
     using Terms = detail::Pack<N, Target>;
     constexpr N kIdentity = Combine::template kIdentity<N>;
     const int64_t span = detail::kTermsInSpan * (Target::kOnGpu ? crew_.size() : Target::kLanes);
+    // A short row waits for each step of this, so any NaN is noted on the side.
+    const typename Combine::IgnoringNan quickly;
+    detail::Mask<detail::BitsOf<N>, Target> nans;
     Terms total(kIdentity);
     meet();
     for (int64_t begin = 0; begin < count; begin += span) {
       Terms part(kIdentity);
-      loop(begin, oneop::min(begin + span, count),
-           [&](Lane j) { part = combine(part, detail::padded<Combine>(Terms(fn(j)), j.live)); });
-      total = combine(total, part);
+      loop(begin, oneop::min(begin + span, count), [&](Lane j) {
+        const Terms terms = detail::padded<Combine>(Terms(fn(j)), j.live);
+        part = quickly(part, terms);
+        if constexpr (!std::is_same_v<Combine, detail::Sum>) nans |= is_nan(terms);
+      });
+      total = begin == 0 ? part : quickly(total, part);
     }
     meet();
-    const N own = detail::across_lanes(total, combine);
+    N own = detail::fold(total.lanes().at, quickly);
+    if (ONEOP_UNLIKELY(nans.bits() != 0)) own = std::numeric_limits<N>::quiet_NaN();
     if constexpr (Target::kOnGpu) {
       return crew_.reduce(own, combine);
     } else {

@@ -9,7 +9,8 @@
 
 namespace oneop::detail {
 
-// The reductions. Each works on numbers and on varying values. A maximum or a minimum keeps a NaN.
+// The reductions. Each works on numbers and on varying values. A maximum or a minimum keeps a NaN,
+// which takes several instructions where its IgnoringNan takes one.
 struct Sum {
   template <class N>
   static constexpr N kIdentity = 0;
@@ -18,6 +19,7 @@ struct Sum {
   ONEOP_FN X operator()(const X& a, const X& b) const {
     return a + b;
   }
+  using IgnoringNan = Sum;
 };
 
 struct Largest {
@@ -28,6 +30,12 @@ struct Largest {
   ONEOP_FN X operator()(const X& a, const X& b) const {
     return where(b > a || is_nan(b), b, a);
   }
+  struct IgnoringNan {
+    template <class X>
+    ONEOP_FN X operator()(const X& a, const X& b) const {
+      return max(a, b);
+    }
+  };
 };
 
 struct Smallest {
@@ -38,6 +46,12 @@ struct Smallest {
   ONEOP_FN X operator()(const X& a, const X& b) const {
     return where(b < a || is_nan(b), b, a);
   }
+  struct IgnoringNan {
+    template <class X>
+    ONEOP_FN X operator()(const X& a, const X& b) const {
+      return min(a, b);
+    }
+  };
 };
 
 // A reduction on the CPU starts afresh after so many terms in each lane, so that a long sum does

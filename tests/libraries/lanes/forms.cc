@@ -60,12 +60,12 @@ struct Spread {
   using Types = oneop::Types<Half, float>;
 
   static void declare(Signature<Spread>& op) {
-    op.input("x").shape("n p c").output("y").shape("n c p").output("z", float64).shape("c n 3 p");
+    op.input("x").shape("n p c").output("y").shape("n c p").output("z", float32).shape("c n 3 p");
     op.batch("n c p");
   }
 
   template <class T, class Lane>
-  ONEOP_FN void at(int64_t n, Lane c, int64_t p, In<T> x, Out<T> y, Out<double> z) const {
+  ONEOP_FN void at(int64_t n, Lane c, int64_t p, In<T> x, Out<T> y, Out<float> z) const {
     y(n, c, p) = x(n, p, c);
     for (int k = 0; k < 3; ++k) z(c, n, k, p) = y(n, c, p) * k;
   }

@@ -39,7 +39,7 @@ def first_positive(x):
 
 
 def spread(x):
-    z = x.double().permute(2, 0, 1)[:, :, None] * torch.arange(3, device=x.device)[:, None]
+    z = x.float().permute(2, 0, 1)[:, :, None] * torch.arange(3, device=x.device)[:, None]
     return x.transpose(1, 2).contiguous(), z
 
 

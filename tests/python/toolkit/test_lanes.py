@@ -70,7 +70,7 @@ def test_outputs_whose_lanes_lie_apart(lanes, threads, seed):
     threads(generator.randint(1, 4))
     y, z = lanes.spread(shuffled(x, generator))
     assert torch.equal(y, x.transpose(1, 2))
-    assert torch.equal(z, torch.einsum("npc,k->cnkp", x.double(), torch.arange(3.0).double()))
+    assert torch.equal(z, torch.einsum("npc,k->cnkp", x.float(), torch.arange(3.0)))
 
 
 @pytest.mark.parametrize(("edges", "size"), [(0, 3), (7, 3), (5000, 4), (5000, 900), (300, 5000)])
