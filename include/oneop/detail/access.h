@@ -264,6 +264,9 @@ struct Footprint {
     if constexpr (Offsets::kPairs) {
       if (has_step(2) && lanes != 0) {
         const uint32_t low = half_of(spread(), 0), high = half_of(spread(), 1);
+        if (high == 0 && can_load<Target>(from, low)) {
+          return evens(load_lanes<Target>(from, low), Value());
+        }
         if (can_load<Target>(from, low) && can_load<Target>(from + kLanes, high)) {
           return evens(load_lanes<Target>(from, low), load_lanes<Target>(from + kLanes, high));
         }

@@ -126,8 +126,12 @@ struct PerIndex {
     vectorized([&] {
       Kernel local = kernel.for_stretch(stretch);
       local.assume_dense(kUnit, kRank - 1);
-      stretch.for_runs([&](const Index first, int64_t count) {
-        const int64_t start = first.at[kRank - 1], stop = start + count;
+      // With no sums and no lanes the walk is row-major, and short rows gain from knowing that.
+      Index first = domain.index(stretch.begin, kRank);
+      for (int64_t left = stretch.end - stretch.begin; left > 0; domain.next_row(first)) {
+        const int64_t start = first.at[kRank - 1];
+        const int64_t stop = min(start + left, domain.shape[kRank - 1]);
+        left -= stop - start;
         ONEOP_INDEPENDENT
         for (int64_t column = start; column < stop; ++column) {  // oneop bench watches this loop
           Index index{{}, kRank};
@@ -137,7 +141,7 @@ struct PerIndex {
           }
           local.call(Caller{false}, index);
         }
-      });
+      }
     });
   }
 };
