@@ -155,7 +155,9 @@ ONEOP_EITHER_VARIES ONEOP_FN Result operator/(const Left& a, const Right& b) {
 
 ONEOP_EITHER_VARIES ONEOP_FN Result operator%(const Left& a, const Right& b) {
   using Number = typename Result::Number;
-  const auto rest = [](Number x, Number y) { return y == 0 || y + 1 == 0 ? 0 : x % y; };
+  const auto rest = [](Number x, Number y) {
+    return y == 0 || (std::is_signed_v<Number> && y == Number(-1)) ? 0 : x % y;
+  };
   return detail::by_lane<Number>(rest, a, b);
 }
 
@@ -184,7 +186,7 @@ ONEOP_SHIFT(>>)
 #undef ONEOP_SHIFT
 #undef ONEOP_BY_REGISTER
 
-// A Left that is no lvalue is an output's element, which access.h deals with.
+// A Left that is no lvalue is an output's element, which place.h deals with.
 #define ONEOP_COMPOUND(op)                                                                 \
   template <class Left, class Right, class = detail::PackOf<Left, Right>,                  \
             std::enable_if_t<!is_half<Left>, int> = 0>                                     \

@@ -2,7 +2,7 @@
 #pragma once
 
 #include <oneop/c_api.h>
-#include <oneop/detail/access.h>
+#include <oneop/detail/place.h>
 #include <oneop/dtype.h>
 
 #include <stdexcept>

@@ -109,6 +109,13 @@ TEST(Lanes, ALaneTimesAnUnsignedNumberIsUnsigned) {
   for (int j = 0; j < 40; ++j) EXPECT_EQ(got[j], static_cast<int64_t>(j * kOdd >> 40));
 }
 
+TEST(Lanes, AnUnsignedIndexGathers) {
+  const int table[] = {5, 6, 7};
+  int got[40];
+  in_lanes<float>(40, [&](auto j) { line(got, 40)(j) = line(table, 3).or_zero(j % uint64_t{4}); });
+  for (int j = 0; j < 40; ++j) EXPECT_EQ(got[j], j % 4 < 3 ? table[j % 4] : 0);
+}
+
 TEST(Lanes, AnAbsentTensorReadsAsZeroAndTakesNoWrite) {
   const Out<float> absent;
   float got[40];

@@ -4,103 +4,9 @@
 // Otherwise they move one by one, so any strides and any indices are right.
 #pragma once
 
-#include <oneop/varying.h>
+#include <oneop/detail/neighbours.h>
 
 namespace oneop::detail {
-
-#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
-constexpr bool kSanitized = true;
-#elif defined(__clang__)
-constexpr bool kSanitized = __has_feature(address_sanitizer) || __has_feature(thread_sanitizer);
-#else
-constexpr bool kSanitized = false;
-#endif
-
-// What a tensor's T is in a lane.
-template <class T, class Target>
-using Loaded = Pack<Arithmetic<T>, Target>;
-
-// Whether the target has masked loads and stores of T.
-template <class T, class Target>
-constexpr bool kMasked = Target::kMasks && (is_half<T> || sizeof(T) >= 4);
-
-// Calls fn(lane) for each of a set of lanes, lowest first.
-template <class Fn>
-ONEOP_FN void for_lanes(uint32_t lanes, const Fn& fn) {
-#ifdef __CUDA_ARCH__
-  if (lanes != 0) fn(0);
-#else
-  for (; lanes != 0; lanes &= lanes - 1) fn(__builtin_ctz(lanes));
-#endif
-}
-
-// Without masks, a load takes a whole vector, whose other lanes are ignored. That cannot fault if
-// they lie in the same page as a lane that is wanted. A sanitizer would still object.
-template <class Target, class T>
-ONEOP_FN bool can_load([[maybe_unused]] const T* from, [[maybe_unused]] uint32_t lanes) {
-  if constexpr (kMasked<T, Target>) {
-    return true;
-  } else {
-    constexpr uintptr_t kPage = 4096;
-    return lanes == first_lanes(Target::kLanes) ||
-           (!kSanitized && lanes != 0 &&
-            reinterpret_cast<uintptr_t>(from) % kPage <= kPage - sizeof(T) * Target::kLanes);
-  }
-}
-
-// Neighbouring elements. The lanes that are not among `lanes` get anything.
-template <class Target, class T>
-ONEOP_FN Loaded<T, Target> load_lanes(const T* from, [[maybe_unused]] uint32_t lanes) {
-  using Result = Loaded<T, Target>;
-  constexpr int kLanes = Target::kLanes;
-  if constexpr (kMasked<T, Target>) {
-    // AMD's processors prefetch nothing for a masked load.
-    if (lanes != first_lanes(kLanes)) {
-      return Result::make(kLanes, [&](auto& part, int k) {
-        __builtin_prefetch(from + k * Result::kWidth);
-        Target::load(part, from + k * Result::kWidth, lanes >> k * Result::kWidth);
-      });
-    }
-  }
-  if constexpr (is_half<T>) {
-    return Result::make(kLanes,
-                        [&](auto& part, int k) { Target::widen(part, from + k * Result::kWidth); });
-  } else if constexpr (sizeof(T) >= 4) {
-    return Result::from(from, kLanes);
-  } else {
-    using Stored = std::conditional_t<std::is_same_v<T, bool>, uint8_t, T>;
-    const auto* stored = reinterpret_cast<const Stored*>(from);
-    return in_each_lane<int, Target>(kLanes, [](Stored x) { return x; }, stored);
-  }
-}
-
-// All the lanes, or with masks those among `lanes`.
-template <class Target, class T>
-ONEOP_FN void store_lanes(T* to, const Loaded<T, Target>& value, [[maybe_unused]] uint32_t lanes) {
-  constexpr int kWidth = Loaded<T, Target>::kWidth;
-  if constexpr (kMasked<T, Target> || is_half<T>) {
-    unrolled<Target::kLanes / kWidth>([&](int k) {
-      if constexpr (Target::kMasks) {
-        Target::store(to + k * kWidth, value.parts[k], lanes >> k * kWidth);
-      } else {
-        Target::narrow(to + k * kWidth, value.parts[k]);
-      }
-    });
-  } else if constexpr (sizeof(T) >= 4) {
-    value.copy_to(to);
-  } else {
-    const auto wide = value.lanes();
-    for (int lane = 0; lane < Target::kLanes; ++lane) to[lane] = static_cast<T>(wide[lane]);
-  }
-}
-
-// Copies fewer than 2 * kCount elements, in moves of constant size.
-template <int kCount, class T>
-ONEOP_FN void copy_few(T* to, const T* from, int count) {
-  const int moved = count & kCount;
-  if (moved != 0) memcpy(static_cast<void*>(to), from, kCount * sizeof(T));
-  if constexpr (kCount > 1) copy_few<kCount / 2>(to + moved, from + moved, count);
-}
 
 // The lanes in which a coordinate is from 0 to below `extent`.
 template <class Target, class X>
@@ -348,7 +254,7 @@ ONEOP_FN auto footprint(const Axes& layout, T* data, const Coordinates&... coord
     } else {
       const auto own = each_lane_of(coordinate);
       for (int lane = 0; lane < Target::kLanes; ++lane) {
-        offsets.all.at[lane] += static_cast<uint64_t>(int64_t{own[lane]}) * stride;
+        offsets.all.at[lane] += static_cast<uint64_t>(own[lane]) * stride;
       }
     }
     if constexpr (kChecked) lanes &= lanes_inside<Target>(coordinate, layout.shape[axis]);
@@ -361,58 +267,5 @@ ONEOP_FN auto footprint(const Axes& layout, T* data, const Coordinates&... coord
 // The target for coordinates of which perhaps none varies.
 template <class... Coordinates>
 using TargetOrOneLane = TargetOf<Coordinates..., LaneOf<OneLane<false>>>;
-
-// An output's elements. As an expression it assigns to them, and kept in a variable it is a copy of
-// their values. The compiler drops the read if nothing uses it.
-template <class Where>
-class Place : public Where::Value {
-  using Value = typename Where::Value;
-
- public:
-  ONEOP_FN explicit Place(const Where& elements) : Value(elements.read_or_zero()), at_(elements) {}
-  Place(const Place&) = default;
-
-  // NOLINTBEGIN(*-unconventional-assign-operator, bugprone-unhandled-self-assignment)
-  template <class X>
-  ONEOP_FN void operator=(const X& value) && {
-    at_.keep_first(live_in<typename Value::Target>(value));
-    if constexpr (std::is_same_v<typename Where::Stored, bool>) {
-      at_.write(Value(truth<typename Value::Target>(value)));
-    } else {
-      at_.write(Value(value));
-    }
-  }
-  ONEOP_FN void operator=(const Place& other) && { std::move(*this) = Value(other); }
-  // It could be a reference, which should write, or a copy, which should not.
-  template <class X>
-  ONEOP_FN Place& operator=(const X& /*value*/) & {
-    static_assert(sizeof(X) == 0,
-                  "oneop: an output's elements cannot be changed through a variable. Assign to "
-                  "y(...) itself, or copy them to a oneop::Varying<T, Lane>");
-    return *this;
-  }
-  ONEOP_FN Place& operator=(const Place& other) & { return *this = Value(other); }
-  // NOLINTEND(*-unconventional-assign-operator, bugprone-unhandled-self-assignment)
-
-// NOLINTBEGIN(bugprone-macro-parentheses)
-#define ONEOP_COMPOUND(op)                                                                       \
-  template <class X>                                                                             \
-  ONEOP_FN void operator op## = (const X& value) && {                                            \
-    static_assert(decltype(at_.offsets)::kEven,                                                  \
-                  "oneop: at an index from the data, several lanes may be at one element. Take " \
-                  "the output as oneop::SumOut<T>");                                             \
-    refuse_accumulating_in<typename Where::Stored>();                                            \
-    std::move(*this) = static_cast<const Value&>(*this) op value;                                \
-  }
-  ONEOP_COMPOUND(+)
-  ONEOP_COMPOUND(-)
-  ONEOP_COMPOUND(*)
-  ONEOP_COMPOUND(/)
-#undef ONEOP_COMPOUND
-  // NOLINTEND(bugprone-macro-parentheses)
-
- private:
-  Where at_;
-};
 
 }  // namespace oneop::detail

@@ -140,6 +140,9 @@ struct Pack : DiffersBetweenLanes {
     if constexpr (std::is_base_of_v<Pack, X>) {
       *this = static_cast<const Pack&>(value);
     } else if constexpr (varies<X>) {
+      static_assert(std::is_same_v<typename X::Target, Target>,
+                    "oneop: a value that differs between lanes does not fit in one number. Write "
+                    "it at the Lane's coordinate, or add it to a oneop::SumOut<T>");
       *this = value.template as<T>();
     } else {
       Register same;

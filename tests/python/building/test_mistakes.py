@@ -81,6 +81,7 @@ def test_those_that_the_compiler_finds(precompiled, tmp_path, old, new, message)
         (STEP, "if (c < 3) h = a;", "cannot steer an if"),
         (STEP, "float one = a; h = one;", "does not fit in one number"),
         (STEP, "y(b, t, 0) = a;", "does not fit in one number"),
+        (STEP, "y.if_inside(b, t, 0) = a;", "does not fit in one number"),
         (STEP, "float total = 0; total += a;", "Declare it as oneop::Varying<T, Lane>"),
         (STEP, "h = std::exp(a);", "Call oneop::exp, not std::exp"),
         (STEP, "h = x(b, t, a);", "a coordinate is an integer"),
