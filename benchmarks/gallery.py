@@ -1,4 +1,4 @@
-"""The operators of examples/gallery and census/, at random shapes, each beside its best peer."""
+"""The operators of examples/gallery and more_loops, at random shapes, beside their best peers."""
 
 import functools
 import math
@@ -19,7 +19,7 @@ from oneop._hosts.torch.binding import binding_of
 from oneop._hosts.torch.compare import compare
 
 GALLERY = Path(__file__).parents[1] / "examples" / "gallery"
-CENSUS = Path(__file__).with_name("census")
+MORE = GALLERY.with_name("more_loops")
 DRAWS = 4
 DTYPES = (torch.float32, torch.bfloat16)
 
@@ -39,7 +39,7 @@ class Sizes(random.Random):
 
 
 def _folder(name: str) -> Path:
-    return GALLERY if (GALLERY / f"{name}.cc").exists() else CENSUS
+    return GALLERY if (GALLERY / f"{name}.cc").exists() else MORE
 
 
 def _ours(name: str) -> Function:

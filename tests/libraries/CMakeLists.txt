@@ -12,7 +12,7 @@ set(folders
     examples/cuda_softmax examples/gallery examples/kv_cache examples/lookup
     examples/lower_level examples/porting/after examples/rms_norm
     examples/rotated_nms examples/sign_bits examples/temporal_shift
-    benchmarks/census benchmarks/formulas python/oneop/_build/template
+    examples/more_loops benchmarks/formulas python/oneop/_build/template
     tests/python/stored/files/0.1.0/released_ops)
 
 add_custom_target(test_libraries)

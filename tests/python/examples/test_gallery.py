@@ -123,9 +123,9 @@ def test_every_column_of_the_check(check):
 
 
 @uses_check
-def test_the_benchmarks_other_operators(cells):
+def test_the_two_operators_beside_it(cells):
     order = [(name, "eager") for name in ("local_correlation", "three_interpolate")]
-    assert [cell.status for cell in cells(built("census"), order)] == ["passed"] * 2
+    assert [cell.status for cell in cells(built("more_loops"), order)] == ["passed"] * 2
 
 
 def test_the_gpu_code_keeps_to_registers(cuobjdump, tmp_path):
