@@ -100,8 +100,10 @@ struct Adapter {
     return arrays;
   }
 
-  static int64_t workspace(const Definition& self, const OneopValue* values, const Context& context,
-                           Tensor* tensors) {
+  static int64_t workspace([[maybe_unused]] const Definition& self,
+                           [[maybe_unused]] const OneopValue* values,
+                           [[maybe_unused]] const Context& context,
+                           [[maybe_unused]] Tensor* tensors) {
     if constexpr (Driven<Any>::kNeedsWorkspace) {
       Workspace arrays = after_own_bytes(bound(self, values), context, tensors);
       Driven<Any>::reserve(self, context, tensors, arrays);

@@ -232,18 +232,20 @@ struct Vectors : Instructions {
   static constexpr int kLanes = kCount;
 };
 
+template <class C>
+constexpr int kLanesOf = sizeof(C) == 8 ? kMostLanes / 2 : kMostLanes;
+
 template <class C, class Fn>
 void with_target(const Fn& fn) {
-  constexpr int kLanes = sizeof(C) == 8 ? kMostLanes / 2 : kMostLanes;
 #ifdef __x86_64__
   if (instruction_set() == InstructionSet::avx512) {
-    return with_avx512([&] { fn(Vectors<Avx512, kLanes>{}); });
+    return with_avx512([&] { fn(Vectors<Avx512, kLanesOf<C> >{}); });
   }
   if (instruction_set() == InstructionSet::avx2) {
-    return with_avx2([&] { fn(Vectors<Avx2, kLanes>{}); });
+    return with_avx2([&] { fn(Vectors<Avx2, kLanesOf<C> >{}); });
   }
 #endif
-  with_baseline([&] { fn(Vectors<Baseline, kLanes / 2>{}); });
+  with_baseline([&] { fn(Vectors<Baseline, kLanesOf<C> / 2>{}); });
 }
 
 #endif
