@@ -35,10 +35,12 @@ function(oneop_add_sources target cuda)
   endif()
   # GCC vectorises a formula with many branches only if it may merge them, copy the loop for each
   # value of an attribute, and keep from duplicating the paths between them.
+  # It simplifies a derived kernel sooner if it may inline early.
   # Clang's `flatten` reaches one call deep, so a kernel's lambdas would stay outside its vector code.
   set(tuning "")
   if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
-    set(tuning --param=max-tree-if-conversion-phi-args=64 --param=max-unswitch-insns=600 -fno-thread-jumps)
+    set(tuning --param=max-tree-if-conversion-phi-args=64 --param=max-unswitch-insns=600 -fno-thread-jumps
+               --param=early-inlining-insns=100 -fno-gcse-after-reload)
   elseif(CMAKE_CXX_COMPILER_ID MATCHES "Clang" AND NOT cuda STREQUAL "EMULATE")
     set(tuning -mllvm -inlinehint-threshold=100000 -mllvm -locally-hot-callsite-threshold=100000)
   endif()

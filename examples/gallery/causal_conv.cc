@@ -7,7 +7,7 @@ using oneop::Out;
 struct CausalConv {
   static void declare(oneop::Signature<CausalConv>& op) {
     op.input("x").shape("b d t").input("weight").shape("d k").input("bias").shape("d");
-    op.output("y").shape("b d t").batch("b d");
+    op.output("y").shape("b d t").batch("b d").differentiable();
   }
 
   template <class T, class Lane>

@@ -7,17 +7,17 @@ using oneop::Out;
 struct GatedRecurrence {
   static void declare(oneop::Signature<GatedRecurrence>& op) {
     op.input("x").shape("b t c").input("gate").shape("b t c").input("state").shape("b c");
-    op.output("y").shape("b t c").batch("b c").over("b c");
+    op.output("y").shape("b t c").batch("b c").over("b c").differentiable();
   }
 
   template <class T, class Lane>
   ONEOP_FN void at(int64_t b, Lane c, In<T> x, In<T> gate, In<T> state, Out<T> y) const {
-    auto h = state(b, c);
-    for (int64_t t = 0; t < x.size(1); ++t) {
+    oneop::scan(x, x.size(1), state(b, c), [&](int64_t t, auto h) {
       const auto a = oneop::sigmoid(gate(b, t, c));
-      h = a * h + (1 - a) * x(b, t, c);
-      y(b, t, c) = h;
-    }
+      const auto next = a * h + (1 - a) * x(b, t, c);
+      y(b, t, c) = next;
+      return next;
+    });
   }
 };
 ONEOP_REGISTER("gated_recurrence", GatedRecurrence);

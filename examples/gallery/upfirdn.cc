@@ -11,7 +11,7 @@ struct UpFirDn {
   static void declare(oneop::Signature<UpFirDn>& op) {
     op.input("x").shape("n c h w").input("filter").shape("p q").output("y").shape("n c row _");
     op.attribute("up", &UpFirDn::up).attribute("down", &UpFirDn::down).batch("n c").over("n c row");
-    op.attribute("before", &UpFirDn::before).attribute("after", &UpFirDn::after);
+    op.attribute("before", &UpFirDn::before).attribute("after", &UpFirDn::after).differentiable();
   }
 
   void shapes(const Shape& x, const Shape& filter, Shape& y) const {

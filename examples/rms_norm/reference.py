@@ -1,11 +1,8 @@
-"""RMS normalisation in ordinary PyTorch. A reference returns the auxiliary outputs too."""
+"""RMS normalisation in ordinary PyTorch."""
 
 import torch
 
 
-def rms_norm(
-    x: torch.Tensor, weight: torch.Tensor, eps: float
-) -> tuple[torch.Tensor, torch.Tensor]:
-    wide = x.float()
-    scale = torch.rsqrt((wide * wide).sum(-1, keepdim=True) / max(x.shape[-1], 1) + eps)
-    return (wide * scale * weight).to(x.dtype), scale
+def rms_norm(x: torch.Tensor, weight: torch.Tensor, eps: float) -> torch.Tensor:
+    scale = torch.rsqrt((x * x).sum(-1, keepdim=True) / max(x.shape[-1], 1) + eps)
+    return x * scale * weight

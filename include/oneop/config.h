@@ -43,6 +43,13 @@
 #define ONEOP_NEVER_INLINE __attribute__((noinline, cold))
 #endif
 
+// The same, for one that only the CPU's kernels call, and that should still be quick.
+#ifdef __CUDACC__
+#define ONEOP_APART __host__ __device__ __noinline__
+#else
+#define ONEOP_APART __attribute__((noinline))
+#endif
+
 // 1 where CUDA kernels are compiled: by nvcc, or by an ordinary compiler with
 // ONEOP_EMULATE_CUDA defined, which simulates their threads on the CPU for sanitizers to watch.
 #if defined(__CUDACC__) || defined(ONEOP_EMULATE_CUDA)

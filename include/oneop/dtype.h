@@ -134,9 +134,27 @@ ONEOP_REFUSE(/=)
 #undef ONEOP_REFUSE
 // NOLINTEND(bugprone-macro-parentheses)
 
+namespace detail {
+// In a derived kernel, T is a class that stands for a dtype and carries derivatives. Plain is that
+// dtype, and Like gives the same kind of class for another.
+template <class T>
+struct Marked {
+  using Plain = T;
+  template <class Other>
+  using Like = Other;
+};
+template <class T>
+using Plain = typename Marked<std::remove_const_t<T>>::Plain;
+}  // namespace detail
+
+// For a tensor of another dtype than T, whose gradient is to be derived along with those of T:
+// In<Tracked<float, T>>, or Tracked<Tensor, T>. In the forward kernel it is just Other.
+template <class Other, class T>
+using Tracked = typename detail::Marked<std::remove_const_t<T>>::template Like<Other>;
+
 // The type in which to compute with values stored as T: float for the half types, otherwise T.
 template <class T>
-using Compute = std::conditional_t<is_half<std::remove_const_t<T>>, float, std::remove_const_t<T>>;
+using Compute = Tracked<std::conditional_t<is_half<detail::Plain<T>>, float, detail::Plain<T>>, T>;
 
 // The same, for a dtype.
 constexpr DType widened(DType dtype) {

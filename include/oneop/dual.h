@@ -1,7 +1,7 @@
 // Dual numbers: a value with its derivatives, on which op.differentiable() runs element().
 #pragma once
 
-#include <oneop/math.h>
+#include <oneop/detail/slopes.h>
 
 namespace oneop {
 
@@ -106,10 +106,6 @@ template <class T, int N>
 ONEOP_FN T value_of(const Dual<T, N>& x) {
   return x.value;
 }
-template <class U>
-ONEOP_FN Arithmetic<U> value_of(U constant) {
-  return constant;
-}
 
 template <class T>
 constexpr int kSlopes = 0;
@@ -173,61 +169,40 @@ ONEOP_COMPARE(>)
 ONEOP_COMPARE(>=)
 #undef ONEOP_COMPARE
 
-// Each function's derivative, in terms of its argument x and its result y.
-#define ONEOP_DERIVATIVE(name, derivative)              \
-  template <class T, int N>                             \
-  ONEOP_FN Dual<T, N> name(const Dual<T, N>& operand) { \
-    const T x = operand.value;                          \
-    const T y = oneop::name(x);                         \
-    return operand.through(y, derivative);              \
+// NOLINTBEGIN(bugprone-macro-parentheses)
+#define ONEOP_FUNCTION(name, slope)                               \
+  template <class N, int kInputs>                                 \
+  ONEOP_FN Dual<N, kInputs> name(const Dual<N, kInputs>& operand) { \
+    const N x = operand.value;                                    \
+    const N y = name(x);                                          \
+    return operand.through(y, slope);                             \
   }
-ONEOP_DERIVATIVE(abs, T(x > 0 ? 1 : 0) - T(x < 0 ? 1 : 0))
-ONEOP_DERIVATIVE(sqrt, T(0.5) / y)
-ONEOP_DERIVATIVE(rsqrt, T(-0.5) * y * y * y)
-ONEOP_DERIVATIVE(exp, y)
-ONEOP_DERIVATIVE(exp2, y* T(0.6931471805599453))
-ONEOP_DERIVATIVE(expm1, y + 1)
-ONEOP_DERIVATIVE(log, 1 / x)
-ONEOP_DERIVATIVE(log2, T(1.4426950408889634) / x)
-ONEOP_DERIVATIVE(log1p, 1 / (1 + x))
-ONEOP_DERIVATIVE(sin, oneop::cos(x))
-ONEOP_DERIVATIVE(cos, -oneop::sin(x))
-ONEOP_DERIVATIVE(tanh, 1 - y * y)
-ONEOP_DERIVATIVE(erf, T(1.1283791670955126) * oneop::exp(-x * x))
-ONEOP_DERIVATIVE(sigmoid, y * (1 - y))
-ONEOP_DERIVATIVE(softplus, oneop::sigmoid(x))
-#undef ONEOP_DERIVATIVE
+ONEOP_SLOPES(ONEOP_FUNCTION)
+#undef ONEOP_FUNCTION
 
-template <class T, int N>
-ONEOP_FN Dual<T, N> floor(const Dual<T, N>& x) {
-  return std::floor(x.value);
-}
-template <class T, int N>
-ONEOP_FN Dual<T, N> ceil(const Dual<T, N>& x) {
-  return std::ceil(x.value);
-}
+#define ONEOP_FUNCTION(name)                      \
+  template <class T, int N>                       \
+  ONEOP_FN Dual<T, N> name(const Dual<T, N>& x) { \
+    return name(x.value);                         \
+  }
+ONEOP_STEP_FUNCTIONS(ONEOP_FUNCTION)
+#undef ONEOP_FUNCTION
+// NOLINTEND(bugprone-macro-parentheses)
 
-template <class T, int N>
-ONEOP_FN Dual<T, N> round(const Dual<T, N>& x) {
-  return oneop::round(x.value);
-}
-
-// As in PyTorch, a power of 0 has no slope in its base, and a base of 0 none in its power.
 template <class Left, class Right>
 ONEOP_FN detail::DualOf<Left, Right> pow(Left base, Right power) {
   using Number = detail::DualOf<Left, Right>;
   const auto a = static_cast<Number>(base), b = static_cast<Number>(power);
   const auto y = oneop::pow(a.value, b.value);
-  const auto by_base = b.value * oneop::pow(a.value, b.value == 0 ? 0 : b.value - 1);
-  return Number::of(y, a, by_base, b, y * oneop::log(a.value == 0 && b.value >= 0 ? 1 : a.value));
+  return Number::of(y, a, detail::pow_by_base(a.value, b.value), b,
+                    detail::pow_by_power(a.value, b.value, y));
 }
 
 template <class Left, class Right>
 ONEOP_FN detail::DualOf<Left, Right> atan2(Left rise, Right run) {
   using Number = detail::DualOf<Left, Right>;
   const auto y = static_cast<Number>(rise), x = static_cast<Number>(run);
-  const auto square = x.value * x.value + y.value * y.value;
-  const auto scale = square == 0 ? 0 : 1 / square;
+  const auto scale = detail::atan2_scale(y.value, x.value);
   return Number::of(oneop::atan2(y.value, x.value), y, x.value * scale, x, -y.value * scale);
 }
 

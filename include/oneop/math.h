@@ -27,12 +27,23 @@ using std::floor;
 using std::sqrt;
 
 struct DiffersBetweenLanes;
+struct DependsOnInputs;
+struct HasTangent;
 
 namespace detail {
 
 // Whether an X has a value for each lane. varying.h has these functions for those.
 template <class X>
 constexpr bool varies = std::is_base_of_v<DiffersBetweenLanes, X>;
+
+// Whether an X belongs to a derived backward kernel, and whether to any derived `at` or `row`.
+// Those too have these functions elsewhere.
+template <class X>
+constexpr bool is_traced = std::is_base_of_v<DependsOnInputs, X>;
+template <class X>
+constexpr bool has_tangent = std::is_base_of_v<HasTangent, X>;
+template <class X>
+constexpr bool has_derivatives = is_traced<X> || has_tangent<X>;
 
 // Calls fn(0) to fn(N - 1). Unlike a loop, it gives constant subscripts before the compiler decides
 // which arrays can live in registers.
@@ -144,11 +155,11 @@ ONEOP_FN constexpr T unbeaten(const T& a, [[maybe_unused]] const T& b) {
 }  // namespace detail
 
 // Both return `a` when the operands are equal, or either is NaN.
-template <class T, std::enable_if_t<!detail::varies<T>, int> = 0>
+template <class T, std::enable_if_t<!detail::varies<T> && !detail::has_derivatives<T>, int> = 0>
 ONEOP_FN constexpr T min(T a, T b) {
   return b < a ? b : detail::unbeaten(a, b);
 }
-template <class T, std::enable_if_t<!detail::varies<T>, int> = 0>
+template <class T, std::enable_if_t<!detail::varies<T> && !detail::has_derivatives<T>, int> = 0>
 ONEOP_FN constexpr T max(T a, T b) {
   return a < b ? b : detail::unbeaten(a, b);
 }
@@ -163,7 +174,9 @@ namespace detail {
 template <class Left, class Right,
           class Sum = decltype(std::declval<Left>() + std::declval<Right>())>
 using Mixed =
-    std::enable_if_t<!std::is_same_v<Left, Right> && std::numeric_limits<Sum>::is_iec559, Sum>;
+    std::enable_if_t<!std::is_same_v<Left, Right> && !has_derivatives<Sum> &&
+                         std::numeric_limits<Sum>::is_iec559,
+                     Sum>;
 }  // namespace detail
 
 // For max(x, 0) and the like. The empty pack leaves a call such as max<float>(...) to those above.

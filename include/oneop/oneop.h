@@ -3,6 +3,7 @@
 
 #include <oneop/context.h>
 #include <oneop/cuda.h>
+#include <oneop/derivatives.h>
 #include <oneop/detail/adapter.h>
 #include <oneop/dtype.h>
 #include <oneop/dual.h>
@@ -11,6 +12,7 @@
 #include <oneop/loops.h>
 #include <oneop/math.h>
 #include <oneop/row.h>
+#include <oneop/scan.h>
 #include <oneop/shape.h>
 #include <oneop/signature.h>
 #include <oneop/sum.h>

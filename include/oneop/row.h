@@ -5,7 +5,7 @@
 // loops, so code outside a loop must not depend on the thread, nor write except by PerRowOut.
 #pragma once
 
-#include <oneop/detail/crew.h>
+#include <oneop/detail/row_loop.h>
 #include <oneop/view.h>
 
 namespace oneop {
@@ -19,15 +19,6 @@ using RowElement = T;
 template <class T>
 using RowElement = std::conditional_t<std::is_const_v<T>, const Compute<T>, Compute<T>>;
 #endif
-
-// The loops of a Row pass a plain int64_t, or on the GPU one of these, which converts to that.
-template <int kPack>
-struct PackedColumn {  // every row has stride 1, and a whole and aligned pack from column `first`
-  int64_t first;
-  int lane;
-
-  ONEOP_FN operator int64_t() const { return first + lane; }
-};
 
 // The columns that a GPU thread takes at once, where the first input has elements of type T.
 template <class T>
@@ -99,6 +90,7 @@ class RowView {
 
  protected:
   ONEOP_FN Cell<T, 1> cell(int64_t column) const { return {data_ + column * stride_, 0}; }
+  ONEOP_FN Cell<T, 1> cell(OwnColumn column) const { return cell(int64_t{column}); }
   template <int kPack>
   ONEOP_FN auto cell(PackedColumn<kPack> column) const {
     constexpr int kCount = pack_alignment(kPack, sizeof(T)) / sizeof(T);
@@ -181,119 +173,47 @@ class Row {
   // Row `number` of those that have the `leading` axes. `pack` is 0 if the rows allow none.
   ONEOP_FN Row(const Layout& leading, int64_t number, int64_t size, const detail::Crew& crew = {},
                int pack = 0)
-      : leading_(&leading), number_(number), size_(size), crew_(crew), pack_(pack) {}
+      : leading_(&leading), number_(number), loop_(size, crew, pack) {}
 
   // Its position among the first input's leading axes.
   ONEOP_FN Index index() const { return leading_->index(number_, leading_->rank); }
-  ONEOP_FN int64_t size() const { return size_; }
+  ONEOP_FN int64_t size() const { return loop_.size(); }
 
   // Calls fn(i) for each column, in any order. Later loops see what it wrote.
   template <class Fn>
   ONEOP_FN void each(const Fn& fn) const {
-    if (crew_.on_gpu()) {
-      own_columns(fn);
-      return crew_.sync();
-    }
-    const int64_t whole = size_ & -kTail;
-    ONEOP_INDEPENDENT
-    for (int64_t i = 0; i < whole; ++i) fn(i);  // oneop bench watches this loop
-    const auto count = static_cast<int>(size_ - whole);
-    if (count == 0) return;
-    ONEOP_INDEPENDENT
-    ONEOP_VECTOR
-    for (int k = 0; k < kTail; ++k) {
-      if (k < count) fn(whole + k);
-    }
+    detail::run_steps(loop_, fn);
   }
 
   // The sum of fn(i), in an order that is the same on every run and at any number of CPU threads.
   template <class Fn>
   ONEOP_FN auto sum(const Fn& fn) const {
-    return reduce(fn, detail::Sum{});
+    return detail::reduce_steps(loop_, fn, detail::Sum{});
   }
 
   // The largest and the smallest fn(i), or NaN if any is. An empty row gives -infinity and
   // +infinity, or an integer type's limits.
   template <class Fn>
   ONEOP_FN auto max(const Fn& fn) const {
-    return reduce(fn, detail::Largest{});
+    return detail::reduce_steps(loop_, fn, detail::Largest{});
   }
   template <class Fn>
   ONEOP_FN auto min(const Fn& fn) const {
-    return reduce(fn, detail::Smallest{});
+    return detail::reduce_steps(loop_, fn, detail::Smallest{});
   }
+
+  // The same row, for a derived kernel.
+  ONEOP_FN Row derived(detail::Caller& caller, detail::Frame* frame) const {
+    Row row = *this;
+    row.loop_.derive(caller, frame);
+    return row;
+  }
+  ONEOP_FN detail::Frame* frame() const { return loop_.frame(); }
 
  private:
-  // On the CPU a row ends with a loop of this length, which becomes one masked vector.
-  static constexpr int kTail = 16;
-
-  template <class Fn, class Combine>
-  ONEOP_FN auto reduce(const Fn& fn, const Combine& combine) const {
-    using N = decltype(+fn(int64_t{}));
-    N value = Combine::template kIdentity<N>;
-    if (!crew_.on_gpu()) return reduce_on_cpu(value, fn, combine);
-    own_columns([&](auto i) { value = combine(value, N(fn(i))); });
-    return crew_.reduce(value, combine);
-  }
-
-  // The number of accumulators is fixed, so every instruction set gives the same bits.
-  template <class N, class Fn, class Combine>
-  ONEOP_FN N reduce_on_cpu(N identity, const Fn& fn, const Combine& combine) const {
-    constexpr int kWidth = 32;
-    constexpr int64_t kSpan = detail::kTermsInSpan * kWidth;
-    N total = identity;
-    for (int64_t i = 0; i < size_;) {
-      const int64_t end = oneop::min(i + kSpan, size_);
-      N lanes[kWidth];
-      for (N& lane : lanes) lane = identity;
-      for (; i + kWidth <= end; i += kWidth) {
-        ONEOP_INDEPENDENT
-        for (int k = 0; k < kWidth; ++k) {  // oneop bench watches this loop
-          lanes[k] = combine(lanes[k], N(fn(i + k)));
-        }
-      }
-      ONEOP_UNROLL
-      for (int first = 0; first < kWidth; first += kTail) {
-        if (i + first >= end) break;
-        const auto count = static_cast<int>(end - i - first);
-        ONEOP_INDEPENDENT
-        ONEOP_VECTOR
-        for (int k = 0; k < kTail; ++k) {
-          const N term = k < count ? N(fn(i + first + k)) : identity;
-          lanes[first + k] = combine(lanes[first + k], term);
-        }
-      }
-      i = end;
-      total = combine(total, detail::fold(lanes, combine));
-    }
-    return total;
-  }
-
-  // Calls fn for the calling thread's columns: one pack in every crew's worth.
-  template <class Fn>
-  ONEOP_FN void own_columns(const Fn& fn) const {
-    const int thread = crew_.member();
-    int64_t done = 0;
-    if (pack_ == 4) done = own_packs<4>(thread, fn);
-    if (pack_ == 8) done = own_packs<8>(thread, fn);
-    for (int64_t i = done + thread; i < size_; i += crew_.size()) fn(i);
-  }
-
-  template <int kPack, class Fn>
-  ONEOP_FN int64_t own_packs(int thread, const Fn& fn) const {
-    const int64_t end = size_ & -kPack;
-    for (int64_t first = thread * kPack; first < end; first += crew_.size() * kPack) {
-      ONEOP_UNROLL
-      for (int lane = 0; lane < kPack; ++lane) fn(detail::PackedColumn<kPack>{first, lane});
-    }
-    return end;
-  }
-
   const Layout* leading_;
   int64_t number_;
-  int64_t size_;
-  detail::Crew crew_;
-  int pack_;
+  detail::ColumnLoop loop_;
 };
 
 }  // namespace oneop

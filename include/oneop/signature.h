@@ -94,6 +94,12 @@ class Signature {
     definition_.batch = axes;
     return *this;
   }
+  // A call of at() keeps to its own index of these named axes, in each tensor that has them. Threads
+  // can then divide a sum or a gradient along them. Batch axes need no such promise.
+  Signature& apart(const char* axes) {
+    definition_.apart = axes;
+    return *this;
+  }
   // at() is called for each index of these named axes, in place of the first output's.
   Signature& over(const char* axes) {
     definition_.over = axes;
@@ -173,9 +179,9 @@ class Signature {
     definition_.backward_of = forward;
     return *this;
   }
-  // Derives the backward operator from element(), by running that on dual numbers (see dual.h).
+  // Derives the backward operator from element(), at() or row().
   Signature& differentiable() {
-    definition_.run_derived = detail::Derived<Op, typename detail::TypesOf<Op>::Set>::run;
+    detail::Derived<Op, typename detail::TypesOf<Op>::Set>::define(definition_);
     return *this;
   }
   // The kernel for this device may give other bits on another run, and so refuses to run when the

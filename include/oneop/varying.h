@@ -13,11 +13,21 @@ namespace oneop {
 
 // A local variable with a T for each lane. Half types are held as float.
 template <class T, class Lane>
-using Varying =
-    std::conditional_t<std::is_same_v<T, bool>, detail::Mask<int32_t, typename Lane::Target>,
-                       detail::Pack<detail::Arithmetic<T>, typename Lane::Target>>;
+using Varying = std::conditional_t<
+    std::is_same_v<T, bool>, detail::Mask<int32_t, typename Lane::Target>,
+    Tracked<detail::Pack<detail::Arithmetic<detail::Plain<T>>, typename Lane::Target>, T>>;
 
 namespace detail {
+
+// A value without its derivatives, and with a half type widened.
+template <class X, class = NumberOf<X>>
+ONEOP_FN auto value_of(const X& x) {
+  if constexpr (varies<X>) {
+    return x;
+  } else {
+    return +x;
+  }
+}
 
 // The Pack in which these operands meet. It is ill-formed unless one of them varies.
 template <class... Xs>
@@ -249,7 +259,8 @@ ONEOP_FN auto operator-(const X& x) {
 }
 
 // `a` where the condition holds, and `b` elsewhere. Any of the three may be a plain number.
-template <class Condition, class Left, class Right>
+template <class Condition, class Left, class Right,
+          std::enable_if_t<!detail::has_derivatives<Left> && !detail::has_derivatives<Right>, int> = 0>
 ONEOP_FN auto where(const Condition& condition, const Left& a, const Right& b) {
   if constexpr (detail::varies<Condition> || detail::varies<Left> || detail::varies<Right>) {
     using Target = detail::TargetOf<Condition, Left, Right>;
@@ -267,10 +278,9 @@ ONEOP_FN auto where(const Condition& condition, const Left& a, const Right& b) {
 
 // A number or a varying value as a T. To an integer it rounds towards zero. A number that is beyond
 // a signed T's range becomes one near that end of it, and NaN one near the negative end.
-template <class T, class X>
+template <class T, class X, class From = detail::NumberOf<X>>
 ONEOP_FN auto cast(const X& x) {
-  using To = Compute<T>;
-  using From = detail::NumberOf<X>;
+  using To = Compute<detail::Plain<T>>;
   static_assert(sizeof(To) >= 4, "oneop: cast to a type of 32 or 64 bits");
   const auto plainly = [](const auto& value) {
     if constexpr (detail::varies<X>) {
@@ -288,10 +298,18 @@ ONEOP_FN auto cast(const X& x) {
   }
 }
 
+namespace detail {
+// The type of a variable that adds up terms of type X.
+template <class X, class = void>
+struct Accumulator {
+  using Type = X;
+};
+}  // namespace detail
+
 // The sum of fn(0) to fn(count - 1), added in that order. Each lane has its own.
 template <class Fn>
 ONEOP_FN auto sum(int64_t count, const Fn& fn) {
-  decltype(+fn(int64_t{})) total(0);
+  typename detail::Accumulator<decltype(+fn(int64_t{}))>::Type total(0);
   for (int64_t k = 0; k < count; ++k) total += fn(k);
   return total;
 }

@@ -77,7 +77,22 @@ struct Layout {
   }
 
   // The same elements, with one more axis, of extent 1, at `axis`.
-  void unsqueeze(int axis);
+  ONEOP_FN void unsqueeze(int axis) {
+#ifndef __CUDA_ARCH__
+    if (rank >= ONEOP_MAX_RANK || axis < 0 || axis > rank) {
+      throw std::logic_error("unsqueeze() has no room for that axis");
+    }
+#endif
+    ++rank;
+    detail::unrolled<ONEOP_MAX_RANK - 1>([&](int k) {
+      const int moved = ONEOP_MAX_RANK - 1 - k;
+      if (moved <= axis) return;
+      shape[moved] = shape[moved - 1];
+      strides[moved] = strides[moved - 1];
+    });
+    shape[axis] = 1;
+    strides[axis] = 0;
+  }
   // The same elements as `like` has, repeated by NumPy's rule, leaving the last `kept` axes alone.
   void expand(const Layout& like, int kept = 0);
   // Refuses the argument `name` unless expand(like) would succeed. `axes` says which these are.
@@ -180,86 +195,16 @@ struct Tensor : Layout {
   ONEOP_FN void set(C value, const Coordinates&... coordinates) const;
 };
 
-// NOLINTBEGIN(bugprone-macro-parentheses): the macros take types
-
-// Reads element `offset` of an array of any dtype, as a C. An absent tensor reads as 0.
-template <class C>
-ONEOP_FN C load(const void* data, DType dtype, int64_t offset) {
-#define ONEOP_CASE(name, number, Type, words) \
-  case DType::name: return C(Compute<Type>(static_cast<const Type*>(data)[offset]));
-  switch (dtype) {
-    ONEOP_DTYPES(ONEOP_CASE)
-    case DType::unknown: break;
-  }
-#undef ONEOP_CASE
-  return C(0);
-}
-
-// Writes element `offset` of an array of any dtype, converting as static_cast does.
-template <class C>
-ONEOP_FN void store(void* data, DType dtype, int64_t offset, C value) {
-#define ONEOP_CASE(name, number, Type, words) \
-  case DType::name: static_cast<Type*>(data)[offset] = Compute<Type>(value); break;
-  switch (dtype) {
-    ONEOP_DTYPES(ONEOP_CASE)
-    case DType::unknown: break;
-  }
-#undef ONEOP_CASE
-}
-
-// NOLINTEND(bugprone-macro-parentheses)
-
-namespace detail {
-// The rare conversions stay out of a kernel's main code.
-template <class C>
-ONEOP_NEVER_INLINE C load_rare(const void* data, DType dtype, int64_t offset) {
-  return load<C>(data, dtype, offset);
-}
-template <class C>
-ONEOP_NEVER_INLINE void store_rare(void* data, DType dtype, int64_t offset, C value) {
-  store(data, dtype, offset, value);
-}
-
-template <class C>
-ONEOP_FN C load_any(const void* data, DType dtype, int64_t at) {
-  if (dtype == dtype_of<C>) return static_cast<const C*>(data)[at];
-  if constexpr (std::is_same_v<C, float>) {
-    if (dtype == DType::bfloat16) return static_cast<const BFloat16*>(data)[at];
-    if (dtype == DType::float16) return static_cast<const Half*>(data)[at];
-  }
-  if constexpr (std::is_same_v<C, int64_t>) {
-    if (dtype == DType::int32) return static_cast<const int32_t*>(data)[at];
-  }
-  return load_rare<C>(data, dtype, at);
-}
-
-template <class C>
-ONEOP_FN void store_any(void* data, DType dtype, int64_t at, C value) {
-  if (dtype == dtype_of<C>) return void(static_cast<C*>(data)[at] = value);
-  if constexpr (std::is_same_v<C, float>) {
-    if (dtype == DType::bfloat16) return void(static_cast<BFloat16*>(data)[at] = value);
-    if (dtype == DType::float16) return void(static_cast<Half*>(data)[at] = value);
-  }
-  store_rare(data, dtype, at, value);
-}
-}  // namespace detail
-
-// Between lanes, another dtype than C is converted one element at a time.
+// Between lanes, C's own dtype and the half types are read as vectors, and others one by one.
 template <class C, class... Coordinates>
 ONEOP_FN auto Tensor::get(const Coordinates&... coordinates) const {
+  using Wanted = detail::Plain<C>;
   if constexpr ((detail::varies<Coordinates> || ...)) {
-    using Target = detail::TargetOf<Coordinates...>;
-    using Value = detail::Loaded<C, Target>;
-    const auto at =
-        detail::footprint<false, Target>(*this, static_cast<const C*>(data), coordinates...);
-    if (dtype == dtype_of<C>) return at.read();
-    detail::LaneArray<typename Value::Number, Target::kLanes> values{};
-    detail::for_lanes(at.lanes, [&](int lane) {
-      values.at[lane] = detail::load_any<C>(data, dtype, at.offsets[lane]);
-    });
-    return Value::from(values.at, at.live);
+    const detail::Converting<Compute<Wanted>> elements(data, dtype);
+    return detail::footprint<false, detail::TargetOf<Coordinates...>>(*this, elements, coordinates...)
+        .read();
   } else {
-    return detail::load_any<C>(data, dtype, offset(coordinates...));
+    return detail::load_any<Wanted>(data, dtype, offset(coordinates...));
   }
 }
 

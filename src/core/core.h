@@ -71,7 +71,9 @@ void inherit_axes(Definition& backward, const Definition& forward, const Wires& 
 // The input of a backward operator of which `output` is the gradient, or -1 if it does not take it.
 int differentiated_input(const Definition& backward, const Port& output);
 
-// derived.cc: declares the backward of a differentiable() operator. `names` keeps its strings.
+// derived.cc: whether the derived backward operator takes or gives the gradient of tensor n.
+bool has_gradient(const Definition& forward, size_t n);
+// Declares the backward of a differentiable() operator. `names` keeps its strings.
 void derive_backward(const Definition& forward, Definition& backward,
                      std::deque<std::string>& names);
 

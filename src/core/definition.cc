@@ -61,7 +61,7 @@ void Definition::append_last_argument() {
 }
 
 void Definition::expect_parameters(const char* function, size_t found) const {
-  const size_t declared = inputs.size() + outputs.size();
+  const size_t declared = tensor_count();
   if (found == declared) return;
   throw std::logic_error(text(function, "() takes ", found, " tensors, but must take ", declared,
                               ": each declared input, then each output"));
@@ -107,7 +107,7 @@ bool Definition::has_shape_rule() const {
 
 uint32_t Definition::initialised_tensors() const {
   uint32_t bits = 0;
-  for (size_t n = 0; n < inputs.size() + outputs.size(); ++n) {
+  for (size_t n = 0; n < tensor_count(); ++n) {
     if ((port(n).flags & (ONEOP_FILLED | ONEOP_MUTATED)) != 0) bits |= 1U << n;
   }
   return bits;

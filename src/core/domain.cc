@@ -19,7 +19,7 @@ int batch_axis(const core::Port& port, int rank, int axis) {
 }
 
 Domain over_names(const Definition& definition, const Tensor* tensors) {
-  const size_t count = definition.inputs.size() + definition.outputs.size();
+  const size_t count = definition.tensor_count();
   Domain domain;
   for (const int name : definition.domain) {
     size_t n = 0;
@@ -39,7 +39,7 @@ Domain over_names(const Definition& definition, const Tensor* tensors) {
 Domain over_tensor(const Definition& definition, const detail::AtForm& form,
                    const Tensor* tensors) {
   size_t indexed = definition.inputs.size();
-  for (size_t n = 0; n < definition.inputs.size() + definition.outputs.size(); ++n) {
+  for (size_t n = 0; n < definition.tensor_count(); ++n) {
     if (definition.port(n).indexes) indexed = n;
   }
   const core::Port& port = definition.port(indexed);
@@ -67,6 +67,10 @@ Domain detail::domain_of(const Definition& definition, const AtForm& form, const
   Domain domain = definition.over != nullptr ? over_names(definition, tensors)
                                              : over_tensor(definition, form, tensors);
   domain.lane_axis = form.lane_axis;
+  for (int axis = 0; axis < domain.indices.rank; ++axis) {
+    const int name = domain.names[axis];
+    if (name >= 0 && definition.axis_names[name].apart) domain.apart |= 1U << axis;
+  }
   return domain;
 }
 
@@ -82,6 +86,7 @@ int core::axis_named(const Port& port, const Layout& tensor, int name) {
 uint32_t core::axes_that_split(const Domain& domain, const Port& port, const Layout& tensor) {
   uint32_t axes = 0;
   for (int own = 0; own < domain.indices.rank; ++own) {
+    if (has(domain.apart, own) && axis_named(port, tensor, domain.names[own]) >= 0) axes |= 1U << own;
     const int64_t pieces = domain.indices.shape[own];
     for (int axis = 0; axis < tensor.rank && domain.batch[own] != 0 && pieces > 0; ++axis) {
       if (batch_axis(port, tensor.rank, axis) != domain.batch[own]) continue;

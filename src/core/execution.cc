@@ -11,7 +11,7 @@ namespace {
 std::vector<Tensor> gather(const Definition& definition, const OneopValue* values,
                            const OneopTensor* inputs, const OneopTensor* outputs) {
   std::vector<Tensor> tensors;
-  tensors.reserve(definition.inputs.size() + definition.outputs.size());
+  tensors.reserve(definition.tensor_count());
   for (size_t i = 0; i < definition.inputs.size(); ++i) {
     const bool mutated = is_mutated(definition.inputs[i]);
     tensors.emplace_back(mutated ? outputs[output_for(definition, i)] : inputs[i]);

@@ -40,7 +40,7 @@ DType declared_type(const Definition& op, const Tensor* tensors) {
 // The widest of a call's dtypes that T can be.
 DType widest_type(const Definition& op, const Tensor* tensors) {
   DType widest = DType::unknown;
-  for (size_t n = 0; n < op.inputs.size() + op.outputs.size(); ++n) {
+  for (size_t n = 0; n < op.tensor_count(); ++n) {
     const DType dtype = tensors[n].dtype;
     if (!tensors[n].present() || !allows(op, dtype)) continue;
     if (breadth(dtype) > breadth(widest)) widest = dtype;
@@ -55,7 +55,7 @@ DType Definition::kernel_type(const Tensor* tensors) const {
   if (declared != DType::unknown && !converts) return declared;
   const DType widest = widest_type(*this, tensors);
   if (converts && derived_from == nullptr && widest != DType::float64) {
-    for (size_t n = inputs.size(); n < inputs.size() + outputs.size(); ++n) {
+    for (size_t n = inputs.size(); n < tensor_count(); ++n) {
       if (!tensors[n].present() || tensors[n].dtype != DType::float64) continue;
       reject(port(n).name, "a narrower dtype, since the struct's Types lack double", "float64");
     }
@@ -81,7 +81,7 @@ void Definition::expect_element_dtypes() const {
   uint32_t own = 0;
   for (const DType type : types) own |= 1U << static_cast<int>(type);
   const bool fractional = (own & Floating::kMask) != 0;
-  for (size_t n = 0; n < inputs.size() + outputs.size(); ++n) {
+  for (size_t n = 0; n < tensor_count(); ++n) {
     const Port& tensor = port(n);
     if (tensor.dtype_attribute != nullptr) continue;
     const bool written = n >= inputs.size() || core::is_mutated(tensor);

@@ -189,6 +189,12 @@ void complete_named_axes(Definition& definition, std::deque<std::string>& texts)
     }
   }
 
+  if (definition.apart != nullptr) {
+    for (const int name : known_names(definition, "apart", definition.apart)) {
+      definition.axis_names[name].apart = true;
+    }
+  }
+
   if (definition.over == nullptr) return;
   insist(definition.has_at, "over() gives the indices of at(), which this operator lacks");
   definition.domain = known_names(definition, "over", definition.over);

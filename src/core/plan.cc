@@ -16,6 +16,15 @@ Index Walk::start(int64_t position) const {
   return index;
 }
 
+Walk::Divided Walk::divided() const {
+  Divided result{steps};
+  int64_t span = 1;
+  for (int i = steps.rank - 1; i >= 0; span *= steps.shape[order[i--]]) {
+    result.steps.strides[order[i]] = span;
+  }
+  return result;
+}
+
 Plan::Plan(const Context& context, const Domain& domain)
     : context_(context), elements_(domain.elements), work_(domain.elements) {
   walk_.steps = domain.indices;
@@ -45,7 +54,7 @@ Plan::Plan(const Definition& definition, const Context& context, const Domain& d
 }
 
 size_t Plan::tensor_count() const {
-  return definition_ == nullptr ? 0 : definition_->inputs.size() + definition_->outputs.size();
+  return definition_ == nullptr ? 0 : definition_->tensor_count();
 }
 
 // Puts the axes of `outer` first in the walk, and makes a group of each index of them.

@@ -6,7 +6,6 @@
 #include <oneop/detail/plan.h>
 
 #include <algorithm>
-#include <memory>
 
 #include "core.h"
 #include "movers.h"
@@ -132,8 +131,8 @@ bool Plan::tile(const Domain& domain, uint64_t outputs, Tensor* tensors) {
 }
 
 void Plan::run_tiles(Task task, const void* self, int64_t first, int64_t last, void** data) const {
-  const std::unique_ptr<char[]> memory(new char[tile_bytes_ + 64]);
-  char* const buffers = memory.get() + (-reinterpret_cast<uintptr_t>(memory.get()) & 63);
+  const core::Buffer memory(tile_bytes_);
+  char* const buffers = memory.data();
   const Context this_thread(OneopContext{});
   const int lanes = walk_.order[0], inner = walk_.order[tile_axes_ - 1];
   while (first < last) {

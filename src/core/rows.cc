@@ -1,5 +1,5 @@
 // Finds where each tensor's rows lie, for a `row` kernel.
-#include <oneop/detail/rows.h>
+#include <oneop/detail/reverse/rows.h>
 #include <oneop/error.h>
 
 #include <algorithm>
@@ -18,12 +18,14 @@ Layout without_last_axis(const Tensor& tensor) {
 Layout split(const Tensor& tensor, const RowRole& role, const Layout& rows, RowOperand& operand) {
   const bool whole = role.per_row && tensor.rank <= rows.rank;
   const Layout leading = whole ? Layout(tensor) : without_last_axis(tensor);
-  operand = {tensor.data, whole ? 1 : tensor.size(-1), whole ? 1 : tensor.stride(-1), {}};
-  if (!role.output && operand.size == 1) operand.stride = 0;
+  operand.data = tensor.data;
+  operand.size = whole ? 1 : tensor.size(-1);
+  operand.stride = whole ? 1 : tensor.stride(-1);
+  if ((!role.output || role.gradient) && operand.size == 1) operand.stride = 0;
   if (role.per_row && operand.size != 1) {
     reject(tensor.name, "one value for each row", operand.size);
   }
-  if (role.summed && tensor.rank != 1) {
+  if (role.summed && !role.gradient && tensor.rank != 1) {
     throw std::logic_error(text(tensor.name, " is a SumOfRows, so it must have one axis"));
   }
   if (role.output && !role.summed && leading.count() != rows.count()) {
@@ -62,7 +64,7 @@ void expect_whole_rows(const Definition& definition, const Tensor* tensors, cons
   }
 }
 
-RowLayout find_rows(const Plan& plan, const Tensor* tensors, const RowRole* roles, int count,
+RowLayout find_rows(const Plan& plan, const Tensor* tensors, const RowRole* roles, const int* places, int count,
                     int pack, RowOperand* operands) {
   RowLayout layout{without_last_axis(tensors[0]), tensors[0].size(-1), true, 0, {}};
   // The first of these is row-major, so that rows are summed in one order whatever their strides.
@@ -71,7 +73,7 @@ RowLayout find_rows(const Plan& plan, const Tensor* tensors, const RowRole* role
   int64_t step = 1;
   for (int axis = rows.rank - 1; axis >= 0; step *= rows.shape[axis--]) rows.strides[axis] = step;
   for (int k = 0; k < count; ++k) {
-    operands[k] = {nullptr, -1, 1, {}};
+    operands[k] = {nullptr, -1, 1, {}, plan.pitch(places[k]), tensors[k].dtype, places[k]};
     if (tensors[k].present()) leading[k + 1] = split(tensors[k], roles[k], rows, operands[k]);
   }
   merge_axes(leading.data(), count + 1);
@@ -81,17 +83,42 @@ RowLayout find_rows(const Plan& plan, const Tensor* tensors, const RowRole* role
   for (int k = 0; k < count; ++k) {
     RowOperand& operand = operands[k];
     if (operand.size <= 0) continue;
-    if (roles[k].summed) {
-      operand = {operand.data, operand.size, 1, {plan.pitch(k)}};
-    } else {
-      std::copy_n(leading[k + 1].strides, layout.rank, operand.leading);
-    }
+    std::copy_n(leading[k + 1].strides, layout.rank, operand.leading);
+    if (roles[k].summed && !roles[k].gradient) operand.stride = 1;
     if (roles[k].per_row) continue;
     const bool dense = operand.stride == 1 || operand.size == 1;
     layout.packed =
         layout.packed && dense && allows_packs(layout, operand, pack, size_of(tensors[k].dtype));
   }
   return layout;
+}
+
+ReversedRowPlan::ReversedRowPlan(const ReversedCall& call, const Context& context,
+                                 const RowRole* own, int count)
+    : tensors(2 * count), roles(2 * count), places(2 * count, -1), sums{0, Sums::kToCopies} {
+  update(call);
+  const int64_t rows = without_last_axis(tensors[0]).count();
+  for (int k = 0; k < count; ++k) {
+    // An output's gradient is read as an input is.
+    roles[k] = call.values_at(k) >= 0 ? RowRole{false, own[k].per_row, false} : own[k];
+    const Tensor& gradient = tensors[count + k];
+    if (!gradient.present()) continue;
+    const bool repeats = own[k].per_row || gradient.size(-1) == 1;
+    const bool shared = repeats || gradient.count() != rows * gradient.size(-1);
+    roles[count + k] = {true, own[k].per_row, shared, true};
+    const uint64_t bit = uint64_t{1} << (places[count + k] = call.gradient_at(k));
+    // The CPU clears and converts a row's own gradient while that is in the cache.
+    if (shared || context.on_cuda()) sums.tensors |= bit;
+    if (!shared) sums.divided |= bit;
+  }
+}
+
+void ReversedRowPlan::update(const ReversedCall& call) {
+  const size_t count = tensors.size() / 2;
+  for (size_t k = 0; k < count; ++k) {
+    tensors[k] = call.values(k);
+    tensors[count + k] = call.gradient(k);
+  }
 }
 
 }  // namespace oneop::detail

@@ -136,7 +136,7 @@ class Table {
     definition.name = registration.name;
     registration.define(definition);
     core::complete(definition, entry.names);
-    if (definition.run_derived == nullptr) return;
+    if (definition.derivation.run == nullptr) return;
     Entry& derived = entries_.emplace_front();
     core::derive_backward(definition, derived.definition, derived.names);
     core::complete(derived.definition, derived.names);

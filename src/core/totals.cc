@@ -30,8 +30,9 @@ int64_t affordable_copies(int64_t size, int64_t work) {
 // tell groups apart, or copied for each group. Returns the set of those that are copied.
 uint64_t Plan::divide(const Domain& domain, Sums sums, const Tensor* tensors) {
   const size_t count = tensor_count();
-  if (context_.on_cuda()) {
-    if (!sums.ordered) return 0;
+  sums.tensors &= ~sums.divided;
+  if (context_.on_cuda() && sums.on_gpu == Sums::kAtomically) return 0;
+  if (context_.on_cuda() && sums.on_gpu == Sums::kToCopies) {
     int64_t most = max<int64_t>(groups_, 1);
     for (size_t n = 0; n < count; ++n) {
       if (!has(sums.tensors, n)) continue;
@@ -55,6 +56,10 @@ uint64_t Plan::divide(const Domain& domain, Sums sums, const Tensor* tensors) {
     if (copied != 0) join_groups(affordable_copies(size, work_));
     return groups_;
   };
+  if (context_.on_cuda()) {
+    arrange(0);
+    return 0;
+  }
   uint64_t small = 0;
   for (size_t n = 0; n < count; ++n) {
     if (has(sums.tensors, n) && tensors[n].count() <= work_ / 32) small |= uint64_t{1} << n;

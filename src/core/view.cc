@@ -47,18 +47,6 @@ void detail::refuse_coordinates(int given, int rank) {
                               rank == 1 ? " axis" : " axes"));
 }
 
-void Layout::unsqueeze(int axis) {
-  if (rank >= ONEOP_MAX_RANK || axis < 0 || axis > rank) {
-    throw std::logic_error("unsqueeze() has no room for that axis");
-  }
-  for (int moved = rank++; moved > axis; --moved) {
-    shape[moved] = shape[moved - 1];
-    strides[moved] = strides[moved - 1];
-  }
-  shape[axis] = 1;
-  strides[axis] = 0;
-}
-
 void* Workspace::reserve(Layout& layout, std::initializer_list<int64_t> shape, size_t size) {
   if (shape.size() > ONEOP_MAX_RANK) throw std::logic_error("take() was given too many axes");
   layout.rank = static_cast<int>(shape.size());

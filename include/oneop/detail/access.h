@@ -4,7 +4,7 @@
 // Otherwise they move one by one, so any strides and any indices are right.
 #pragma once
 
-#include <oneop/detail/neighbours.h>
+#include <oneop/detail/converting.h>
 
 namespace oneop::detail {
 
@@ -53,9 +53,16 @@ ONEOP_FN auto each_lane_of(const X& coordinate) {
   }
 }
 
+// A base that makes copies go member by member, since a compiler may leave a copy of a whole struct
+// in memory.
+struct CopiedByMember {
+  CopiedByMember() = default;
+  ONEOP_FN CopiedByMember(const CopiedByMember& /*other*/) {}  // NOLINT(*-use-equals-default)
+};
+
 // The offsets of elements that lie evenly apart. They wrap, since they may be outside the tensor.
 template <bool kMayBePairs>
-struct EvenOffsets {
+struct EvenOffsets : CopiedByMember {
   static constexpr bool kEven = true;
   // Code for every other element is compiled only where a coordinate was multiplied.
   static constexpr bool kPairs = kMayBePairs;
@@ -76,16 +83,16 @@ struct AnyOffsets {
 };
 
 // The elements of one tensor that the lanes are at.
-template <class Machine, class T, class Offsets>
+template <class Machine, class Pointer, class Offsets>
 struct Footprint {
   using Target = Machine;
-  using Stored = std::remove_const_t<T>;
+  using Stored = std::decay_t<decltype(std::declval<Pointer>()[0])>;
   using Value = Loaded<Stored, Target>;
   static constexpr int kLanes = Target::kLanes;
 
   static constexpr bool kZeroesOthers = kLanes == 1 || kMasked<Stored, Target>;
 
-  T* data;
+  Pointer data;
   Offsets offsets;
   uint32_t lanes;  // those that have an element
   int live;
@@ -134,11 +141,18 @@ struct Footprint {
   ONEOP_FN void add(const Value& value) const {
     if constexpr (Target::kOnGpu) {
       if (lanes != 0) atomic_add(data + offsets[0], static_cast<Stored>(value.parts[0]));
-    } else if (neighbours()) {
-      write(read() + value);
-    } else {
+    } else if constexpr (kLanes == 1 || !Offsets::kEven) {
       const auto terms = value.lanes();
-      for_lanes(lanes, [&](int lane) { data[offsets[lane]] += terms[lane]; });
+      for_lanes(lanes, [&](int lane) { data[offsets[lane]] += static_cast<Stored>(terms[lane]); });
+    } else {
+      Stored* const to = data + offsets[0];
+      if (neighbours() && (kMasked<Stored, Target> || ONEOP_LIKELY(lanes == first_lanes(kLanes)))) {
+        return store_lanes<Target>(to, load_lanes<Target>(to, lanes) + value, lanes);
+      }
+      if constexpr (Offsets::kPairs && kMasked<Stored, Target>) {
+        if (has_step(2)) return write(read() + value);
+      }
+      add_evenly(to, value.lanes().at, static_cast<int64_t>(offsets.step), lanes);
     }
   }
 
@@ -163,7 +177,7 @@ struct Footprint {
   }
 
   ONEOP_FN Value read_vectors() const {
-    const T* const from = data + offsets[0];
+    const auto from = data + offsets[0];
     if (neighbours() && ONEOP_LIKELY(can_load<Target>(from, lanes))) {
       return load_lanes<Target>(from, lanes);
     }
@@ -178,12 +192,15 @@ struct Footprint {
         }
       }
     }
-    LaneArray<Stored, kLanes> gathered{};
-    const auto fetch = [&](int lane) { gathered.at[lane] = data[offsets[lane]]; };
-    if (!Offsets::kEven && lanes == first_lanes(kLanes)) {
-      for (int lane = 0; lane < kLanes; ++lane) fetch(lane);
+    LaneArray<Stored, kMostLanes> gathered;
+    if constexpr (Offsets::kEven) {
+      gather_evenly(gathered.at, from, static_cast<int64_t>(offsets.step), lanes);
+    } else if (lanes == first_lanes(kLanes)) {
+      ONEOP_VECTOR
+      for (int lane = 0; lane < kLanes; ++lane) gathered.at[lane] = data[offsets[lane]];
     } else {
-      for_lanes(lanes, fetch);
+      gathered = {};
+      for_lanes(lanes, [&](int lane) { gathered.at[lane] = data[offsets[lane]]; });
     }
     return load_lanes<Target>(static_cast<const Stored*>(gathered.at), ~0U);
   }
@@ -211,7 +228,7 @@ struct Footprint {
         typename Value::Register low, high;
         Target::template doubled<0>(low, value.parts[k], std::make_index_sequence<kWidth>{});
         Target::template doubled<1>(high, value.parts[k], std::make_index_sequence<kWidth>{});
-        T* const to = data + offsets[k * kWidth];
+        Stored* const to = data + offsets[k * kWidth];
         Target::store(to, low, spread() >> 2 * k * kWidth);
         Target::store(to + kWidth, high, spread() >> (2 * k + 1) * kWidth);
       });
@@ -235,19 +252,15 @@ ONEOP_FN bool has_axes(int rank, [[maybe_unused]] int coordinates) {
   return rank >= 0;
 }
 
-// The footprint at these coordinates. An absent tensor has no elements. If kChecked, the lanes that
-// are outside have no element.
-template <bool kChecked, class Target, class Axes, class T, class... Coordinates>
-ONEOP_FN auto footprint(const Axes& layout, T* data, const Coordinates&... coordinates) {
+template <class Target, class... Coordinates>
+ONEOP_FN auto offsets_of(const int64_t (&strides)[ONEOP_MAX_RANK],
+                         const Coordinates&... coordinates) {
   constexpr bool kEven = ((is_ramp<Coordinates> || std::is_integral_v<Coordinates>) && ...);
   constexpr bool kStepped = (std::is_same_v<Coordinates, Ramp<Target, false>> || ...);
   std::conditional_t<kEven, EvenOffsets<kStepped>, AnyOffsets<Target::kLanes>> offsets;
-  const int live = live_in<Target>(coordinates...);
-  uint32_t lanes = first_lanes(live);
-  if (!has_axes<Target::kOnGpu>(layout.rank, sizeof...(coordinates))) lanes = 0;
   int axis = 0;
   const auto include = [&](const auto& coordinate) {
-    const auto stride = static_cast<uint64_t>(layout.strides[axis]);
+    const auto stride = static_cast<uint64_t>(strides[axis++]);
     if constexpr (kEven) {
       offsets.first += static_cast<uint64_t>(first_of(coordinate)) * stride;
       offsets.step += static_cast<uint64_t>(step_of(coordinate)) * stride;
@@ -257,11 +270,24 @@ ONEOP_FN auto footprint(const Axes& layout, T* data, const Coordinates&... coord
         offsets.all.at[lane] += static_cast<uint64_t>(own[lane]) * stride;
       }
     }
-    if constexpr (kChecked) lanes &= lanes_inside<Target>(coordinate, layout.shape[axis]);
-    ++axis;
   };
   (include(coordinates), ...);
-  return Footprint<Target, T, decltype(offsets)>{data, offsets, lanes, live};
+  return offsets;
+}
+
+// The footprint at these coordinates. An absent tensor has no elements. If kChecked, the lanes that
+// are outside have no element.
+template <bool kChecked, class Target, class Pointer, class Axes, class... Coordinates>
+ONEOP_FN auto footprint(const Axes& layout, Pointer data, const Coordinates&... coordinates) {
+  const auto offsets = offsets_of<Target>(layout.strides, coordinates...);
+  const int live = live_in<Target>(coordinates...);
+  uint32_t lanes = first_lanes(live);
+  if (!has_axes<Target::kOnGpu>(layout.rank, sizeof...(coordinates))) lanes = 0;
+  if constexpr (kChecked) {
+    int axis = 0;
+    ((lanes &= lanes_inside<Target>(coordinates, layout.shape[axis++])), ...);
+  }
+  return Footprint<Target, Pointer, std::decay_t<decltype(offsets)>>{data, offsets, lanes, live};
 }
 
 // The target for coordinates of which perhaps none varies.

@@ -1,7 +1,7 @@
 // Turns an operator's member functions into the core's entry points.
 #pragma once
 
-#include <oneop/detail/elements.h>
+#include <oneop/detail/derived.h>
 #include <oneop/detail/indices.h>
 #include <oneop/detail/members.h>
 #include <oneop/signature.h>

@@ -22,6 +22,11 @@ struct Sum {
   using IgnoringNan = Sum;
 };
 
+struct Product {
+  template <class N>
+  static constexpr N kIdentity = 1;
+};
+
 struct Largest {
   template <class N, class Limits = std::numeric_limits<N>>
   static constexpr N kIdentity = Limits::has_infinity ? -Limits::infinity() : Limits::lowest();
@@ -76,7 +81,7 @@ template <class Combine, class N, class Target>
 ONEOP_FN Pack<N, Target> padded(const Pack<N, Target>& value, int live) {
   constexpr N kIdentity = Combine::template kIdentity<N>;
   Pack<N, Target> result = value;
-  if (Target::kLanes > 1 && ONEOP_UNLIKELY(live < Target::kLanes)) {
+  if (ONEOP_UNLIKELY(live < Target::kLanes)) {
     result = where(Pack<BitsOf<N>, Target>::counting() < live, value, kIdentity);
   }
   result.live = Target::kLanes;
@@ -89,16 +94,30 @@ ONEOP_FN N across_lanes(const Pack<N, Target>& value, const Combine& combine) {
   return fold(padded<Combine>(value, value.live).lanes().at, combine);
 }
 
+// Raises, or in a simulated GPU's thread ends the process.
+[[noreturn]] __attribute__((cold)) void refuse_kernel(const char* mistake, bool simulated);
+
 // What the code that is running stands for. A SumOut counts an addition once for each lane.
 struct Caller {
   bool on_gpu;
   int lanes = 1;
   bool between_loops = false;  // of a Team
+  bool muted = false;          // a derived kernel is repeating a loop, whose writes are done
 
   // For an author's mistake that no type shows. Only the CPU can raise it.
   ONEOP_FN void expect([[maybe_unused]] bool holds, [[maybe_unused]] const char* mistake) const {
 #ifndef __CUDA_ARCH__
     if (!holds && !on_gpu) throw std::logic_error(mistake);
+#endif
+  }
+
+  // For one that would give a wrong gradient. A GPU cannot raise, so it stops the kernel.
+  ONEOP_FN void require(bool holds, [[maybe_unused]] const char* mistake) const {
+    if (ONEOP_LIKELY(holds)) return;
+#ifdef __CUDA_ARCH__
+    __trap();
+#else
+    refuse_kernel(mistake, on_gpu);
 #endif
   }
 };
@@ -107,7 +126,7 @@ struct Caller {
 class Crew {
  public:
   // Where the warps of a block leave their parts of a reduction.
-  using Scratch = uint64_t[cuda::kWarps];
+  using Scratch = uint64_t[2 * cuda::kWarps];
 
   Crew() = default;
   ONEOP_FN Crew(int threads, uint64_t* scratch) : threads_(threads), scratch_(scratch) {}
@@ -123,11 +142,14 @@ class Crew {
   }
 
   ONEOP_FN int size() const { return threads_; }
+  ONEOP_FN uint64_t* scratch() const { return scratch_; }
   // The calling thread's number among them.
   ONEOP_FN int member() const { return cuda::thread_index() & (threads_ - 1); }
 
   // Waits for them all, and makes their writes visible.
-  ONEOP_FN void sync() const { threads_ == cuda::kLanes ? cuda::sync_warp() : cuda::sync_block(); }
+  ONEOP_FN void sync() const {
+    if (threads_ > 1) threads_ == cuda::kLanes ? cuda::sync_warp() : cuda::sync_block();
+  }
 
   // Gives each of them the combination of all their values, in a fixed order.
   template <class N, class Combine>
@@ -138,6 +160,7 @@ class Crew {
         value = combine(value, cuda::shuffle_xor(value, mask));
       }
     };
+    if (threads_ == 1) return value;
     across(cuda::kLanes);
     if (threads_ == cuda::kLanes) return value;
     const int thread = cuda::thread_index();

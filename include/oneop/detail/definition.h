@@ -45,6 +45,7 @@ struct AxisName {
   std::string text;
   int attribute = -1;  // the one that gives its extent
   char batch = 0;      // its letter in batch_axes
+  bool apart = false;  // apart() names it
 };
 
 // How a kernel takes a tensor.
@@ -52,6 +53,7 @@ struct Access {
   DType viewed;  // unknown if it takes any
   bool writable;
   bool summed;
+  bool tracked;  // a derived kernel follows its derivatives
 };
 
 // An input or an output.
@@ -101,6 +103,17 @@ struct Fill {
   }
 };
 
+struct Definition;
+using Run = void (*)(const Definition&, const OneopValue*, const Context&, Tensor* tensors);
+using Measure = int64_t (*)(const Definition&, const OneopValue*, const Context&, Tensor* tensors);
+
+// The kernel of a differentiable() operator's backward. Only element() needs no more than `run`.
+struct Derivation {
+  Run run = nullptr;
+  Measure workspace = nullptr;
+  std::vector<Access> accesses;
+};
+
 // In `shapes` and `tensors` below, the inputs come first and the outputs follow.
 struct Definition {
   std::string name;
@@ -115,8 +128,9 @@ struct Definition {
   std::vector<Port> outputs;
   std::vector<Attribute> attributes;
 
-  // The texts of batch() and over(), and the names that those and the tensors' shapes use.
+  // The texts of batch(), apart() and over(), and the names that those and the tensors' shapes use.
   const char* batch = nullptr;
+  const char* apart = nullptr;
   const char* over = nullptr;
   std::vector<AxisName> axis_names;
   std::vector<int> domain;  // the names in `over`
@@ -132,13 +146,10 @@ struct Definition {
 
   void (*check)(const Definition&, const OneopValue*) = nullptr;
   void (*infer)(const Definition&, const OneopValue*, Shape* shapes) = nullptr;
-  int64_t (*workspace)(const Definition&, const OneopValue*, const Context&,
-                       Tensor* tensors) = nullptr;
-  using Run = void (*)(const Definition&, const OneopValue*, const Context&, Tensor* tensors);
+  Measure workspace = nullptr;
   Run run = nullptr;
-  // A differentiable() operator has the kernel of its backward, which in turn points back.
-  Run run_derived = nullptr;
-  const Definition* derived_from = nullptr;
+  Derivation derivation;
+  const Definition* derived_from = nullptr;  // of the backward operator that it gives
   // These are compiled with the operator, since the core has no CUDA code.
   void (*fill)(const Context&, const Fill&) = nullptr;
   void (*add_columns)(const Context&, const ColumnSums&) = nullptr;
@@ -172,6 +183,7 @@ struct Definition {
   // Whether shapes() or the tensors' shape() say how the tensors' shapes are related.
   bool has_shape_rule() const;
 
+  size_t tensor_count() const { return inputs.size() + outputs.size(); }
   // Tensor n.
   const Port& port(size_t n) const {
     return n < inputs.size() ? inputs[n] : outputs[n - inputs.size()];

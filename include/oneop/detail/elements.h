@@ -111,26 +111,4 @@ template <class Op>
 inline constexpr bool has_generic_element<Op, std::void_t<decltype(&Op::template element<float>)>> =
     true;
 
-template <class Op, class Set>
-struct Derived;
-
-template <class Op, class... Ts>
-struct Derived<Op, Types<Ts...>> {
-  static_assert((std::is_floating_point_v<Compute<Ts>> && ...),
-                "oneop: differentiable() is for floating-point Types alone");
-
-  static_assert(has_generic_element<Op>,
-                "oneop: differentiable() needs `template <class T> T element(T inputs...) const`");
-
-  static void run(const Definition& self, const OneopValue* values, const Context& context,
-                  Tensor* tensors) {
-    Op op{};
-    self.bind(&op, values);
-    Types<Ts...>::visit(self.kernel_type(tensors), [&](auto zero) {
-      run_per_gradient<decltype(zero)>(op, context, tensors,
-                                       std::make_index_sequence<kElementInputs<Op, float>>{});
-    });
-  }
-};
-
 }  // namespace oneop::detail

@@ -23,18 +23,18 @@ Parameter convert(const Tensor& tensor) {
 
 // One of the kernel's arguments. std::tuple is not trivially copyable, so it cannot hold them.
 template <size_t I, class Parameter>
-struct Slot {
+struct Argument {
   Parameter view;
 
-  explicit Slot(const Tensor& tensor) : view(convert<Parameter>(tensor)) {}
+  explicit Argument(const Tensor& tensor) : view(convert<Parameter>(tensor)) {}
   ONEOP_FN const Parameter& argument(const Caller& /*caller*/) const { return view; }
 };
 
 template <size_t I, class T>
-struct Slot<I, SumOut<T>> {
+struct Argument<I, SumOut<T>> {
   View<Compute<T>> view;
 
-  explicit Slot(const Tensor& totals) : view(totals.as<Compute<T>>()) {}
+  explicit Argument(const Tensor& totals) : view(totals.as<Compute<T>>()) {}
   ONEOP_FN SumOut<T> argument(const Caller& caller) const { return {view, caller}; }
 };
 
@@ -43,7 +43,7 @@ template <class Op, class Sequence, class... Parameters>
 struct Bound;
 
 template <class Op, size_t... I, class... Parameters>
-struct Bound<Op, std::index_sequence<I...>, Parameters...> : Slot<I, Parameters>... {
+struct Bound<Op, std::index_sequence<I...>, Parameters...> : Argument<I, Parameters>... {
   static constexpr uint64_t kSummed = ((uint64_t{is_summed<Parameters>} << I) | ...);
   // Two sets of tensors, as bits: all of them, and the first input with the outputs.
   static constexpr uint32_t kEvery = ((1U << I) | ...);
@@ -51,7 +51,7 @@ struct Bound<Op, std::index_sequence<I...>, Parameters...> : Slot<I, Parameters>
 
   Op op;
 
-  Bound(const Op& bound, const Tensor* tensors) : Slot<I, Parameters>(tensors[I])..., op(bound) {}
+  Bound(const Op& bound, const Tensor* tensors) : Argument<I, Parameters>(tensors[I])..., op(bound) {}
 
   // A copy for one stretch. No store can alias it, so its members stay in registers.
   ONEOP_INLINE Bound for_stretch(const Stretch& stretch) const {
@@ -59,7 +59,7 @@ struct Bound<Op, std::index_sequence<I...>, Parameters...> : Slot<I, Parameters>
     const auto move = [](auto*& data, void* to) {
       data = static_cast<std::decay_t<decltype(data)>>(to);
     };
-    (move(static_cast<Slot<I, Parameters>&>(local).view.data, stretch.data[I]), ...);
+    (move(static_cast<Argument<I, Parameters>&>(local).view.data, stretch.data[I]), ...);
     return local;
   }
 
@@ -67,19 +67,19 @@ struct Bound<Op, std::index_sequence<I...>, Parameters...> : Slot<I, Parameters>
   template <class... Chosen, class... Position>
   ONEOP_FN void call(const Caller& caller, const Position&... position) const {
     if constexpr (sizeof...(Chosen) == 0) {
-      op.at(position..., Slot<I, Parameters>::argument(caller)...);
+      op.at(position..., Argument<I, Parameters>::argument(caller)...);
     } else {
-      op.template at<Chosen...>(position..., Slot<I, Parameters>::argument(caller)...);
+      op.template at<Chosen...>(position..., Argument<I, Parameters>::argument(caller)...);
     }
   }
 
   // The set of tensors whose stride is 1 on this axis.
   uint32_t dense_along(int axis) const {
-    return ((uint32_t{Slot<I, Parameters>::view.strides[axis] == 1} << I) | ...);
+    return ((uint32_t{Argument<I, Parameters>::view.strides[axis] == 1} << I) | ...);
   }
   // Tells the compiler as much.
   void assume_dense(uint32_t tensors, int axis) {
-    (((tensors >> I & 1U) != 0 ? Slot<I, Parameters>::view.strides[axis] = 1 : 0), ...);
+    (((tensors >> I & 1U) != 0 ? Argument<I, Parameters>::view.strides[axis] = 1 : 0), ...);
   }
 };
 
@@ -159,6 +159,38 @@ struct WithLanes {
   }
 };
 
+// Calls fn(index, live) for each call of a stretch. On the lanes' axis, `index` has the first's.
+template <class Target, int kLaneAxis, size_t... kAxis, class Fn>
+ONEOP_INLINE void for_each_call(const Stretch& stretch, [[maybe_unused]] const Layout& domain,
+                                const Fn& fn) {
+  constexpr int kRank = sizeof...(kAxis);
+  const auto run_block = [&](Index step) {
+    if constexpr (kLaneAxis >= 0) {
+      int64_t& first = step.at[kLaneAxis] *= kMostLanes;
+      const int64_t end = min(first + kMostLanes, domain.shape[kLaneAxis]);
+      do {
+        fn(step, static_cast<int>(min<int64_t>(end - first, Target::kLanes)));
+        first += Target::kLanes;
+      } while (Target::kLanes < kMostLanes && first < end);
+    } else {
+      fn(step, 1);
+    }
+  };
+  stretch.for_runs([&]([[maybe_unused]] const Index& first, int64_t count) {
+    Index step{{first.at[kAxis]...}, kRank};
+    for (; count > 0; --count, ++step.at[max(kRank - 1, 0)]) run_block(step);
+  });
+}
+
+template <class Target, bool kIsLane>
+ONEOP_FN auto coordinate(int64_t first, [[maybe_unused]] int live) {
+  if constexpr (kIsLane) {
+    return LaneOf<Target>(first, 1, live);
+  } else {
+    return first;
+  }
+}
+
 // at(coordinates..., ...), perhaps after a Team, or else with one coordinate that is a Lane.
 template <class Kernel, class T, class Form, class Axes>
 struct PerCoordinates;
@@ -193,13 +225,10 @@ struct PerCoordinates<Kernel, T, Form, std::index_sequence<kAxis...>> {
 
   void on_cpu(const Stretch& stretch) const {
     const auto run = [&](auto target) {
+      using Target = decltype(target);
       const Kernel local = kernel.for_stretch(stretch);
-      stretch.for_runs([&](const Index& first, int64_t count) {
-        Index index{{first.at[kAxis]...}, kRank};
-        for (; count > 0; --count, ++index.at[max(kRank - 1, 0)]) {
-          run_block<decltype(target)>(local, index);
-        }
-      });
+      for_each_call<Target, kLaneAxis, kAxis...>(
+          stretch, domain, [&](const Index& index, int live) { call<Target>(local, Crew(), index, live); });
     };
     if constexpr (Form::kTeam || kLaneAxis >= 0) {
       with_target<Compute<T>>(run);
@@ -209,31 +238,6 @@ struct PerCoordinates<Kernel, T, Form, std::index_sequence<kAxis...>> {
   }
 
  private:
-  // `step` is a position of the walk.
-  template <class Target>
-  ONEOP_INLINE void run_block(const Kernel& local, Index step) const {
-    if constexpr (kLaneAxis >= 0) {
-      int64_t& first = step.at[kLaneAxis] *= kMostLanes;
-      const int64_t end = min(first + kMostLanes, domain.shape[kLaneAxis]);
-      do {
-        const auto live = static_cast<int>(min<int64_t>(end - first, Target::kLanes));
-        call<Target>(local, Crew(), step, live);
-        first += Target::kLanes;
-      } while (Target::kLanes < kMostLanes && first < end);
-    } else {
-      call<Target>(local, Crew(), step, 1);
-    }
-  }
-
-  template <class Target, int kWhich>
-  static ONEOP_FN auto coordinate(const Index& index, [[maybe_unused]] int live) {
-    if constexpr (kWhich == kLaneAxis) {
-      return LaneOf<Target>(index.at[kWhich], 1, live);
-    } else {
-      return index.at[kWhich];
-    }
-  }
-
   template <class Target>
   static ONEOP_FN void call(const Kernel& bound, [[maybe_unused]] const Crew& crew,
                             [[maybe_unused]] const Index& index, int live) {
@@ -242,7 +246,7 @@ struct PerCoordinates<Kernel, T, Form, std::index_sequence<kAxis...>> {
     if constexpr (Form::kTeam) {
       bound.template call<T, Lane>(caller, Team<Lane>(crew, caller), index.at[kAxis]...);
     } else if constexpr (kLaneAxis >= 0) {
-      bound.template call<T, Lane>(caller, coordinate<Target, kAxis>(index, live)...);
+      bound.template call<T, Lane>(caller, coordinate<Target, int{kAxis} == kLaneAxis>(index.at[kAxis], live)...);
     } else {
       bound.call(caller, index.at[kAxis]...);
     }

@@ -97,7 +97,14 @@ inline constexpr bool is_summed<SumOfRows<T>> = true;
 template <class Parameter>
 constexpr DType viewed_as = DType::unknown;
 template <template <class> class Holder, class T>
-inline constexpr DType viewed_as<Holder<T>> = dtype_of<T>;
+inline constexpr DType viewed_as<Holder<T>> = dtype_of<Plain<T>>;
+
+// Whether a derived kernel follows the tensor's derivatives.
+template <class Parameter>
+constexpr bool is_tracked = false;
+template <template <class> class Holder, class T>
+inline constexpr bool is_tracked<Holder<T>> =
+    std::is_same_v<T, Tensor> || !std::is_same_v<Plain<T>, std::remove_const_t<T>>;
 
 template <class... Ts>
 struct List {};
@@ -130,7 +137,8 @@ using TensorsOf = typename decltype(divided(Member{}))::Tensors;
 // How a kernel takes each of its tensors.
 template <class... Parameters>
 std::vector<Access> accesses(List<Parameters...> /*tensors*/) {
-  return {Access{viewed_as<Parameters>, is_writable<Parameters>, is_summed<Parameters>}...};
+  return {Access{viewed_as<Parameters>, is_writable<Parameters>, is_summed<Parameters>,
+ is_tracked<Parameters>}...};
 }
 
 // What the parameters before the tensors of `at` say.

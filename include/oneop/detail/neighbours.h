@@ -51,10 +51,8 @@ ONEOP_FN Loaded<T, Target> load_lanes(const T* from, [[maybe_unused]] uint32_t l
   using Result = Loaded<T, Target>;
   constexpr int kLanes = Target::kLanes;
   if constexpr (kMasked<T, Target>) {
-    // AMD's processors prefetch nothing for a masked load.
     if (lanes != first_lanes(kLanes)) {
       return Result::make(kLanes, [&](auto& part, int k) {
-        __builtin_prefetch(from + k * Result::kWidth);
         Target::load(part, from + k * Result::kWidth, lanes >> k * Result::kWidth);
       });
     }
@@ -89,6 +87,18 @@ ONEOP_FN void store_lanes(T* to, const Loaded<T, Target>& value, [[maybe_unused]
     const auto wide = value.lanes();
     for (int lane = 0; lane < Target::kLanes; ++lane) to[lane] = static_cast<T>(wide[lane]);
   }
+}
+
+// The slow ways, for elements that lie `step` apart. Out of line, they spare every access its own
+// copy, which is most of what a compiler would spend its time on.
+template <class T>
+ONEOP_APART void gather_evenly(T* to, const T* from, int64_t step, uint32_t lanes) {
+  memset(static_cast<void*>(to), 0, kMostLanes * sizeof(T));
+  for_lanes(lanes, [&](int lane) { to[lane] = from[lane * step]; });
+}
+template <class T>
+ONEOP_APART void add_evenly(T* to, const T* terms, int64_t step, uint32_t lanes) {
+  for_lanes(lanes, [&](int lane) { to[lane * step] += terms[lane]; });
 }
 
 // Copies fewer than 2 * kCount elements, in moves of constant size.

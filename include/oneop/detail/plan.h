@@ -20,6 +20,7 @@ struct Domain {
   int batch[ONEOP_MAX_RANK] = {};
   // For each axis, the number of its name, or -1.
   int names[ONEOP_MAX_RANK] = {-1, -1, -1, -1, -1, -1, -1, -1};
+  uint32_t apart = 0;  // the axes that apart() names
   int lane_axis = -1;
 
   int lane_name() const { return lane_axis < 0 ? -1 : names[lane_axis]; }
@@ -39,13 +40,29 @@ struct Walk {
   int order[ONEOP_MAX_RANK];  // of the axes, the outermost first
 
   Index start(int64_t position) const;
+
+  // The same, in a form that leaves a GPU's index in registers.
+  struct Divided {
+    Layout steps;  // a stride is how many positions one step of that axis spans
+
+    template <int kRank>
+    ONEOP_FN Index at(int64_t position) const {
+      Index index{{}, steps.rank};
+      unrolled<kRank>([&](int axis) {
+        if (axis < steps.rank) index.at[axis] = position / steps.strides[axis] % steps.shape[axis];
+      });
+      return index;
+    }
+  };
+  Divided divided() const;
 };
 
 // The tensors to which many calls add.
 struct Sums {
   uint64_t tensors = 0;  // bit n for tensor n
-  // Whether a GPU too adds in a fixed order, in place of atomically.
-  bool ordered = false;
+  // How a GPU adds: in no fixed order, or each group to a copy, or to a part that no other has.
+  enum Order { kAtomically, kToCopies, kInGroups } on_gpu = kAtomically;
+  uint64_t divided = 0;  // those of which each call is known to have a part of its own
 };
 
 // Some consecutive positions of a walk, for one CPU thread. It finds tensor n at data[n], which may
@@ -94,6 +111,7 @@ class Plan {
   Plan(const Context& context, const Domain& domain);
 
   const Context& context() const { return context_; }
+  const Walk& walk() const { return walk_; }
   // Consecutive positions form a group, which has its own copy of some sums.
   int64_t groups() const { return groups_; }
   int64_t group_size() const { return group_size_; }

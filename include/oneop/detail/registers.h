@@ -37,6 +37,17 @@ ONEOP_PRIMITIVE void doubled(R& result, const R& from, std::index_sequence<kLane
   result = R{from[(kHalf * sizeof...(kLane) + kLane) / 2]...};
 }
 
+// The lanes of `low` and then `high`, from lane kFirst on.
+template <size_t kFirst, class R, size_t... kLane>
+ONEOP_PRIMITIVE void window(R& result, const R& low, const R& high, std::index_sequence<kLane...>) {
+  constexpr size_t kWidth = sizeof...(kLane);
+#if defined(__clang__) || defined(__CUDACC__)
+  result = R{(kFirst + kLane < kWidth ? low : high)[(kFirst + kLane) % kWidth]...};
+#else
+  result = __builtin_shuffle(low, high, decltype(low < high){(kFirst + kLane) % (2 * kWidth)...});
+#endif
+}
+
 // BFloat16's rounding, which leaves its bits in the low half of each lane.
 ONEOP_PRIMITIVE void round_to_bfloat16(Register<uint32_t>& result, const Register<float>& value) {
   const auto whole = Register<uint32_t>(value);

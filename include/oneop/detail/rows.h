@@ -13,7 +13,8 @@ namespace oneop::detail {
 struct RowRole {
   bool output;
   bool per_row;  // one value for each row
-  bool summed;   // a SumOfRows
+  bool summed;   // many rows add to it
+  bool gradient = false;  // of an input, in a derived kernel, which adds to it from zero
 };
 
 template <class Parameter>
@@ -45,6 +46,9 @@ struct RowOperand {
   int64_t size;                     // of a row, or -1 if the tensor is absent
   int64_t stride;                   // 0 where an input's one value stands for every column
   int64_t leading[ONEOP_MAX_RANK];  // the strides of RowLayout::shape
+  int64_t pitch;                    // from one group's copy of a sum to the next
+  DType dtype;
+  int place;  // among the plan's tensors
 };
 
 struct RowLayout {
@@ -53,6 +57,15 @@ struct RowLayout {
   bool packed;     // see PackedColumn
   int rank;
   int64_t shape[ONEOP_MAX_RANK];  // the leading axes, merged where every tensor allows
+
+  // Where row `number` starts, in elements.
+  ONEOP_FN int64_t offset(const RowOperand& operand, int64_t number) const {
+    int64_t sum = 0;
+    for (int axis = rank - 1; axis > 0; number /= shape[axis--]) {
+      sum += number % shape[axis] * operand.leading[axis];
+    }
+    return sum + number * operand.leading[0];
+  }
 };
 
 // One position for each row of the first input.
@@ -63,7 +76,8 @@ void expect_whole_rows(const Definition& definition, const Tensor* tensors, cons
                        int count);
 
 // Fills in `count` operands. `pack` is the number of columns that a GPU thread would take at once.
-RowLayout find_rows(const Plan& plan, const Tensor* tensors, const RowRole* roles, int count,
+// `places` says where the plan has each tensor.
+RowLayout find_rows(const Plan& plan, const Tensor* tensors, const RowRole* roles, const int* places, int count,
                     int pack, RowOperand* operands);
 
 // Runs the kernel on `count` rows, from row `first`. Those of tensor n start at rows[n], steps[n]
@@ -76,7 +90,6 @@ struct RowTensors {
   const RowLayout& layout;
   const RowOperand* operands;
   const RowRole* roles;
-  const DType* stored;
   const DType* seen;
   int count;
   uint32_t filled;  // bit n is set if tensor n is an output that starts with values in it
@@ -97,7 +110,7 @@ struct PerRow<Op, std::index_sequence<I...>, Parameters...> {
   static constexpr int kPack = kRowPack<typename RowParameter<First>::Stored>;
   static constexpr RowRole kRoles[kCount] = {RowParameter<Parameters>::kRole...};
   static constexpr Sums kSummed{((uint64_t{RowParameter<Parameters>::kRole.summed} << I) | ...),
-                                true};
+                                Sums::kToCopies};
   static constexpr bool kSums = kSummed.tensors != 0, kNeedsWorkspace = kSums;
   static constexpr int kThreads = 0;
   static constexpr bool kHasLoops = false;  // each thread's are short
@@ -142,7 +155,7 @@ struct PerRow<Op, std::index_sequence<I...>, Parameters...> {
               crew.member() == 0,
               static_cast<Element<Parameters>*>(operands[I].data) +
                   (RowParameter<Parameters>::kRole.summed
-                       ? group * operands[I].leading[0]
+                       ? group * operands[I].pitch
                        : offsets[I] + rest * operands[I].leading[0])...);
     }
   }
@@ -162,9 +175,8 @@ struct PerRow<Op, std::index_sequence<I...>, Parameters...> {
   }
 
   void on_cpu(const Stretch& stretch) const {
-    const DType stored[] = {dtype_of<typename RowParameter<Parameters>::Stored>...};
     const DType seen[] = {dtype_of<Element<Parameters>>...};
-    run_dense_rows({layout, operands, kRoles, stored, seen, kCount, filled}, stretch, dense_rows,
+    run_dense_rows({layout, operands, kRoles, seen, kCount, filled}, stretch, dense_rows,
                    this);
   }
 
@@ -181,7 +193,8 @@ struct PerRow<Op, std::index_sequence<I...>, Parameters...> {
     const Plan plan(definition, context, domain, kSummed, tensors, workspace);
     PerRow body{
         bound, {}, {}, domain.indices.count(), plan.group_size(), definition.initialised_tensors()};
-    body.layout = find_rows(plan, tensors, kRoles, kCount, kPack, body.operands);
+    const int places[] = {I...};
+    body.layout = find_rows(plan, tensors, kRoles, places, kCount, kPack, body.operands);
     const bool fills_block = body.layout.size >= int64_t{cuda::kThreads} * kPack;
     drive(plan, body, plan.groups(), fills_block ? cuda::kThreads : cuda::kLanes);
   }

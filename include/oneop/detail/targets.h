@@ -52,6 +52,10 @@ template <class C, class Fn>
 void with_target(const Fn& fn) {
   vectorized([&] { fn(OneLane<false>{}); });
 }
+template <class C, class Fn>
+void with_common_target(const Fn& fn) {
+  with_target<C>(fn);
+}
 
 #else
 
@@ -189,19 +193,20 @@ struct Avx512 {
     result = Register<float>(low << 16);
   }
 
-  // The lanes that are not among `lanes` get zero.
+  // The lanes that are not among `lanes` get zero. AMD's processors prefetch nothing for a masked
+  // load. Apart from it, a prefetch would outlive a load that nothing uses.
   template <class R, class T>
   ONEOP_PRIMITIVE void load(R& result, const T* from, uint16_t lanes) {
     if constexpr (std::is_same_v<T, Half>) {
-      asm("vcvtph2ps %1, %0%{%2%}%{z%}" : "=v"(result) : "m"(bytes_at<32>(from)), "Yk"(lanes));
+      asm("prefetcht0 %1\n vcvtph2ps %1, %0%{%2%}%{z%}" : "=v"(result) : "m"(bytes_at<32>(from)), "Yk"(lanes));
     } else if constexpr (std::is_same_v<T, BFloat16>) {
       Register<uint32_t> low;
-      asm("vpmovzxwd %1, %0%{%2%}%{z%}" : "=v"(low) : "m"(bytes_at<32>(from)), "Yk"(lanes));
+      asm("prefetcht0 %1\n vpmovzxwd %1, %0%{%2%}%{z%}" : "=v"(low) : "m"(bytes_at<32>(from)), "Yk"(lanes));
       result = R(low << 16);
     } else if constexpr (sizeof(T) == 4) {
-      asm("vmovups %1, %0%{%2%}%{z%}" : "=v"(result) : "m"(bytes_at<64>(from)), "Yk"(lanes));
+      asm("prefetcht0 %1\n vmovups %1, %0%{%2%}%{z%}" : "=v"(result) : "m"(bytes_at<64>(from)), "Yk"(lanes));
     } else {
-      asm("vmovupd %1, %0%{%2%}%{z%}" : "=v"(result) : "m"(bytes_at<64>(from)), "Yk"(lanes));
+      asm("prefetcht0 %1\n vmovupd %1, %0%{%2%}%{z%}" : "=v"(result) : "m"(bytes_at<64>(from)), "Yk"(lanes));
     }
   }
 
@@ -246,6 +251,25 @@ void with_target(const Fn& fn) {
   }
 #endif
   with_baseline([&] { fn(Vectors<Baseline, kLanesOf<C> / 2>{}); });
+}
+
+// The same for a derived kernel, which takes longer to compile. Doubles have one kind of vector,
+// and x86 processors with neither kind take a lane at a time.
+template <class C, class Fn>
+void with_common_target(const Fn& fn) {
+#ifdef __x86_64__
+  if constexpr (sizeof(C) < 8) {
+    if (instruction_set() == InstructionSet::avx512) {
+      return with_avx512([&] { fn(Vectors<Avx512, kLanesOf<C> >{}); });
+    }
+  }
+  if (instruction_set() != InstructionSet::baseline) {
+    return with_avx2([&] { fn(Vectors<Avx2, kLanesOf<C> >{}); });
+  }
+  with_baseline([&] { fn(OneLane<false>{}); });
+#else
+  with_target<C>(fn);
+#endif
 }
 
 #endif

@@ -1,0 +1,169 @@
+// A recurrence whose state is a few values. Team::scan is for a long vector of linear ones.
+#pragma once
+
+#include <oneop/detail/pass.h>
+#include <oneop/detail/reverse/checkpoints.h>
+#include <oneop/detail/reverse/variable.h>
+
+#include <new>
+#include <utility>
+
+namespace oneop {
+namespace detail {
+
+template <size_t kPlace, class X>
+struct InState {
+  X part;
+};
+template <size_t kPlace, class X>
+ONEOP_FN const X& part_of(const InState<kPlace, X>& state) {
+  return state.part;
+}
+
+template <class Places, class... Xs>
+struct StateOf;
+template <size_t... kPlace, class... Xs>
+struct StateOf<std::index_sequence<kPlace...>, Xs...> : InState<kPlace, Xs>... {
+  ONEOP_FN explicit StateOf(const Xs&... parts) : InState<kPlace, Xs>{parts}... {}
+};
+
+}  // namespace detail
+
+// The state of a scan that has several values, as State(h, c).
+template <class... Xs>
+struct State : detail::StateOf<std::index_sequence_for<Xs...>, Xs...> {
+  ONEOP_FN explicit State(const Xs&... parts)
+      : detail::StateOf<std::index_sequence_for<Xs...>, Xs...>(parts...) {}
+};
+
+namespace detail {
+
+template <class X>
+constexpr bool is_state = false;
+template <class... Xs>
+inline constexpr bool is_state<State<Xs...>> = true;
+
+// How a scan runs in a kernel whose T is this. Each takes and gives a State, of values of type V.
+template <class T>
+struct Scanner {
+  template <class V, class Input, class Initial, class Step, size_t... kPlace>
+  static ONEOP_FN auto run(const Input& /*input*/, int64_t count, const Initial& initial,
+                           const Step& step, std::index_sequence<kPlace...>) {
+    Values<V, sizeof...(kPlace)> state{{V(part_of<kPlace>(initial))...}};
+    for (int64_t t = 0; t < count; ++t) {
+      const auto next = step(t, std::as_const(state)[kPlace]...);
+      ((state[kPlace] = V(part_of<kPlace>(next))), ...);
+    }
+    return state;
+  }
+};
+
+// The last state has slots. The run that spends them goes through the steps from last to first.
+template <class S>
+struct Scanner<Variable<S>> {
+  template <class V, class Input, class Initial, class Step, size_t... kPlace>
+  static ONEOP_FN auto run(const Input& input, int64_t count, const Initial& initial,
+                           const Step& step, std::index_sequence<kPlace...> places) {
+    constexpr int kSize = sizeof...(kPlace);
+    Frame& frame = input.frame();
+    const int slots[] = {(void(kPlace), take_slot<V>(frame))...};
+    const Values<V, kSize> first{{V(value_of(part_of<kPlace>(initial)))...}};
+    Values<V, kSize> state = first;
+    const int level = frame.level_of_loop([&] {
+      (frame.note(level_of(part_of<kPlace>(initial))), ...);
+      advance(frame, step, state, 0, count, places);
+    });
+    if (frame.first_run()) ((frame.slot(slots[kPlace]).level = level), ...);
+    if (frame.spends(slots[0])) {
+      Values<V, kSize> gradient{{gathered_in<V>(frame, slots[kPlace])...}};
+      go_back(frame, count, first, step, gradient, places);
+      (give(frame, part_of<kPlace>(initial), adjoint_of(gradient[kPlace])), ...);
+    }
+    using Last = Traced<V, FromSlot>;
+    const int own = frame.slot(slots[0]).level;
+    return Values<Last, kSize>{{Last(state[kPlace], {{}, slots[kPlace]}, &frame, own)...}};
+  }
+
+ private:
+  template <class V>
+  static ONEOP_FN Traced<V, FromVariable<V>> traced(Frame& frame, const V& value, V& gradient) {
+    return {value, {{}, &gradient}, &frame};
+  }
+
+  template <class V, int kSize, class Step, size_t... kPlace>
+  static ONEOP_FN void advance(Frame& frame, const Step& step, Values<V, kSize>& state,
+                               int64_t begin, int64_t end, std::index_sequence<kPlace...>) {
+    for (int64_t t = begin; t < end; ++t) {
+      frame.evaluate([&] {
+        V unused(0);
+        const auto next = step(t, traced(frame, state[kPlace], unused)...);
+        (frame.note(level_of(part_of<kPlace>(next))), ...);
+        ((state[kPlace] = V(value_of(part_of<kPlace>(next)))), ...);
+      });
+    }
+  }
+
+  // Turns the gradient of the last state into that of the first.
+  template <class V, int kSize, class Step, size_t... kPlace>
+  static ONEOP_FN void go_back(Frame& frame, int64_t count, const Values<V, kSize>& first,
+                               const Step& step, Values<V, kSize>& gradient,
+                               std::index_sequence<kPlace...> places) {
+    using Kept = Values<V, kSize>;
+#ifdef __CUDA_ARCH__
+    constexpr int64_t kRoom = kFewestCheckpoints;
+#else
+    constexpr int64_t kRoom = max<int64_t>(kFewestCheckpoints, 98304 / sizeof(Kept));
+#endif
+    union Checkpoints {
+      ONEOP_FN Checkpoints() {}  // NOLINT(*-member-init): nothing is to be cleared
+      Kept at[kRoom];
+    } kept;
+    new (&kept.at[0]) Kept(first);
+    const auto forwards = [&](int64_t place, int64_t begin, int64_t end) {
+      Kept state = kept.at[place];
+      advance(frame, step, state, begin, end, places);
+      new (&kept.at[place + 1]) Kept(state);
+    };
+    const auto back = [&](int64_t place, int64_t t) {
+      Kept earlier{{(void(kPlace), V(0))...}};
+      frame.differentiate(frame.has_outputs(), [&](bool first_run) {
+        const auto next = step(t, traced(frame, kept.at[place][kPlace], earlier[kPlace])...);
+        if (first_run) (give(frame, part_of<kPlace>(next), adjoint_of(gradient[kPlace])), ...);
+      });
+      ((gradient[kPlace] = earlier[kPlace]), ...);
+    };
+    visit_backwards(count, kRoom, forwards, back);
+  }
+};
+
+template <template <class> class Holder, class T>
+std::remove_const_t<T> element_type_of(const Holder<T>& tensor);
+
+template <class Input, class Step, class... Xs>
+ONEOP_FN auto scan_state(const Input& input, int64_t count, const State<Xs...>& initial,
+                         const Step& step) {
+  using T = decltype(element_type_of(input));
+  using Sum = decltype((std::declval<ValueOf<Xs>>() + ... + 0.0F));
+  using V = decltype(cast<T>(std::declval<Sum>()));
+  return Scanner<T>::template run<V>(input, count, initial, step, std::index_sequence_for<Xs...>{});
+}
+
+}  // namespace detail
+
+// Repeats h = step(t, h) for t from 0 to below `count`, and returns the last h. A step may write to
+// the outputs, but must leave the variables outside it alone. `input` is one of the kernel's inputs
+// of type T: the state is a Compute<T>, or a Varying if `initial` differs between lanes.
+//
+// For several values, start from State(h, c), take them as step(t, h, c), and return a State. The
+// result then has last[0] and last[1].
+template <class Input, class Initial, class Step>
+ONEOP_FN auto scan(const Input& input, int64_t count, const Initial& initial, const Step& step) {
+  if constexpr (detail::is_state<Initial>) {
+    return detail::scan_state(input, count, initial, step);
+  } else {
+    const auto single = [&](int64_t t, const auto& h) { return State(step(t, h)); };
+    return detail::scan_state(input, count, State(initial), single)[0];
+  }
+}
+
+}  // namespace oneop
