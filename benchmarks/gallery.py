@@ -1,6 +1,7 @@
 """The operators of examples/gallery and more_loops, at random shapes, beside their best peers."""
 
 import functools
+import itertools
 import math
 import random
 import statistics
@@ -10,7 +11,7 @@ from typing import Any, NamedTuple
 
 import torch
 import torchvision
-from rows import Row, race
+from rows import Row, gradients, race
 from torch import Tensor
 from torch.nn import functional
 
@@ -30,6 +31,7 @@ class Problem(NamedTuple):
     inputs: list[Tensor]
     attributes: list[Any]
     peers: dict[str, Function]  # each takes the inputs
+    frozen: tuple[int, ...] = ()  # the floating-point inputs that training leaves alone
 
 
 class Sizes(random.Random):
@@ -83,7 +85,7 @@ def roi_align(sizes: Sizes) -> Problem:
         return pooled.to(image.dtype)
 
     image = torch.randn(images, channels, height, width)
-    return Problem([image, boxes], [size, 1.0, 2], {"torchvision": by_torchvision})
+    return Problem([image, boxes], [size, 1.0, 2], {"torchvision": by_torchvision}, (1,))
 
 
 def gated_recurrence(sizes: Sizes) -> Problem:
@@ -128,7 +130,7 @@ def upfirdn(sizes: Sizes) -> Problem:
 
     inputs = [torch.randn(batch, channels, height, width), torch.randn(taps, taps)]
     name = "conv2d" if up == 1 else "conv_transpose2d"
-    return Problem(inputs, [up, down, padding, 1], {name: by_convolution})
+    return Problem(inputs, [up, down, padding, 1], {name: by_convolution}, (1,))
 
 
 def local_correlation(sizes: Sizes) -> Problem:
@@ -179,33 +181,64 @@ class Case(NamedTuple):
     problem: Callable[[Sizes], Problem]
     dtype: torch.dtype
     draw: int
+    trains: bool
 
-    def __str__(self) -> str:
+    @property
+    def seed(self) -> str:
         dtype = str(self.dtype).removeprefix("torch.")
         return f"gallery {self.problem.__name__}, {dtype}, draw {self.draw}"
 
+    def __str__(self) -> str:
+        return f"{self.seed}, {'training' if self.trains else 'forward'}"
+
 
 def cases() -> Iterator[Case]:
-    return (Case(each, dtype, n) for each in PROBLEMS for dtype in DTYPES for n in range(DRAWS))
+    for trains, problem, dtype in itertools.product((False, True), PROBLEMS, DTYPES):
+        if not trains or _folder(problem.__name__) == GALLERY:
+            yield from (Case(problem, dtype, draw, trains) for draw in range(DRAWS))
 
 
 def _first(results: Any) -> Tensor:
     return results if isinstance(results, Tensor) else results[0]
 
 
+def _step(function: Function, inputs: list[Tensor], upstream: Tensor) -> tuple[Tensor, ...]:
+    leaves = [x for x in inputs if x.requires_grad]
+    return gradients(lambda: _first(function(*inputs)), leaves, upstream)
+
+
 def measure(case: Case, seconds: float) -> Row:
     name = case.problem.__name__
     torch.compiler.reset()
-    inputs, attributes, peers = case.problem(Sizes(str(case)))
+    inputs, attributes, peers, frozen = case.problem(Sizes(case.seed))
     inputs = [x.to(case.dtype) if x.is_floating_point() else x for x in inputs]
-    ours = functools.partial(_ours(name), *inputs, *attributes)
-    wide = [x.float() if x.is_floating_point() else x for x in inputs]
-    expected = _first(_plain(name)(*wide, *attributes))
-    compare(str(case), _first(ours()), expected.to(case.dtype))
-    calls = {title: functools.partial(peer, *inputs) for title, peer in peers.items()}
-    assert all(_first(call()).shape == expected.shape for call in calls.values())
+    wide = [x.float().clone() if x.is_floating_point() else x for x in inputs]
+    kernel, reference = _ours(name), _plain(name)
+
+    def ours(*tensors: Tensor) -> Any:
+        return kernel(*tensors, *attributes)
+
+    def plain(*tensors: Tensor) -> Any:
+        return reference(*tensors, *attributes)
+
+    expected = _first(plain(*wide))
+    compare(str(case), _first(ours(*inputs)), expected.to(case.dtype))
+    assert all(_first(peer(*inputs)).shape == expected.shape for peer in peers.values())
+    functions = {"oneop": ours, **peers}
+    calls = {title: functools.partial(function, *inputs) for title, function in functions.items()}
+    if case.trains:
+        for n, x in (*enumerate(inputs), *enumerate(wide)):
+            x.requires_grad_(x.is_floating_point() and n not in frozen)
+        upstream = torch.randn_like(expected, dtype=case.dtype)
+        calls = {
+            title: functools.partial(_step, function, inputs, upstream)
+            for title, function in functions.items()
+        }
+        for got, exact in zip(calls["oneop"](), _step(plain, wide, upstream.float()), strict=True):
+            assert (got - exact).norm() <= max(torch.finfo(case.dtype).eps, 1e-4) * exact.norm()
     shapes = " and ".join("x".join(map(str, x.shape)) for x in inputs[:2])
-    return race(str(case), ours, dict(calls), seconds, f"{shapes} {attributes or ''}".strip())
+    note = f"{shapes} {attributes or ''}".strip()
+    return race(str(case), calls.pop("oneop"), dict(calls), seconds, note)
 
 
 def summary(rows: dict[tuple[Case, int], Row]) -> str:
@@ -223,9 +256,9 @@ def summary(rows: dict[tuple[Case, int], Row]) -> str:
 
     groups: dict[str, dict[tuple[Case, int], Row]] = {}
     for key, row in rows.items():
-        name = key[0].problem.__name__
+        name, work = key[0].problem.__name__, ", with backward" * key[0].trains
         for title in ("the gallery", name) if _folder(name) == GALLERY else (name,):
-            groups.setdefault(title, {})[key] = row
+            groups.setdefault(title + work, {})[key] = row
     for name, own in groups.items():
         cells = [
             mean([row.ratio for (case, n), row in own.items() if (case.dtype, n) == column])

@@ -43,12 +43,8 @@
 #define ONEOP_NEVER_INLINE __attribute__((noinline, cold))
 #endif
 
-// The same, for one that only the CPU's kernels call, and that should still be quick.
-#ifdef __CUDACC__
-#define ONEOP_APART __host__ __device__ __noinline__
-#else
-#define ONEOP_APART __attribute__((noinline))
-#endif
+// For such a function that only reads, so that a call goes if nothing uses its result.
+#define ONEOP_PURE __attribute__((pure))
 
 // 1 where CUDA kernels are compiled: by nvcc, or by an ordinary compiler with
 // ONEOP_EMULATE_CUDA defined, which simulates their threads on the CPU for sanitizers to watch.
@@ -57,6 +53,10 @@
 #else
 #define ONEOP_CUDA_KERNELS 0
 #endif
+
+// ONEOP_IN_REGISTERS stands before one member of a struct that is to live in them. GCC leaves a
+// const variable in memory, unless some part of it is mutable.
+#define ONEOP_IN_REGISTERS mutable
 
 // ONEOP_UNROLL stands before a short loop of constant length, to keep its arrays in registers.
 // ONEOP_INDEPENDENT stands before a loop whose iterations share no memory, so that it vectorises.

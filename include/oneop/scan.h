@@ -67,17 +67,17 @@ struct Scanner<Variable<S>> {
     constexpr int kSize = sizeof...(kPlace);
     Frame& frame = input.frame();
     const int slots[] = {(void(kPlace), take_slot<V>(frame))...};
-    const Values<V, kSize> first{{V(value_of(part_of<kPlace>(initial)))...}};
-    Values<V, kSize> state = first;
-    const int level = frame.level_of_loop([&] {
-      (frame.note(level_of(part_of<kPlace>(initial))), ...);
-      advance(frame, step, state, 0, count, places);
-    });
-    if (frame.first_run()) ((frame.slot(slots[kPlace]).level = level), ...);
+    Values<V, kSize> state{{V(value_of(part_of<kPlace>(initial)))...}};
     if (frame.spends(slots[0])) {
       Values<V, kSize> gradient{{gathered_in<V>(frame, slots[kPlace])...}};
-      go_back(frame, count, first, step, gradient, places);
+      go_back(frame, count, step, state, gradient, places);
       (give(frame, part_of<kPlace>(initial), adjoint_of(gradient[kPlace])), ...);
+    } else {
+      const int level = frame.level_of_loop([&] {
+        (frame.note(level_of(part_of<kPlace>(initial))), ...);
+        advance(frame, step, state, 0, count, places);
+      });
+      if (frame.first_run()) ((frame.slot(slots[kPlace]).level = level), ...);
     }
     using Last = Traced<V, FromSlot>;
     const int own = frame.slot(slots[0]).level;
@@ -103,10 +103,10 @@ struct Scanner<Variable<S>> {
     }
   }
 
-  // Turns the gradient of the last state into that of the first.
+  // Turns the first state into the last, and the gradient of the last into that of the first.
   template <class V, int kSize, class Step, size_t... kPlace>
-  static ONEOP_FN void go_back(Frame& frame, int64_t count, const Values<V, kSize>& first,
-                               const Step& step, Values<V, kSize>& gradient,
+  static ONEOP_FN void go_back(Frame& frame, int64_t count, const Step& step,
+                               Values<V, kSize>& state, Values<V, kSize>& gradient,
                                std::index_sequence<kPlace...> places) {
     using Kept = Values<V, kSize>;
 #ifdef __CUDA_ARCH__
@@ -118,17 +118,19 @@ struct Scanner<Variable<S>> {
       ONEOP_FN Checkpoints() {}  // NOLINT(*-member-init): nothing is to be cleared
       Kept at[kRoom];
     } kept;
-    new (&kept.at[0]) Kept(first);
+    new (&kept.at[0]) Kept{{state[kPlace]...}};
     const auto forwards = [&](int64_t place, int64_t begin, int64_t end) {
-      Kept state = kept.at[place];
-      advance(frame, step, state, begin, end, places);
-      new (&kept.at[place + 1]) Kept(state);
+      Kept own{{kept.at[place][kPlace]...}};
+      advance(frame, step, own, begin, end, places);
+      new (&kept.at[place + 1]) Kept{{own[kPlace]...}};
     };
     const auto back = [&](int64_t place, int64_t t) {
       Kept earlier{{(void(kPlace), V(0))...}};
       frame.differentiate(frame.has_outputs(), [&](bool first_run) {
         const auto next = step(t, traced(frame, kept.at[place][kPlace], earlier[kPlace])...);
-        if (first_run) (give(frame, part_of<kPlace>(next), adjoint_of(gradient[kPlace])), ...);
+        if (!first_run) return;
+        (give(frame, part_of<kPlace>(next), adjoint_of(gradient[kPlace])), ...);
+        if (t == count - 1) ((state[kPlace] = V(value_of(part_of<kPlace>(next)))), ...);
       });
       ((gradient[kPlace] = earlier[kPlace]), ...);
     };
@@ -143,8 +145,8 @@ template <class Input, class Step, class... Xs>
 ONEOP_FN auto scan_state(const Input& input, int64_t count, const State<Xs...>& initial,
                          const Step& step) {
   using T = decltype(element_type_of(input));
-  using Sum = decltype((std::declval<ValueOf<Xs>>() + ... + 0.0F));
-  using V = decltype(cast<T>(std::declval<Sum>()));
+  using All = decltype((std::declval<ValueOf<Xs>>() + ... + 0.0F));
+  using V = decltype(cast<T>(std::declval<All>()));
   return Scanner<T>::template run<V>(input, count, initial, step, std::index_sequence_for<Xs...>{});
 }
 

@@ -56,13 +56,14 @@ struct DeformableAttention {
         const auto top = floor(v), left = floor(u);
         const auto down = v - top, right = u - left;
         const auto i = int64_t(top), j = int64_t(left);
-        const auto pixel = [&](int64_t row, int64_t column) {
-          const bool inside = row >= 0 && row < height && column >= 0 && column < width;
-          return value.or_zero(b, inside ? start + row * width + column : -1, h, d);
+        const auto add = [&](int64_t row, int64_t column, const auto& share) {
+          if (row < 0 || row >= height || column < 0 || column >= width) return;
+          total += weight * share * value(b, start + row * width + column, h, d);
         };
-        const auto upper = (1 - right) * pixel(i, j) + right * pixel(i, j + 1);
-        const auto lower = (1 - right) * pixel(i + 1, j) + right * pixel(i + 1, j + 1);
-        total += weight * ((1 - down) * upper + down * lower);
+        add(i, j, (1 - down) * (1 - right));
+        add(i, j + 1, (1 - down) * right);
+        add(i + 1, j, down * (1 - right));
+        add(i + 1, j + 1, down * right);
       }
       start += height * width;
     }

@@ -49,31 +49,40 @@ struct SelectiveScan {
       c.unsqueeze(1);
     }
     const int64_t size = a.size(1), group = k / (u.size(1) / b.size(1));
-    const auto shared = [&](const Any& x, int64_t n, Lane t) {
-      return x.template get<C>(batch, group, n, t);
+    const auto read = [](const Any& x, const auto&... at) { return x.template get<C>(at...); };
+    const auto length_at = [&](auto t) {
+      const auto raw = read(delta, batch, k, t) + read(delta_bias, k);
+      return where(delta_softplus, softplus(raw), raw);
     };
-    const auto skip = d.template get<C>(k), bias = delta_bias.template get<C>(k);
+    const auto write = [&](auto t, const auto& entries) {
+      const auto total = entries + where(d.present(), read(d, k) * u(batch, k, t), 0);
+      const auto gate = read(z, batch, k, t);
+      y(batch, k, t) = total * where(z.present(), gate * sigmoid(gate), 1);
+    };
+
+    // A model that generates text takes one step at a time. The lanes are then the state's entries.
+    if (u.size(2) == 1) {
+      const C time = length_at(0), input = time * u(batch, k, 0);
+      const auto entries = team.sum(size, [&](Lane n) {
+        const auto h = exp(time * read(a, k, n)) * read(state, batch, k, n) +
+                       input * read(b, batch, group, n, 0);
+        last_state(batch, k, n) = h;
+        return read(c, batch, group, n, 0) * h;
+      });
+      return team.once([&] { write(0, entries); });
+    }
 
     const auto step = [&](Lane t, auto& h) {
-      const auto raw = delta.template get<C>(batch, k, t) + bias;
-      const auto length = where(delta_softplus, softplus(raw), raw);
-      const auto x = u(batch, k, t);
       // Every entry of the state uses these. As variables, they gather their gradients first.
-      const Varying<T, Lane> time = length, input = length * x;
-      const auto entries = sum(size, [&](int64_t n) {
-        const auto decay = exp(time * a.template get<C>(k, n));
-        return shared(c, n, t) * h.next(n, decay, input * shared(b, n, t));
-      });
-      const auto total = entries + where(d.present(), skip * x, 0);
-      if (z.present()) {
-        const auto gate = z.template get<C>(batch, k, t);
-        y(batch, k, t) = total * (gate * sigmoid(gate));
-      } else {
-        y(batch, k, t) = total;
-      }
+      const auto length = length_at(t);
+      const Varying<T, Lane> time = length, input = length * u(batch, k, t);
+      write(t, sum(size, [&](int64_t n) {
+        const auto decay = exp(time * read(a, k, n));
+        return read(c, batch, group, n, t) * h.next(n, decay, input * read(b, batch, group, n, t));
+      }));
     };
     team.scan(
-        u.size(2), size, [&](int64_t n) { return state.template get<C>(batch, k, n); }, step,
+        u.size(2), size, [&](int64_t n) { return read(state, batch, k, n); }, step,
         [&](int64_t n, auto h) { last_state(batch, k, n) = h; });
   }
 };

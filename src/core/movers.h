@@ -31,5 +31,8 @@ Mover storer(DType stored, DType seen);
 
 // transpose.cc: between tensors of one dtype and shape, whose axes lie in different orders.
 void transpose(const Context& context, const Tensor& to, const Tensor& from);
+// Lays a tensor out with `axis` innermost and `line` elements for each run of it. Returns the
+// elements that it then spans.
+int64_t move_innermost(Layout& layout, int axis, int64_t line);
 
 }  // namespace oneop::core

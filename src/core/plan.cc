@@ -26,7 +26,7 @@ Walk::Divided Walk::divided() const {
 }
 
 Plan::Plan(const Context& context, const Domain& domain)
-    : context_(context), elements_(domain.elements), work_(domain.elements) {
+    : context_(context), elements_(domain.elements), work_(domain.elements), lane_axis_(domain.lane_axis) {
   walk_.steps = domain.indices;
   if (domain.lane_axis >= 0) {
     int64_t& extent = walk_.steps.shape[domain.lane_axis];
@@ -49,8 +49,12 @@ Plan::Plan(const Definition& definition, const Context& context, const Domain& d
       tensor.dtype = widened(tensor.dtype);  // as the kernel views every sum
     }
   }
-  if (domain.lane_name() >= 0) rearrange(domain, sums.tensors, tensors, workspace);
-  if (sums.tensors != 0) provide_totals(domain, sums, tensors, workspace);
+  const bool any = sums.tensors != 0;
+  const uint64_t copied = any ? divide(domain, sums, tensors) : 0;
+  const uint64_t tiled = any ? tile_sums(domain, sums, copied, tensors) : 0;
+  if (domain.lane_name() >= 0) rearrange(domain, !any, tiled, tensors, workspace);
+  sums.tensors &= ~tiled;
+  provide_totals(sums, copied, tensors, workspace);
 }
 
 size_t Plan::tensor_count() const {
@@ -72,6 +76,8 @@ void Plan::group_by(uint32_t outer, int outermost) {
     }
   }
   if (group_size_ == 0) groups_ = 0, group_size_ = 1;
+  outer_axes_ = __builtin_popcount(outer & ((1U << walk_.steps.rank) - 1));
+  cell_size_ = group_size_;
 }
 
 void Plan::join_groups(int64_t most) {
@@ -91,20 +97,23 @@ void Plan::start() const {
 }
 
 void Plan::run_on_cpu(Task task, const void* self) const {
-  core::share_by_cost(context_, {groups_, elements_, work_}, [&](int64_t first, int64_t last) {
-    void* data[2 * ONEOP_MAX_TENSORS];
-    for (size_t n = 0; n < tensor_count(); ++n) data[n] = tensors_[n].data;
-    if (!tiled_.empty()) return run_tiles(task, self, first, last, data);
-    run_groups(task, self, first, last, data);
-  });
+  core::share_by_cost(context_, {groups_, elements_, work_},
+                      [&](int64_t first, int64_t last) { run_groups(task, self, first, last); });
 }
 
-void Plan::run_groups(Task task, const void* self, int64_t first, int64_t last, void** data) const {
+void Plan::run_groups(Task task, const void* self, int64_t first, int64_t last) const {
+  void* data[2 * ONEOP_MAX_TENSORS];
+  for (size_t n = 0; n < tensor_count(); ++n) data[n] = tensors_[n].data;
+  const core::Buffer buffers(tile_bytes_);
   const int64_t together = copies_ ? 1 : last - first;
   for (int64_t group = first; group < last; group += together) {
     if (copies_) take_copies(group, data);
     const int64_t end = min((group + together) * group_size_, walk_.steps.count());
-    task(self, {walk_, group * group_size_, end, data});
+    if (tiled_.empty()) {
+      task(self, {walk_, group * group_size_, end, data});
+    } else {
+      run_tiles(task, self, group * group_size_, end, data, buffers.data());
+    }
   }
 }
 

@@ -101,6 +101,15 @@ uint64_t ReversedCall::gradients() const {
   return ((uint64_t{1} << backward_.outputs.size()) - 1) << backward_.inputs.size();
 }
 
+uint64_t ReversedCall::gradients_of_tensors() const {
+  uint64_t set = 0;
+  for (size_t n = 0; n < forward().inputs.size(); ++n) {
+    const bool any_dtype = forward().derivation.accesses[n].viewed == DType::unknown;
+    if (any_dtype && gradient_at_[n] >= 0) set |= uint64_t{1} << gradient_at_[n];
+  }
+  return set;
+}
+
 int64_t* ReversedCall::start_counting() {
   if (context_.on_cuda()) backward_.fill(context_, {assigned_, 1, sizeof *assigned_, 0});
   return assigned_;

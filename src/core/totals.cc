@@ -76,15 +76,14 @@ uint64_t Plan::divide(const Domain& domain, Sums sums, const Tensor* tensors) {
   return best;
 }
 
-void Plan::provide_totals(const Domain& domain, Sums sums, Tensor* tensors, Workspace& workspace) {
-  const uint64_t copied = divide(domain, sums, tensors);
+void Plan::provide_totals(const Sums& sums, uint64_t copied, Tensor* tensors, Workspace& workspace) {
   copies_ = copied != 0;
   for (size_t n = 0; n < tensor_count(); ++n) {
     if (!has(sums.tensors, n)) continue;
     Tensor& seen = tensors[n];
     const Tensor own = seen;
     const int64_t pitch = has(copied, n) ? pitch_of(own) : 0;
-    seen.dtype = widened(own.dtype);
+    seen.dtype = sums.added_as(n, own.dtype);
     if (pitch != 0 || seen.dtype != own.dtype) {
       int64_t elements = max(groups_ * pitch, own.count());
       if (pitch != 0 && context_.on_cuda()) {

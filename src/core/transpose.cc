@@ -62,6 +62,12 @@ struct Square {
 
 template <class T>
 void copy_block(const Matrices<T> both, int64_t rows, int64_t columns) {
+  if (both.to_column == 1 && both.from_column == 1) {
+    for (int64_t row = 0; row < rows; ++row) {
+      memcpy(both.at(row, 0).to, both.at(row, 0).from, columns * sizeof(T));
+    }
+    return;
+  }
   constexpr int kSide = Square<T>::kSide;
   const bool dense = both.to_column == 1 && both.from_row == 1;
   const int64_t whole_rows = dense ? rows & -kSide : 0, whole_columns = columns & -kSide;
@@ -127,6 +133,17 @@ void transpose(const Context& context, const Tensor& to, const Tensor& from) {
                     : size == 4 ? copy_as<uint32_t>
                                 : copy_as<uint64_t>;
   copy(context, to, from);
+}
+
+int64_t move_innermost(Layout& layout, int axis, int64_t line) {
+  int64_t step = line;
+  layout.strides[axis] = 1;
+  for (int other = layout.rank - 1; other >= 0; --other) {
+    if (other == axis) continue;
+    layout.strides[other] = step;
+    step *= layout.shape[other];
+  }
+  return step;
 }
 
 }  // namespace oneop::core

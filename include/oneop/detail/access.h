@@ -67,7 +67,7 @@ struct EvenOffsets : CopiedByMember {
   // Code for every other element is compiled only where a coordinate was multiplied.
   static constexpr bool kPairs = kMayBePairs;
 
-  uint64_t first = 0;
+  ONEOP_IN_REGISTERS uint64_t first = 0;
   uint64_t step = 0;
 
   ONEOP_FN int64_t operator[](int lane) const { return static_cast<int64_t>(first + lane * step); }
@@ -95,7 +95,7 @@ struct Footprint {
   Pointer data;
   Offsets offsets;
   uint32_t lanes;  // those that have an element
-  int live;
+  ONEOP_IN_REGISTERS int live;
 
   // A coordinate that no lane has had a part in, as a variable that is still at its first value,
   // does not know which lanes are dead.
@@ -146,8 +146,12 @@ struct Footprint {
       for_lanes(lanes, [&](int lane) { data[offsets[lane]] += static_cast<Stored>(terms[lane]); });
     } else {
       Stored* const to = data + offsets[0];
-      if (neighbours() && (kMasked<Stored, Target> || ONEOP_LIKELY(lanes == first_lanes(kLanes)))) {
-        return store_lanes<Target>(to, load_lanes<Target>(to, lanes) + value, lanes);
+      // The next addition may read these at once, and would have to wait for a masked store.
+      if (neighbours() && ONEOP_LIKELY(lanes == first_lanes(kLanes))) {
+        if constexpr (sizeof(Stored) >= 4) return (Value::from(to, kLanes) + value).copy_to(to);
+      }
+      if constexpr (kMasked<Stored, Target>) {
+        if (neighbours()) return store_lanes<Target>(to, load_lanes<Target>(to, lanes) + value, lanes);
       }
       if constexpr (Offsets::kPairs && kMasked<Stored, Target>) {
         if (has_step(2)) return write(read() + value);
@@ -192,17 +196,24 @@ struct Footprint {
         }
       }
     }
-    LaneArray<Stored, kMostLanes> gathered;
-    if constexpr (Offsets::kEven) {
-      gather_evenly(gathered.at, from, static_cast<int64_t>(offsets.step), lanes);
-    } else if (lanes == first_lanes(kLanes)) {
-      ONEOP_VECTOR
-      for (int lane = 0; lane < kLanes; ++lane) gathered.at[lane] = data[offsets[lane]];
-    } else {
-      gathered = {};
-      for_lanes(lanes, [&](int lane) { gathered.at[lane] = data[offsets[lane]]; });
-    }
+    auto gathered = gather();
     return load_lanes<Target>(static_cast<const Stored*>(gathered.at), ~0U);
+  }
+
+  ONEOP_FN auto gather() const {
+    if constexpr (Offsets::kEven) {
+      return gather_evenly(data + offsets[0], static_cast<int64_t>(offsets.step), lanes);
+    } else {
+      LaneArray<Stored, kLanes> gathered;
+      if (lanes == first_lanes(kLanes)) {
+        ONEOP_VECTOR
+        for (int lane = 0; lane < kLanes; ++lane) gathered.at[lane] = data[offsets[lane]];
+      } else {
+        gathered = {};
+        for_lanes(lanes, [&](int lane) { gathered.at[lane] = data[offsets[lane]]; });
+      }
+      return gathered;
+    }
   }
 
   static ONEOP_FN Value evens(const Value& low, const Value& high) {

@@ -37,7 +37,7 @@ ONEOP_FN void store(void* data, DType dtype, int64_t offset, C value) {
 namespace detail {
 // The rare conversions stay out of a kernel's main code.
 template <class C>
-ONEOP_NEVER_INLINE C load_rare(const void* data, DType dtype, int64_t offset) {
+ONEOP_NEVER_INLINE ONEOP_PURE C load_rare(const void* data, DType dtype, int64_t offset) {
   return load<C>(data, dtype, offset);
 }
 template <class C>
@@ -72,7 +72,7 @@ ONEOP_FN void store_any(void* data, DType dtype, int64_t at, C value) {
 template <class C>
 struct Converting {
   const void* data;
-  int64_t offset;
+  ONEOP_IN_REGISTERS int64_t offset;
   DType dtype;
 
   ONEOP_FN Converting(const void* first, DType stored, int64_t distance = 0)
@@ -108,15 +108,15 @@ ONEOP_FN Loaded<C, Target> load_lanes(const Converting<C>& from, uint32_t lanes)
 }
 
 template <class C>
-ONEOP_APART void gather_converted(C* to, const void* data, DType dtype, int64_t first, int64_t step,
-                                  uint32_t lanes) {
-  memset(static_cast<void*>(to), 0, kMostLanes * sizeof(C));
-  for_lanes(lanes, [&](int lane) { to[lane] = load_any<C>(data, dtype, first + lane * step); });
+ONEOP_NEVER_INLINE ONEOP_PURE LaneArray<C, kMostLanes> gather_converted(
+    const void* data, DType dtype, int64_t first, int64_t step, uint32_t lanes) {
+  return gather_lanes<C>(lanes,
+                         [&](int lane) { return load_any<C>(data, dtype, first + lane * step); });
 }
 
 template <class C>
-ONEOP_FN void gather_evenly(C* to, const Converting<C>& from, int64_t step, uint32_t lanes) {
-  gather_converted(to, from.data, from.dtype, from.offset, step, lanes);
+ONEOP_FN auto gather_evenly(const Converting<C>& from, int64_t step, uint32_t lanes) {
+  return gather_converted<C>(from.data, from.dtype, from.offset, step, lanes);
 }
 
 }  // namespace detail

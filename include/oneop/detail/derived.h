@@ -85,7 +85,9 @@ struct Derived<Op, Types<Any, Others...>> {
                            Tensor* tensors) {
     Workspace arrays(context);
     const ReversedCall call(self, values, context, tensors, arrays);
-    Kernel<Any>::reserve(self, call, context, tensors, arrays);
+    Set::visit(call.forward().kernel_type(call.all_values().data()), [&](auto zero) {
+      Kernel<decltype(zero)>::reserve(self, call, context, tensors, arrays);
+    });
     return arrays.bytes();
   }
 

@@ -160,25 +160,25 @@ struct WithLanes {
 };
 
 // Calls fn(index, live) for each call of a stretch. On the lanes' axis, `index` has the first's.
+// `fn` is copied, since GCC keeps in memory what it reaches through several references.
 template <class Target, int kLaneAxis, size_t... kAxis, class Fn>
 ONEOP_INLINE void for_each_call(const Stretch& stretch, [[maybe_unused]] const Layout& domain,
-                                const Fn& fn) {
+                                Fn fn) {
   constexpr int kRank = sizeof...(kAxis);
-  const auto run_block = [&](Index step) {
-    if constexpr (kLaneAxis >= 0) {
-      int64_t& first = step.at[kLaneAxis] *= kMostLanes;
-      const int64_t end = min(first + kMostLanes, domain.shape[kLaneAxis]);
-      do {
-        fn(step, static_cast<int>(min<int64_t>(end - first, Target::kLanes)));
-        first += Target::kLanes;
-      } while (Target::kLanes < kMostLanes && first < end);
-    } else {
-      fn(step, 1);
+  stretch.for_runs([&, fn]([[maybe_unused]] const Index& start, int64_t count) {
+    for (Index block{{start.at[kAxis]...}, kRank}; count > 0; --count, ++block.at[max(kRank - 1, 0)]) {
+      Index step = block;
+      if constexpr (kLaneAxis >= 0) {
+        int64_t& first = step.at[kLaneAxis] *= kMostLanes;
+        const int64_t end = min(first + kMostLanes, domain.shape[kLaneAxis]);
+        do {
+          fn(step, static_cast<int>(min<int64_t>(end - first, Target::kLanes)));
+          first += Target::kLanes;
+        } while (Target::kLanes < kMostLanes && first < end);
+      } else {
+        fn(step, 1);
+      }
     }
-  };
-  stretch.for_runs([&]([[maybe_unused]] const Index& first, int64_t count) {
-    Index step{{first.at[kAxis]...}, kRank};
-    for (; count > 0; --count, ++step.at[max(kRank - 1, 0)]) run_block(step);
   });
 }
 

@@ -106,7 +106,7 @@ struct FromSteps : CopiedByMember {
   V decay, before;
   Copies* copies;
   int64_t n;
-  int live;
+  ONEOP_IN_REGISTERS int live;
 
   ONEOP_FN bool wanted() const { return true; }
 
@@ -149,7 +149,7 @@ struct ReversedLinearState {
   Frame& frame;
   Copies& copies;
   int64_t copy;
-  int live;
+  ONEOP_IN_REGISTERS int live;
   bool advancing;  // the copy is to move on
   bool settling;   // the step's values leave some of what is owed unclaimed
 

@@ -93,18 +93,25 @@ inline constexpr bool is_summed<SumOut<T>> = true;
 template <class T>
 inline constexpr bool is_summed<SumOfRows<T>> = true;
 
+// Whether it is what Tracked<Tensor, T> becomes in a derived kernel.
+template <class Parameter>
+constexpr bool is_tracked_tensor = false;
+template <class G>
+inline constexpr bool is_tracked_tensor<TrackedAny<G>> = true;
+
 // The dtype as which a kernel takes a tensor, or unknown for a Tensor.
 template <class Parameter>
 constexpr DType viewed_as = DType::unknown;
 template <template <class> class Holder, class T>
-inline constexpr DType viewed_as<Holder<T>> = dtype_of<Plain<T>>;
+inline constexpr DType viewed_as<Holder<T>> =
+    is_tracked_tensor<Holder<T>> ? DType::unknown : dtype_of<Plain<T>>;
 
 // Whether a derived kernel follows the tensor's derivatives.
 template <class Parameter>
 constexpr bool is_tracked = false;
 template <template <class> class Holder, class T>
 inline constexpr bool is_tracked<Holder<T>> =
-    std::is_same_v<T, Tensor> || !std::is_same_v<Plain<T>, std::remove_const_t<T>>;
+    is_tracked_tensor<Holder<T>> || !std::is_same_v<Plain<T>, std::remove_const_t<T>>;
 
 template <class... Ts>
 struct List {};

@@ -89,15 +89,25 @@ ONEOP_FN void store_lanes(T* to, const Loaded<T, Target>& value, [[maybe_unused]
   }
 }
 
+// Element `lane` of what read(lane) gives, for each of a set of lanes, and otherwise zero.
+template <class T, class Read>
+ONEOP_FN LaneArray<T, kMostLanes> gather_lanes(uint32_t lanes, const Read& read) {
+  LaneArray<T, kMostLanes> gathered;
+  for (int lane = 0; lane < kMostLanes; ++lane) {
+    gathered.at[lane] = (lanes >> lane & 1U) != 0 ? read(lane) : T{};
+  }
+  return gathered;
+}
+
 // The slow ways, for elements that lie `step` apart. Out of line, they spare every access its own
 // copy, which is most of what a compiler would spend its time on.
 template <class T>
-ONEOP_APART void gather_evenly(T* to, const T* from, int64_t step, uint32_t lanes) {
-  memset(static_cast<void*>(to), 0, kMostLanes * sizeof(T));
-  for_lanes(lanes, [&](int lane) { to[lane] = from[lane * step]; });
+ONEOP_NEVER_INLINE ONEOP_PURE LaneArray<T, kMostLanes> gather_evenly(const T* from, int64_t step,
+                                                                     uint32_t lanes) {
+  return gather_lanes<T>(lanes, [&](int lane) { return from[lane * step]; });
 }
 template <class T>
-ONEOP_APART void add_evenly(T* to, const T* terms, int64_t step, uint32_t lanes) {
+ONEOP_NEVER_INLINE void add_evenly(T* to, const T* terms, int64_t step, uint32_t lanes) {
   for_lanes(lanes, [&](int lane) { to[lane * step] += terms[lane]; });
 }
 

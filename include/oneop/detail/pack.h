@@ -121,7 +121,7 @@ struct Pack : DiffersBetweenLanes {
   static constexpr int kParts = Target::kLanes / kWidth;
 
   alignas(sizeof(Register)) Register parts[kParts];
-  int live = Target::kLanes;
+  ONEOP_IN_REGISTERS int live = Target::kLanes;
 
   ONEOP_FN Pack() : Pack(T(0)) {}
 
@@ -251,7 +251,7 @@ struct Ramp : DiffersBetweenLanes {
 
   int64_t first;
   int64_t step;
-  int live;
+  ONEOP_IN_REGISTERS int live;
 
   ONEOP_FN Ramp(int64_t start, int64_t distance, int live_lanes)
       : first(start), step(distance), live(live_lanes) {}

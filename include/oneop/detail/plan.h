@@ -63,6 +63,13 @@ struct Sums {
   // How a GPU adds: in no fixed order, or each group to a copy, or to a part that no other has.
   enum Order { kAtomically, kToCopies, kInGroups } on_gpu = kAtomically;
   uint64_t divided = 0;  // those of which each call is known to have a part of its own
+  // Those that are added up in `dtype`. The others keep their own, or for a half type float32.
+  uint64_t converted = 0;
+  DType dtype = DType::unknown;
+
+  DType added_as(size_t n, DType own) const {
+    return (converted >> n & 1U) != 0 ? dtype : widened(own);
+  }
 };
 
 // Some consecutive positions of a walk, for one CPU thread. It finds tensor n at data[n], which may
@@ -134,31 +141,40 @@ class Plan {
     int64_t pitch;  // of a sum
   };
 
-  // A tensor of which each task holds one piece at a time, with the lanes innermost.
+  // An output or a sum of which each task holds one piece at a time, with the lanes innermost.
   struct Tiled {
     int position;
     Tensor own, seen;
-    int along[ONEOP_MAX_RANK];  // for each of the domain's batch axes, the tensor's
-    int64_t offset;             // of its buffer, in bytes
+    int along[ONEOP_MAX_RANK];  // for each of the walk's axes that choose a tile, the tensor's
+    bool summed;
+    int64_t span;    // of its buffer, in elements
+    int64_t offset;  // of that, in bytes
   };
 
   // plan.cc
   size_t tensor_count() const;
   void group_by(uint32_t outer, int outermost = -1);
   void join_groups(int64_t most);
-  void run_groups(Task task, const void* self, int64_t first, int64_t last, void** data) const;
+  void run_groups(Task task, const void* self, int64_t first, int64_t last) const;
 
   // totals.cc
   uint64_t divide(const Domain& domain, Sums sums, const Tensor* tensors);
-  void provide_totals(const Domain& domain, Sums sums, Tensor* tensors, Workspace& workspace);
+  void provide_totals(const Sums& sums, uint64_t copied, Tensor* tensors, Workspace& workspace);
   void clear_totals() const;
   void take_copies(int64_t group, void** data) const;
   void add_up_totals() const;
 
   // rearrange.cc
-  void rearrange(const Domain& domain, uint64_t sums, Tensor* tensors, Workspace& workspace);
-  bool tile(const Domain& domain, uint64_t outputs, Tensor* tensors);
-  void run_tiles(Task task, const void* self, int64_t first, int64_t last, void** data) const;
+  void rearrange(const Domain& domain, bool any_order, uint64_t tiled, Tensor* tensors,
+                 Workspace& workspace);
+
+  // tiles.cc
+  bool tile_outputs(const Domain& domain, uint64_t outputs, Tensor* tensors);
+  uint64_t tile_sums(const Domain& domain, Sums sums, uint64_t copied, Tensor* tensors);
+  void add_tiles(const Domain& domain, uint64_t chosen, const Sums& sums, Tensor* tensors);
+  void run_tiles(Task task, const void* self, int64_t begin, int64_t end, void** data,
+                 char* buffers) const;
+  void write_tile(const Tiled& each, const Index& corner, int64_t cells, char* buffers) const;
 
   const Definition* definition_ = nullptr;
   const Context& context_;
@@ -172,8 +188,10 @@ class Plan {
   bool lanes_innermost_ = true;
   std::vector<Substitute> rearranged_, totals_;
   std::vector<Tiled> tiled_;
-  int tile_axes_ = 0;        // how many of the walk's outer axes choose a tile
-  int64_t tile_groups_ = 1;  // in one tile, along the last of those
+  int outer_axes_ = 0;      // how many of the walk's axes tell groups apart
+  int64_t cell_size_ = 1;   // the positions at one index of those
+  int64_t tile_cells_ = 1;  // in one tile, along the last of them
+  int lane_axis_ = -1;
   int64_t tile_bytes_ = 0;
 };
 

@@ -85,7 +85,7 @@ struct ReversedAt<Op, T, Form, std::index_sequence<kAxis...>, std::index_sequenc
       (local.ReversedArgument<I, Parameters>::move_to(stretch), ...);
       Slots slots;
       int64_t count = 0;
-      const auto each = [&](const Index& index, int live) {
+      auto each = [&](const Index& index, int live) {
         Frame frame(Caller{false, live}, slots);
         local.template call<Target>(frame, Crew(), index, live);
         count += frame.assigned;
@@ -143,7 +143,8 @@ struct ReversedAtKernel<Op, T, List<Position...>, List<Parameters...>> {
     return domain_of(call.forward(), form, call.all_values().data());
   }
   static Sums sums(const ReversedCall& call, const Context& context) {
-    return {call.gradients(), context.deterministic() ? Sums::kInGroups : Sums::kAtomically};
+    const Sums::Order order = context.deterministic() ? Sums::kInGroups : Sums::kAtomically;
+    return {call.gradients(), order, 0, call.gradients_of_tensors(), dtype_of<T>};
   }
 
   static void reserve(const Definition& backward, const ReversedCall& call, const Context& context,

@@ -24,6 +24,8 @@ class ReversedCall {
   std::vector<Tensor> all_values() const;
   // The set of the backward operator's outputs.
   uint64_t gradients() const;
+  // Those whose input the kernel takes as a Tensor.
+  uint64_t gradients_of_tensors() const;
 
   // An element that is assigned to twice would give its gradient to both values. Since each is
   // assigned to at least once, a count tells.

@@ -69,7 +69,7 @@ struct FromElement : CopiedByMember {
   static constexpr int64_t kReads = 1;
 
   N* gradient;
-  int64_t offset;
+  ONEOP_IN_REGISTERS int64_t offset;
 
   ONEOP_FN bool wanted() const { return gradient != nullptr; }
   template <class V>
@@ -149,7 +149,7 @@ ONEOP_FN V gathered_in(const Frame& frame, int slot) {
 struct FromSlot : CopiedByMember {
   static constexpr int64_t kReads = 1;
 
-  int slot;
+  ONEOP_IN_REGISTERS int slot;
 
   ONEOP_FN bool wanted() const { return slot >= 0; }
   template <class V>
@@ -170,7 +170,7 @@ template <class V>
 struct FromVariable : CopiedByMember {
   static constexpr int64_t kReads = 1;
 
-  V* gradient;
+  ONEOP_IN_REGISTERS V* gradient;
 
   ONEOP_FN bool wanted() const { return true; }
   ONEOP_FN void back(Frame& /*frame*/, const Adjoint<V>& adjoint) const {
@@ -231,5 +231,14 @@ struct Both : CopiedByMember {
     right.back(frame, adjoint);
   }
 };
+
+// Whether a value may turn out to depend on no input, as a variable does that has had no term yet.
+template <class Source>
+constexpr bool may_be_constant = std::is_same_v<Source, FromSlot>;
+template <class V, class Source, class Slope>
+inline constexpr bool may_be_constant<Through<V, Source, Slope>> = may_be_constant<Source>;
+template <class Left, class Right>
+inline constexpr bool may_be_constant<Both<Left, Right>> =
+    may_be_constant<Left> && may_be_constant<Right>;
 
 }  // namespace oneop::detail

@@ -13,33 +13,6 @@ class SumOut;
 
 namespace detail {
 
-// A Tensor's gradient is float32 or float64, whichever the kernel reads it as. In the rare case
-// that those differ, this takes the place of a source in it.
-template <class Usual, class Other>
-struct OrInOther : CopiedByMember {
-  static constexpr int64_t kReads = 1;
-
-  Usual usual;
-  bool differs;
-
-  ONEOP_FN bool wanted() const { return usual.wanted(); }
-  template <class V>
-  ONEOP_FN void back(Frame& frame, const Adjoint<V>& adjoint) const {
-    if (ONEOP_LIKELY(!differs)) return usual.back(frame, adjoint);
-    auto* const gradient = reinterpret_cast<Other*>(usual.gradient);
-    if constexpr (varies<V>) {
-      const auto terms = adjoint.or_zero().lanes();
-      in_turns<typename V::Target>(frame, false, [&] {
-        for_lanes(usual.lanes, [&](int lane) {
-          frame.add(gradient + usual.offsets[lane], Other(terms[lane]), true);
-        });
-      });
-    } else {
-      frame.add(gradient + usual.offset, Other(adjoint.value), adjoint.active);
-    }
-  }
-};
-
 // An input with its gradient, or an output with the gradient that it was given in place of its
 // elements. An auxiliary output has none.
 class TrackedTensor : public Layout, CopiedByMember {
@@ -62,17 +35,17 @@ class TrackedTensor : public Layout, CopiedByMember {
   ONEOP_FN Frame& frame() const { return *frame_; }
 
  protected:
-  ONEOP_FN bool has_gradient() const { return gradient_ != nullptr; }
   ONEOP_FN bool has_values() const { return values_ != nullptr; }
 
-  template <class C, bool kChecked, class... Coordinates>
+  // As a C, from a tensor whose gradient is added up as a G.
+  template <class C, class G, bool kChecked, class... Coordinates>
   ONEOP_FN auto read(const Coordinates&... coordinates) const {
     const Converting<C> values(values_, dtype);
-    C* const gradient = static_cast<C*>(gradient_);
+    G* const gradient = static_cast<G*>(gradient_);
     if constexpr ((varies<Coordinates> || ...)) {
       using Target = TargetOf<Coordinates...>;
       const auto at = footprint<kChecked, Target>(*this, values, coordinates...);
-      using Source = FromLanes<Target, C, decltype(at.offsets)>;
+      using Source = FromLanes<Target, G, decltype(at.offsets)>;
       const Source source{{}, gradient, offsets_of<Target>(gradient_layout_.strides, coordinates...), at.lanes};
       if constexpr (kChecked) {
         return Traced<Pack<C, Target>, Source>(at.read_or_zero(), source, frame_);
@@ -82,8 +55,8 @@ class TrackedTensor : public Layout, CopiedByMember {
     } else {
       bool inside = true;
       if constexpr (kChecked) inside = contains(coordinates...);
-      const FromElement<C> source{{}, inside ? gradient : nullptr, gradient_layout_.offset(coordinates...)};
-      return Traced<C, FromElement<C>>(inside ? values[offset(coordinates...)] : C(0), source, frame_);
+      const FromElement<G> source{{}, inside ? gradient : nullptr, gradient_layout_.offset(coordinates...)};
+      return Traced<C, FromElement<G>>(inside ? values[offset(coordinates...)] : C(0), source, frame_);
     }
   }
 
@@ -128,8 +101,9 @@ class Seeds : public TrackedTensor {
   }
 };
 
-template <>
-class Variable<Tensor> : public TrackedTensor {
+// Whatever its dtype, its gradient is added up as the kernel's Compute<T>, which is G.
+template <class G>
+class TrackedAny : public TrackedTensor {
  public:
   using TrackedTensor::TrackedTensor;
 
@@ -137,11 +111,7 @@ class Variable<Tensor> : public TrackedTensor {
   ONEOP_FN auto get(const Coordinates&... coordinates) const {
     using C = Compute<Plain<Wanted>>;
     static_assert(std::is_floating_point_v<C>, "oneop: read a Tracked tensor as a floating type");
-    const auto usual = read<C, false>(coordinates...);
-    using Other = std::conditional_t<std::is_same_v<C, float>, double, float>;
-    using Source = OrInOther<decltype(usual.source), Other>;
-    const Source source{{}, usual.source, has_gradient() && widened(dtype) != dtype_of<C>};
-    return Traced<decltype(usual.value), Source>(usual.value, source, usual.frame);
+    return read<C, G, false>(coordinates...);
   }
 
   template <class X, class... Coordinates>
@@ -158,11 +128,11 @@ struct View<const detail::Variable<S>> : detail::TrackedTensor {
 
   template <class... Coordinates>
   ONEOP_FN auto operator()(const Coordinates&... coordinates) const {
-    return read<Compute<S>, false>(coordinates...);
+    return read<Compute<S>, Compute<S>, false>(coordinates...);
   }
   template <class... Coordinates>
   ONEOP_FN auto or_zero(const Coordinates&... coordinates) const {
-    return read<Compute<S>, true>(coordinates...);
+    return read<Compute<S>, Compute<S>, true>(coordinates...);
   }
 };
 

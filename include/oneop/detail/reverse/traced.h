@@ -28,7 +28,7 @@ struct Traced : DependsOnInputs {
   V value;
   Source source;
   Frame* frame;  // null if it turns out to be a constant
-  int level;     // the highest of the sums that it came from
+  ONEOP_IN_REGISTERS int level;     // the highest of the sums that it came from
 
   ONEOP_FN Traced(const V& result, const Source& origin, Frame* call, int highest = 0)
       : value(result), source(origin), frame(call), level(highest) {}
@@ -36,6 +36,7 @@ struct Traced : DependsOnInputs {
       : Traced(other.value, other.source, other.frame, other.level) {}
 
   ONEOP_FN const Traced& traced() const { return *this; }
+  ONEOP_FN bool moves() const { return !may_be_constant<Source> || frame != nullptr; }
 
   ONEOP_FN explicit operator int() const { return cast<int>(value); }
   ONEOP_FN explicit operator int64_t() const { return cast<int64_t>(value); }
@@ -104,8 +105,9 @@ ONEOP_FN auto chained(const V& result, [[maybe_unused]] const X& operand,
     } else {
       const auto others = chained(result, rest...);
       using All = Both<Own, decltype(others.source)>;
+      const bool own = may_be_constant<decltype(others.source)> && x.moves();
       return Traced<V, All>(result, All{{}, Own{{}, x.source, slope}, others.source},
-                            x.frame != nullptr ? x.frame : others.frame,
+                            own ? x.frame : others.frame,
                             max(x.level, others.level));
     }
   }
@@ -120,7 +122,7 @@ ONEOP_FN OneWhere<Truth> one_where(const Truth& holds) {
 template <class X>
 ONEOP_FN bool moves([[maybe_unused]] const X& x) {
   if constexpr (is_traced<X>) {
-    return x.traced().frame != nullptr;
+    return x.traced().moves();
   } else {
     return false;
   }

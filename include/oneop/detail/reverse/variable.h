@@ -7,6 +7,9 @@
 #include <oneop/detail/reverse/traced.h>
 
 namespace oneop {
+
+struct Tensor;
+
 namespace detail {
 
 template <class Stored>
@@ -97,7 +100,7 @@ class Variable : public DependsOnInputs {
   ONEOP_FN void link([[maybe_unused]] const X& x) {
     if constexpr (is_traced<X>) {
       const auto& term = x.traced();
-      if (term.frame == nullptr) return;
+      if (!term.moves()) return;
       Frame& frame = *term.frame;
       if (slot_ < 0) {
         frame_ = &frame;
@@ -135,11 +138,15 @@ struct Accumulator<X, std::enable_if_t<is_traced<X>>> {
   using Type = Variable<typename X::Value>;
 };
 
+template <class G>
+class TrackedAny;
+
 template <class S>
 struct Marked<Variable<S>> {
   using Plain = S;
   template <class Other>
-  using Like = Variable<Other>;
+  using Like =
+      std::conditional_t<std::is_same_v<Other, Tensor>, TrackedAny<Compute<S>>, Variable<Other>>;
 };
 
 }  // namespace detail
