@@ -5,6 +5,7 @@
 #include <oneop/cuda.h>
 #include <oneop/derivatives.h>
 #include <oneop/detail/adapter.h>
+#include <oneop/detail/forward/operators.h>
 #include <oneop/dtype.h>
 #include <oneop/dual.h>
 #include <oneop/error.h>

@@ -20,6 +20,8 @@ struct TypesOf<Op, std::void_t<typename Op::Types>> {
 
 template <class Op, class Set>
 struct Derived;
+template <class Op>
+void define_tangent(Definition& definition);
 }  // namespace detail
 
 // Calls chain. A modifier applies to the input, output or attribute declared just before it. Every
@@ -183,6 +185,11 @@ class Signature {
   Signature& differentiable() {
     detail::Derived<Op, typename detail::TypesOf<Op>::Set>::define(definition_);
     return *this;
+  }
+  // The same, with forward mode and second derivatives too. It takes several times as long to build.
+  Signature& twice_differentiable() {
+    definition_.derivation.define_tangent = detail::define_tangent<Op>;
+    return differentiable();
   }
   // The kernel for this device may give other bits on another run, and so refuses to run when the
   // user has asked for deterministic algorithms.

@@ -27,7 +27,8 @@ typedef enum {
   ONEOP_FORWARD_OUTPUT,
   ONEOP_OUTPUT_GRADIENT,
   ONEOP_INPUT_GRADIENT,
-  ONEOP_FORWARD_ATTRIBUTE
+  ONEOP_FORWARD_ATTRIBUTE,
+  ONEOP_INPUT_TANGENT /* of a tangent operator */
 } OneopWiring;
 
 typedef struct {
@@ -91,6 +92,9 @@ typedef struct {
 
   /* Another type that its nodes may have in stored files, or "". */
   const char* onnx_alias;
+  /* The operator whose forward-mode derivative this one computes, or null. It has that one's inputs
+   * and then their tangents, its attributes, and in place of each output that output's tangent. */
+  const char* tangent_of;
 } OneopSignature;
 
 /* The arguments of all the functions. Each reads only the fields that it names below. Inputs left

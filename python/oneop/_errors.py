@@ -19,3 +19,8 @@ class ArgumentError(OneopError, ValueError):
     Through `torch.ops` the same message is a ValueError or a RuntimeError, depending on PyTorch's
     release. This is both.
     """
+
+
+BEYOND_SECOND_ORDER = (
+    "twice_differentiable() gives two orders of derivatives, of which at most one is forward mode"
+)

@@ -77,6 +77,13 @@ bool has_gradient(const Definition& forward, size_t n);
 void derive_backward(const Definition& forward, Definition& backward,
                      std::deque<std::string>& names);
 
+// tangent.cc: declares the tangent operator of a twice_differentiable() one. `tangent` comes as a
+// copy of that, from before complete().
+void derive_tangent(const Definition& forward, Definition& tangent, std::deque<std::string>& names);
+// The forward's inputs that have a tangent, in order.
+std::vector<size_t> inputs_with_tangents(const Definition& forward);
+void apply_tangent_rule(const Definition& tangent, const OneopValue* values, Shape* shapes);
+
 // calls.cc: the table's functions, which alone do not throw.
 int32_t check_call(OneopCall* call);
 int32_t infer_call(OneopCall* call);

@@ -167,6 +167,7 @@ Shape broadcast_shape(const Shape* shapes, size_t count) {
 }
 
 void apply_shape_rule(const Definition& definition, const OneopValue* values, Shape* shapes) {
+  if (definition.tangent_of != nullptr) return apply_tangent_rule(definition, values, shapes);
   Shape* const outputs = shapes + definition.inputs.size();
   Bindings bindings(definition, values);
   bind_all(bindings, definition.inputs, shapes);

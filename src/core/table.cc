@@ -73,7 +73,8 @@ struct Entry {
             outputs.data(),
             attributes.data(),
             &op,
-            op.onnx_alias.c_str()};
+            op.onnx_alias.c_str(),
+            op.tangent_of != nullptr ? op.tangent_of->name.c_str() : nullptr};
   }
 };
 
@@ -135,6 +136,18 @@ class Table {
     Definition& definition = entry.definition;
     definition.name = registration.name;
     registration.define(definition);
+    if (definition.derivation.define_tangent == nullptr) return complete(entry);
+    Definition declared = definition;
+    complete(entry);
+    Entry& tangent = entries_.emplace_front();
+    tangent.definition = std::move(declared);
+    core::derive_tangent(definition, tangent.definition, tangent.names);
+    complete(tangent);
+  }
+
+  // Adds its derived backward operator too.
+  void complete(Entry& entry) {
+    Definition& definition = entry.definition;
     core::complete(definition, entry.names);
     if (definition.derivation.run == nullptr) return;
     Entry& derived = entries_.emplace_front();

@@ -30,6 +30,12 @@ Wires wire(const Definition& definition, const Definition* forward) {
   Wires wires{std::vector<Wire>(definition.inputs.size()),
               std::vector<Wire>(definition.outputs.size()),
               std::vector<Wire>(definition.attributes.size())};
+  if (definition.tangent_of != nullptr) {
+    size_t place = definition.tangent_of->inputs.size();
+    for (const size_t n : inputs_with_tangents(*definition.tangent_of)) {
+      wires.inputs[place++] = {ONEOP_INPUT_TANGENT, static_cast<int32_t>(n)};
+    }
+  }
   if (definition.backward_of == nullptr) return wires;
   insist(forward != nullptr, "backward_of() names '", definition.backward_of,
          "', which is not registered in this library");

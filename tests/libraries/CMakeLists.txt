@@ -34,13 +34,25 @@ oneop_add_library(mistakes ${sources} NO_CUDA REFERENCE "${CMAKE_CURRENT_SOURCE_
 target_compile_options(mistakes PRIVATE -O1 -w)
 add_dependencies(test_libraries mistakes)
 
-# A generator writes this one. Its strings and vectors cannot go to a GPU, and it needs no speed.
+# Its kernels are many, and the gallery's show what the optimiser makes of such code.
+file(GLOB sources CONFIGURE_DEPENDS traced/*.cc)
+oneop_add_library(traced ${sources} SIMULATE_CUDA)
+target_compile_options(traced PRIVATE -O0)
+add_dependencies(test_libraries traced)
+
+# Generators write these, which need no speed either. The strings and vectors of `crossed` cannot go
+# to a GPU.
 find_package(Python REQUIRED COMPONENTS Interpreter)
-set(generator "${PROJECT_SOURCE_DIR}/tests/python/helpers/crossed.py")
-set(folder "${CMAKE_CURRENT_BINARY_DIR}/crossed")
-execute_process(COMMAND "${Python_EXECUTABLE}" "${generator}" "${folder}" COMMAND_ERROR_IS_FATAL ANY)
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${generator}")
-file(GLOB sources "${folder}/*.cc")
-oneop_add_library(crossed ${sources} NO_CUDA REFERENCE "${folder}/reference.py")
-target_compile_options(crossed PRIVATE -O0 -w)
-add_dependencies(test_libraries crossed)
+function(add_generated name)
+  set(generator "${PROJECT_SOURCE_DIR}/tests/python/helpers/${name}.py")
+  set(folder "${CMAKE_CURRENT_BINARY_DIR}/${name}")
+  execute_process(COMMAND "${Python_EXECUTABLE}" -B "${generator}" "${folder}" COMMAND_ERROR_IS_FATAL ANY)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${generator}")
+  file(GLOB sources "${folder}/*.cc")
+  file(GLOB references "${folder}/reference.py")
+  oneop_add_library(${name} ${sources} ${ARGN} REFERENCE ${references})
+  target_compile_options(${name} PRIVATE -O0 -w)
+  add_dependencies(test_libraries ${name})
+endfunction()
+add_generated(crossed NO_CUDA)
+add_generated(composed SIMULATE_CUDA)

@@ -187,7 +187,11 @@ struct Adapter {
   static void define(Definition& definition) {
     Signature<Op> signature(definition);
     Op::declare(signature);
+    definition.check = check;
+    define_members(definition);
+  }
 
+  static void define_members(Definition& definition) {
     expect<decltype(find_shapes<Op, Any>(0))>(definition, "shapes", 0);
     expect<decltype(find_workspace<Op, Any>(0))>(definition, "workspace", 1);
     define_kernels(definition, Set{});
@@ -196,7 +200,6 @@ struct Adapter {
     if (kShared || has_cuda<Op, Any>) definition.source_devices |= 1U << ONEOP_CUDA;
     definition.devices = definition.source_devices & (ONEOP_CUDA_KERNELS ? ~0U : 1U << ONEOP_CPU);
 
-    definition.check = check;
     if constexpr (has_shapes<Op, Any>) definition.infer = infer;
     if (has_workspace<Op, Any> || Driven<Any>::kNeedsWorkspace) definition.workspace = workspace;
     if constexpr (Driven<Any>::kSums) definition.add_columns = add_columns<Op>;

@@ -112,6 +112,8 @@ struct Derivation {
   Run run = nullptr;
   Measure workspace = nullptr;
   std::vector<Access> accesses;
+  // If it is twice_differentiable(), this gives its tangent operator the kernels.
+  void (*define_tangent)(Definition&) = nullptr;
 };
 
 // In `shapes` and `tensors` below, the inputs come first and the outputs follow.
@@ -150,6 +152,7 @@ struct Definition {
   Run run = nullptr;
   Derivation derivation;
   const Definition* derived_from = nullptr;  // of the backward operator that it gives
+  const Definition* tangent_of = nullptr;
   // These are compiled with the operator, since the core has no CUDA code.
   void (*fill)(const Context&, const Fill&) = nullptr;
   void (*add_columns)(const Context&, const ColumnSums&) = nullptr;

@@ -59,7 +59,7 @@ struct Derived<Op, Types<Any, Others...>> {
       static_assert(!std::is_same_v<Member, decltype(portable_kernel<Op, Any>())>,
                     "oneop: differentiable() needs a kernel that is a template, and takes its "
                     "tensors as In<T> and Out<T>, or as RowIn<T> and RowOut<T>");
-      for (const Access& access : accesses(TensorsOf<Member>{})) derivation.accesses.push_back(access);
+      derivation.accesses = accesses(TensorsOf<Member>{});
       derivation.run = run;
       derivation.workspace = workspace;
       definition.add_columns = add_columns<Op>;

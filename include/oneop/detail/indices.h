@@ -39,11 +39,11 @@ struct Argument<I, SumOut<T>> {
 };
 
 // The operator with its tensors, ready to be called at any position.
-template <class Op, class Sequence, class... Parameters>
+template <class Op, class T, class Sequence, class... Parameters>
 struct Bound;
 
-template <class Op, size_t... I, class... Parameters>
-struct Bound<Op, std::index_sequence<I...>, Parameters...> : Argument<I, Parameters>... {
+template <class Op, class T, size_t... I, class... Parameters>
+struct Bound<Op, T, std::index_sequence<I...>, Parameters...> : Argument<I, Parameters>... {
   static constexpr uint64_t kSummed = ((uint64_t{is_summed<Parameters>} << I) | ...);
   // Two sets of tensors, as bits: all of them, and the first input with the outputs.
   static constexpr uint32_t kEvery = ((1U << I) | ...);
@@ -63,13 +63,12 @@ struct Bound<Op, std::index_sequence<I...>, Parameters...> : Argument<I, Paramet
     return local;
   }
 
-  // `Chosen` are the kernel's template arguments, where the others do not imply them.
-  template <class... Chosen, class... Position>
+  template <class... Lane, class... Position>
   ONEOP_FN void call(const Caller& caller, const Position&... position) const {
-    if constexpr (sizeof...(Chosen) == 0) {
+    if constexpr (sizeof...(Lane) == 0 && !has_at_of_one<Op, T>) {
       op.at(position..., Argument<I, Parameters>::argument(caller)...);
     } else {
-      op.template at<Chosen...>(position..., Argument<I, Parameters>::argument(caller)...);
+      op.template at<T, Lane...>(position..., Argument<I, Parameters>::argument(caller)...);
     }
   }
 
@@ -244,9 +243,9 @@ struct PerCoordinates<Kernel, T, Form, std::index_sequence<kAxis...>> {
     using Lane = LaneOf<Target>;
     Caller caller{Target::kOnGpu, live};
     if constexpr (Form::kTeam) {
-      bound.template call<T, Lane>(caller, Team<Lane>(crew, caller), index.at[kAxis]...);
+      bound.template call<Lane>(caller, Team<Lane>(crew, caller), index.at[kAxis]...);
     } else if constexpr (kLaneAxis >= 0) {
-      bound.template call<T, Lane>(caller, coordinate<Target, int{kAxis} == kLaneAxis>(index.at[kAxis], live)...);
+      bound.template call<Lane>(caller, coordinate<Target, int{kAxis} == kLaneAxis>(index.at[kAxis], live)...);
     } else {
       bound.call(caller, index.at[kAxis]...);
     }
@@ -259,7 +258,7 @@ struct AtKernel;
 template <class Op, class T, class... Position, class... Parameters>
 struct AtKernel<Op, T, List<Position...>, List<Parameters...>> {
   using Form = PositionTraits<Position...>;
-  using Kernel = Bound<Op, std::index_sequence_for<Parameters...>, Parameters...>;
+  using Kernel = Bound<Op, T, std::index_sequence_for<Parameters...>, Parameters...>;
 
   static constexpr AtForm kForm{Form::kCoordinates, Form::kLaneAxis, inner_rank<Op>};
   static constexpr bool kSums = Kernel::kSummed != 0;

@@ -178,9 +178,9 @@ struct ReversedLinearState {
   }
 };
 
-template <class N, class Loop, class Start, class Step, class Finish>
+template <class N, class Loop, class Start, class Step, class Finish, size_t... kPart>
 ONEOP_FN void scan_forwards(const Loop& loop, int64_t size, const Start& start, const Step& step,
-                            const Finish& finish) {
+                            const Finish& finish, std::index_sequence<kPart...> parts) {
   using Target = typename Loop::Target;
   StateCopies<N, Target::kOnGpu, 1> copies(1, size);
   for (int64_t n = 0; n < size; ++n) copies.set(0, n, start(n));
@@ -189,16 +189,16 @@ ONEOP_FN void scan_forwards(const Loop& loop, int64_t size, const Start& start, 
     const LinearState<Pack<N, Target>, decltype(copies)> state{loop.crew(), copies, t.live};
     step(t, state);
   });
-  for (int64_t n = 0; n < size; ++n) {
-    const N last = copies.get(0, n);
-    if (loop.leads()) finish(n, last);
+  for (int64_t n = 0; n < size; n += parts.size()) {
+    const N last[] = {copies.get(0, n + kPart)...};
+    if (loop.leads()) finish(n / int64_t{sizeof...(kPart)}, last[kPart]...);
   }
   loop.meet();
 }
 
-template <class N, class Loop, class Start, class Step, class Finish>
+template <class N, class Loop, class Start, class Step, class Finish, size_t... kPart>
 ONEOP_FN void scan_in_reverse(const Loop& loop, int64_t size, const Start& start, const Step& step,
-                              const Finish& finish) {
+                              const Finish& finish, std::index_sequence<kPart...> parts) {
   using Target = typename Loop::Target;
   using Copies = StateCopies<N, Target::kOnGpu, kFirstCheckpoint + kFewestCheckpoints>;
   using State = ReversedLinearState<Pack<N, Target>, Copies>;
@@ -225,11 +225,13 @@ ONEOP_FN void scan_in_reverse(const Loop& loop, int64_t size, const Start& start
     });
   };
   const auto back_from_finish = [&](int64_t copy) {
-    for (int64_t n = 0; n < size; ++n) {
-      N gradient = 0;
-      const Traced<N, FromVariable<N>> last(copies.get(copy, n), {{}, &gradient}, &frame);
-      if (loop.leads()) frame.differentiate<false>(outputs, [&](bool /*first*/) { finish(n, last); });
-      copies.set(kOwed, n, Target::kOnGpu ? from_lane(gradient, 0) : gradient);
+    for (int64_t n = 0; n < size; n += parts.size()) {
+      using Last = Traced<N, FromVariable<N>>;
+      N gradient[sizeof...(kPart)] = {};
+      const Last last[] = {Last(copies.get(copy, n + kPart), {{}, &gradient[kPart]}, &frame)...};
+      const auto run = [&](bool /*first*/) { finish(n / int64_t{sizeof...(kPart)}, last[kPart]...); };
+      if (loop.leads()) frame.differentiate<false>(outputs, run);
+      (copies.set(kOwed, n + kPart, Target::kOnGpu ? from_lane(gradient[kPart], 0) : gradient[kPart]), ...);
     }
   };
   const auto back = [&](int64_t place, int64_t chunk) {
@@ -265,25 +267,30 @@ ONEOP_FN void scan_in_reverse(const Loop& loop, int64_t size, const Start& start
   }
 }
 
-template <class Loop, class Start, class Step, class Finish>
+// The state has kParts numbers for each of the `size` that the author knows. finish() takes those
+// together.
+template <size_t kParts = 1, class Loop, class Start, class Step, class Finish>
 ONEOP_FN void scan_linearly(const Loop& loop, int64_t size, const Start& start, const Step& step,
                             const Finish& finish) {
   using First = std::decay_t<decltype(start(int64_t{}))>;
-  static_assert(std::is_floating_point_v<ValueOf<First>>,
+  using N = ValueOf<First>;
+  static_assert(std::is_floating_point_v<N>,
                 "oneop: a team's scan starts from floating-point numbers, such as "
                 "oneop::Compute<T>(0)");
+  const int64_t numbers = max<int64_t>(size, 0) * int64_t{kParts};
   loop.expect_no_loop();
-  loop.caller().require(!Loop::Target::kOnGpu || size <= kMostInState,
-                        "on a GPU, the state of a team's scan has at most 256 numbers");
+  loop.caller().require(!Loop::Target::kOnGpu || numbers <= kMostInState,
+                        "on a GPU, the state of a team's scan has at most 256 numbers, and 128 in "
+                        "forward mode or second order");
   if constexpr (has_tangent<First>) {
-    First::scan_with(loop, size, start, step, finish);
+    scan_with_slopes(loop, size, start, step, finish);
   } else if constexpr (Loop::kMayBeReversed) {
     if (!loop.frame()->first_run()) return;
     agreed_level(*loop.frame(), loop.crew(), [&] {
-      scan_in_reverse<ValueOf<First>>(loop, max<int64_t>(size, 0), start, step, finish);
+      scan_in_reverse<N>(loop, numbers, start, step, finish, std::make_index_sequence<kParts>{});
     });
   } else {
-    scan_forwards<ValueOf<First>>(loop, max<int64_t>(size, 0), start, step, finish);
+    scan_forwards<N>(loop, numbers, start, step, finish, std::make_index_sequence<kParts>{});
   }
 }
 

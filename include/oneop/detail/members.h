@@ -49,7 +49,7 @@ ONEOP_FINDER(cuda)
 // NOLINTEND(bugprone-macro-parentheses)
 
 template <class Op, class T>
-using RowBody = typename RowKernel<Op, decltype(find_row<Op, T>(0))>::Body;
+using RowBody = typename RowKernel<Op, T, decltype(find_row<Op, T>(0))>::Body;
 
 template <class Op, class = void>
 constexpr bool has_inner_rank = false;

@@ -99,11 +99,25 @@ struct RowTensors {
 void run_dense_rows(const RowTensors& tensors, const Stretch& stretch, RowLoop loop,
                     const void* self);
 
-template <class Op, class Sequence, class... Parameters>
+template <class Op, class T, class = void>
+constexpr bool has_row_template = false;
+template <class Op, class T>
+inline constexpr bool has_row_template<Op, T, std::void_t<decltype(&Op::template row<T>)>> = true;
+
+template <class T, class Op, class... Arguments>
+ONEOP_FN void call_row(const Op& op, const Arguments&... arguments) {
+  if constexpr (has_row_template<Op, T>) {
+    op.template row<T>(arguments...);
+  } else {
+    op.row(arguments...);
+  }
+}
+
+template <class Op, class T, class Sequence, class... Parameters>
 struct PerRow;
 
-template <class Op, size_t... I, class... Parameters>
-struct PerRow<Op, std::index_sequence<I...>, Parameters...> {
+template <class Op, class T, size_t... I, class... Parameters>
+struct PerRow<Op, T, std::index_sequence<I...>, Parameters...> {
   using First = std::tuple_element_t<0, std::tuple<Parameters...>>;
 
   static constexpr int kCount = sizeof...(I);
@@ -136,7 +150,7 @@ struct PerRow<Op, std::index_sequence<I...>, Parameters...> {
   // Knowing that no output overlaps anything, nvcc merges the accesses to a pack.
   ONEOP_FN void run_row(const Row& row, bool writer,
                         Element<Parameters>* __restrict__... data) const {
-    op.row(row,
+    call_row<T>(op, row,
            Parameters(data, visible_size<Parameters>(operands[I], writer), operands[I].stride)...);
   }
 
@@ -166,7 +180,7 @@ struct PerRow<Op, std::index_sequence<I...>, Parameters...> {
       const auto& body = *static_cast<const PerRow*>(self);
       const Op local = body.op;  // no store can alias it, so attributes stay in registers
       for (int64_t number = 0; number < count; ++number) {
-        local.row(Row(body.layout.leading, first + number, body.layout.size),
+        call_row<T>(local, Row(body.layout.leading, first + number, body.layout.size),
                   Parameters(reinterpret_cast<Element<Parameters>*>(static_cast<char*>(starts[I]) +
                                                                     number * steps[I]),
                              body.operands[I].size, 1)...);
@@ -201,17 +215,17 @@ struct PerRow<Op, std::index_sequence<I...>, Parameters...> {
 };
 
 // The PerRow for a member function `row`. members.h refuses any other form of one.
-template <class Op, class Member>
+template <class Op, class T, class Member>
 struct RowKernel {
   static_assert(sizeof(Member) == 0,
                 "oneop: an operator keeps no state, so mark its member functions const");
 };
-template <class Op, class Owner, class... Parameters>
-struct RowKernel<Op, void (Owner::*)(const Row&, Parameters...) const> {
-  using Body = PerRow<Op, std::index_sequence_for<Parameters...>, std::decay_t<Parameters>...>;
+template <class Op, class T, class Owner, class... Parameters>
+struct RowKernel<Op, T, void (Owner::*)(const Row&, Parameters...) const> {
+  using Body = PerRow<Op, T, std::index_sequence_for<Parameters...>, std::decay_t<Parameters>...>;
 };
-template <class Op, class Owner, class... Parameters>
-struct RowKernel<Op, void (Owner::*)(const Row&, Parameters...) const noexcept>
-    : RowKernel<Op, void (Owner::*)(const Row&, Parameters...) const> {};
+template <class Op, class T, class Owner, class... Parameters>
+struct RowKernel<Op, T, void (Owner::*)(const Row&, Parameters...) const noexcept>
+    : RowKernel<Op, T, void (Owner::*)(const Row&, Parameters...) const> {};
 
 }  // namespace oneop::detail

@@ -118,7 +118,7 @@ ONEOP_FN auto reduce_steps(const Loop& loop, const Fn& fn, const Combine& combin
       return where(winner == kLargest<int64_t>, best, reduce_steps(loop, own, Sum{}));
     });
   } else if constexpr (has_tangent<Term>) {
-    return Term::sum_over(loop, fn);
+    return sum_with_slope(loop, fn);
   } else if constexpr (is_traced<Term> || !Loop::kMayBeForward) {
     return reduce_in_reverse(loop, fn, combine);
   } else if constexpr (Loop::kMayBeReversed) {

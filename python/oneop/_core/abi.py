@@ -39,7 +39,8 @@ Flag = IntFlag(
 )
 Wiring = IntEnum(
     "Wiring",
-    "UNWIRED FORWARD_INPUT FORWARD_OUTPUT OUTPUT_GRADIENT INPUT_GRADIENT FORWARD_ATTRIBUTE",
+    "UNWIRED FORWARD_INPUT FORWARD_OUTPUT OUTPUT_GRADIENT INPUT_GRADIENT FORWARD_ATTRIBUTE "
+    "INPUT_TANGENT",
     start=0,
 )
 Operation = IntEnum(
@@ -161,6 +162,7 @@ class Signature(ctypes.Structure):
         ("attributes", POINTER(POINTER(AttributeInfo))),
         ("definition", c_void_p),
         ("onnx_alias", c_char_p),
+        ("tangent_of", c_char_p),
     )
 
 

@@ -64,7 +64,7 @@ class LibraryFile:
 
     @property
     def forward_operators(self) -> list[Operator]:
-        return [operator for operator in self.operators.values() if operator.backward_of is None]
+        return [operator for operator in self.operators.values() if not operator.is_derivative]
 
     def refuse_if_retired(
         self, operator: Operator, remedy: str = "take this function from the library again"
@@ -75,3 +75,7 @@ class LibraryFile:
     def backward_of(self, forward: Operator) -> Operator | None:
         operators = self.operators.values()
         return next((other for other in operators if other.backward_of == forward.name), None)
+
+    def tangent_of(self, forward: Operator) -> Operator | None:
+        operators = self.operators.values()
+        return next((other for other in operators if other.tangent_of == forward.name), None)

@@ -191,6 +191,7 @@ class Operator:
     onnx_alias: str  # another that stored files may have, or ""
     doc: str
     backward_of: str | None
+    tangent_of: str | None
     devices: tuple[str, ...]
     source_devices: tuple[str, ...]  # with those that this build left out
     nondeterministic: tuple[str, ...]  # the devices whose kernel is
@@ -203,6 +204,7 @@ class Operator:
     @classmethod
     def read(cls, table: abi.Table, index: int) -> "Operator":
         raw = table.operators[index][0]
+        tangent_of = raw.tangent_of if raw.size > abi.Signature.tangent_of.offset else None
         return cls(
             table.name.decode(),
             raw.name.decode(),
@@ -210,6 +212,7 @@ class Operator:
             raw.onnx_alias.decode() if raw.size > abi.Signature.onnx_alias.offset else "",
             raw.doc.decode(errors="replace"),
             raw.backward_of and raw.backward_of.decode(),
+            tangent_of and tangent_of.decode(),
             _devices(raw.devices),
             _devices(raw.source_devices),
             _devices(raw.nondeterministic),
@@ -219,6 +222,11 @@ class Operator:
             table,
             raw,
         )
+
+    @property
+    def is_derivative(self) -> bool:
+        """Hosts call such an operator to differentiate another. Users have no need to."""
+        return self.backward_of is not None or self.tangent_of is not None
 
     @property
     def qualified_name(self) -> str:

@@ -107,5 +107,5 @@ def translation_table() -> dict[Any, Callable[..., Any]]:
     return {
         overload: _translator(binding)
         for overload, binding in BINDINGS.items()
-        if binding.operator.backward_of is None and not binding.operator.mutated
+        if not binding.operator.is_derivative and not binding.operator.mutated
     } | {proxies.functional(count + 1): _translate_proxy for count in range(abi.MAX_TENSORS)}

@@ -61,6 +61,11 @@ std::string qualified_name(const OneopSignature& op) {
   return text(table_of(op).name, "::", op.name);
 }
 
+bool is_derivative(const OneopSignature& op) {
+  return op.backward_of != nullptr ||
+         (op.size > offsetof(OneopSignature, tangent_of) && op.tangent_of != nullptr);
+}
+
 std::vector<const char*> onnx_types(const OneopSignature& op) {
   const bool has_alias = op.size > offsetof(OneopSignature, onnx_alias) && *op.onnx_alias != '\0';
   return has_alias ? std::vector{op.onnx_type, op.onnx_alias} : std::vector{op.onnx_type};

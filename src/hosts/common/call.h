@@ -27,6 +27,9 @@ const OneopTable& table_of(const OneopSignature& op);
 // "library::operator", as errors begin.
 std::string qualified_name(const OneopSignature& op);
 
+// Whether it serves only to differentiate another, so that no model has it as a node.
+bool is_derivative(const OneopSignature& op);
+
 // The types that its ONNX nodes may have.
 std::vector<const char*> onnx_types(const OneopSignature& op);
 

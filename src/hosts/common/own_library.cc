@@ -16,7 +16,7 @@ std::vector<const OneopSignature*> forward_operators() {
   const OneopTable& table = library();
   std::vector<const OneopSignature*> found;
   std::copy_if(table.operators, table.operators + table.operator_count, std::back_inserter(found),
-               [](const OneopSignature* op) { return op->backward_of == nullptr; });
+               [](const OneopSignature* op) { return !is_derivative(*op); });
   return found;
 }
 

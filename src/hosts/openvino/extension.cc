@@ -64,7 +64,7 @@ std::vector<ov::Extension::Ptr> extensions() {
   for (const OneopTable* library : libraries()) {
     for (int i = 0; i < library->operator_count; ++i) {
       const OneopSignature* op = library->operators[i];
-      if (op->backward_of != nullptr) continue;
+      if (is_derivative(*op)) continue;
       const auto conversion = [=](const ov::frontend::NodeContext& node) {
         return convert(library->name, *op, node);
       };

@@ -11,6 +11,8 @@ import sys
 from pathlib import Path
 from typing import NamedTuple
 
+from generated import write_library
+
 
 class Kind(NamedTuple):
     """An attribute, with the value that the tests pass and the coefficient that it stands for."""
@@ -42,9 +44,10 @@ FEATURES = {
     "attribute_place": ["first", "appended"],
     "batch_axes": ["", "b", "..._"],
     "shapes": ["rule", "named"],
-    "gradient": ["derived", "written", "reference"],
+    "gradient": ["derived", "twice", "written", "reference"],
 }
 
+DERIVED = {"derived": "op.differentiable();", "twice": "op.twice_differentiable();"}
 COORDINATES = ("lane", "team")  # the levels whose tensors have two axes
 
 
@@ -74,11 +77,13 @@ class Spec(NamedTuple):
 
 def can_be_written(spec):
     if spec.level == "element":
-        return spec.bias == "none" and spec.mutated != "state"
+        is_fit = spec.bias == "none" and spec.mutated != "state"
+        return is_fit and (spec.gradient != "twice" or spec.mutated == "none")
     if spec.level in COORDINATES and spec.batch_axes == "..._":
         return False
     is_fit = spec.level != "row" or (spec.mutated != "x" and spec.weight != "own_variable")
-    return is_fit and spec.gradient != "derived"
+    is_derivable = spec.level != "cpu" and spec.mutated == "none"
+    return is_fit and (is_derivable or spec.gradient not in DERIVED)
 
 
 def _choose(seed):
@@ -126,7 +131,7 @@ def _declaration(spec):
     ]
     lines += [f'op.output("y"){axes};'] * (spec.mutated != "x")
     lines += [f"op{whole};"] * bool(whole)
-    lines += [_attribute(spec, spec.name), "op.differentiable();" * (spec.gradient == "derived")]
+    lines += [_attribute(spec, spec.name), DERIVED.get(spec.gradient, "")]
     return "\n".join(lines)
 
 
@@ -151,12 +156,12 @@ def _kernel(spec):
     is_row = spec.level == "row"
     tensors = [*spec.inputs, *["y"] * (spec.mutated != "x")]
     types = {name: "Out<T>" if name in ("y", spec.mutated) else "In<T>" for name in tensors}
-    types["w"] = {"T": "In<T>", "own_variable": "Tensor", "int32": "In<int32_t>"}[spec.weight]
+    types["w"] = {"T": "In<T>", "own_variable": "Tracked<Tensor, T>", "int32": "In<int32_t>"}[spec.weight]
     index, value = ("b, c", "Varying<T, Lane>") if spec.level in COORDINATES else ("i", "C")
     element = {name: f"{name}[i]" if is_row else f"{name}({index})" for name in tensors}
     read = {name: f"{value}({element[name]})" for name in tensors}
     if spec.weight == "own_variable":
-        read["w"] = f"w.get<C>({index})"
+        read["w"] = f"w.template get<C>({index})"
     body = f"{value} total = {formula.format(**read)};"
     if spec.bias != "none":
         body += f"if (bias.present()) total += {read['bias']};"
@@ -246,15 +251,6 @@ def {spec.name}(x, w, {"state, " * state}bias=None, *, a):
 """
 
 
-def write(folder):
-    """Leaves alone a file that is right already, so that nothing rebuilds for its sake."""
-    head = "#include <oneop/oneop.h>\nusing namespace oneop;\n"
-    files = {f"part_{n}.cc": head + "".join(map(source, SPECS[n::2])) for n in range(2)}
-    folder.mkdir(parents=True, exist_ok=True)
-    for name, text in (files | {"reference.py": "".join(map(reference, SPECS))}).items():
-        if not (folder / name).exists() or (folder / name).read_text() != text:
-            (folder / name).write_text(text)
-
-
 if __name__ == "__main__":
-    write(Path(sys.argv[1]))
+    files = {"reference.py": "".join(map(reference, SPECS))}
+    write_library(Path(sys.argv[1]), list(map(source, SPECS)), files)

@@ -69,7 +69,7 @@ using ValueOf = std::decay_t<decltype(value_of(std::declval<X>()))>;
 
 // Ill-formed unless one of them is traced, and the rest are plain.
 template <class... Xs>
-using IfTraced = std::enable_if_t<(is_traced<Xs> || ...), std::void_t<ValueOf<Xs>...>>*;
+using IfTraced = std::enable_if_t<(is_traced<Xs> || ...) && !(has_tangent<Xs> || ...), std::void_t<ValueOf<Xs>...>>*;
 
 // Gives a value its gradient, if it can have one.
 template <class X, class V>

@@ -24,7 +24,9 @@ class Variable : public DependsOnInputs {
   ONEOP_FN Variable(const X& initial) : value(value_of(initial)) {
     link(initial);
   }
-  ONEOP_FN Variable(const Variable& other) : Variable(std::move(other.marked_as_read())) {}
+  ONEOP_FN Variable(const Variable& other) : Variable(std::move(other.marked_as_read())) {
+    shares_slot_ = true;
+  }
   ONEOP_FN Variable(const Variable&& other) noexcept
       : DependsOnInputs(),
         value(other.value),
@@ -33,6 +35,7 @@ class Variable : public DependsOnInputs {
         level_(other.level_),
         run_(other.run_),
         read_(other.read_),
+        shares_slot_(other.shares_slot_),
         spending_(other.spending_),
         adjoint_(other.adjoint_) {}
 
@@ -46,6 +49,9 @@ class Variable : public DependsOnInputs {
 
   template <class X>
   ONEOP_FN Variable& operator+=(const X& term) {
+    if constexpr (is_traced<X>) {
+      if (shares_slot_) take_own_slot();
+    }
     link(term);
     value += value_of(term);
     return *this;
@@ -62,6 +68,7 @@ class Variable : public DependsOnInputs {
     frame_ = nullptr;
     slot_ = -1;
     level_ = 0;
+    shares_slot_ = false;
     return *this;
   }
 
@@ -93,6 +100,13 @@ class Variable : public DependsOnInputs {
   ONEOP_FN const Variable& marked_as_read() const {
     read_ = true;
     return *this;
+  }
+
+  ONEOP_FN void take_own_slot() {
+    const auto original = traced();
+    shares_slot_ = false;
+    slot_ = -1;
+    link(original);
   }
 
   // Makes a term part of this variable's gradient.
@@ -129,6 +143,7 @@ class Variable : public DependsOnInputs {
   int slot_ = -1, level_ = 0;
   unsigned run_ = 0;  // that took the slot
   mutable bool read_ = false;
+  bool shares_slot_ = false;  // with the variable that it is a copy of
   bool spending_ = false;
   Value adjoint_ = 0;
 };

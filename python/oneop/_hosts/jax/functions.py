@@ -13,12 +13,13 @@ from oneop._core.files import LibraryFile
 from oneop._core.table import Attribute, Operator, Port
 from oneop._errors import ArgumentError, LibraryError
 from oneop._hosts.common import functions
-from oneop._hosts.jax import transforms
+from oneop._hosts.jax import second_order, transforms
 from oneop._hosts.jax.call import Plan
 from oneop._hosts.numpy import arrays
 
 _targets: dict[str, LibraryFile] = {}
 _compiled = jax.jit(transforms.call, static_argnums=(0, 1))
+_compiled_twice = jax.jit(second_order.call, static_argnums=(0, 1))
 
 
 @functools.cache
@@ -111,7 +112,10 @@ def outputs(file: LibraryFile, operator: Operator, *args: Any) -> list[Any]:
     operands = [*(x for x in inputs if x is not None), *numbers.values()]
     if not all(map(_is_plain, operator.attributes, settings)):
         plan.results(operands)  # refuses here what jit could not hash, or would take for another
-    return _compiled(plan, file.backward_of(operator), *operands)
+    backward, tangent = file.backward_of(operator), file.tangent_of(operator)
+    if backward and tangent and (second := file.backward_of(tangent)):
+        return _compiled_twice(plan, second_order.Derivatives(backward, tangent, second), *operands)
+    return _compiled(plan, backward, *operands)
 
 
 def _is_plain(attribute: Attribute, value: Any) -> bool:

@@ -62,7 +62,7 @@ def _mappable(plan: Plan, *operands: Any) -> list[Any]:
     return function(*operands)
 
 
-def _varying(values: Sequence[Any], like: Sequence[Any]) -> list[Any]:
+def varying(values: Sequence[Any], like: Sequence[Any]) -> list[Any]:
     """Under shard_map, marks each value as differing wherever one of `like` does."""
 
     def axes_of(x: Any) -> frozenset[str]:
@@ -73,20 +73,21 @@ def _varying(values: Sequence[Any], like: Sequence[Any]) -> list[Any]:
     return [cast(x, tuple(lacking)) if (lacking := every - axes_of(x)) else x for x in values]
 
 
-def _constant(plan: Plan, *operands: Any) -> list[Any]:
+def constant(plan: Plan, *operands: Any) -> list[Any]:
     """A call that refuses to be differentiated."""
-    function = jax.custom_jvp(lambda *own: _varying(_mappable(plan, *own), own))
+    function = jax.custom_jvp(lambda *own: varying(_mappable(plan, *own), own))
 
     @function.defjvp
     def refuse(primals: Any, tangents: Any) -> Any:
         raise NotImplementedError(
-            f"{plan.operator.qualified_name}: in JAX it has a first derivative only"
+            f"{plan.operator.qualified_name}: in JAX it has a first derivative only. For more, "
+            "declare it twice_differentiable()"
         )
 
     return function(*operands)
 
 
-def _gradients(
+def gradients(
     plan: Plan,
     backward: Operator,
     needed: Sequence[int],
@@ -96,7 +97,7 @@ def _gradients(
 ) -> dict[int, Any]:
     """By the position of the input. What the backward operator does not read, XLA drops."""
     inputs, numbers = plan.split(operands)
-    zeros = _varying([jnp.zeros_like(y) for y in outputs], outputs)
+    zeros = varying([jnp.zeros_like(y) for y in outputs], outputs)
     sources = {
         Wiring.FORWARD_INPUT: inputs,
         Wiring.FORWARD_OUTPUT: outputs,
@@ -118,12 +119,13 @@ def _gradients(
         run_time=tuple(k for k, i in enumerate(wires) if i in given),
     )
     present = [tensor for tensor in tensors if tensor is not None]
-    found = _constant(own, *present, *(given[i] for i in wires if i in given))
+    found = constant(own, *present, *(given[i] for i in wires if i in given))
     pairs = zip((targets[i] for i in own.wanted), found, strict=True)
     return {i: sharding.sharded_like(gradient, inputs[i]) for i, gradient in pairs}
 
 
-def call(plan: Plan, backward: Operator | None, *operands: Any) -> list[Any]:
+def expect_served(plan: Plan, backward: Operator | None, varied: Sequence[int]) -> None:
+    """Refuses the operands among these that the backward operator gives no gradient."""
     operator = plan.operator
     places = [i for i, is_present in enumerate(plan.present) if is_present]
     names = [
@@ -131,7 +133,17 @@ def call(plan: Plan, backward: Operator | None, *operands: Any) -> list[Any]:
         *(operator.attributes[i].name for i in plan.run_time),
     ]
     served = [port.wired_to for port in backward.outputs] if backward else []
-    function = jax.custom_vjp(functools.partial(_constant, plan))
+    for n in varied:
+        if n >= len(places) or places[n] not in served:
+            raise NotImplementedError(
+                f"{operator.qualified_name}: in JAX, a gradient for {names[n]} needs a "
+                "backward operator that gives it. Add one, or use jax.lax.stop_gradient"
+            )
+
+
+def call(plan: Plan, backward: Operator | None, *operands: Any) -> list[Any]:
+    places = [i for i, is_present in enumerate(plan.present) if is_present]
+    function = jax.custom_vjp(functools.partial(constant, plan))
 
     def forward(*given: Any) -> tuple[Any, Any]:
         varied = [
@@ -139,14 +151,9 @@ def call(plan: Plan, backward: Operator | None, *operands: Any) -> list[Any]:
             for n, x in enumerate(given)
             if x.perturbed and jnp.issubdtype(x.value.dtype, jnp.floating)
         ]
-        for n in varied:
-            if n >= len(places) or places[n] not in served:
-                raise NotImplementedError(
-                    f"{operator.qualified_name}: in JAX, a gradient for {names[n]} needs a "
-                    "backward operator that gives it. Add one, or use jax.lax.stop_gradient"
-                )
+        expect_served(plan, backward, varied)
         values = [x.value for x in given]
-        outputs = _constant(plan, *values)
+        outputs = constant(plan, *values)
         # The set travels as an empty array's shape. JAX keeps only the last structure that this
         # function gave, even when it reuses an earlier trace.
         needed = jnp.zeros((0, sum(1 << places[n] for n in varied)), bool)
@@ -156,11 +163,11 @@ def call(plan: Plan, backward: Operator | None, *operands: Any) -> list[Any]:
         values, outputs, bits = saved
         needed = [place for place in places if bits.shape[-1] >> place & 1]
         found = (
-            _gradients(plan, backward, needed, values, outputs, upstream)
+            gradients(plan, backward, needed, values, outputs, upstream)
             if backward and needed
             else {}
         )
         return *map(found.get, places), *[None] * len(plan.run_time)
 
     function.defvjp(forward, reverse, symbolic_zeros=True)
-    return function(*_varying(operands, operands))
+    return function(*varying(operands, operands))

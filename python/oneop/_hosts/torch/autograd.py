@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from oneop._core.abi import Flag, Wiring
-from oneop._hosts.torch import mutation, private, proxies, routes
+from oneop._hosts.torch import mutation, private, proxies, routes, second_order
 from oneop._hosts.torch.binding import Binding
 from oneop._hosts.torch.mutation import as_tuple
 from oneop._hosts.torch.reference import Reference
@@ -71,7 +71,7 @@ class _Wiring:
             wanted |= needed[target] << bit
         tensors = [available[i] for i in self.arguments]
         own = [*[attributes[i] for i in self.attributes], wanted]
-        found = routes.choose(self.backward, tensors, own)(self.backward, tensors, own)
+        found = routes.call(self.backward, tensors, own)
         result: list[Tensor | None] = [None] * len(needed)
         for target, gradient in zip(self.targets, as_tuple(found), strict=True):
             if needed[target]:
@@ -135,6 +135,7 @@ def make_function(binding: Binding) -> Any:
     wiring = None if binding.backward is None else _Wiring(binding, binding.backward)
     auxiliary = [i for i, port in enumerate(operator.outputs) if Flag.AUXILIARY in port.flags]
     direct, several = binding.direct, len(operator.outputs) > 1
+    has_second_order = second_order.applies(binding)
     # What to save, where that is all that a call on plain tensors has to do.
     usual_saves = None
     if wiring and not (wiring.unserved or wiring.shape_only or wiring.unread or auxiliary):
@@ -147,7 +148,7 @@ def make_function(binding: Binding) -> Any:
         )
         ctx.needed = ctx.needs_input_grad[2:]
         if found is NotImplemented:
-            with private.below_autograd():
+            with private.for_lower_levels():
                 result = mutation.outputs_of(
                     operator, lambda own: proxies.call(binding, own, attributes), inputs
                 )
@@ -168,7 +169,7 @@ def make_function(binding: Binding) -> Any:
                 kept[i] = _shape_placeholder(kept[i])
             unread = [_shape_placeholder(inputs[i]) for i in wiring.unread]
             ctx.save_for_backward(*[kept[i] for i in wiring.saved], *unread)
-        elif binding.reference is not None:
+        elif binding.reference is not None or has_second_order:
             ctx.save_for_backward(*inputs)
         if len(result) > 1 and private.is_wrapper(result[0]):
             # For an unused output PyTorch would make plain zeros, which a DTensor refuses.
@@ -187,12 +188,16 @@ def make_function(binding: Binding) -> Any:
                 # Under create_graph the gradient must itself be differentiable. If the forward's
                 # reference cannot stand in, the backward operator's own will be asked for.
                 recoverable = binding.reference is not None and wiring.saves_enough
-                if not (torch.is_grad_enabled() and recoverable):
+                if has_second_order or not (torch.is_grad_enabled() and recoverable):
                     return wiring.gradients(
                         saved[: len(wiring.saved)], upstream, attributes, needed
                     )
                 known = dict(zip((*wiring.saved, *wiring.unread), saved, strict=True))
                 saved = [known[i] for i in range(len(operator.inputs))]
+            if has_second_order and binding.forward is not None:
+                return second_order.gradients(
+                    routes.call, binding, saved, upstream, attributes, needed
+                )
             reference = binding.need_reference("a gradient without a backward kernel")
             return _differentiate(reference, saved, upstream, attributes, needed)
 

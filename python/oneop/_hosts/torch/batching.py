@@ -24,6 +24,10 @@ def _accepts(operator: Operator, inputs: Sequence[Any], attributes: Sequence[Any
     return True
 
 
+def _merges(operator: Operator) -> bool:
+    return batch_axes.has_any(operator) and operator.backward_of is None and not operator.mutated
+
+
 def _by_reference(binding: Binding, *args: Any) -> Any:
     return binding.by_reference(*binding.operator.complete(args), "vmap")
 
@@ -44,7 +48,9 @@ def _rule(binding: Binding, info: Any, dims: Sequence[Any], *args: Any) -> tuple
     # A merged call can be valid where a sample is not.
     example = sample(lambda x: x.new_empty(()).expand(x.shape[1:]))
     shapes = [output.shape for output in fake.infer(operator, example, attributes)]
-    merged = mapping.merge(torch, operator, inputs, mapped, count, operator.outputs)
+    merged = None
+    if _merges(operator):
+        merged = mapping.merge(torch, operator, inputs, mapped, count, operator.outputs)
     if merged is not None and _accepts(operator, merged[0], attributes):
         whole = binding.outputs(merged[0], attributes)
         outputs = list(map(merged[1], whole, operator.outputs, shapes))
@@ -61,7 +67,7 @@ def register(handle: torch.library.Library, binding: Binding) -> None:
     """A reference that cannot be exported branches on data, which vmap cannot do either. PyTorch
     then loops over the kernel."""
     operator = binding.operator
-    if batch_axes.has_any(operator) and operator.backward_of is None and not operator.mutated:
+    if _merges(operator) or (operator.is_derivative and binding.reference is None):
         torch.library.register_vmap(binding.overload, partial(_rule, binding), lib=handle)
     elif binding.reference is not None and binding.reference.exportable:
         handle.impl(operator.name, partial(_by_reference, binding), "FuncTorchBatchedDecomposition")

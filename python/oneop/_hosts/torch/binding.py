@@ -9,7 +9,7 @@ from torch import Tensor
 
 from oneop._core.files import LibraryFile
 from oneop._core.table import Operator
-from oneop._errors import OneopError
+from oneop._errors import BEYOND_SECOND_ORDER, OneopError
 from oneop._hosts.torch import fake, mutation, overlap, varying
 from oneop._hosts.torch.reference import Reference
 
@@ -23,6 +23,8 @@ class Binding:
     direct: Callable[..., Any]  # see direct.py
     overrides: tuple[str, ...]  # see private.overrides()
     backward: "Binding | None" = None
+    forward: "Binding | None" = None  # of a backward operator
+    tangent: "Binding | None" = None
     function: Any = None  # its torch.autograd.Function
     bare_apply: Any = None  # see private.bare_apply()
 
@@ -67,10 +69,13 @@ class Binding:
         return tensor.is_meta or (tensor.is_cuda and "cuda" in devices)
 
     def need_reference(self, purpose: str) -> Reference:
+        if self.reference is None and (origin := (self.forward or self).operator.tangent_of):
+            raise NotImplementedError(f"{self.operator.library}::{origin}: {BEYOND_SECOND_ORDER}")
         if self.reference is None:
             raise NotImplementedError(
                 f"{self.operator.qualified_name}: {purpose} needs a reference. Define "
-                f"{self.operator.name}() in the library's reference.py"
+                f"{self.operator.name}() in the library's reference.py. For forward mode or a "
+                "second derivative, op.twice_differentiable() serves too"
             )
         return self.reference
 

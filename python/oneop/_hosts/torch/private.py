@@ -84,6 +84,23 @@ def bare_apply(function: Any) -> Any:
     return super(torch.autograd.Function, function).apply
 
 
+def recording_one_level() -> contextlib.AbstractContextManager[None]:
+    """Lets bare_apply() serve the level of torch.func that has reached an autograd kernel."""
+    from torch._functorch.utils import enable_single_level_autograd_function
+
+    return enable_single_level_autograd_function()
+
+
+@contextlib.contextmanager
+def for_lower_levels() -> Iterator[None]:
+    """Below autograd, in a Function's forward(). That turns off what other levels must record."""
+    with below_autograd(), contextlib.ExitStack() as modes:
+        if in_torch_func():
+            modes.enter_context(torch.enable_grad())
+            modes.enter_context(forward_ad._set_fwd_grad_enabled(True))
+        yield
+
+
 def hint(symbol: Any) -> Any:
     """A symbol's value in the call being traced, with no guard. None if it depends on data."""
     return symbol.node.hint

@@ -45,7 +45,10 @@ def register(file: LibraryFile) -> dict[str, Callable[..., Any]]:
     }
     for binding in bindings.values():
         if binding.operator.backward_of is not None:
-            bindings[binding.operator.backward_of].backward = binding
+            binding.forward = bindings[binding.operator.backward_of]
+            binding.forward.backward = binding
+        if binding.operator.tangent_of is not None:
+            bindings[binding.operator.tangent_of].tangent = binding
     if hasattr(file.handle, "oneop_torch_yield_autograd"):  # one from oneop 0.2 has nothing there
         file.handle.oneop_torch_yield_autograd()
     _handles[file.name] = torch.library.Library(file.name, "FRAGMENT")

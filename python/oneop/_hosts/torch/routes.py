@@ -10,7 +10,8 @@ import torch
 from torch import Tensor
 from torch.autograd import forward_ad
 
-from oneop._hosts.torch import mutation, private, proxies, tracing, varying
+from oneop._core.abi import Flag
+from oneop._hosts.torch import mutation, private, proxies, second_order, tracing, varying
 from oneop._hosts.torch.binding import Binding
 
 Values = Sequence[Any]
@@ -40,6 +41,10 @@ def choose(binding: Binding, inputs: Values, attributes: Values, is_seen: bool =
     if any(private.would_misplace(inputs[i]) for i in binding.operator.mutated):
         return _through_proxy
     return _kernel
+
+
+def call(binding: Binding, inputs: Values, attributes: Values) -> Any:
+    return choose(binding, inputs, attributes)(binding, inputs, attributes)
 
 
 def _lacks_a_node(binding: Binding, attributes: Values) -> bool:
@@ -77,11 +82,31 @@ def _recorded_directly(binding: Binding, inputs: Values, attributes: Values) -> 
 
 
 def _forward_mode(binding: Binding, inputs: Values, attributes: Values) -> Any:
-    return binding.by_reference(inputs, attributes, "forward-mode differentiation")
+    if not second_order.applies(binding):
+        return binding.by_reference(inputs, attributes, "forward-mode differentiation")
+    pairs = [(x, None) if x is None else forward_ad.unpack_dual(x) for x in inputs]
+    primals, moves = zip(*pairs, strict=True)
+    outputs = mutation.as_tuple(call(binding, primals, attributes))
+    tangents = second_order.tangents(call, binding, primals, moves, attributes)
+    return mutation.as_result(
+        [
+            forward_ad.make_dual(y, tangent)
+            if y.is_floating_point() and Flag.AUXILIARY not in port.flags
+            else y
+            for port, y, tangent in zip(binding.operator.outputs, outputs, tangents, strict=True)
+        ]
+    )
 
 
 def _transformed(binding: Binding, inputs: Values, attributes: Values) -> Any:
-    return binding.by_reference(inputs, attributes, "torch.func")
+    """torch.func may differentiate again, which a reference can always do."""
+    has_kernels = binding.backward is not None or binding.forward is not None
+    if not has_kernels or (binding.reference is not None and not second_order.applies(binding)):
+        return binding.by_reference(inputs, attributes, "torch.func")
+    copies = mutation.with_copies(binding.operator, inputs)
+    with private.recording_one_level():
+        outputs = binding.bare_apply(False, attributes, *copies)
+    return binding.write_back(inputs, mutation.as_tuple(outputs))
 
 
 def _through_proxy(binding: Binding, inputs: Values, attributes: Values) -> Any:
@@ -97,7 +122,7 @@ def make_compiled_call(binding: Binding) -> Callable[[Values, Values], Any]:
     """The call that torch.compile and torch.export trace when an attribute varies. Their graph then
     serves its other values too."""
 
-    def call(inputs: Values, attributes: Values) -> Any:
+    def compiled_call(inputs: Values, attributes: Values) -> Any:
         # A saved program, a transform and a tensor subclass each need the operator's own schema.
         if (
             (torch.compiler.is_exporting() and not proxies.is_exporting_to_onnx())
@@ -109,7 +134,7 @@ def make_compiled_call(binding: Binding) -> Callable[[Values, Values], Any]:
         attributes = varying.mark(binding.operator, inputs, attributes)
         if torch.is_grad_enabled() and not torch.compiler.is_exporting():
             attributes = tuple(map(proxies.kept, attributes))
-        return choose(binding, inputs, attributes)(binding, inputs, attributes)
+        return call(binding, inputs, attributes)
 
-    private.trace_as_one_step(call)
-    return call
+    private.trace_as_one_step(compiled_call)
+    return compiled_call
