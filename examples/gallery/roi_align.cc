@@ -22,7 +22,8 @@ struct RoiAlign {
   template <class T, class Lane>
   ONEOP_FN void at(int64_t k, Lane c, int64_t row, int64_t column, In<T> image, In<T> boxes,
                    Out<T> y) const {
-    const int64_t n = oneop::cast<int64_t>(boxes(k, 0)), height = image.size(2), width = image.size(3);
+    const int64_t n = oneop::cast<int64_t>(boxes(k, 0)), height = image.size(2),
+                  width = image.size(3);
     const auto place = [&](int side, int64_t step) {
       const auto start = boxes(k, side) * scale, end = boxes(k, side + 2) * scale;
       return start - 0.5F + (step + 0.5F) * ((end - start) / (y.size(2) * samples));

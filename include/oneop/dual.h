@@ -170,12 +170,12 @@ ONEOP_COMPARE(>=)
 #undef ONEOP_COMPARE
 
 // NOLINTBEGIN(bugprone-macro-parentheses)
-#define ONEOP_FUNCTION(name, slope)                               \
-  template <class N, int kInputs>                                 \
+#define ONEOP_FUNCTION(name, slope)                                 \
+  template <class N, int kInputs>                                   \
   ONEOP_FN Dual<N, kInputs> name(const Dual<N, kInputs>& operand) { \
-    const N x = operand.value;                                    \
-    const N y = name(x);                                          \
-    return operand.through(y, slope);                             \
+    const N x = operand.value;                                      \
+    const N y = name(x);                                            \
+    return operand.through(y, slope);                               \
   }
 ONEOP_SLOPES(ONEOP_FUNCTION)
 #undef ONEOP_FUNCTION

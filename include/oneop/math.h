@@ -173,10 +173,9 @@ namespace detail {
 // The type of a + b, if the operands differ and it has fractions.
 template <class Left, class Right,
           class Sum = decltype(std::declval<Left>() + std::declval<Right>())>
-using Mixed =
-    std::enable_if_t<!std::is_same_v<Left, Right> && !has_derivatives<Sum> &&
-                         std::numeric_limits<Sum>::is_iec559,
-                     Sum>;
+using Mixed = std::enable_if_t<!std::is_same_v<Left, Right> && !has_derivatives<Sum> &&
+                                   std::numeric_limits<Sum>::is_iec559,
+                               Sum>;
 }  // namespace detail
 
 // For max(x, 0) and the like. The empty pack leaves a call such as max<float>(...) to those above.

@@ -103,6 +103,22 @@ struct Scanner<Variable<S>> {
     }
   }
 
+  // A GPU's compiler may round two copies of a step differently, so only the CPU can tell.
+  template <class V>
+  static ONEOP_FN void expect_repeated(const Frame& frame, const V& again, const V& before) {
+    const auto differs = again != before && !is_nan(before);
+    bool same = true;
+    if constexpr (varies<V>) {
+      same = (differs.bits() & first_lanes(differs.live)) == 0;
+    } else {
+      same = !differs;
+    }
+    frame.expect(
+        same,
+        "a step of oneop::scan gave another result when it ran again, so it changes a "
+        "variable outside it. Compute that from the step's number, or keep it in the state");
+  }
+
   // Turns the first state into the last, and the gradient of the last into that of the first.
   template <class V, int kSize, class Step, size_t... kPlace>
   static ONEOP_FN void go_back(Frame& frame, int64_t count, const Step& step,
@@ -124,14 +140,21 @@ struct Scanner<Variable<S>> {
       advance(frame, step, own, begin, end, places);
       new (&kept.at[place + 1]) Kept{{own[kPlace]...}};
     };
+    Kept later{{state[kPlace]...}};
     const auto back = [&](int64_t place, int64_t t) {
       Kept earlier{{(void(kPlace), V(0))...}};
       frame.differentiate(frame.has_outputs(), [&](bool first_run) {
         const auto next = step(t, traced(frame, kept.at[place][kPlace], earlier[kPlace])...);
         if (!first_run) return;
         (give(frame, part_of<kPlace>(next), adjoint_of(gradient[kPlace])), ...);
-        if (t == count - 1) ((state[kPlace] = V(value_of(part_of<kPlace>(next)))), ...);
+        const Kept own{{V(value_of(part_of<kPlace>(next)))...}};
+        if (t == count - 1) {
+          ((state[kPlace] = own[kPlace]), ...);
+        } else {
+          (expect_repeated(frame, own[kPlace], later[kPlace]), ...);
+        }
       });
+      ((later[kPlace] = kept.at[place][kPlace]), ...);
       ((gradient[kPlace] = earlier[kPlace]), ...);
     };
     visit_backwards(count, kRoom, forwards, back);

@@ -96,8 +96,8 @@ class Signature {
     definition_.batch = axes;
     return *this;
   }
-  // A call of at() keeps to its own index of these named axes, in each tensor that has them. Threads
-  // can then divide a sum or a gradient along them. Batch axes need no such promise.
+  // A call of at() keeps to its own index of these named axes, in each tensor that has them.
+  // Threads can then divide a sum or a gradient along them. Batch axes need no such promise.
   Signature& apart(const char* axes) {
     definition_.apart = axes;
     return *this;
@@ -186,7 +186,8 @@ class Signature {
     detail::Derived<Op, typename detail::TypesOf<Op>::Set>::define(definition_);
     return *this;
   }
-  // The same, with forward mode and second derivatives too. It takes several times as long to build.
+  // The same, with forward mode and second derivatives too. It takes several times as long to
+  // build.
   Signature& twice_differentiable() {
     definition_.derivation.define_tangent = detail::define_tangent<Op>;
     return differentiable();

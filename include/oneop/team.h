@@ -62,7 +62,8 @@ class Team {
       detail::Frame& frame = *own.frame();
       if (!frame.first_run()) return;
       detail::agreed_level(frame, crew_, [&] {
-        if (own.leads()) frame.differentiate<false>(frame.has_outputs(), [&](bool /*first*/) { fn(); });
+        if (own.leads())
+          frame.differentiate<false>(frame.has_outputs(), [&](bool /*first*/) { fn(); });
       });
     } else if (own.leads()) {
       fn();

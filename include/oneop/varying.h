@@ -259,8 +259,9 @@ ONEOP_FN auto operator-(const X& x) {
 }
 
 // `a` where the condition holds, and `b` elsewhere. Any of the three may be a plain number.
-template <class Condition, class Left, class Right,
-          std::enable_if_t<!detail::has_derivatives<Left> && !detail::has_derivatives<Right>, int> = 0>
+template <
+    class Condition, class Left, class Right,
+    std::enable_if_t<!detail::has_derivatives<Left> && !detail::has_derivatives<Right>, int> = 0>
 ONEOP_FN auto where(const Condition& condition, const Left& a, const Right& b) {
   if constexpr (detail::varies<Condition> || detail::varies<Left> || detail::varies<Right>) {
     using Target = detail::TargetOf<Condition, Left, Right>;

@@ -201,7 +201,8 @@ ONEOP_FN auto Tensor::get(const Coordinates&... coordinates) const {
   using Wanted = detail::Plain<C>;
   if constexpr ((detail::varies<Coordinates> || ...)) {
     const detail::Converting<Compute<Wanted>> elements(data, dtype);
-    return detail::footprint<false, detail::TargetOf<Coordinates...>>(*this, elements, coordinates...)
+    return detail::footprint<false, detail::TargetOf<Coordinates...>>(*this, elements,
+                                                                      coordinates...)
         .read();
   } else {
     return detail::load_any<Wanted>(data, dtype, offset(coordinates...));

@@ -8,7 +8,9 @@ struct SelectiveScan {
 
   // Each input but u has a dtype variable of its own name.
   static void declare(Signature<SelectiveScan>& op) {
-    const auto input = [&](const char* name) -> auto& { return op.input(name, Floating::named(name)); };
+    const auto input = [&](const char* name) -> auto& {
+      return op.input(name, Floating::named(name));
+    };
     op.input("u").shape("B D L").batch_axes("b");
     input("delta").shape("B D L").batch_axes("b");
     input("a").shape("D N");
@@ -77,9 +79,10 @@ struct SelectiveScan {
       const auto length = length_at(t);
       const Varying<T, Lane> time = length, input = length * u(batch, k, t);
       write(t, sum(size, [&](int64_t n) {
-        const auto decay = exp(time * read(a, k, n));
-        return read(c, batch, group, n, t) * h.next(n, decay, input * read(b, batch, group, n, t));
-      }));
+              const auto decay = exp(time * read(a, k, n));
+              return read(c, batch, group, n, t) *
+                     h.next(n, decay, input * read(b, batch, group, n, t));
+            }));
     };
     team.scan(
         u.size(2), size, [&](int64_t n) { return read(state, batch, k, n); }, step,

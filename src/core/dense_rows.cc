@@ -10,7 +10,7 @@
 namespace oneop::detail {
 namespace {
 
-constexpr int64_t kBatchElements = 1024;  // short rows are moved several at a time
+constexpr int64_t kBatchElements = 1024;             // short rows are moved several at a time
 constexpr int kMostTensors = 4 * ONEOP_MAX_TENSORS;  // with their gradients
 
 // One tensor's rows, as the kernel gets them.
@@ -26,7 +26,6 @@ struct Stream {
   int64_t buffer;           // its offset in a task's scratch memory
   bool buffered;
 
-
   void move(core::Mover mover, char* first, char* array, int64_t rows) const {
     if (step == 0) return mover(first, operand->stride, array, length);
     if (length == 1) return mover(first, step, array, rows);
@@ -38,7 +37,8 @@ struct Stream {
   }
 };
 
-// Adds a buffer's rows to a gradient that other rows share. One with a single value gets their sums.
+// Adds a buffer's rows to a gradient that other rows share. One with a single value gets their
+// sums.
 template <class C>
 void add_rows(const Stream& stream, char* first, const char* buffer, int64_t rows) {
   for (int64_t row = 0; row < rows; ++row) {
@@ -115,7 +115,8 @@ void run_dense_rows(const RowTensors& tensors, const Stretch& stretch, RowLoop l
       char* const own = static_cast<char*>(rows[k]);
       if (stream.store != nullptr) stream.move(stream.store, stream.source, own, taken);
       if (!stream.buffered || !roles[k].summed) continue;
-      (seen[k] == DType::float64 ? add_rows<double> : add_rows<float>)(stream, stream.source, own, taken);
+      (seen[k] == DType::float64 ? add_rows<double> : add_rows<float>)(stream, stream.source, own,
+                                                                       taken);
     }
     number += taken;
   }

@@ -86,7 +86,8 @@ int core::axis_named(const Port& port, const Layout& tensor, int name) {
 uint32_t core::axes_that_split(const Domain& domain, const Port& port, const Layout& tensor) {
   uint32_t axes = 0;
   for (int own = 0; own < domain.indices.rank; ++own) {
-    if (has(domain.apart, own) && axis_named(port, tensor, domain.names[own]) >= 0) axes |= 1U << own;
+    if (has(domain.apart, own) && axis_named(port, tensor, domain.names[own]) >= 0)
+      axes |= 1U << own;
     const int64_t pieces = domain.indices.shape[own];
     for (int axis = 0; axis < tensor.rank && domain.batch[own] != 0 && pieces > 0; ++axis) {
       if (batch_axis(port, tensor.rank, axis) != domain.batch[own]) continue;

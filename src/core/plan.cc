@@ -26,7 +26,10 @@ Walk::Divided Walk::divided() const {
 }
 
 Plan::Plan(const Context& context, const Domain& domain)
-    : context_(context), elements_(domain.elements), work_(domain.elements), lane_axis_(domain.lane_axis) {
+    : context_(context),
+      elements_(domain.elements),
+      work_(domain.elements),
+      lane_axis_(domain.lane_axis) {
   walk_.steps = domain.indices;
   if (domain.lane_axis >= 0) {
     int64_t& extent = walk_.steps.shape[domain.lane_axis];

@@ -17,7 +17,8 @@ std::vector<Tensor> describe_outputs(const Definition& forward, const OneopValue
   for (size_t n = 0; n < forward.inputs.size(); ++n) {
     given[n].dtype = static_cast<int32_t>(inputs[n].dtype);
     given[n].rank = inputs[n].rank;
-    for (int axis = 0; axis < inputs[n].rank; ++axis) given[n].extents[axis].value = inputs[n].shape[axis];
+    for (int axis = 0; axis < inputs[n].rank; ++axis)
+      given[n].extents[axis].value = inputs[n].shape[axis];
   }
   core::infer(forward, values, given, found);
   std::vector<Tensor> outputs(forward.outputs.size());
@@ -118,7 +119,8 @@ int64_t* ReversedCall::start_counting() {
 int64_t ReversedCall::most_assigned() const {
   int64_t elements = 0;
   for (size_t n = forward().inputs.size(); n < forward().tensor_count(); ++n) {
-    if (values_at_[n] >= 0 && !forward().derivation.accesses[n].summed) elements += values(n).count();
+    if (values_at_[n] >= 0 && !forward().derivation.accesses[n].summed)
+      elements += values(n).count();
   }
   return elements;
 }

@@ -64,8 +64,8 @@ void expect_whole_rows(const Definition& definition, const Tensor* tensors, cons
   }
 }
 
-RowLayout find_rows(const Plan& plan, const Tensor* tensors, const RowRole* roles, const int* places, int count,
-                    int pack, RowOperand* operands) {
+RowLayout find_rows(const Plan& plan, const Tensor* tensors, const RowRole* roles,
+                    const int* places, int count, int pack, RowOperand* operands) {
   RowLayout layout{without_last_axis(tensors[0]), tensors[0].size(-1), true, 0, {}};
   // The first of these is row-major, so that rows are summed in one order whatever their strides.
   std::vector<Layout> leading(count + 1, Layout{0, {}, {}});

@@ -76,7 +76,8 @@ uint64_t Plan::divide(const Domain& domain, Sums sums, const Tensor* tensors) {
   return best;
 }
 
-void Plan::provide_totals(const Sums& sums, uint64_t copied, Tensor* tensors, Workspace& workspace) {
+void Plan::provide_totals(const Sums& sums, uint64_t copied, Tensor* tensors,
+                          Workspace& workspace) {
   copies_ = copied != 0;
   for (size_t n = 0; n < tensor_count(); ++n) {
     if (!has(sums.tensors, n)) continue;

@@ -14,8 +14,8 @@ else()
   endif()
 endif()
 
-set(tests abi_test.cc declaration_test.cc lanes_test.cc math_test.cc numbers_test.cc overlap_test.cc
-          plugin_fields_test.cc threads_test.cc tile_test.cc)
+set(tests abi_test.cc checkpoints_test.cc declaration_test.cc lanes_test.cc math_test.cc numbers_test.cc
+          overlap_test.cc plugin_fields_test.cc threads_test.cc tile_test.cc)
 if(ONEOP_LIBRARY)
   set(operators $<TARGET_OBJECTS:oneop>)
 else()

@@ -79,6 +79,49 @@ TEST(Declaration, KernelsThatCannotServeTheirDtypes) {
   expect("accepted", refusal_of<InFloat<int32_t, float>>());
 }
 
+enum class Flaw { none, mutated, filled, untracked };
+
+template <Flaw kFlaw>
+struct Scaled {
+  using Types = oneop::Types<float>;
+  static void declare(Signature<Scaled>& op) {
+    op.input("x").input("scale", float32);
+    if (kFlaw == Flaw::mutated) op.mutated();
+    op.output("y");
+    if (kFlaw == Flaw::filled) op.zeroed();
+    op.differentiable();
+  }
+  template <class T, class S = std::conditional_t<kFlaw == Flaw::untracked, float, T>>
+  ONEOP_FN void at(const Index& i, In<T> x, In<S> scale, Out<T> y) const {
+    y(i) = x(i) * scale(i);
+  }
+};
+
+template <Flaw kFlaw>
+std::string refusal_to_derive() {
+  try {
+    std::deque<std::string> names;
+    detail::Definition forward, backward;
+    forward.name = "scaled";
+    detail::Adapter<Scaled<kFlaw>>::define(forward);
+    core::complete(forward, names);
+    core::derive_backward(forward, backward, names);
+    return "accepted";
+  } catch (const std::logic_error& problem) {
+    return problem.what();
+  }
+}
+
+TEST(Declaration, GradientsThatCannotBeDerived) {
+  const auto expect = [](const char* part, const std::string& found) {
+    EXPECT_PRED_FORMAT2(testing::IsSubstring, part, found);
+  };
+  expect("accepted", refusal_to_derive<Flaw::none>());
+  expect("scale: differentiable() cannot follow", refusal_to_derive<Flaw::mutated>());
+  expect("y: differentiable() must see each element", refusal_to_derive<Flaw::filled>());
+  expect("scale: its gradient would be lost", refusal_to_derive<Flaw::untracked>());
+}
+
 TEST(Declaration, OnnxTypeIsCamelCase) { EXPECT_EQ(define("my_op_2d", plain).onnx_type, "MyOp2d"); }
 
 TEST(Declaration, Mistakes) {

@@ -17,6 +17,7 @@ function(lint_group name)
 endfunction()
 
 lint_group(slow SOURCES tests/libraries/slow/*.cc)
+lint_group(snippets SOURCES tests/libraries/snippets/*.cc)
 lint_group(simulator SOURCES src/simulator/*.cc)
 lint_group(ascend SOURCES tests/python/hosts/ascend/*.cc)
 lint_group(onnxruntime SOURCES examples/onnxruntime/*.cc INCLUDE "${ONEOP_onnxruntime_INCLUDE}")

@@ -151,7 +151,8 @@ struct Footprint {
         if constexpr (sizeof(Stored) >= 4) return (Value::from(to, kLanes) + value).copy_to(to);
       }
       if constexpr (kMasked<Stored, Target>) {
-        if (neighbours()) return store_lanes<Target>(to, load_lanes<Target>(to, lanes) + value, lanes);
+        if (neighbours())
+          return store_lanes<Target>(to, load_lanes<Target>(to, lanes) + value, lanes);
       }
       if constexpr (Offsets::kPairs && kMasked<Stored, Target>) {
         if (has_step(2)) return write(read() + value);

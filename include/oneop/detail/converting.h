@@ -77,10 +77,13 @@ struct Converting {
 
   ONEOP_FN Converting(const void* first, DType stored, int64_t distance = 0)
       : data(first), offset(distance), dtype(stored) {}
-  ONEOP_FN Converting(const Converting& other) : Converting(other.data, other.dtype, other.offset) {}
+  ONEOP_FN Converting(const Converting& other)
+      : Converting(other.data, other.dtype, other.offset) {}
 
   ONEOP_FN Converting operator+(int64_t distance) const { return {data, dtype, offset + distance}; }
-  ONEOP_FN C operator[](int64_t distance) const { return load_any<C>(data, dtype, offset + distance); }
+  ONEOP_FN C operator[](int64_t distance) const {
+    return load_any<C>(data, dtype, offset + distance);
+  }
 
   template <class T>
   ONEOP_FN const T* as() const {
@@ -91,7 +94,8 @@ struct Converting {
 // Vectors are loaded from C's own dtype, and for float from the half types.
 template <class Target, class C>
 ONEOP_FN bool can_load(const Converting<C>& from, uint32_t lanes) {
-  if (ONEOP_LIKELY(from.dtype == dtype_of<C>)) return can_load<Target>(from.template as<C>(), lanes);
+  if (ONEOP_LIKELY(from.dtype == dtype_of<C>))
+    return can_load<Target>(from.template as<C>(), lanes);
   return std::is_same_v<C, float> && widened(from.dtype) == DType::float32 &&
          can_load<Target>(from.template as<Half>(), lanes);
 }
@@ -108,8 +112,10 @@ ONEOP_FN Loaded<C, Target> load_lanes(const Converting<C>& from, uint32_t lanes)
 }
 
 template <class C>
-ONEOP_NEVER_INLINE ONEOP_PURE LaneArray<C, kMostLanes> gather_converted(
-    const void* data, DType dtype, int64_t first, int64_t step, uint32_t lanes) {
+ONEOP_NEVER_INLINE ONEOP_PURE LaneArray<C, kMostLanes> gather_converted(const void* data,
+                                                                        DType dtype, int64_t first,
+                                                                        int64_t step,
+                                                                        uint32_t lanes) {
   return gather_lanes<C>(lanes,
                          [&](int lane) { return load_any<C>(data, dtype, first + lane * step); });
 }

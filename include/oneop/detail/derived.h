@@ -29,7 +29,8 @@ auto* reversed_kernel() {
   } else {
     // Its tensors convert as they are read, so the half types share the kernel of float.
     using Wide = decltype(portable_kernel<Op, Variable<Compute<T>>>());
-    return static_cast<ReversedAtKernel<Op, Compute<T>, PositionOf<Wide>, TensorsOf<Wide>>*>(nullptr);
+    return static_cast<ReversedAtKernel<Op, Compute<T>, PositionOf<Wide>, TensorsOf<Wide>>*>(
+        nullptr);
   }
 }
 
@@ -42,14 +43,16 @@ struct Derived<Op, Types<Any, Others...>> {
   template <class T>
   using Kernel = std::remove_pointer_t<decltype(reversed_kernel<Op, T>())>;
 
-  static_assert((std::is_floating_point_v<Compute<Any>> && ... && std::is_floating_point_v<Compute<Others>>),
+  static_assert((std::is_floating_point_v<Compute<Any>> && ... &&
+                 std::is_floating_point_v<Compute<Others>>),
                 "oneop: differentiable() is for floating-point Types alone");
 
   static void define(Definition& definition) {
     Derivation& derivation = definition.derivation;
     if constexpr (has_element<Op, Compute<Any>>) {
-      static_assert(has_generic_element<Op>,
-                    "oneop: differentiable() needs `template <class T> T element(T inputs...) const`");
+      static_assert(
+          has_generic_element<Op>,
+          "oneop: differentiable() needs `template <class T> T element(T inputs...) const`");
       derivation.run = run_elements;
     } else {
       static_assert(has_row<Op, Any> || has_at<Op, Any>,
@@ -97,7 +100,8 @@ struct Derived<Op, Types<Any, Others...>> {
     ReversedCall call(self, values, context, tensors, arrays);
     with_single_assignments(call, context, [&](int64_t* assigned) {
       Set::visit(call.forward().kernel_type(call.all_values().data()), [&](auto zero) {
-        Kernel<decltype(zero)>::run(self, call, bound(self, values), context, tensors, arrays, assigned);
+        Kernel<decltype(zero)>::run(self, call, bound(self, values), context, tensors, arrays,
+                                    assigned);
       });
     });
   }

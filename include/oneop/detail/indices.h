@@ -51,7 +51,8 @@ struct Bound<Op, T, std::index_sequence<I...>, Parameters...> : Argument<I, Para
 
   Op op;
 
-  Bound(const Op& bound, const Tensor* tensors) : Argument<I, Parameters>(tensors[I])..., op(bound) {}
+  Bound(const Op& bound, const Tensor* tensors)
+      : Argument<I, Parameters>(tensors[I])..., op(bound) {}
 
   // A copy for one stretch. No store can alias it, so its members stay in registers.
   ONEOP_INLINE Bound for_stretch(const Stretch& stretch) const {
@@ -165,7 +166,8 @@ ONEOP_INLINE void for_each_call(const Stretch& stretch, [[maybe_unused]] const L
                                 Fn fn) {
   constexpr int kRank = sizeof...(kAxis);
   stretch.for_runs([&, fn]([[maybe_unused]] const Index& start, int64_t count) {
-    for (Index block{{start.at[kAxis]...}, kRank}; count > 0; --count, ++block.at[max(kRank - 1, 0)]) {
+    for (Index block{{start.at[kAxis]...}, kRank}; count > 0;
+         --count, ++block.at[max(kRank - 1, 0)]) {
       Index step = block;
       if constexpr (kLaneAxis >= 0) {
         int64_t& first = step.at[kLaneAxis] *= kMostLanes;
@@ -227,7 +229,8 @@ struct PerCoordinates<Kernel, T, Form, std::index_sequence<kAxis...>> {
       using Target = decltype(target);
       const Kernel local = kernel.for_stretch(stretch);
       for_each_call<Target, kLaneAxis, kAxis...>(
-          stretch, domain, [&](const Index& index, int live) { call<Target>(local, Crew(), index, live); });
+          stretch, domain,
+          [&](const Index& index, int live) { call<Target>(local, Crew(), index, live); });
     };
     if constexpr (Form::kTeam || kLaneAxis >= 0) {
       with_target<Compute<T>>(run);
@@ -245,7 +248,8 @@ struct PerCoordinates<Kernel, T, Form, std::index_sequence<kAxis...>> {
     if constexpr (Form::kTeam) {
       bound.template call<Lane>(caller, Team<Lane>(crew, caller), index.at[kAxis]...);
     } else if constexpr (kLaneAxis >= 0) {
-      bound.template call<Lane>(caller, coordinate<Target, int{kAxis} == kLaneAxis>(index.at[kAxis], live)...);
+      bound.template call<Lane>(
+          caller, coordinate<Target, int{kAxis} == kLaneAxis>(index.at[kAxis], live)...);
     } else {
       bound.call(caller, index.at[kAxis]...);
     }

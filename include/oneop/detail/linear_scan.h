@@ -47,8 +47,11 @@ class StateCopies<N, false, kMostCopies> : public StateCopies<N, true, kMostCopi
 template <class N, int kMostCopies>
 class StateCopies<N, false, kMostCopies> {
  public:
-  static int64_t room(int64_t size) { return max<int64_t>(kMostCopies, 65536 / max<int64_t>(size, 1)); }
-  StateCopies(int64_t copies, int64_t size) : all_(static_cast<size_t>(copies * size)), size_(size) {}
+  static int64_t room(int64_t size) {
+    return max<int64_t>(kMostCopies, 65536 / max<int64_t>(size, 1));
+  }
+  StateCopies(int64_t copies, int64_t size)
+      : all_(static_cast<size_t>(copies * size)), size_(size) {}
 
   ONEOP_FN N get(int64_t copy, int64_t n) const { return all_[copy * size_ + n]; }
   ONEOP_FN void set(int64_t copy, int64_t n, N value) { all_[copy * size_ + n] = value; }
@@ -64,8 +67,8 @@ class StateCopies<N, false, kMostCopies> {
 
 // The steps of the live lanes. The others leave the state as it is.
 template <class V, class Decay, class Input>
-ONEOP_FN Advanced<V> advance_live(const Crew& crew, int live, const Decay& decay, const Input& input,
-                                  NumberOf<V>& state) {
+ONEOP_FN Advanced<V> advance_live(const Crew& crew, int live, const Decay& decay,
+                                  const Input& input, NumberOf<V>& state) {
   const V kept = padded<Product>(V(decay), live);
   Advanced<V> states = advance_lanes(crew, kept, padded<Sum>(V(input), live), state);
   states.before.live = states.after.live = live;
@@ -164,7 +167,8 @@ struct ReversedLinearState {
       using Source = FromSteps<V, Copies, decltype(source_as<V>(decay)),
                                decltype(source_as<V>(input)), decltype(after)::value>;
       const V kept = padded<Product>(V(value_of(decay)), live);
-      const Source source{{}, source_as<V>(decay), source_as<V>(input), kept, states.before, &copies, n, live};
+      const Source source{
+          {}, source_as<V>(decay), source_as<V>(input), kept, states.before, &copies, n, live};
       return Traced<V, Source>(value, source, &frame, level);
     };
     const auto before = traced(states.before, std::false_type{});
@@ -229,9 +233,13 @@ ONEOP_FN void scan_in_reverse(const Loop& loop, int64_t size, const Start& start
       using Last = Traced<N, FromVariable<N>>;
       N gradient[sizeof...(kPart)] = {};
       const Last last[] = {Last(copies.get(copy, n + kPart), {{}, &gradient[kPart]}, &frame)...};
-      const auto run = [&](bool /*first*/) { finish(n / int64_t{sizeof...(kPart)}, last[kPart]...); };
+      const auto run = [&](bool /*first*/) {
+        finish(n / int64_t{sizeof...(kPart)}, last[kPart]...);
+      };
       if (loop.leads()) frame.differentiate<false>(outputs, run);
-      (copies.set(kOwed, n + kPart, Target::kOnGpu ? from_lane(gradient[kPart], 0) : gradient[kPart]), ...);
+      (copies.set(kOwed, n + kPart,
+                  Target::kOnGpu ? from_lane(gradient[kPart], 0) : gradient[kPart]),
+       ...);
     }
   };
   const auto back = [&](int64_t place, int64_t chunk) {

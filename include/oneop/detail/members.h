@@ -145,7 +145,7 @@ using TensorsOf = typename decltype(divided(Member{}))::Tensors;
 template <class... Parameters>
 std::vector<Access> accesses(List<Parameters...> /*tensors*/) {
   return {Access{viewed_as<Parameters>, is_writable<Parameters>, is_summed<Parameters>,
- is_tracked<Parameters>}...};
+                 is_tracked<Parameters>}...};
 }
 
 // What the parameters before the tensors of `at` say.

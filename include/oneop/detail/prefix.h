@@ -57,8 +57,10 @@ ONEOP_FN void compose(Pack<N, Target>& decay, Pack<N, Target>& input) {
   if constexpr (kBy < kLanesInStep<Target> && -kBy < kLanesInStep<Target>) {
     constexpr int kLanes = kLanesInStep<Target>;
     // Where there is no earlier step, a decay that is not finite must not meet its input of 0.
-    const auto lane = Pack<BitsOf<N>, Target>::counting() + (Target::kOnGpu ? cuda::lane_index() : 0);
-    input = where(lane >= kBy && lane < kLanes + kBy, input + decay * shifted<kBy>(input, N(0)), input);
+    const auto lane =
+        Pack<BitsOf<N>, Target>::counting() + (Target::kOnGpu ? cuda::lane_index() : 0);
+    input =
+        where(lane >= kBy && lane < kLanes + kBy, input + decay * shifted<kBy>(input, N(0)), input);
     decay = decay * shifted<kBy>(decay, N(1));
     compose<2 * kBy>(decay, input);
   }

@@ -23,7 +23,8 @@ struct ColumnLoop {
   using ForEachLane = N;
   static constexpr bool kMayBeForward = true, kMayBeReversed = true;
 
-  ONEOP_FN ColumnLoop(int64_t size, const Crew& crew, int pack) : size_(size), crew_(crew), pack_(pack) {}
+  ONEOP_FN ColumnLoop(int64_t size, const Crew& crew, int pack)
+      : size_(size), crew_(crew), pack_(pack) {}
 
   // For a derived kernel. Only a backward one has a frame.
   ONEOP_FN void derive(Caller& caller, Frame* frame) {

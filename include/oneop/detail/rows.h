@@ -12,8 +12,8 @@ namespace oneop::detail {
 // How a kernel's parameter sees its tensor.
 struct RowRole {
   bool output;
-  bool per_row;  // one value for each row
-  bool summed;   // many rows add to it
+  bool per_row;           // one value for each row
+  bool summed;            // many rows add to it
   bool gradient = false;  // of an input, in a derived kernel, which adds to it from zero
 };
 
@@ -77,8 +77,8 @@ void expect_whole_rows(const Definition& definition, const Tensor* tensors, cons
 
 // Fills in `count` operands. `pack` is the number of columns that a GPU thread would take at once.
 // `places` says where the plan has each tensor.
-RowLayout find_rows(const Plan& plan, const Tensor* tensors, const RowRole* roles, const int* places, int count,
-                    int pack, RowOperand* operands);
+RowLayout find_rows(const Plan& plan, const Tensor* tensors, const RowRole* roles,
+                    const int* places, int count, int pack, RowOperand* operands);
 
 // Runs the kernel on `count` rows, from row `first`. Those of tensor n start at rows[n], steps[n]
 // bytes apart.
@@ -150,8 +150,9 @@ struct PerRow<Op, T, std::index_sequence<I...>, Parameters...> {
   // Knowing that no output overlaps anything, nvcc merges the accesses to a pack.
   ONEOP_FN void run_row(const Row& row, bool writer,
                         Element<Parameters>* __restrict__... data) const {
-    call_row<T>(op, row,
-           Parameters(data, visible_size<Parameters>(operands[I], writer), operands[I].stride)...);
+    call_row<T>(
+        op, row,
+        Parameters(data, visible_size<Parameters>(operands[I], writer), operands[I].stride)...);
   }
 
   // A crew takes a group of rows, in order.
@@ -181,17 +182,16 @@ struct PerRow<Op, T, std::index_sequence<I...>, Parameters...> {
       const Op local = body.op;  // no store can alias it, so attributes stay in registers
       for (int64_t number = 0; number < count; ++number) {
         call_row<T>(local, Row(body.layout.leading, first + number, body.layout.size),
-                  Parameters(reinterpret_cast<Element<Parameters>*>(static_cast<char*>(starts[I]) +
-                                                                    number * steps[I]),
-                             body.operands[I].size, 1)...);
+                    Parameters(reinterpret_cast<Element<Parameters>*>(
+                                   static_cast<char*>(starts[I]) + number * steps[I]),
+                               body.operands[I].size, 1)...);
       }
     });
   }
 
   void on_cpu(const Stretch& stretch) const {
     const DType seen[] = {dtype_of<Element<Parameters>>...};
-    run_dense_rows({layout, operands, kRoles, seen, kCount, filled}, stretch, dense_rows,
-                   this);
+    run_dense_rows({layout, operands, kRoles, seen, kCount, filled}, stretch, dense_rows, this);
   }
 
   static void reserve(const Definition& definition, const Context& context, Tensor* tensors,

@@ -122,7 +122,8 @@ ONEOP_FN auto reduce_steps(const Loop& loop, const Fn& fn, const Combine& combin
   } else if constexpr (is_traced<Term> || !Loop::kMayBeForward) {
     return reduce_in_reverse(loop, fn, combine);
   } else if constexpr (Loop::kMayBeReversed) {
-    return loop.frame() != nullptr ? reduce_in_reverse(loop, fn, combine) : loop.reduce(fn, combine);
+    return loop.frame() != nullptr ? reduce_in_reverse(loop, fn, combine)
+                                   : loop.reduce(fn, combine);
   } else {
     return loop.reduce(fn, combine);
   }

@@ -198,15 +198,23 @@ struct Avx512 {
   template <class R, class T>
   ONEOP_PRIMITIVE void load(R& result, const T* from, uint16_t lanes) {
     if constexpr (std::is_same_v<T, Half>) {
-      asm("prefetcht0 %1\n vcvtph2ps %1, %0%{%2%}%{z%}" : "=v"(result) : "m"(bytes_at<32>(from)), "Yk"(lanes));
+      asm("prefetcht0 %1\n vcvtph2ps %1, %0%{%2%}%{z%}"
+          : "=v"(result)
+          : "m"(bytes_at<32>(from)), "Yk"(lanes));
     } else if constexpr (std::is_same_v<T, BFloat16>) {
       Register<uint32_t> low;
-      asm("prefetcht0 %1\n vpmovzxwd %1, %0%{%2%}%{z%}" : "=v"(low) : "m"(bytes_at<32>(from)), "Yk"(lanes));
+      asm("prefetcht0 %1\n vpmovzxwd %1, %0%{%2%}%{z%}"
+          : "=v"(low)
+          : "m"(bytes_at<32>(from)), "Yk"(lanes));
       result = R(low << 16);
     } else if constexpr (sizeof(T) == 4) {
-      asm("prefetcht0 %1\n vmovups %1, %0%{%2%}%{z%}" : "=v"(result) : "m"(bytes_at<64>(from)), "Yk"(lanes));
+      asm("prefetcht0 %1\n vmovups %1, %0%{%2%}%{z%}"
+          : "=v"(result)
+          : "m"(bytes_at<64>(from)), "Yk"(lanes));
     } else {
-      asm("prefetcht0 %1\n vmovupd %1, %0%{%2%}%{z%}" : "=v"(result) : "m"(bytes_at<64>(from)), "Yk"(lanes));
+      asm("prefetcht0 %1\n vmovupd %1, %0%{%2%}%{z%}"
+          : "=v"(result)
+          : "m"(bytes_at<64>(from)), "Yk"(lanes));
     }
   }
 

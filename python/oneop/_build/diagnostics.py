@@ -3,6 +3,19 @@
 import re
 
 _HINTS = {
+    r"(?:no match|no operator|inconsistent types|cannot convert|no instance)"
+    r"(?s:.*)oneop::detail::Seed<": (
+        "A differentiable() kernel cannot read an output. Keep the value in an auto."
+    ),
+    r"oneop::detail::(?:Variable|TrackedAny)<.* has no member (?:named )?.data": (
+        "A pointer would lose the gradient. Read it as x(...), or with or_zero()."
+    ),
+    r"(?:no matching function|instance of overloaded|call of overloaded|operands to|"
+    r"inconsistent (?:types|deduction))(?s:.*)oneop::detail::(?:Traced|Variable|Tangent)<": (
+        "This value depends on an input, and its type says how. Call oneop::exp, not std::exp, "
+        "choose with oneop::where, and let a helper take it as a template parameter and return "
+        "it in one place."
+    ),
     r"(?:no matching function|no instance of overloaded|"
     r"cannot convert|invalid \w*.?cast|no suitable conversion)"
     r"(?s:.*)oneop::Dual<": (
@@ -49,9 +62,9 @@ def summarize(output: str) -> str:
     output = re.sub(r"^FAILED: .*\n.*\n", "", output, flags=re.MULTILINE)
     own = re.search(r'static assertion failed.*?oneop: (.*?)"?$', output, re.MULTILINE)
     plain = re.search(r"^project/[^\n ]+ (?:fatal )?error\b", output, re.MULTILINE)
+    places = re.findall(r"^project/[^:(\n]+[:(]\d+\)?(?!.*warning)", output, re.MULTILINE)
+    places += re.findall(r"at line \d+ of (project/.+)", output)
     if own is not None and (plain is None or plain.end() > own.start()):
-        places = re.findall(r"^project/[^:(\n]+[:(]\d+\)?(?!.*warning)", output, re.MULTILINE)
-        places += re.findall(r"at line \d+ of (project/.+)", output)
         return f"{places[0]}: {own[1]}" if places else own[1]
     lines = output.splitlines()
     first = next(
@@ -67,6 +80,8 @@ def summarize(output: str) -> str:
     quoted = [line for line in lines[first + 1 : first + 3] if re.match(r"\s*\d*\s\|", line)]
     error = "\n".join(lines[first : first + 2])  # nvcc gives the types on the next line
     hints = [hint for pattern, hint in _HINTS.items() if re.search(pattern, error)]
+    if hints and places and "/include/oneop/" in lines[first].partition("error")[0]:
+        return f"{places[0]}: {hints[0]}"
     return "\n".join([lines[first][:400], *quoted, *hints[:1]])
 
 

@@ -7,7 +7,7 @@ from typing import Any
 from torch.nn import Module
 
 from oneop._errors import ArgumentError
-from oneop.transformers import _exporting, _past, _rebinding, _replacements
+from oneop.transformers import _exporting, _mamba_ssm, _past, _rebinding, _replacements
 from oneop.transformers._rebinding import UnsupportedError
 from oneop.transformers._replacements import Function
 
@@ -27,7 +27,7 @@ def _is_sampler(layer_class: type) -> bool:
 def _forward_for(layer_class: Any) -> Function:
     forward = layer_class.forward
     if "mamba_selective_scan" in _rebinding.reached(forward):
-        return _past.carried(_rebinding.rebound(forward))
+        return _mamba_ssm.yielding(_past.carried(_rebinding.rebound(forward)), forward)
     if _rebinding.reached(forward):
         return _rebinding.rebound(forward)
     if _is_sampler(layer_class):

@@ -3,7 +3,13 @@
 
 using namespace oneop;  // NOLINT(*-using-namespace)
 
-enum class Habit { assigns_twice, adds_after_reading, adds_from_a_step, has_many_sums };
+enum class Habit {
+  assigns_twice,
+  adds_after_reading,
+  adds_from_a_step,
+  counts_steps,
+  has_many_sums
+};
 
 template <Habit kHabit>
 struct WithHabit {
@@ -23,6 +29,10 @@ struct WithHabit {
         return h + x(b, n);
       });
     }
+    if constexpr (kHabit == Habit::counts_steps) {
+      int steps = 0;
+      total += scan(x, x.size(1), 0, [&](int64_t n, auto h) { return h + x(b, n) * ++steps; });
+    }
     for (int64_t n = 1; n < x.size(1); ++n) {
       if constexpr (kHabit == Habit::adds_after_reading) total += total * x(b, n);
       if constexpr (kHabit == Habit::has_many_sums) {
@@ -35,4 +45,5 @@ struct WithHabit {
 ONEOP_REGISTER("assigns_twice", WithHabit<Habit::assigns_twice>);
 ONEOP_REGISTER("adds_after_reading", WithHabit<Habit::adds_after_reading>);
 ONEOP_REGISTER("adds_from_a_step", WithHabit<Habit::adds_from_a_step>);
+ONEOP_REGISTER("counts_steps", WithHabit<Habit::counts_steps>);
 ONEOP_REGISTER("has_many_sums", WithHabit<Habit::has_many_sums>);

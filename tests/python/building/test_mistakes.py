@@ -1,13 +1,15 @@
 """An author's common mistakes each get a short message that names the cure."""
 
 import pytest
-from places import ROOT
+from places import FIXTURES, ROOT
 from support import cli, edit, place_of, run
 
 from oneop._build import diagnostics
 
 TEMPLATE = ROOT / "python" / "oneop" / "_build" / "template" / "square_plus.cc"
-RECURRENCE = ROOT / "examples" / "gallery" / "gated_recurrence.cc"
+RECURRENCE = FIXTURES / "snippets" / "recurrence.cc"
+DERIVED = FIXTURES / "snippets" / "derived.cc"
+TERM = "total += a * a;"
 STEP = "h = a * h + (1 - a) * x(b, t, c);"
 COMPILER = "c++", "-std=c++17", f"-I{ROOT}/include"
 RULE = "(const oneop::Shape& x, oneop::Shape& y)"
@@ -100,6 +102,32 @@ def test_those_with_lanes(precompiled, tmp_path, old, new, message):
     assert message in summary
     if old == STEP:
         assert place_of(RECURRENCE, STEP) in summary
+
+
+@pytest.mark.xdist_group("precompiled")
+@pytest.mark.parametrize(
+    ("new", "message"),
+    [
+        ("float kept = weight(k); total += a * kept;", "would lose its gradient"),
+        ("total += weight(k) > 0 ? weight(k) : 0.5F;", "oneop::where"),
+        ("total += a * std::exp(weight(k));", "oneop::exp"),
+        ("total = total * a;", "use oneop::scan"),
+        ("total = oneop::max(total, a);", "a variable changes only by += and -="),
+        ("total *= a;", "a variable changes only by += and -="),
+        ("auto h = a; h = h * a; total += h;", "an auto that depends on an input cannot"),
+        ("auto h = a; h += a; total += h;", "declare it as oneop::Varying<T, Lane>"),
+        ("y(i) = a; total += y(i);", "cannot read an output"),
+        ("y(i) = a; total += y(i) * 2;", "cannot read an output"),
+        ("y(i) = a; y(i) *= 2;", "cannot read an output"),
+        ("total += a * weight.data[k];", "Read it as x(...)"),
+        ("total += [](auto v) { return SQUARES; }(a);", "over 1024 paths"),
+    ],
+)
+def test_those_that_would_give_a_wrong_gradient(precompiled, tmp_path, new, message):
+    squares = "[](auto w) { return w * w; }(" * 11 + "v" + ")" * 11
+    summary = complaint(precompiled, tmp_path, DERIVED, TERM, new.replace("SQUARES", squares))
+    assert message in summary
+    assert place_of(DERIVED, TERM) in summary
 
 
 @pytest.mark.parametrize(

@@ -3,6 +3,7 @@
 import random
 import re
 
+import derivatives
 import pytest
 import torch
 import torchvision
@@ -60,7 +61,7 @@ def nearest_point(size):
     """Whole coordinates make ties, which go to the first point."""
     clouds = size(3)
     inputs = [torch.randint(-4, 5, (clouds, size(200), 3)).float() for _ in "ab"]
-    return inputs, [], lambda a, b: torch.cdist(a, b).square().round().min(2)
+    return inputs, [], lambda a, b: (a[:, :, None] - b[:, None]).square().sum(3).min(2)
 
 
 def cross_entropy(size):
@@ -115,6 +116,34 @@ def test_random_shapes_and_layouts(problem, dtype, threads):
             unit = torch.finfo(dtype).eps * (1 if dtype.itemsize == 2 else 200)
             limit = unit * max(exact.abs().max().item(), 1) if got.is_floating_point() else 0
             torch.testing.assert_close(got.double(), exact.double(), atol=limit, rtol=0)
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize("problem", PROBLEMS)
+def test_derived_gradients(problem, dtype, threads):
+    """torchvision gives its boxes none, so `oneop check` judges those."""
+    function, generator = getattr(oneop.load(built("gallery")), problem.__name__), random.Random(1)
+    wanted = [0] if problem is roi_align else None
+    for _ in range(8):
+        inputs, attributes, oracle = problem(lambda most: round(most ** generator.random()))
+        inputs = [x.to(dtype) if x.is_floating_point() else x for x in inputs]
+
+        def ours(*tensors, attributes=attributes):
+            return function(*tensors, *attributes)
+
+        def exact(*tensors, oracle=oracle):
+            found = oracle(*(x.double() if x.is_floating_point() else x for x in tensors))
+            return (found if isinstance(found, torch.Tensor) else found[0]).to(dtype)
+
+        threads(1)
+        with torch.profiler.profile() as profile:
+            found = derivatives.gradients(ours, inputs, wanted)
+        assert f"gallery::{problem.__name__}_backward" in {event.name for event in profile.events()}
+        unit = torch.finfo(dtype).eps * (1 if dtype.itemsize == 2 else 2000)
+        derivatives.assert_agree(found, derivatives.gradients(exact, inputs, wanted), unit)
+        threads(3)
+        turned = [x.transpose(0, -1).contiguous().transpose(0, -1) for x in inputs]
+        assert all(map(torch.equal, found, derivatives.gradients(ours, turned, wanted)))
 
 
 @uses_check

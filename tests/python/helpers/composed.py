@@ -1,4 +1,4 @@
-"""Writes a library of random formulas, each as a kernel with a derived gradient and as PyTorch code.
+"""Writes a library of random formulas, each as a differentiable kernel and as PyTorch code.
 
 Every one takes x [b, n], w [n], s [b], an optional bias [n] and an int64 index [b, n]. It gives
 y [b, n] and z [b]. In C++ a term is at column `i` of row `b`, and in Python it is a whole tensor.
@@ -48,7 +48,7 @@ FUNCTIONS = [
 LOOPS = [
     Term("sum(3, [&](int64_t k) {{ return {k}; }})", "sum({k} for k in range(3))"),
     Term(
-        "[&] {{ Var t = {0}; for (int k = 0; k < 3; ++k) {{ if (k != 1) t -= {k}; }} return t; }}()",
+        "[&] {{ Var t = {0}; for (int k = 0; k < 3; ++k) if (k != 1) t -= {k}; return t; }}()",
         "({0} - sum({k} for k in (0, 2)))",
     ),
     Term(

@@ -156,7 +156,9 @@ def _kernel(spec):
     is_row = spec.level == "row"
     tensors = [*spec.inputs, *["y"] * (spec.mutated != "x")]
     types = {name: "Out<T>" if name in ("y", spec.mutated) else "In<T>" for name in tensors}
-    types["w"] = {"T": "In<T>", "own_variable": "Tracked<Tensor, T>", "int32": "In<int32_t>"}[spec.weight]
+    types["w"] = {"T": "In<T>", "own_variable": "Tracked<Tensor, T>", "int32": "In<int32_t>"}[
+        spec.weight
+    ]
     index, value = ("b, c", "Varying<T, Lane>") if spec.level in COORDINATES else ("i", "C")
     element = {name: f"{name}[i]" if is_row else f"{name}({index})" for name in tensors}
     read = {name: f"{value}({element[name]})" for name in tensors}

@@ -49,7 +49,9 @@ def gradients(function, inputs, wanted=None):
 def tangents(function, inputs):
     with forward_ad.dual_level():
         pairs = zip(inputs, _random_like(inputs, 2), strict=True)
-        duals = [x if move is None else forward_ad.make_dual(x.contiguous(), move) for x, move in pairs]
+        duals = [
+            x if move is None else forward_ad.make_dual(x.contiguous(), move) for x, move in pairs
+        ]
         outputs = filter(is_floating, as_tuple(function(*duals)))
         pairs = [forward_ad.unpack_dual(y) for y in outputs]
         return [torch.zeros_like(y) if move is None else move for y, move in pairs]

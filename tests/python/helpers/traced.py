@@ -1,7 +1,6 @@
 """The operators of tests/libraries/traced in PyTorch, each with a way to draw its inputs."""
 
 import torch
-from torch.nn import functional
 
 
 def randn(*shape):
@@ -30,7 +29,8 @@ def scatter(size):
 
 def layer_norm(size):
     def oracle(x, weight, bias):
-        y = functional.layer_norm(x, x.shape[-1:], eps=0.5) * weight
+        centred = x - x.mean(-1, keepdim=True)
+        y = centred * (centred.square().mean(-1, keepdim=True) + 0.5).rsqrt() * weight
         return y if bias is None else y + bias, (x * x).sum((0, 1)), x.mean(-1)
 
     shape = size(3), size(20), size(300)

@@ -51,11 +51,19 @@ def test_on_a_simulated_gpu(library, problem):
     pairs = zip(calls(library, problem, 4), itertools.cycle([False, True]))
     for (_, oracle, inputs, attributes), deterministic in pairs:
         derivatives.assert_simulated_agree(
-            "traced", problem.__name__, oracle, inputs, attributes, deterministic, tolerance_of(inputs)
+            "traced",
+            problem.__name__,
+            oracle,
+            inputs,
+            attributes,
+            deterministic,
+            tolerance_of(inputs),
         )
 
 
-@pytest.mark.parametrize(("problem", "sizes"), [(traced.oscillator, [3, 900]), (traced.decays, [1, 2, 600])])
+@pytest.mark.parametrize(
+    ("problem", "sizes"), [(traced.oscillator, [3, 900]), (traced.decays, [1, 2, 600])]
+)
 def test_more_steps_than_a_gpu_has_checkpoints_or_threads(library, problem, sizes):
     given = iter(sizes)
     inputs, _, oracle = problem(lambda most: next(given))
@@ -106,6 +114,7 @@ def test_a_slope_that_nothing_uses_makes_no_nan(library):
         ("assigns_twice", "assigns to an element of an output twice"),
         ("adds_after_reading", "added to after its value was used.*oneop::scan"),
         ("adds_from_a_step", "added to a variable outside it"),
+        ("counts_steps", "changes a variable outside it"),
     ],
 )
 def test_what_no_type_shows_is_refused_by_the_call(library, name, message):

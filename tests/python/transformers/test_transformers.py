@@ -7,6 +7,8 @@ import importlib
 import inspect
 import pickle
 import re
+import sys
+import types
 
 import pytest
 import torch
@@ -14,7 +16,7 @@ import transformers
 from families import FAMILIES, MAMBAS, ROUTES, build, error, inputs_for, pair, result_of, small
 
 import oneop
-from oneop.transformers import _patch, _rebinding, patch
+from oneop.transformers import _mamba_ssm, _patch, _rebinding, patch
 
 pytestmark = pytest.mark.filterwarnings("error:oneop ")
 
@@ -134,6 +136,28 @@ def test_a_prompt_in_pieces_keeps_its_state(kind):
     first = patched(tokens[:, :5], use_cache=True)
     second = patched(tokens[:, 5:], use_cache=True, **{name: first[name]})
     assert error(second.logits, original(tokens).logits[:, 5:]) < 1e-5
+
+
+@pytest.mark.parametrize("is_installed", [False, True])
+def test_which_tensors_are_left_to_mamba_ssm(is_installed, monkeypatch):
+    monkeypatch.setitem(sys.modules, "mamba_ssm", types.ModuleType("") if is_installed else None)
+    assert not _mamba_ssm.serves(torch.ones(1))
+    assert _mamba_ssm.serves(types.SimpleNamespace(is_cuda=True)) == is_installed
+
+
+@pytest.mark.parametrize("kind", MAMBAS)
+def test_mamba_ssm_gets_every_call_but_a_later_piece_of_a_prompt(kind, calls, monkeypatch):
+    """Its package is absent here, so transformers' own code stands for it."""
+    original, patched = pair(kind)
+    monkeypatch.setattr(_mamba_ssm, "serves", lambda hidden_states: True)
+    tokens, name = torch.randint(3, 50, (2, 12)), "cache" if "mamba" in kind else "past_key_values"
+    calls.clear()
+    cache = {name: patched(tokens[:, :5], use_cache=True)[name]}
+    patched(tokens[:, 5:6], use_cache=True, **cache)
+    assert calls.total() == 0
+    found = patched(tokens[:, 6:], use_cache=True, **cache)
+    assert calls.total() > 0
+    assert error(found.logits, original(tokens).logits[:, 6:]) < 1e-5
 
 
 def test_a_cache_that_keeps_its_past():

@@ -13,7 +13,8 @@
 namespace oneop::detail {
 
 template <size_t kPlace, class First, class... Rest>
-ONEOP_FN const auto& nth([[maybe_unused]] const First& first, [[maybe_unused]] const Rest&... rest) {
+ONEOP_FN const auto& nth([[maybe_unused]] const First& first,
+                         [[maybe_unused]] const Rest&... rest) {
   if constexpr (kPlace == 0) {
     return first;
   } else {
@@ -26,8 +27,9 @@ std::tuple<Parameters...> as_tuple(List<Parameters...> tensors);
 
 // The type as which the kernel takes tensor n.
 template <class Op, class T, size_t kNumber>
-using ParameterOf = std::tuple_element_t<
-    kNumber, decltype(as_tuple(TensorsOf<decltype(portable_kernel<Op, T>())>{}))>;
+using ParameterOf =
+    std::tuple_element_t<kNumber,
+                         decltype(as_tuple(TensorsOf<decltype(portable_kernel<Op, T>())>{}))>;
 
 // Where the forward's tensors are among the tangent operator's.
 template <class Tensors>
@@ -88,9 +90,9 @@ struct Wrapping {
 };
 
 template <class Position, class Lane>
-using WithLane =
-    std::conditional_t<std::is_same_v<Position, AnyLane>, Lane,
-                       std::conditional_t<std::is_same_v<Position, Team<AnyLane>>, Team<Lane>, Position>>;
+using WithLane = std::conditional_t<
+    std::is_same_v<Position, AnyLane>, Lane,
+    std::conditional_t<std::is_same_v<Position, Team<AnyLane>>, Team<Lane>, Position>>;
 
 template <class Op, class Position, class Numbers, class Taken>
 struct TangentOfLoops;
@@ -108,8 +110,8 @@ struct TangentOfLoops<Op, List<Position...>, std::index_sequence<kNumber...>,
     const Caller* caller = &unmuted;
     if constexpr (Form::kTeam) caller = &nth<0>(position...).caller();
     if constexpr (Form::kTeam || Form::kLaneAxis >= 0) {
-      this->forward.template at<Tangent<T, T>, Lane>(position...,
-                                                     paired<Op, T, kNumber>(*caller, tensors...)...);
+      this->forward.template at<Tangent<T, T>, Lane>(
+          position..., paired<Op, T, kNumber>(*caller, tensors...)...);
     } else {
       this->forward.template at<Tangent<T, T>>(position...,
                                                paired<Op, T, kNumber>(*caller, tensors...)...);

@@ -227,7 +227,8 @@ template <class Condition, class Left, class Right, detail::IfTangent<Left, Righ
 ONEOP_FN auto where(const Condition& condition, const Left& a, const Right& b) {
   using detail::primal, detail::slope_of;
   const auto holds = !!detail::value_of(condition);
-  return detail::tangent(where(holds, primal(a), primal(b)), where(holds, slope_of(a), slope_of(b)));
+  return detail::tangent(where(holds, primal(a), primal(b)),
+                         where(holds, slope_of(a), slope_of(b)));
 }
 
 template <class T, class X, detail::IfTangent<X> = nullptr>

@@ -18,7 +18,8 @@ struct ReversedArgument : Argument<I, Parameter> {
       : Argument<I, Parameter>(call.values(I)), values_at(call.values_at(I)) {}
 
   ONEOP_INLINE void move_to(const Stretch& stretch) {
-    if (values_at >= 0) this->view.data = static_cast<decltype(this->view.data)>(stretch.data[values_at]);
+    if (values_at >= 0)
+      this->view.data = static_cast<decltype(this->view.data)>(stretch.data[values_at]);
   }
 };
 
@@ -112,7 +113,8 @@ struct ReversedAt<Op, T, Form, std::index_sequence<kAxis...>, std::index_sequenc
         using Lane = LaneOf<Reversed<Target>>;
         run<Lane>(frame, Team<Lane>(crew, frame), index.at[kAxis]...);
       } else if constexpr (kLaneAxis >= 0) {
-        run<LaneOf<Target>>(frame, coordinate<Target, int{kAxis} == kLaneAxis>(index.at[kAxis], live)...);
+        run<LaneOf<Target>>(frame,
+                            coordinate<Target, int{kAxis} == kLaneAxis>(index.at[kAxis], live)...);
       } else if constexpr (Form::kIndex) {
         run(frame, index);
       } else {
@@ -134,9 +136,10 @@ struct ReversedAtKernel;
 template <class Op, class T, class... Position, class... Parameters>
 struct ReversedAtKernel<Op, T, List<Position...>, List<Parameters...>> {
   using Form = PositionTraits<Position...>;
-  static_assert(!Form::kLanes,
-                "oneop: differentiable() cannot follow the loops of Lanes. Take one coordinate as a "
-                "Lane, or take a Team");
+  static_assert(
+      !Form::kLanes,
+      "oneop: differentiable() cannot follow the loops of Lanes. Take one coordinate as a "
+      "Lane, or take a Team");
 
   static Domain domain(const ReversedCall& call) {
     const AtForm form{Form::kCoordinates, Form::kLaneAxis, inner_rank<Op>};
@@ -153,7 +156,8 @@ struct ReversedAtKernel<Op, T, List<Position...>, List<Parameters...>> {
   }
 
   static void run(const Definition& backward, const ReversedCall& call, const Op& op,
-                  const Context& context, Tensor* tensors, Workspace& workspace, int64_t* assigned) {
+                  const Context& context, Tensor* tensors, Workspace& workspace,
+                  int64_t* assigned) {
     const Domain own = domain(call);
     const Plan plan(backward, context, own, sums(call, context), tensors, workspace);
     drive(plan, body(call, op, plan, own, assigned, std::index_sequence_for<Parameters...>{}),

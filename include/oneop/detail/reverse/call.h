@@ -59,7 +59,8 @@ void with_single_assignments(ReversedCall& call, [[maybe_unused]] const Context&
   int64_t* const assigned = call.start_counting();
   run(assigned);
 #if ONEOP_CUDA_KERNELS
-  if (context.on_cuda()) return cuda::for_each(context, 1, ExpectAtMost{assigned, call.most_assigned()});
+  if (context.on_cuda())
+    return cuda::for_each(context, 1, ExpectAtMost{assigned, call.most_assigned()});
 #endif
   call.expect_single_assignments();
 }

@@ -136,11 +136,12 @@ class Frame : public Caller {
   template <bool kTwice = true, class Fn>
   ONEOP_FN void differentiate(bool with_outputs, const Fn& fn) {
     const Scope outer = scope_;
-    const int begin = taken_;
+    const int resumed = taken_, begin = first_free();
     int level = 0;
+    taken_ = begin;
     const auto run = [&](bool first) {
+      scope_ = {first, level, ++runs_, with_outputs, taken_};
       taken_ = begin;
-      scope_ = {first, level, ++runs_, with_outputs};
       fn(first);
       level = level_below(first ? kLargest<int> : level, begin);
     };
@@ -152,7 +153,7 @@ class Frame : public Caller {
         run(level == 0);
       } while (level > 0);
     }
-    taken_ = begin;
+    taken_ = resumed;
     scope_ = outer;
   }
 
@@ -160,10 +161,11 @@ class Frame : public Caller {
   template <class Fn>
   ONEOP_FN void evaluate(const Fn& fn) {
     const Scope outer = scope_;
-    const int begin = taken_;
-    scope_ = {true, 0, ++runs_, false};
+    const int resumed = taken_;
+    taken_ = first_free();
+    scope_ = {true, 0, ++runs_, false, taken_};
     fn();
-    taken_ = begin;
+    taken_ = resumed;
     scope_ = outer;
   }
 
@@ -200,17 +202,22 @@ class Frame : public Caller {
     int level;  // that this run spends, or 0
     unsigned run;
     bool has_outputs;
+    int end;  // of the slots that its earlier runs took
   };
+
+  // A later run has slots in use that it has not come to yet.
+  ONEOP_FN int first_free() const { return max(taken_, scope_.end); }
 
   // The highest that the slots from `begin` on have, or 0.
   ONEOP_FN int level_below(int bound, int begin) const {
     int level = 0;
-    for (int n = begin; n < taken_; ++n) level = max(level, slot(n).level < bound ? slot(n).level : 0);
+    for (int n = begin; n < taken_; ++n)
+      level = max(level, slot(n).level < bound ? slot(n).level : 0);
     return level;
   }
 
   Slots* slots_;
-  Scope scope_{true, 0, 0, false};
+  Scope scope_{true, 0, 0, false, 0};
   unsigned runs_ = 0;
   int taken_ = 0;
   int highest_ = 0;

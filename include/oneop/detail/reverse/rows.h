@@ -168,7 +168,8 @@ struct ReversedRows<Op, T, std::index_sequence<I...>, Parameters...> {
         return Parameter({row, nullptr, int64_t{own.data != nullptr}, &frame});
       } else {
         const RowOperand& slopes = operands[kCount + kNumber];
-        return Parameter({row, static_cast<Compute<S>*>(gradient), dense ? 1 : slopes.stride, &frame});
+        return Parameter(
+            {row, static_cast<Compute<S>*>(gradient), dense ? 1 : slopes.stride, &frame});
       }
     }
   }
@@ -227,11 +228,13 @@ struct ReversedRows<Op, T, std::index_sequence<I...>, Parameters...> {
   static void reserve(const Definition& backward, const ReversedCall& call, const Context& context,
                       Tensor* tensors, Workspace& workspace) {
     const ReversedRowPlan own(call, context, kRoles, kCount);
-    const Plan plan(backward, context, domain_of_rows(own.tensors[0]), own.sums, tensors, workspace);
+    const Plan plan(backward, context, domain_of_rows(own.tensors[0]), own.sums, tensors,
+                    workspace);
   }
 
   static void run(const Definition& backward, const ReversedCall& call, const Op& bound,
-                  const Context& context, Tensor* tensors, Workspace& workspace, int64_t* assigned) {
+                  const Context& context, Tensor* tensors, Workspace& workspace,
+                  int64_t* assigned) {
     ReversedRowPlan own(call, context, kRoles, kCount);
     (own.tensors[I].expect_dtype(dtype_of<Stored<Parameters>>), ...);
     expect_whole_rows(call.forward(), own.tensors.data(), kRoles, kCount);
@@ -243,9 +246,9 @@ struct ReversedRows<Op, T, std::index_sequence<I...>, Parameters...> {
     body.layout = find_rows(plan, own.tensors.data(), body.roles, own.places.data(), 2 * kCount, 1,
                             body.operands);
     // Only one thread adds in a fixed order.
-    const int threads = context.deterministic()                    ? 1
+    const int threads = context.deterministic()                  ? 1
                         : body.layout.size >= 4 * cuda::kThreads ? cuda::kThreads
-                                                                   : cuda::kLanes;
+                                                                 : cuda::kLanes;
     drive(plan, body, plan.groups(), threads);
   }
 };

@@ -48,7 +48,8 @@ class Seed {
   ONEOP_FN void operator/=(const X& /*divisor*/) const {
     refuse_reading<X>();
   }
-  template <class T, std::enable_if_t<std::is_arithmetic_v<T> || varies<T> || is_traced<T>, int> = 0>
+  template <class T,
+            std::enable_if_t<std::is_arithmetic_v<T> || varies<T> || is_traced<T>, int> = 0>
   ONEOP_FN operator T() const {
     refuse_reading<T>();
     return T();

@@ -81,7 +81,8 @@ struct FromElement : CopiedByMember {
 // Calls add(). Where a warp is to add in a fixed order, its threads take turns, unless their
 // elements are `apart`.
 template <class Target, class Fn>
-ONEOP_FN void in_turns([[maybe_unused]] const Frame& frame, [[maybe_unused]] bool apart, const Fn& add) {
+ONEOP_FN void in_turns([[maybe_unused]] const Frame& frame, [[maybe_unused]] bool apart,
+                       const Fn& add) {
   if constexpr (Target::kOnGpu) {
     const int turns = frame.ordered && !apart ? cuda::kLanes : 1;
     ONEOP_ROLLED
@@ -155,7 +156,8 @@ struct FromSlot : CopiedByMember {
   template <class V>
   ONEOP_FN void back(Frame& frame, const Adjoint<V>& adjoint) const {
     if (!wanted()) return;
-    frame.require(frame.holds(slot), "a step of a team's loop or of a scan added to a variable outside it");
+    frame.require(frame.holds(slot),
+                  "a step of a team's loop or of a scan added to a variable outside it");
     NumberOf<V>* const lanes = frame.slot(slot).gradient<NumberOf<V>>();
     if constexpr (varies<V>) {
       (V::from(lanes, V::Target::kLanes) + adjoint.or_zero()).copy_to(lanes);

@@ -46,7 +46,8 @@ class TrackedTensor : public Layout, CopiedByMember {
       using Target = TargetOf<Coordinates...>;
       const auto at = footprint<kChecked, Target>(*this, values, coordinates...);
       using Source = FromLanes<Target, G, decltype(at.offsets)>;
-      const Source source{{}, gradient, offsets_of<Target>(gradient_layout_.strides, coordinates...), at.lanes};
+      const Source source{
+          {}, gradient, offsets_of<Target>(gradient_layout_.strides, coordinates...), at.lanes};
       if constexpr (kChecked) {
         return Traced<Pack<C, Target>, Source>(at.read_or_zero(), source, frame_);
       } else {
@@ -55,8 +56,10 @@ class TrackedTensor : public Layout, CopiedByMember {
     } else {
       bool inside = true;
       if constexpr (kChecked) inside = contains(coordinates...);
-      const FromElement<G> source{{}, inside ? gradient : nullptr, gradient_layout_.offset(coordinates...)};
-      return Traced<C, FromElement<G>>(inside ? values[offset(coordinates...)] : C(0), source, frame_);
+      const FromElement<G> source{
+          {}, inside ? gradient : nullptr, gradient_layout_.offset(coordinates...)};
+      return Traced<C, FromElement<G>>(inside ? values[offset(coordinates...)] : C(0), source,
+                                       frame_);
     }
   }
 

@@ -27,8 +27,8 @@ struct Traced : DependsOnInputs {
 
   V value;
   Source source;
-  Frame* frame;  // null if it turns out to be a constant
-  ONEOP_IN_REGISTERS int level;     // the highest of the sums that it came from
+  Frame* frame;                  // null if it turns out to be a constant
+  ONEOP_IN_REGISTERS int level;  // the highest of the sums that it came from
 
   ONEOP_FN Traced(const V& result, const Source& origin, Frame* call, int highest = 0)
       : value(result), source(origin), frame(call), level(highest) {}
@@ -42,13 +42,14 @@ struct Traced : DependsOnInputs {
   ONEOP_FN explicit operator int64_t() const { return cast<int64_t>(value); }
 
   // NOLINTBEGIN(*-unconventional-assign-operator, bugprone-macro-parentheses)
-#define ONEOP_REFUSE(op)                                                                           \
-  template <class X>                                                                               \
-  ONEOP_FN void operator op(const X& /*other*/) const {                                            \
-    static_assert(sizeof(X) == 0,                                                                  \
-                  "oneop: an auto that depends on an input cannot change. Give the new value a "   \
-                  "name of its own. For a sum, declare it as oneop::Varying<T, Lane> or "          \
-                  "oneop::Compute<T>, and use +=. For a recurrence or a maximum, use oneop::scan"); \
+#define ONEOP_REFUSE(op)                                                                  \
+  template <class X>                                                                      \
+  ONEOP_FN void operator op(const X& /*other*/) const {                                   \
+    static_assert(                                                                        \
+        sizeof(X) == 0,                                                                   \
+        "oneop: an auto that depends on an input cannot change. Give the new value a "    \
+        "name of its own. For a sum, declare it as oneop::Varying<T, Lane> or "           \
+        "oneop::Compute<T>, and use +=. For a recurrence or a maximum, use oneop::scan"); \
   }
   ONEOP_REFUSE(=)
   ONEOP_REFUSE(+=)
@@ -69,7 +70,8 @@ using ValueOf = std::decay_t<decltype(value_of(std::declval<X>()))>;
 
 // Ill-formed unless one of them is traced, and the rest are plain.
 template <class... Xs>
-using IfTraced = std::enable_if_t<(is_traced<Xs> || ...) && !(has_tangent<Xs> || ...), std::void_t<ValueOf<Xs>...>>*;
+using IfTraced = std::enable_if_t<(is_traced<Xs> || ...) && !(has_tangent<Xs> || ...),
+                                  std::void_t<ValueOf<Xs>...>>*;
 
 // Gives a value its gradient, if it can have one.
 template <class X, class V>
@@ -107,8 +109,7 @@ ONEOP_FN auto chained(const V& result, [[maybe_unused]] const X& operand,
       using All = Both<Own, decltype(others.source)>;
       const bool own = may_be_constant<decltype(others.source)> && x.moves();
       return Traced<V, All>(result, All{{}, Own{{}, x.source, slope}, others.source},
-                            own ? x.frame : others.frame,
-                            max(x.level, others.level));
+                            own ? x.frame : others.frame, max(x.level, others.level));
     }
   }
 }
@@ -140,10 +141,10 @@ ONEOP_FN auto winner(const Left& a, const Right& b, const Truth& beaten) {
 }  // namespace detail
 
 // NOLINTBEGIN(bugprone-macro-parentheses): the macros take operators and names
-#define ONEOP_OF_TWO(name) \
+#define ONEOP_OF_TWO(name)                                                    \
   template <class Left, class Right, detail::IfTraced<Left, Right> = nullptr> \
   ONEOP_FN auto name(const Left& a, const Right& b)
-#define ONEOP_OF_ONE(name) \
+#define ONEOP_OF_ONE(name)                          \
   template <class X, detail::IfTraced<X> = nullptr> \
   ONEOP_FN auto name(const X& operand)
 
@@ -161,7 +162,8 @@ ONEOP_OF_TWO(operator*) {
 }
 ONEOP_OF_TWO(operator/) {
   const auto quotient = detail::value_of(a) / detail::value_of(b);
-  const auto reciprocal = detail::NumberOf<std::decay_t<decltype(quotient)>>(1) / detail::value_of(b);
+  const auto reciprocal =
+      detail::NumberOf<std::decay_t<decltype(quotient)>>(1) / detail::value_of(b);
   return detail::chained(quotient, a, reciprocal, b,
                          -(detail::value_of(a) * reciprocal) * reciprocal);
 }
@@ -178,12 +180,12 @@ ONEOP_COMPARE(>)
 ONEOP_COMPARE(>=)
 #undef ONEOP_COMPARE
 
-#define ONEOP_FUNCTION(name, slope)                    \
-  ONEOP_OF_ONE(name) {                                 \
+#define ONEOP_FUNCTION(name, slope)                                 \
+  ONEOP_OF_ONE(name) {                                              \
     using N [[maybe_unused]] = detail::NumberOf<typename X::Value>; \
-    const typename X::Value& x = operand.value;        \
-    const typename X::Value y = name(x);               \
-    return detail::chained(y, operand, slope);         \
+    const typename X::Value& x = operand.value;                     \
+    const typename X::Value y = name(x);                            \
+    return detail::chained(y, operand, slope);                      \
   }
 ONEOP_SLOPES(ONEOP_FUNCTION)
 #undef ONEOP_FUNCTION

@@ -29,7 +29,7 @@ class Derivatives(NamedTuple):
 
 
 def _holding(fixed: Vector, vector: Vector) -> Vector:
-    """The call's operands have the keys from 0, and a vector that is held beside them the others."""
+    """The call's operands have the keys from 0. A vector held beside them has those below."""
     return {key: x for key, x in fixed.items() if key >= 0} | {~k: x for k, x in vector.items()}
 
 
@@ -89,7 +89,9 @@ class _Rules:
         def varied(fixed: Vector, moves: Vector, further: Vector) -> Vector:
             return Map(self.refuse, apply, turned, self.refuse)(_holding(fixed, moves), further)
 
-        return Map(apply, apply, lambda fixed, given, keys: self.gradient(keys)(fixed, given), varied)
+        return Map(
+            apply, apply, lambda fixed, given, keys: self.gradient(keys)(fixed, given), varied
+        )
 
     def gradient(self, keys: Keys) -> Map:
         def apply(fixed: Vector, given: Vector) -> Vector:
@@ -105,7 +107,9 @@ class _Rules:
             plan, operands = self._tangent_call(fixed, moves)
             return self._pull(plan, self.operators.tangent_backward, operands, _held(fixed), keys)
 
-        return Map(apply, apply, lambda fixed, moves, own: self.hessian(own)(fixed, moves), self.refuse)
+        return Map(
+            apply, apply, lambda fixed, moves, own: self.hessian(own)(fixed, moves), self.refuse
+        )
 
 
 def _zero_tangent(y: Any) -> Any:
@@ -126,7 +130,9 @@ def call(plan: Plan, operators: Derivatives, *operands: Any) -> list[Any]:
         transforms.expect_served(plan, operators.backward, list(moves))
         outputs = function(*primals)
         found = rules.tangent()(dict(enumerate(primals)), moves) if moves else {}
-        return outputs, [found[i] if i in found else _zero_tangent(y) for i, y in enumerate(outputs)]
+        return outputs, [
+            found[i] if i in found else _zero_tangent(y) for i, y in enumerate(outputs)
+        ]
 
     function.defjvp(differentiate, symbolic_zeros=True)
     return function(*transforms.varying(operands, operands))

@@ -84,11 +84,14 @@ def bare_apply(function: Any) -> Any:
     return super(torch.autograd.Function, function).apply
 
 
-def recording_one_level() -> contextlib.AbstractContextManager[None]:
-    """Lets bare_apply() serve the level of torch.func that has reached an autograd kernel."""
+def apply_at_one_level(function: Any, *args: Any) -> Any:
+    """An autograd.Function, for the level of torch.func that has reached an autograd kernel."""
     from torch._functorch.utils import enable_single_level_autograd_function
 
-    return enable_single_level_autograd_function()
+    members = {name: staticmethod(getattr(function, name)) for name in ("forward", "backward")}
+    own: Any = type(function.__name__, (torch.autograd.function._SingleLevelFunction,), members)
+    with enable_single_level_autograd_function():
+        return own.apply(*args)
 
 
 @contextlib.contextmanager

@@ -104,8 +104,7 @@ def _transformed(binding: Binding, inputs: Values, attributes: Values) -> Any:
     if not has_kernels or (binding.reference is not None and not second_order.applies(binding)):
         return binding.by_reference(inputs, attributes, "torch.func")
     copies = mutation.with_copies(binding.operator, inputs)
-    with private.recording_one_level():
-        outputs = binding.bare_apply(False, attributes, *copies)
+    outputs = private.apply_at_one_level(binding.function, False, attributes, *copies)
     return binding.write_back(inputs, mutation.as_tuple(outputs))
 
 
