@@ -24,6 +24,7 @@ nav:
   - Write an operator:
       - docs/examples.md
       - docs/loops.md
+      - docs/gradients.md
       - docs/porting.md
       - docs/writing-operators.md
       - docs/lower-level.md

@@ -188,18 +188,18 @@ class Row {
   // The sum of fn(i), in an order that is the same on every run and at any number of CPU threads.
   template <class Fn>
   ONEOP_FN auto sum(const Fn& fn) const {
-    return detail::reduce_steps(loop_, fn, detail::Sum{});
+    return reduce(fn, detail::Sum{});
   }
 
   // The largest and the smallest fn(i), or NaN if any is. An empty row gives -infinity and
   // +infinity, or an integer type's limits.
   template <class Fn>
   ONEOP_FN auto max(const Fn& fn) const {
-    return detail::reduce_steps(loop_, fn, detail::Largest{});
+    return reduce(fn, detail::Largest{});
   }
   template <class Fn>
   ONEOP_FN auto min(const Fn& fn) const {
-    return detail::reduce_steps(loop_, fn, detail::Smallest{});
+    return reduce(fn, detail::Smallest{});
   }
 
   // The same row, for a derived kernel.
@@ -211,6 +211,12 @@ class Row {
   ONEOP_FN detail::Frame* frame() const { return loop_.frame(); }
 
  private:
+  // A term may be an output's element, which `+` reads.
+  template <class Fn, class Combine>
+  ONEOP_FN auto reduce(const Fn& fn, const Combine& combine) const {
+    return detail::reduce_steps(loop_, [&](auto i) { return +fn(i); }, combine);
+  }
+
   const Layout* leading_;
   int64_t number_;
   detail::ColumnLoop loop_;

@@ -54,7 +54,10 @@ struct SelectiveScan {
     const auto read = [](const Any& x, const auto&... at) { return x.template get<C>(at...); };
     const auto length_at = [&](auto t) {
       const auto raw = read(delta, batch, k, t) + read(delta_bias, k);
-      return where(delta_softplus, softplus(raw), raw);
+      // As one function, since each entry of the state sends its gradient through it.
+      const auto own = detach(raw);
+      return with_slopes(where(delta_softplus, softplus(own), own), raw,
+                         where(delta_softplus, sigmoid(own), 1));
     };
     const auto write = [&](auto t, const auto& entries) {
       const auto total = entries + where(d.present(), read(d, k) * u(batch, k, t), 0);
@@ -75,9 +78,8 @@ struct SelectiveScan {
     }
 
     const auto step = [&](Lane t, auto& h) {
-      // Every entry of the state uses these. As variables, they gather their gradients first.
-      const auto length = length_at(t);
-      const Varying<T, Lane> time = length, input = length * u(batch, k, t);
+      const auto time = length_at(t);
+      const auto input = time * u(batch, k, t);
       write(t, sum(size, [&](int64_t n) {
               const auto decay = exp(time * read(a, k, n));
               return read(c, batch, group, n, t) *

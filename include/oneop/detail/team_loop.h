@@ -17,7 +17,7 @@ class TeamLoop {
   ONEOP_FN TeamLoop(const Crew& crew, Caller& caller, int64_t count)
       : crew_(crew), caller_(&caller), count_(count) {}
 
-  static ONEOP_FN const Lane& position(const Lane& j) { return j; }
+  static ONEOP_FN Lane position(const Lane& j) { return j; }
   ONEOP_FN const Crew& crew() const { return crew_; }
   ONEOP_FN Caller& caller() const { return *caller_; }
   ONEOP_FN Frame* frame() const { return static_cast<Frame*>(caller_); }

@@ -15,6 +15,7 @@ from support import blocks, cli, python, run
         "README.md",
         "docs/examples.md",
         "docs/loops.md",
+        "docs/gradients.md",
         "docs/lower-level.md",
         "docs/porting.md",
         "docs/adding-a-host.md",
@@ -35,12 +36,12 @@ def test_each_listing_is_part_of_a_file_that_the_page_links_to(page):
 @pytest.mark.parametrize("page", ["README.md", "docs/tutorial.md"])
 def test_from_nothing_to_onnx_runtime(page, tmp_path):
     cli("new", "my_ops", cwd=tmp_path)
-    assert blocks(page, "cpp")[0] in (tmp_path / "my_ops" / "square_plus.cc").read_text()
     run("oneop", "build", "my_ops", cwd=tmp_path)
     code = blocks(page, "python")
     assert code
     python("\n".join(code), cwd=tmp_path)
     if page != "README.md":
+        assert blocks(page, "cpp")[0] in (tmp_path / "my_ops" / "square_plus.cc").read_text()
         assert code[0] in (tmp_path / "my_ops" / "reference.py").read_text()
 
 

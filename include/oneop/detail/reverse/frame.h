@@ -137,20 +137,21 @@ class Frame : public Caller {
   ONEOP_FN void differentiate(bool with_outputs, const Fn& fn) {
     const Scope outer = scope_;
     const int resumed = taken_, begin = first_free();
-    int level = 0;
     taken_ = begin;
-    const auto run = [&](bool first) {
+    // Gives the level of the next run, or 0 if there is none.
+    const auto run = [&](bool first, int level) {
       scope_ = {first, level, ++runs_, with_outputs, taken_};
       taken_ = begin;
       fn(first);
-      level = level_below(first ? kLargest<int> : level, begin);
+      return level_below(first ? kLargest<int> : level, begin);
     };
+    int level = 0;
     if constexpr (kTwice) {
-      run(true);
-      while (level > 0) run(false);
+      level = run(true, 0);
+      while (level > 0) level = run(false, level);
     } else {
       do {
-        run(level == 0);
+        level = run(level == 0, level);
       } while (level > 0);
     }
     taken_ = resumed;

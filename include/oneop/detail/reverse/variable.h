@@ -24,6 +24,7 @@ class Variable : public DependsOnInputs {
   ONEOP_FN Variable(const X& initial) : value(value_of(initial)) {
     link(initial);
   }
+  // NOLINTNEXTLINE(bugprone-copy-constructor-mutates-argument): copying is a use of the value
   ONEOP_FN Variable(const Variable& other) : Variable(std::move(other.marked_as_read())) {
     shares_slot_ = true;
   }
@@ -72,7 +73,7 @@ class Variable : public DependsOnInputs {
     return *this;
   }
 
-  // NOLINTBEGIN(*-unconventional-assign-operator, bugprone-macro-parentheses)
+  // NOLINTBEGIN(*-unconventional-assign-operator, bugprone-unhandled-self-assignment)
   template <class X, std::enable_if_t<is_traced<X>, int> = 0>
   ONEOP_FN void operator=(const X& /*other*/) {
     refuse_changing<X>();
@@ -86,7 +87,7 @@ class Variable : public DependsOnInputs {
   ONEOP_FN void operator/=(const X& /*divisor*/) {
     refuse_changing<X>();
   }
-  // NOLINTEND(*-unconventional-assign-operator, bugprone-macro-parentheses)
+  // NOLINTEND(*-unconventional-assign-operator, bugprone-unhandled-self-assignment)
 
  private:
   template <class X>
