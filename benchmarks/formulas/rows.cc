@@ -23,7 +23,7 @@ ONEOP_REGISTER("rms_norm", RmsNorm);
 
 struct LayerNorm {
   static void declare(oneop::Signature<LayerNorm>& op) {
-    op.input("x").input("weight").input("bias").output("y");
+    op.input("x").input("weight").input("bias").output("y").differentiable();
   }
   void shapes(const Shape& x, const Shape& weight, const Shape& bias, Shape& y) const {
     RmsNorm{}.shapes(x, weight, y);

@@ -85,7 +85,7 @@ struct Dual {
   ONEOP_FN Dual against(const Dual& bound) const {
     int moves = value != bound.value ? 1 : 0;
     detail::unrolled<N>([&](int k) { moves |= bound.depends[k]; });
-    return moves != 0 ? *this : Dual(value);
+    return moves != 0 ? *this : Dual(detail::unbeaten(value, bound.value));
   }
 
   template <class U, class = std::enable_if_t<std::is_integral_v<U>>>

@@ -58,6 +58,10 @@ struct Scanner {
   }
 };
 
+#define ONEOP_SIDE_EFFECTS                                                                        \
+  "a step of oneop::scan did something else when it ran again, so it changes a variable outside " \
+  "it. Compute that from the step's number, or keep it in the state"
+
 // The last state has slots. The run that spends them goes through the steps from last to first.
 template <class S>
 struct Scanner<Variable<S>> {
@@ -70,14 +74,19 @@ struct Scanner<Variable<S>> {
     Values<V, kSize> state{{V(value_of(part_of<kPlace>(initial)))...}};
     if (frame.spends(slots[0])) {
       Values<V, kSize> gradient{{gathered_in<V>(frame, slots[kPlace])...}};
-      go_back(frame, count, step, state, gradient, places);
+      const uint64_t written = go_back(frame, count, step, state, gradient, places);
+      frame.require(written == frame.slot(slots[0]).result, ONEOP_SIDE_EFFECTS);
       (give(frame, part_of<kPlace>(initial), adjoint_of(gradient[kPlace])), ...);
     } else {
+      uint64_t written = 0;
       const int level = frame.level_of_loop([&] {
         (frame.note(level_of(part_of<kPlace>(initial))), ...);
-        advance(frame, step, state, 0, count, places);
+        written = advance(frame, step, state, 0, count, places);
       });
-      if (frame.first_run()) ((frame.slot(slots[kPlace]).level = level), ...);
+      if (frame.first_run()) {
+        ((frame.slot(slots[kPlace]).level = level), ...);
+        frame.slot(slots[0]).result = written;
+      }
     }
     using Last = Traced<V, FromSlot>;
     const int own = frame.slot(slots[0]).level;
@@ -90,17 +99,22 @@ struct Scanner<Variable<S>> {
     return {value, {{}, &gradient}, &frame};
   }
 
+  // This and go_back() give a digest of where the steps wrote.
   template <class V, int kSize, class Step, size_t... kPlace>
-  static ONEOP_FN void advance(Frame& frame, const Step& step, Values<V, kSize>& state,
-                               int64_t begin, int64_t end, std::index_sequence<kPlace...>) {
+  static ONEOP_FN uint64_t advance(Frame& frame, const Step& step, Values<V, kSize>& state,
+                                   int64_t begin, int64_t end, std::index_sequence<kPlace...>) {
+    uint64_t digest = 0;
     for (int64_t t = begin; t < end; ++t) {
       frame.evaluate([&] {
         V unused(0);
+        const uint64_t outer = frame.start_digest();
         const auto next = step(t, traced(frame, state[kPlace], unused)...);
+        digest += frame.end_digest(outer, t);
         (frame.note(level_of(part_of<kPlace>(next))), ...);
         ((state[kPlace] = V(value_of(part_of<kPlace>(next)))), ...);
       });
     }
+    return digest;
   }
 
   // A GPU's compiler may round two copies of a step differently, so only the CPU can tell.
@@ -113,17 +127,14 @@ struct Scanner<Variable<S>> {
     } else {
       same = !differs;
     }
-    frame.expect(
-        same,
-        "a step of oneop::scan gave another result when it ran again, so it changes a "
-        "variable outside it. Compute that from the step's number, or keep it in the state");
+    frame.expect(same, ONEOP_SIDE_EFFECTS);
   }
 
   // Turns the first state into the last, and the gradient of the last into that of the first.
   template <class V, int kSize, class Step, size_t... kPlace>
-  static ONEOP_FN void go_back(Frame& frame, int64_t count, const Step& step,
-                               Values<V, kSize>& state, Values<V, kSize>& gradient,
-                               std::index_sequence<kPlace...> places) {
+  static ONEOP_FN uint64_t go_back(Frame& frame, int64_t count, const Step& step,
+                                   Values<V, kSize>& state, Values<V, kSize>& gradient,
+                                   std::index_sequence<kPlace...> places) {
     using Kept = Values<V, kSize>;
 #ifdef __CUDA_ARCH__
     constexpr int64_t kRoom = kFewestCheckpoints;
@@ -140,12 +151,16 @@ struct Scanner<Variable<S>> {
       advance(frame, step, own, begin, end, places);
       new (&kept.at[place + 1]) Kept{{own[kPlace]...}};
     };
+    uint64_t digest = 0;
     Kept later{{state[kPlace]...}};
     const auto back = [&](int64_t place, int64_t t) {
       Kept earlier{{(void(kPlace), V(0))...}};
       frame.differentiate(frame.has_outputs(), [&](bool first_run) {
+        const uint64_t outer = frame.start_digest();
         const auto next = step(t, traced(frame, kept.at[place][kPlace], earlier[kPlace])...);
+        const uint64_t written = frame.end_digest(outer, t);
         if (!first_run) return;
+        digest += written;
         (give(frame, part_of<kPlace>(next), adjoint_of(gradient[kPlace])), ...);
         const Kept own{{V(value_of(part_of<kPlace>(next)))...}};
         if (t == count - 1) {
@@ -158,8 +173,11 @@ struct Scanner<Variable<S>> {
       ((gradient[kPlace] = earlier[kPlace]), ...);
     };
     visit_backwards(count, kRoom, forwards, back);
+    return digest;
   }
 };
+
+#undef ONEOP_SIDE_EFFECTS
 
 template <template <class> class Holder, class T>
 std::remove_const_t<T> element_type_of(const Holder<T>& tensor);

@@ -44,8 +44,8 @@ class Team {
   // Takes a state of `size` numbers through `count` steps, where each number follows
   // h = decay * h + input. Since that is linear, many steps run at once.
   //
-  // Number n starts as start(n). step(Lane t, auto& state) calls state.next(n, decay, input), at
-  // most once for each n, and gets that number after step t. finish(n, h) is given the last.
+  // Number n starts as start(n). step(Lane t, auto& state) calls state.next(n, decay, input), for
+  // rising n, and gets that number after step t. finish(n, h) is given the last.
   template <class Start, class Step, class Finish>
   ONEOP_FN void scan(int64_t count, int64_t size, const Start& start, const Step& step,
                      const Finish& finish) const {

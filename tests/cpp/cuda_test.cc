@@ -96,6 +96,18 @@ TEST(Cuda, SelectiveScan) {
   }
 }
 
+// In a warp and in a block. The state is zero until the last step.
+TEST(Cuda, SelectiveScanWhoseDecaysOverflowTogether) {
+  for (const int64_t length : {40, 1030}) {
+    const Array u = noise(DType::float32, {1, 1, length}, 0, 0);
+    const Array ones = noise(DType::float32, {1, 1, length}, 1, 1);
+    u.set(length - 1, 1);
+    const Array a = of(DType::float32, {1, 1}, {20});
+    EXPECT_TRUE(
+        run("selective_scan", {u, ones, a, ones, ones}, {}, on(ONEOP_CUDA, false))[0].same_bits(u));
+  }
+}
+
 TEST(Cuda, RaggedTailsMisalignedViewsAndNaN) {
   for (const DType dtype : kFloats) {
     for (const int64_t length : {0, 1, 3, 7, 8, 9, 255, 256, 257, 1023, 1025, 2049}) {

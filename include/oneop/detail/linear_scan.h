@@ -70,7 +70,7 @@ template <class V, class Decay, class Input>
 ONEOP_FN Advanced<V> advance_live(const Crew& crew, int live, const Decay& decay,
                                   const Input& input, NumberOf<V>& state) {
   const V kept = padded<Product>(V(decay), live);
-  Advanced<V> states = advance_lanes(crew, kept, padded<Sum>(V(input), live), state);
+  Advanced<V> states = advance_lanes<1>(crew, kept, padded<Sum>(V(input), live), state);
   states.before.live = states.after.live = live;
   return states;
 }
@@ -79,11 +79,17 @@ ONEOP_FN Advanced<V> advance_live(const Crew& crew, int live, const Decay& decay
 template <class V, class Copies>
 struct LinearState {
   const Crew& crew;
+  const Caller& caller;
   Copies& copies;
   int live;
+  int64_t size;
+  mutable int64_t reached = 0;
 
   template <class Decay, class Input>
   ONEOP_FN Advanced<V> around(int64_t n, const Decay& decay, const Input& input) const {
+    caller.require(n >= reached && n < size,
+                   "a step of team.scan() calls next() for rising numbers below the state's size");
+    reached = n + 1;
     NumberOf<V> state = copies.get(0, n);
     const Advanced<V> states = advance_live<V>(crew, live, decay, input, state);
     copies.set(0, n, state);
@@ -117,10 +123,9 @@ struct FromSteps : CopiedByMember {
   ONEOP_FN void back(Frame& frame, const Adjoint<V>& adjoint) const {
     using N = NumberOf<V>;
     const V own = adjoint.or_zero();
-    V later = shifted<-1>(decay, N(1)), sum = kAfter ? own : shifted<-1>(own, N(0));
-    compose<-1>(later, sum);
-    const N owed = copies->get(kOwed, n);
-    const V after = owed == 0 ? sum : sum + later * owed;
+    const V later = shifted<-1>(decay, N(1)), reaching = kAfter ? own : shifted<-1>(own, N(0));
+    N owed = copies->get(kOwed, n);
+    const V after = advance_lanes<-1>(Crew(cuda::kLanes, nullptr), later, reaching, owed).after;
     const N earlier = at_end<false>(kAfter ? decay * after : decay * after + own);
     copies->set(kOwed, n, 0);
     copies->set(kEarlier, n, copies->get(kEarlier, n) + earlier);
@@ -190,7 +195,8 @@ ONEOP_FN void scan_forwards(const Loop& loop, int64_t size, const Start& start, 
   for (int64_t n = 0; n < size; ++n) copies.set(0, n, start(n));
   loop.meet();
   loop.template between<true>(0, loop.count(), [&](const typename Loop::Step& t) {
-    const LinearState<Pack<N, Target>, decltype(copies)> state{loop.crew(), copies, t.live};
+    const LinearState<Pack<N, Target>, decltype(copies)> state{loop.crew(), loop.caller(), copies,
+                                                               t.live, size};
     step(t, state);
   });
   for (int64_t n = 0; n < size; n += parts.size()) {

@@ -87,24 +87,63 @@ ONEOP_FN N through_warps(const Crew& crew, N decay, N input, N& state) {
   return start;
 }
 
+// The state after each lane's step, where the steps are taken in turn.
+template <int kBy, class N, int kLanes>
+ONEOP_NEVER_INLINE ONEOP_PURE LaneArray<N, kLanes> in_turn(LaneArray<N, kLanes> decay,
+                                                           LaneArray<N, kLanes> input, N state) {
+  for (int k = 0; k < kLanes; ++k) {
+    const int lane = kBy > 0 ? k : kLanes - 1 - k;
+    input.at[lane] = state = decay[lane] * state + input[lane];
+  }
+  return input;
+}
+
 // The states on either side of each lane's step.
 template <class V>
 struct Advanced {
   V before, after;
 };
 
-// Moves `state` past the steps of all the crew's lanes.
-template <class N, class Target>
+template <int kBy, class N>
+ONEOP_FN Advanced<N> in_turn_on_gpu(const Crew& crew, N decay, N input, N& state) {
+  Advanced<N> own{};
+  ONEOP_ROLLED
+  for (int k = 0; k < crew.size(); ++k) {
+    const bool turn = crew.member() == (kBy > 0 ? k : crew.size() - 1 - k);
+    if (turn) own = {state, decay * state + input};
+    state = crew.reduce(turn ? own.after : N(0), Sum{});
+  }
+  return own;
+}
+
+// Moves `state` past the steps of all the crew's lanes. With a kBy of -1 the last lane is first,
+// and the crew is no more than a warp.
+//
+// A product of decays may overflow where no state does. Such steps are taken again, in turn.
+template <int kBy, class N, class Target>
 ONEOP_FN Advanced<Pack<N, Target>> advance_lanes([[maybe_unused]] const Crew& crew,
-                                                 Pack<N, Target> decay, Pack<N, Target> input,
-                                                 N& state) {
-  compose<1>(decay, input);
+                                                 const Pack<N, Target>& decay,
+                                                 const Pack<N, Target>& input, N& state) {
+  using V = Pack<N, Target>;
+  const N first = state;
+  V all_decays = decay, all_inputs = input;
+  compose<kBy>(all_decays, all_inputs);
   N start = state;
   const bool block = Target::kOnGpu && crew.size() > cuda::kLanes;
-  if (block) start = through_warps(crew, at_end<true>(decay), at_end<true>(input), state);
-  const Pack<N, Target> after = decay * start + input;
-  if (!block) state = at_end<true>(after);
-  return {shifted<1>(after, start), after};
+  if (block) start = through_warps(crew, at_end<true>(all_decays), at_end<true>(all_inputs), state);
+  V after = all_decays * start + all_inputs;
+  const bool doubtful = (!is_finite(after)).bits() != 0 && !is_nan(first);
+  if constexpr (Target::kOnGpu) {
+    if (crew.reduce(int{doubtful}, Sum{}) != 0) {
+      state = first;
+      const Advanced<N> own = in_turn_on_gpu<kBy>(crew, decay.parts[0], input.parts[0], state);
+      return {own.before, own.after};
+    }
+  } else if (ONEOP_UNLIKELY(doubtful)) {
+    after = V::from(in_turn<kBy>(decay.lanes(), input.lanes(), first).at, after.live);
+  }
+  if (!block) state = at_end<(kBy > 0)>(after);
+  return {shifted<kBy>(after, start), after};
 }
 
 }  // namespace oneop::detail

@@ -145,3 +145,18 @@ struct Bends {
   }
 };
 ONEOP_REGISTER("bends", Bends);
+
+// Its second derivatives need care where `a` is 0.
+struct Corners {
+  using Types = oneop::Types<double>;
+
+  static void declare(Signature<Corners>& op) {
+    op.input("a").input("b").output("y").twice_differentiable();
+  }
+
+  template <class T>
+  ONEOP_FN T element(T a, T b) const {
+    return pow(b, a) + sqrt(max(a, 0)) * b;
+  }
+};
+ONEOP_REGISTER("corners", Corners);

@@ -47,3 +47,40 @@ ONEOP_REGISTER("adds_after_reading", WithHabit<Habit::adds_after_reading>);
 ONEOP_REGISTER("adds_from_a_step", WithHabit<Habit::adds_from_a_step>);
 ONEOP_REGISTER("counts_steps", WithHabit<Habit::counts_steps>);
 ONEOP_REGISTER("has_many_sums", WithHabit<Habit::has_many_sums>);
+
+struct WithCursor {
+  using Types = oneop::Types<double>;
+
+  static void declare(Signature<WithCursor>& op) {
+    op.input("x").shape("b n").output("y").shape("b n").over("b").differentiable();
+  }
+
+  template <class T>
+  ONEOP_FN void at(int64_t b, In<T> x, Out<T> y) const {
+    int64_t cursor = 0;
+    scan(x, x.size(1), 0, [&](int64_t n, auto h) {
+      y(b, cursor++ % x.size(1)) = h;
+      return h + x(b, n);
+    });
+  }
+};
+ONEOP_REGISTER("moves_a_cursor", WithCursor);
+
+// This one is refused forward.
+struct StepsTwice {
+  using Types = oneop::Types<double>;
+
+  static void declare(Signature<StepsTwice>& op) {
+    op.input("x").shape("b n").output("y").shape("b n").over("b");
+  }
+
+  template <class T, class Lane>
+  ONEOP_FN void at(Team<Lane> team, int64_t b, In<T> x, Out<T> y) const {
+    const auto step = [&](Lane t, auto& h) {
+      y(b, t) = h.next(0, 1, x(b, t)) * h.next(0, 1, x(b, t));
+    };
+    team.scan(
+        x.size(1), 2, [](int64_t /*n*/) { return 0.0; }, step, [](int64_t /*n*/, auto /*h*/) {});
+  }
+};
+ONEOP_REGISTER("steps_twice", StepsTwice);

@@ -111,6 +111,7 @@ def test_those_with_lanes(precompiled, tmp_path, old, new, message):
         ("float kept = weight(k); total += a * kept;", "would lose its gradient"),
         ("total += weight(k) > 0 ? weight(k) : 0.5F;", "oneop::where"),
         ("total += a * std::exp(weight(k));", "oneop::exp"),
+        ("total += [](auto v) { if (v > 0) return v * v; return -v; }(weight(k));", "one place"),
         ("total = total * a;", "use oneop::scan"),
         ("total = oneop::max(total, a);", "a variable changes only by += and -="),
         ("total *= a;", "a variable changes only by += and -="),

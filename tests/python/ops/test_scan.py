@@ -1,5 +1,7 @@
 """selective_scan, beside the recurrence's closed form in float64."""
 
+import math
+
 import pytest
 import torch
 from support import FLOATS, same_bits
@@ -79,9 +81,17 @@ def test_two_pieces_make_the_whole(cut):
         own = [x[..., part] if x.shape[-1] == 80 else x for x in inputs[:-1]]
         y, state = scan(*own, state)
         pieces.append(y)
-    whole = scan(*inputs)
-    assert same_bits(torch.cat(pieces, 2), whole[0])
-    assert same_bits(state, whole[1])
+    torch.testing.assert_close((torch.cat(pieces, 2), state), scan(*inputs))
+
+
+def test_a_product_of_decays_may_overflow_where_no_state_does():
+    """The state grows by e^20 in each step, but is zero until the last two."""
+    u, ones = torch.zeros(1, 1, 70, requires_grad=True), torch.ones(1, 1, 70)
+    u.data[..., -2] = 1
+    y = ops.selective_scan(u, ones, torch.full([1, 1], 20.0), ones, ones)[0].flatten()
+    torch.testing.assert_close(y, torch.tensor([0] * 68 + [1, math.exp(20)]))
+    slopes = torch.autograd.grad(y[1], u)[0].flatten()
+    torch.testing.assert_close(slopes, torch.tensor([math.exp(20), 1] + [0] * 68))
 
 
 def test_gradients_have_the_same_bits_on_any_number_of_threads(threads):

@@ -117,7 +117,7 @@ def test_a_missing_gradient_is_never_silent(features):
     attempts = [
         lambda: features.which(x).sum().backward(),
         lambda: torch.func.jvp(features.which, (x.detach(),), (x.detach(),)),
-        lambda: torch.func.grad(features.total)(x),
+        lambda: torch.func.hessian(features.total)(x),
         lambda: torch.autograd.grad(features.square(x).sum(), x, create_graph=True),
         lambda: (
             torch.autograd.grad(features.total(x) ** 2, x, create_graph=True)[0].sum().backward()
@@ -126,6 +126,12 @@ def test_a_missing_gradient_is_never_silent(features):
     for attempt in attempts:
         with pytest.raises(NotImplementedError, match=r"features::\w+: .* needs a reference"):
             attempt()
+
+
+def test_torch_func_takes_a_first_derivative_from_a_written_backward(features):
+    x = torch.randn(3)
+    found = torch.func.grad(lambda own: features.total(own) ** 2)(x)
+    torch.testing.assert_close(found, 2 * x.sum().expand(3))
 
 
 def test_second_order_through_the_backward_operators_reference(features):

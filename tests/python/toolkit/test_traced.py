@@ -1,6 +1,7 @@
 """Derived gradients of kernels with loops, beside float64 autograd. None has a reference."""
 
 import itertools
+import math
 import random
 
 import derivatives
@@ -114,13 +115,26 @@ def test_a_slope_that_nothing_uses_makes_no_nan(library):
         ("assigns_twice", "assigns to an element of an output twice"),
         ("adds_after_reading", "added to after its value was used.*oneop::scan"),
         ("adds_from_a_step", "added to a variable outside it"),
+        ("moves_a_cursor", "changes a variable outside it"),
         ("counts_steps", "changes a variable outside it"),
     ],
 )
 def test_what_no_type_shows_is_refused_by_the_call(library, name, message):
     y = getattr(library, name)(traced.randn(3, 4).requires_grad_())
     with pytest.raises(RuntimeError, match=f"traced::{name}_backward: .*{message}"):
-        y.sum().backward()
+        y.backward(torch.randn_like(y))
+
+
+def test_a_number_of_a_teams_scan_takes_one_step_at_a_time(library):
+    with pytest.raises(RuntimeError, match=r"traced::steps_twice: .*next\(\) for rising numbers"):
+        library.steps_twice(traced.randn(2, 3))
+
+
+def test_second_derivatives_at_a_power_of_zero_and_on_a_bound(library):
+    """PyTorch's own pow gives 0 for one of the mixed ones."""
+    point = torch.tensor([0.0, 2.0], dtype=torch.float64)
+    found = torch.autograd.functional.hessian(lambda both: library.corners(*both), point)
+    torch.testing.assert_close(found, point.new_tensor([[math.log(2) ** 2, 0.5], [0.5, 0]]))
 
 
 def test_only_a_gpu_limits_the_sums_in_a_call(library):

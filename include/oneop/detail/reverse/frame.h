@@ -34,7 +34,7 @@ struct Slot {
     float floats[kWidth];
     double doubles[kWidth];
   };
-  uint64_t result;  // of a team's loop, so that later runs need not work it out
+  uint64_t result;  // of a team's loop, so that later runs need not work it out, or a scan's digest
   int level;        // or 0 if it has no gradient
 
   template <class N>
@@ -103,6 +103,19 @@ class Frame : public Caller {
   int64_t assigned = 0;
 
   ONEOP_FN Frame(const Caller& caller, Slots& slots) : Caller(caller), slots_(&slots) {}
+
+  // A digest of where step t of a scan writes. `outer` is that of any step around it.
+  ONEOP_FN uint64_t start_digest() {
+    const uint64_t outer = written_;
+    written_ = 0;
+    return outer;
+  }
+  ONEOP_FN void wrote_at(int64_t offset) { written_ = 31 * written_ + offset + 1; }
+  ONEOP_FN uint64_t end_digest(uint64_t outer, int64_t t) {
+    const uint64_t own = written_;
+    written_ = outer;
+    return (2 * t + 1) * own;
+  }
 
   // Whether this is the first run of its scope, and whether an output gives its gradient in it.
   ONEOP_FN bool first_run() const { return scope_.first; }
@@ -222,6 +235,7 @@ class Frame : public Caller {
   unsigned runs_ = 0;
   int taken_ = 0;
   int highest_ = 0;
+  uint64_t written_ = 0;
 };
 
 }  // namespace oneop::detail

@@ -91,6 +91,7 @@ class RowOut<detail::Variable<S>> : public detail::TrackedRow<S> {
 
   template <class Column>
   ONEOP_FN detail::Seed<Compute<S>, false> operator[](Column column) const {
+    this->frame().wrote_at(column);
     return {this->frame(), this->upstream(column), int{this->has_upstream()}};
   }
 };

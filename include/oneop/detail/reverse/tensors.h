@@ -74,8 +74,10 @@ class TrackedTensor : public Layout, CopiedByMember {
         at.keep_first(at.live);
       }
       if (!has_values()) at.lanes = 0;
+      frame_->wrote_at(at.offsets[0]);
       return seed_in_lanes<kSum>(*frame_, at.read_or_zero(), at.live, at.lanes);
     } else {
+      frame_->wrote_at(offset(coordinates...));
       bool inside = has_values();
       if constexpr (kChecked) inside = inside && contains(coordinates...);
       return shared_seed<kSum>(*frame_, inside ? upstream[offset(coordinates...)] : C(0), inside);
