@@ -11,17 +11,18 @@ from problems import BINS, EPS, SAMPLES, Array, Step
 hl.load_plugin(str(next(Path(hl.__file__).parent.glob("lib*/libautoschedule_li2018.so"))))
 
 
-def _input(array: Array) -> tuple[Any, Any]:
+def _input(array: Array) -> Any:
     """Halide lists axes from the innermost."""
-    buffer, function = hl.Buffer(array), hl.Func()
+    buffer, function = hl.BoundaryConditions.repeat_edge(hl.Buffer(array)), hl.Func()
     axes = [hl.Var() for _ in array.shape]
     function[axes] = buffer[axes]
-    return function, buffer
+    return function
 
 
 def _step(y: Any, upstream: Array, leaves: Sequence[tuple[Any, Array]]) -> Step:
     region = [hl.Range(0, extent) for extent in reversed(upstream.shape)]
-    adjoints = hl.propagate_adjoints(y, _input(upstream)[0], region)
+    given = hl.BoundaryConditions.constant_exterior(hl.Buffer(upstream), 0.0)
+    adjoints = hl.propagate_adjoints(y, given, region)
     results = [numpy.empty_like(like) for like in (upstream, *(array for _, array in leaves))]
     outputs = []
     for source, result in zip([y, *(adjoints[leaf] for leaf, _ in leaves)], results, strict=True):
@@ -41,7 +42,7 @@ def _step(y: Any, upstream: Array, leaves: Sequence[tuple[Any, Array]]) -> Step:
 
 
 def roi_align(image: Array, boxes: Array, upstream: Array) -> Step:
-    pixels, corners = _input(image)[0], hl.Buffer(boxes)
+    pixels, corners = _input(image), hl.BoundaryConditions.repeat_edge(hl.Buffer(boxes))
     column, row, c, k = (hl.Var() for _ in range(4))
     sample = hl.RDom([(0, SAMPLES)] * 2)
 
@@ -61,7 +62,7 @@ def roi_align(image: Array, boxes: Array, upstream: Array) -> Step:
 
 
 def layer_norm(x: Array, weight: Array, bias: Array, upstream: Array) -> Step:
-    values, scale, shift = (_input(array)[0] for array in (x, weight, bias))
+    values, scale, shift = (_input(array) for array in (x, weight, bias))
     i, row, each = hl.Var(), hl.Var(), hl.RDom([(0, x.shape[1])])
     mean, spread, y = hl.Func(), hl.Func(), hl.Func()
     mean[row] = 0.0
@@ -76,11 +77,12 @@ def layer_norm(x: Array, weight: Array, bias: Array, upstream: Array) -> Step:
 
 
 def recurrence(x: Array, gate: Array, upstream: Array) -> Step:
-    values, gates = (_input(array)[0] for array in (x, gate))
-    c, t, later = hl.Var(), hl.Var(), hl.RDom([(1, x.shape[0] - 1)])
+    values, gates = (_input(array) for array in (x, gate))
+    c, t, step = hl.Var(), hl.Var(), hl.RDom([(0, x.shape[0])])
     kept, h, y = hl.Func(), hl.Func(), hl.Func()
     kept[c, t] = 1 / (1 + hl.exp(-gates[c, t]))
-    h[c, t] = (1 - kept[c, t]) * values[c, t]
-    h[c, later.x] += kept[c, later.x] * h[c, later.x - 1]
+    h[c, t] = 0.0
+    share = kept[c, step.x]
+    h[c, step.x] = share * h[c, step.x - 1] + (1 - share) * values[c, step.x]
     y[c, t] = h[c, t]
     return _step(y, upstream, [(values, x), (gates, gate)])

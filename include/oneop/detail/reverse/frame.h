@@ -36,6 +36,7 @@ struct Slot {
   };
   uint64_t result;  // of a team's loop, so that later runs need not work it out, or a scan's digest
   int level;        // or 0 if it has no gradient
+  unsigned run;     // that took it last
 
   template <class N>
   ONEOP_FN void keep(N value) {
@@ -132,6 +133,7 @@ class Frame : public Caller {
             "a GPU has room for 32 sums and variables in one call or step. Turn the loop around "
             "them into a team's loop or a oneop::scan, or keep them in an auto");
     slots_->provide(n);
+    slot(n).run = scope_.run;
     if (first_run()) {
       slot(n).level = 0;
       for (int k = 0; k < width; ++k) slot(n).gradient<N>()[k] = 0;
@@ -139,7 +141,8 @@ class Frame : public Caller {
     return n;
   }
   ONEOP_FN Slot& slot(int n) const { return (*slots_)[n]; }
-  ONEOP_FN bool holds(int n) const { return n < taken_; }
+  // Whether the slot is still that which the run took.
+  ONEOP_FN bool holds(int n, unsigned run) const { return n < taken_ && slot(n).run == run; }
   // Whether this is the run that hands on the slot's gradient.
   ONEOP_FN bool spends(int n) const { return !first_run() && slot(n).level == scope_.level; }
 

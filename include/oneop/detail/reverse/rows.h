@@ -91,7 +91,8 @@ class RowOut<detail::Variable<S>> : public detail::TrackedRow<S> {
 
   template <class Column>
   ONEOP_FN detail::Seed<Compute<S>, false> operator[](Column column) const {
-    this->frame().wrote_at(column);
+    // Noting a loop's own column would keep that loop from vectorising.
+    if constexpr (!std::is_same_v<Column, detail::OwnColumn>) this->frame().wrote_at(column);
     return {this->frame(), this->upstream(column), int{this->has_upstream()}};
   }
 };

@@ -156,8 +156,6 @@ struct FromSlot : CopiedByMember {
   template <class V>
   ONEOP_FN void back(Frame& frame, const Adjoint<V>& adjoint) const {
     if (!wanted()) return;
-    frame.require(frame.holds(slot),
-                  "a step of a team's loop or of a scan added to a variable outside it");
     NumberOf<V>* const lanes = frame.slot(slot).gradient<NumberOf<V>>();
     if constexpr (varies<V>) {
       (V::from(lanes, V::Target::kLanes) + adjoint.or_zero()).copy_to(lanes);

@@ -42,6 +42,10 @@ class Variable : public DependsOnInputs {
 
   ONEOP_FN Traced<Value, FromSlot> traced() const {
     marked_as_read();
+    if (frame_ != nullptr) {
+      frame_->require(frame_->holds(slot_, run_),
+                      "a step of a team's loop or of a scan added to a variable outside it");
+    }
     return {value, FromSlot{{}, slot_}, frame_, level_};
   }
 
