@@ -3,14 +3,21 @@
 Its adjoint of a loop keeps no variable's earlier values, so each sum and each state is an array.
 """
 
+import importlib
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import warp as wp
 from problems import BINS, EPS, SAMPLES, Array, Step
 
-Vector, Matrix = wp.array(dtype=float), wp.array2d(dtype=float)
-Cube, Pooled = wp.array3d(dtype=float), wp.array4d(dtype=float)
+wp: Any = importlib.import_module("warp")  # mypy would take that name for benchmarks/warp.py
+
+if TYPE_CHECKING:
+    Vector = Any
+    Matrix = Any
+    Cube = Any
+    Pooled = Any
+else:
+    Vector, Matrix, Cube, Pooled = (wp.array(dtype=float, ndim=rank) for rank in range(1, 5))
 
 
 def _leaf(array: Array) -> Any:

@@ -75,6 +75,16 @@ ONEOP_FN Advanced<V> advance_live(const Crew& crew, int live, const Decay& decay
   return states;
 }
 
+// To read a backward kernel's parameters, GCC 9 compiles it with a forward team. That never runs.
+template <class X>
+ONEOP_FN const auto& untraced(const X& x) {
+  if constexpr (is_traced<X>) {
+    return x.value;
+  } else {
+    return x;  // NOLINT(bugprone-return-const-ref-from-parameter)
+  }
+}
+
 // What a step of the forward kernel gets.
 template <class V, class Copies>
 struct LinearState {
@@ -91,7 +101,7 @@ struct LinearState {
                    "a step of team.scan() calls next() for rising numbers below the state's size");
     reached = n + 1;
     NumberOf<V> state = copies.get(0, n);
-    const Advanced<V> states = advance_live<V>(crew, live, decay, input, state);
+    const Advanced<V> states = advance_live<V>(crew, live, untraced(decay), untraced(input), state);
     copies.set(0, n, state);
     return states;
   }
@@ -192,7 +202,7 @@ ONEOP_FN void scan_forwards(const Loop& loop, int64_t size, const Start& start, 
                             const Finish& finish, std::index_sequence<kPart...> parts) {
   using Target = typename Loop::Target;
   StateCopies<N, Target::kOnGpu, 1> copies(1, size);
-  for (int64_t n = 0; n < size; ++n) copies.set(0, n, start(n));
+  for (int64_t n = 0; n < size; ++n) copies.set(0, n, untraced(start(n)));
   loop.meet();
   loop.template between<true>(0, loop.count(), [&](const typename Loop::Step& t) {
     const LinearState<Pack<N, Target>, decltype(copies)> state{loop.crew(), loop.caller(), copies,
