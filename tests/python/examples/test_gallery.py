@@ -163,6 +163,10 @@ def test_the_gpu_code_keeps_to_registers(cuobjdump, tmp_path):
     folder.mkdir()
     sources = sorted(GALLERY.glob("*.cc"))
     (folder / "all.cc").write_text("".join(source.read_text() for source in sources))
+    # The CPU's vector code would take most of the time.
+    (folder / "pyproject.toml").write_text(
+        '[tool.oneop]\ncompile_flags = ["-DONEOP_PLAIN_LOOPS"]\n'
+    )
     environment = {"ONEOP_NO_CUDA": "", "ONEOP_CUDA_ARCHITECTURES": "90-real"}
     library = cli("build", folder, env=environment).stdout.strip()
     usage = run(cuobjdump, "--dump-resource-usage", library).stdout
