@@ -63,9 +63,11 @@ struct Derived<Op, Types<Any, Others...>> {
                     "oneop: differentiable() needs a kernel that is a template, and takes its "
                     "tensors as In<T> and Out<T>, or as RowIn<T> and RowOut<T>");
       derivation.accesses = accesses(TensorsOf<Member>{});
+#ifndef ONEOP_EXPLAIN  // oneop bench watches none of these loops, whose record would take gigabytes
       derivation.run = run;
       derivation.workspace = workspace;
       definition.add_columns = add_columns<Op>;
+#endif
     }
   }
 

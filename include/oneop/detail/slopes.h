@@ -32,7 +32,8 @@ namespace oneop::detail {
 // As in PyTorch, a power of 0 has no slope in its base, and a base of 0 none in its power.
 template <class Base, class Power>
 ONEOP_FN auto pow_by_base(const Base& base, const Power& power) {
-  return power * pow(base, where(power == 0 && !is_finite(1 / base), 0, power - 1));
+  const auto overflows = (power == 0) & !(abs(base) >= 1e-30F);  // && may not vectorise
+  return power * pow(base, where(overflows, 0, power - 1));
 }
 template <class Base, class Power, class Result>
 ONEOP_FN auto pow_by_power(const Base& base, const Power& power, const Result& result) {

@@ -44,9 +44,9 @@ class _Remark:
     @property
     def author(self) -> str | None:
         own = (
-            f"{file.split('/project/', 1)[1]}:{line}"
+            f"{found[1]}:{line}"
             for file, line in self.places
-            if "/project/" in file
+            if (found := re.search(r"(?:^|/)project/(.*)", file))
         )
         return next(own, None)
 
