@@ -68,6 +68,10 @@ wheel: .venv/build-tools
 	uv pip install --quiet --no-deps --compile-bytecode -r requirements-ocr.txt
 	touch $@
 
+.venv/peers: requirements-bench.txt .venv/requirements
+	uv pip install --quiet -r $<
+	touch $@
+
 library: .venv/build-tools
 	@$(call build,dev,--target oneop)
 	@cmake --install build/dev >/dev/null
@@ -134,5 +138,5 @@ docs: install
 	python tools/write_reference.py
 	mkdocs build --strict --quiet
 
-bench: install
+bench: install .venv/peers
 	python benchmarks/run.py "$$ONLY"

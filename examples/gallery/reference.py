@@ -1,6 +1,7 @@
 """The gallery's operators in ordinary PyTorch."""
 
 import itertools
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -12,6 +13,7 @@ Arguments = dict[str, Any]
 
 # The kernel never multiplies the zeros between pixels, so a NaN tap reaches fewer outputs there.
 DOMAINS = {"upfirdn": {"filter": "finite"}}
+NOT_EXPORTABLE = {"nms"}  # it branches on the data
 
 
 def causal_conv(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
@@ -90,6 +92,91 @@ def roi_align(image: Tensor, boxes: Tensor, size: int, scale: float, samples: in
     return bins.mean((2, 4)).permute(0, 3, 1, 2)
 
 
+def scatter_max(x: Tensor, index: Tensor, size: int) -> tuple[Tensor, Tensor]:
+    """Row `size` takes all that is outside, and row `edges` of `x` stands for none."""
+    edges, features = x.shape
+    rows = torch.where((index >= 0) & (index < size), index, size)[:, None].expand(x.shape)
+
+    def pooled(values: Tensor, start: float, how: str) -> Tensor:
+        return values.new_full((size + 1, features), start).scatter_reduce(0, rows, values, how)
+
+    plain, is_nan = x.detach(), x.isnan()
+    largest = pooled(plain.masked_fill(is_nan, -math.inf), -math.inf, "amax").gather(0, rows)
+    meets_nan = pooled(is_nan.long(), 0, "amax").gather(0, rows) > 0
+    wins = is_nan | ((plain == largest) & ~meets_nan)
+    numbers = torch.where(wins, torch.arange(edges, device=x.device)[:, None], edges)
+    source = pooled(numbers, edges, "amin")[:size]
+    return functional.pad(x, (0, 0, 0, 1)).gather(0, source), torch.where(source < edges, source, -1)
+
+
+def knn(a: Tensor, b: Tensor, k: int) -> tuple[Tensor, Tensor]:
+    distance, index = (a[:, :, None] - b[:, None]).square().sum(3).sort(dim=2, stable=True)
+    return distance[..., :k], index[..., :k]
+
+
+def farthest_points(points: Tensor, count: int) -> Tensor:
+    chosen = [points.new_zeros((len(points), 1), dtype=torch.int64)]
+    nearest = torch.full_like(points[..., 0], math.inf)
+    for _ in range(count - 1):
+        latest = points.gather(1, chosen[-1][..., None].expand(-1, 1, 3))
+        distance = (points - latest).square().sum(2)
+        nearest = torch.where(nearest < distance, nearest, distance)
+        chosen.append(nearest.argmax(1, keepdim=True))
+    return torch.cat(chosen, 1)[:, :count]
+
+
+def soft_dtw(cost: Tensor, gamma: float) -> Tensor:
+    """A diagonal has a cell for each row, after one for the border above them."""
+    batch, rows, columns = cost.shape
+    if rows == 0 or columns == 0:
+        return cost.sum((1, 2)) + (0 if rows == columns else math.inf)
+    earlier = cost.new_full((batch, rows + 1), math.inf)
+    latest = functional.pad(cost[:, :1, 0], (1, rows - 1), value=math.inf)
+    for d in range(1, rows + columns - 1):
+        top, end = max(d - columns + 1, 0), min(d + 1, rows)
+        before = torch.stack([latest[:, top:end], latest[:, top + 1 : end + 1], earlier[:, top:end]])
+        own = torch.arange(top, end, device=cost.device)
+        cells = cost[:, own, d - own] - gamma * (-before / gamma).logsumexp(0)
+        earlier, latest = latest, functional.pad(cells, (top + 1, rows - end), value=math.inf)
+    return latest[:, -1]
+
+
+def nms(boxes: Tensor, scores: Tensor, threshold: float) -> tuple[Tensor, Tensor]:
+    left = scores.argsort(descending=True, stable=True)
+    keep, count = torch.full_like(left, -1), 0
+    areas = (boxes[:, 2:] - boxes[:, :2]).clamp(min=0).prod(1)
+    while len(left):
+        best, left = left[0], left[1:]
+        keep[count], count = best, count + 1
+        sides = boxes[left, 2:].minimum(boxes[best, 2:]) - boxes[left, :2].maximum(boxes[best, :2])
+        common = sides.clamp(min=0).prod(1)
+        left = left[~(common / (areas[best] + areas[left] - common) > threshold)]
+    return keep, keep.new_tensor(count)
+
+
+def _uniform(seed: Tensor, count: int) -> Tensor:
+    """Philox4x32-10, with 32-bit words in int64, whose products wrap."""
+    low, counter = 0xFFFFFFFF, torch.arange((count + 3) // 4, device=seed.device)
+    a, b, c, d = counter & low, counter >> 32, counter * 0, counter * 0
+    for turn in range(10):
+        first, second = a * 0xD2511F53, c * 0xCD9E8D57
+        a = ((second >> 32) ^ b ^ (seed + turn * 0x9E3779B9)) & low
+        c = ((first >> 32) ^ d ^ ((seed >> 32) + turn * 0xBB67AE85)) & low
+        b, d = second & low, first & low
+    return (torch.stack([a, b, c, d], 1).flatten()[:count] >> 8) / 2**24
+
+
+def dropout_add_norm(x: Tensor, residual: Tensor, weight: Tensor, seed: Tensor, p: float) -> Tensor:
+    kept = _uniform(seed, x.numel()).view(x.shape) >= p
+    total = torch.where(kept, x * (1 / (1 - p) if p < 1 else 0), 0) + residual
+    return total * (total.square().mean(-1, keepdim=True) + 1e-6).rsqrt() * weight
+
+
+def quantise_rows(x: Tensor) -> tuple[Tensor, Tensor]:
+    scale = functional.pad(x.abs(), (0, 1)).amax(-1, keepdim=True) / 448
+    return (x / torch.where(scale == 0, 1, scale)).clamp(-448, 448).to(torch.float8_e4m3fn), scale
+
+
 def _boxes(count: int, images: int, side: int) -> Tensor:
     corner = torch.rand(count, 2) * side - 2
     far = corner + torch.rand(count, 2) * side / 2
@@ -113,3 +200,13 @@ def upfirdn_examples() -> Iterator[Arguments]:
     for up, down in ((1, 1), (2, 1), (1, 2), (3, 2)):
         settings = {"up": up, "down": down, "before": 2, "after": 1}
         yield {"x": torch.randn(2, 3, 5, 70), "filter": torch.randn(4, 3), **settings}
+
+
+def nms_examples() -> Iterator[Arguments]:
+    for count, threshold in ((40, 0.1), (600, 0.3)):
+        boxes = _boxes(count, 1, 100)[:, 1:]
+        yield {"boxes": boxes, "scores": torch.rand(count), "threshold": threshold}
+
+
+def nms_benchmark() -> Arguments:
+    return {"boxes": _boxes(2000, 1, 800)[:, 1:], "scores": torch.rand(2000), "threshold": 0.5}

@@ -27,16 +27,32 @@ ONEOP_FN void atomic_add(T* target, T value) {
 #endif
 }
 
-// Raises *target to `value`, atomically.
-ONEOP_FN void atomic_max(int64_t* target, int64_t value) {  // NOLINT(*-non-const-parameter)
+// Raises *target to `value`, atomically, and returns what it held.
+ONEOP_FN int64_t atomic_max(int64_t* target, int64_t value) {  // NOLINT(*-non-const-parameter)
 #ifdef __CUDA_ARCH__
-  atomicMax(reinterpret_cast<long long*>(target), value);
+  return atomicMax(reinterpret_cast<long long*>(target), value);
 #else
   int64_t seen = __atomic_load_n(target, __ATOMIC_RELAXED);
   while (seen < value && !__atomic_compare_exchange_n(target, &seen, value, true, __ATOMIC_RELAXED,
                                                       __ATOMIC_RELAXED)) {
   }
+  return seen;
 #endif
 }
 
+namespace detail {
+
+// Swaps *target for `value`. It orders the caller's other accesses, as a lock must.
+ONEOP_FN int64_t atomic_swap(int64_t* target, int64_t value) {  // NOLINT(*-non-const-parameter)
+#ifdef __CUDA_ARCH__
+  __threadfence();
+  const auto seen = atomicExch(reinterpret_cast<unsigned long long*>(target), value);
+  __threadfence();
+  return static_cast<int64_t>(seen);
+#else
+  return __atomic_exchange_n(target, value, __ATOMIC_ACQ_REL);
+#endif
+}
+
+}  // namespace detail
 }  // namespace oneop

@@ -1,11 +1,10 @@
-// Element types: their numbers, the two half types, and sets of them.
+// Element types: their numbers, and sets of them.
 #pragma once
 
 #include <oneop/c_api.h>
-#include <oneop/config.h>
+#include <oneop/narrow_floats.h>
 
 #include <cstdint>
-#include <cstring>
 #include <type_traits>
 
 namespace oneop {
@@ -22,6 +21,8 @@ namespace oneop {
   X(uint32, 12, uint32_t, "uint32")            \
   X(int32, 6, int32_t, "int32")                \
   X(int64, 7, int64_t, "int64")                \
+  X(float8_e4m3, 17, oneop::Float8E4M3, "float8_e4m3fn") \
+  X(float8_e5m2, 19, oneop::Float8E5M2, "float8_e5m2") \
   X(float16, 10, oneop::Half, "float16")       \
   X(bfloat16, 16, oneop::BFloat16, "bfloat16") \
   X(float32, 1, float, "float32")              \
@@ -39,100 +40,6 @@ constexpr DType kDtypes[] = {ONEOP_DTYPES(ONEOP_ITEM)};
 enum class Autocast { keep = ONEOP_KEEP, lower = ONEOP_LOWER, float32 = ONEOP_FLOAT32 };
 
 const char* name_of(DType dtype);
-
-template <class To, class From>
-ONEOP_FN To bit_cast(From from) {
-  static_assert(sizeof(To) == sizeof(From));
-  To to;
-  memcpy(static_cast<void*>(&to), static_cast<const void*>(&from), sizeof(To));
-  return to;
-}
-
-// IEEE binary16. The conversions round to even and have no branches, so loops over them vectorise.
-struct Half {
-  uint16_t bits;
-
-  Half() = default;
-
-  ONEOP_FN Half(float value) {
-#ifdef __CUDA_ARCH__
-    asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(value));
-#else
-    const uint32_t sign = bit_cast<uint32_t>(value) & 0x80000000U;
-    const auto given = static_cast<int32_t>(bit_cast<uint32_t>(value) ^ sign);
-    const uint32_t size = given < 143 << 23 ? given : 143 << 23;  // 65536 rounds to infinity
-    // Adding 2^13 times its power of two makes the hardware round to a half's digits.
-    const uint32_t power = (size > 113U << 23 ? size : 113U << 23) & 0x7F800000U;
-    const auto sum =
-        bit_cast<uint32_t>(bit_cast<float>(size) + bit_cast<float>(power + (13U << 23)));
-    const uint32_t nan = static_cast<uint32_t>(0x7F800000 - given) >> 31 << 9;
-    bits =
-        static_cast<uint16_t>(((sum & 0xFFFU) + ((power - (113U << 23)) >> 13)) | nan | sign >> 16);
-#endif
-  }
-
-  ONEOP_FN operator float() const {
-#ifdef __CUDA_ARCH__
-    float value;
-    asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(bits));
-    return value;
-#else
-    const auto top = static_cast<int32_t>(uint32_t{bits} << 16);
-    const int32_t size = (top >> 3) & 0x0FFFE000;
-    const int32_t special = ((0x0F7FFFFF - size) >> 31) & 0x7F800000;  // for infinity and NaN
-    // Each reading is too large where the other is right.
-    const int32_t normal = size + (112 << 23);
-    const auto subnormal = bit_cast<int32_t>(bit_cast<float>(size + (113 << 23)) - 0x1p-14F);
-    return bit_cast<float>((subnormal < normal ? subnormal : normal) | special | (top & INT32_MIN));
-#endif
-  }
-};
-
-// The upper half of a float.
-struct BFloat16 {
-  uint16_t bits;
-
-  BFloat16() = default;
-
-  ONEOP_FN BFloat16(float value) {
-#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
-    asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(bits) : "f"(value));
-#else
-    const auto whole = bit_cast<uint32_t>(value);
-    const uint32_t rounded = whole + 0x7FFFU + ((whole >> 16) & 1U);
-    const bool nan = value != value;  // NOLINT(misc-redundant-expression)
-    bits = static_cast<uint16_t>((nan ? 0x7FC00000U : rounded) >> 16);
-#endif
-  }
-
-  ONEOP_FN operator float() const { return bit_cast<float>(uint32_t{bits} << 16); }
-};
-
-template <class T>
-constexpr bool is_half = std::is_same_v<T, Half> || std::is_same_v<T, BFloat16>;
-
-namespace detail {
-template <class T>
-ONEOP_FN void refuse_accumulating_in() {
-  static_assert(!is_half<T>,
-                "oneop: a half type would round after every step. Accumulate in a "
-                "oneop::Compute<T> and assign it once, or take the output as oneop::SumOut<T>");
-}
-}  // namespace detail
-
-// NOLINTBEGIN(bugprone-macro-parentheses)
-#define ONEOP_REFUSE(op)                                             \
-  template <class T, class X, std::enable_if_t<is_half<T>, int> = 0> \
-  ONEOP_FN T& operator op(T& half, const X& /*value*/) {             \
-    detail::refuse_accumulating_in<T>();                             \
-    return half;                                                     \
-  }
-ONEOP_REFUSE(+=)
-ONEOP_REFUSE(-=)
-ONEOP_REFUSE(*=)
-ONEOP_REFUSE(/=)
-#undef ONEOP_REFUSE
-// NOLINTEND(bugprone-macro-parentheses)
 
 namespace detail {
 // In a derived kernel, T is a class that stands for a dtype and carries derivatives. Plain is that
@@ -152,14 +59,9 @@ using Plain = typename Marked<std::remove_const_t<T>>::Plain;
 template <class Other, class T>
 using Tracked = typename detail::Marked<std::remove_const_t<T>>::template Like<Other>;
 
-// The type in which to compute with values stored as T: float for the half types, otherwise T.
+// The type in which to compute with values stored as T: float for the narrow floats, otherwise T.
 template <class T>
-using Compute = Tracked<std::conditional_t<is_half<detail::Plain<T>>, float, detail::Plain<T>>, T>;
-
-// The same, for a dtype.
-constexpr DType widened(DType dtype) {
-  return dtype == DType::float16 || dtype == DType::bfloat16 ? DType::float32 : dtype;
-}
+using Compute = Tracked<std::conditional_t<is_narrow_float<detail::Plain<T>>, float, detail::Plain<T>>, T>;
 
 template <class T>
 constexpr DType dtype_of = DType::unknown;
@@ -195,12 +97,19 @@ struct Types {
 };
 
 using Floating = Types<Half, BFloat16, float, double>;
+using NarrowFloats = Types<Float8E4M3, Float8E5M2, Half, BFloat16>;
+// The set of every dtype that has fractions.
+constexpr uint32_t kAnyFloat = Floating::kMask | NarrowFloats::kMask;
 
 // Whether a set such as Types::kMask holds this dtype.
 constexpr bool holds(uint32_t set, DType dtype) {
   return (set >> static_cast<int>(dtype) & 1U) != 0;
 }
-constexpr bool is_floating(DType dtype) { return holds(Floating::kMask, dtype); }
+constexpr bool is_floating(DType dtype) { return holds(kAnyFloat, dtype); }
+// What Compute<T> is for a type.
+constexpr DType widened(DType dtype) {
+  return holds(NarrowFloats::kMask, dtype) ? DType::float32 : dtype;
+}
 
 namespace detail {
 template <class Ignored, class... Ts>
@@ -220,6 +129,8 @@ inline int size_of(DType dtype) {
 
 // For a tensor that always has one dtype.
 constexpr TypeVariable boolean = Types<bool>::named("bool");
+constexpr TypeVariable float8_e4m3 = Types<Float8E4M3>::named("float8_e4m3fn");
+constexpr TypeVariable float8_e5m2 = Types<Float8E5M2>::named("float8_e5m2");
 constexpr TypeVariable float32 = Types<float>::named("float32");
 constexpr TypeVariable float64 = Types<double>::named("float64");
 constexpr TypeVariable int32 = Types<int32_t>::named("int32");

@@ -5,6 +5,7 @@
 
 #include <oneop/detail/driver.h>
 #include <oneop/lanes.h>
+#include <oneop/team.h>
 
 namespace oneop {
 namespace detail {
@@ -38,6 +39,28 @@ struct WithOwnTensors {
   ONEOP_FN void operator()(const Lanes& lanes, bool /*on_gpu*/) const { fn(lanes); }
 };
 
+template <class Fn>
+struct PerTeam {
+  static constexpr int kThreads = 0;
+  static constexpr bool kHasLoops = true;
+
+  Fn fn;
+
+  ONEOP_FN void on_gpu(int64_t number, const Crew& crew) const {
+    Caller caller{true};
+    fn(Team<LaneOf<GpuThread>>(crew, caller), number);
+  }
+
+  void on_cpu(const Stretch& stretch) const {
+    with_target<float>([&](auto target) {
+      const Fn local = fn;  // no store can alias it, so its members stay in registers
+      Caller caller{false};
+      const Team<LaneOf<decltype(target)>> team(Crew(), caller);
+      for (int64_t number = stretch.begin; number < stretch.end; ++number) local(team, number);
+    });
+  }
+};
+
 }  // namespace detail
 
 // Calls fn(i) for each i in [0, count). On the CPU a thread takes `chunk` of them at a time.
@@ -66,6 +89,16 @@ void for_each_lanes(const Context& context, const int64_t (&shape)[kRank], int64
   detail::drive(detail::Plan(context, domain),
                 detail::PerLanes<detail::WithOwnTensors<Fn>>{{fn}, domain.indices},
                 domain.indices.count());
+}
+
+// Calls fn(team, i) for each i in [0, count), where fn is a template in its team's Lane. Each call
+// does the work of about `work` elements.
+template <class Fn>
+void for_each_team(const Context& context, int64_t count, int64_t work, const Fn& fn) {
+  if (count <= 0) return;
+  const detail::Domain domain{{1, {count}, {}}, count * max<int64_t>(work, 1)};
+  detail::drive(detail::Plan(context, domain), detail::PerTeam<Fn>{fn}, count,
+                detail::team_threads(work));
 }
 
 // One pass over several tensors. fn takes Values<T, kIn>, an element of each input, and returns

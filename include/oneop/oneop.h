@@ -9,11 +9,14 @@
 #include <oneop/dtype.h>
 #include <oneop/dual.h>
 #include <oneop/error.h>
+#include <oneop/extremes.h>
 #include <oneop/lanes.h>
 #include <oneop/loops.h>
 #include <oneop/math.h>
+#include <oneop/random.h>
 #include <oneop/row.h>
 #include <oneop/scan.h>
+#include <oneop/scratch.h>
 #include <oneop/shape.h>
 #include <oneop/signature.h>
 #include <oneop/sum.h>

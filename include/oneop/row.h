@@ -177,6 +177,8 @@ class Row {
 
   // Its position among the first input's leading axes.
   ONEOP_FN Index index() const { return leading_->index(number_, leading_->rank); }
+  // The same, as a count in row-major order.
+  ONEOP_FN int64_t number() const { return number_; }
   ONEOP_FN int64_t size() const { return loop_.size(); }
 
   // Calls fn(i) for each column, in any order. Later loops see what it wrote.

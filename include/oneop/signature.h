@@ -83,6 +83,20 @@ class Signature {
   // It is float32 where its variable is a half type: it holds Compute<T>.
   Signature& widened() { return set(definition_.last_output("widened").flags, ONEOP_WIDENED); }
 
+  // Its size depends on the data. The shape rule gives a bound for its first axis, and the kernel
+  // writes how much of that it used to `count`: an int64 output with no axes.
+  Signature& counted_by(const char* count) {
+    definition_.last_output("counted_by").count_name = count;
+    return *this;
+  }
+
+  // Memory for the kernel's own use, which it takes as a Scratch<T> after the outputs. Its axes are
+  // as in shape(): numbers, the names of the tensors' axes, and their products.
+  Signature& scratch(const char* name, const char* axes) {
+    definition_.add_scratch(name, axes);
+    return *this;
+  }
+
   // Names the axes of this input or output, such as "b c 3". Axes with one name have one extent, in
   // every tensor, and the name of an integer attribute stands for its value. "3*c" is a product,
   // `_` is any extent, and a leading "..." is any number of axes. shapes() gives what is left
@@ -105,6 +119,13 @@ class Signature {
   // at() is called for each index of these named axes, in place of the first output's.
   Signature& over(const char* axes) {
     definition_.over = axes;
+    return *this;
+  }
+
+  // The named axis along which a team's loops run. On the CPU, the kernel gets a copy of each tensor
+  // in which that axis is not innermost.
+  Signature& lanes(const char* axis) {
+    definition_.lanes = axis;
     return *this;
   }
 

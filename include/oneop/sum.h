@@ -49,7 +49,7 @@ class SumOut : public Layout {
 
     template <class X>
     ONEOP_FN void operator+=(const X& value) const {
-      if (!inside_ || caller_.lanes == 0) return;
+      if (!inside_ || caller_.lanes == 0 || caller_.muted) return;
       if constexpr (detail::varies<X>) {
         caller_.expect(!caller_.between_loops,
                        "a value that differs between lanes has no meaning outside a team's loop. "
@@ -108,6 +108,7 @@ class SumOut : public Layout {
       using Target = detail::TargetOf<Coordinates...>;
       auto elements = detail::footprint<kChecked, Target>(*this, data_, coordinates...);
       elements.keep_first(caller_->lanes);
+      if (caller_->muted) elements.lanes = 0;
       return detail::SumElements<decltype(elements)>{elements};
     } else if constexpr (kChecked) {
       const bool inside = contains(coordinates...);

@@ -54,6 +54,11 @@ typedef struct {
    * for all the leading axes, which broadcast, and then '_' for each other axis. An output that
    * lacks a batch axis is the sum of the pieces' outputs. Never null. */
   const char* batch_axes;
+
+  /* This came later. */
+
+  /* The output that says how much of this one's first axis is in use, or -1. */
+  int32_t counted_by;
 } OneopPortInfo;
 
 typedef struct {

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <oneop/detail/linear_scan.h>
+#include <oneop/detail/selection.h>
 #include <oneop/detail/team_loop.h>
 
 namespace oneop {
@@ -41,6 +42,29 @@ class Team {
     return detail::reduce_steps(loop(count), fn, detail::Smallest{});
   }
 
+  // The j of the largest and of the smallest fn(j). The first of equals wins, and so does the first
+  // NaN. With no steps they give -1.
+  template <class Fn>
+  ONEOP_FN int64_t argmax(int64_t count, const Fn& fn) const {
+    return detail::best_step<detail::Largest>(loop(count), fn);
+  }
+  template <class Fn>
+  ONEOP_FN int64_t argmin(int64_t count, const Fn& fn) const {
+    return detail::best_step<detail::Smallest>(loop(count), fn);
+  }
+
+  // Calls take(rank, j), as once() would, for the j of the k largest or smallest fn(j), the best
+  // first. Equals keep their order, and NaN is above every number. With fewer than k steps, it takes
+  // them all. A GPU may compute a term again, so none may read what these two write.
+  template <class Fn, class Take>
+  ONEOP_FN void largest(int64_t k, int64_t count, const Fn& fn, const Take& take) const {
+    select(k, count, true, fn, take);
+  }
+  template <class Fn, class Take>
+  ONEOP_FN void smallest(int64_t k, int64_t count, const Fn& fn, const Take& take) const {
+    select(k, count, false, fn, take);
+  }
+
   // Takes a state of `size` numbers through `count` steps, where each number follows
   // h = decay * h + input. Since that is linear, many steps run at once.
   //
@@ -75,6 +99,13 @@ class Team {
 
  private:
   ONEOP_FN Loop loop(int64_t count) const { return {crew_, *caller_, count}; }
+
+  template <class Fn, class Take>
+  ONEOP_FN void select(int64_t k, int64_t count, bool descending, const Fn& fn,
+                       const Take& take) const {
+    detail::select_steps(loop(count), k, descending, fn,
+                         [&](int64_t rank, int64_t j) { once([&] { take(rank, j); }); });
+  }
 
   detail::Crew crew_;
   detail::Caller* caller_;

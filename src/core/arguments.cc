@@ -151,6 +151,7 @@ void infer(const Definition& definition, const OneopValue* values, const OneopSh
                             output.channel_axis >= 0 && output.channel_axis < output.rank - 1;
     if (!can_follow) output.follows = -1;
   }
+  check_counted_shapes(definition, outputs);
 }
 
 }  // namespace oneop::core

@@ -46,6 +46,9 @@ void add_as(const Context& context, const ColumnSums& sums) {
 void add_columns_on_cpu(const Context& context, const ColumnSums& sums) {
   if (sums.from_type == DType::float64) return add_as<double>(context, sums);
   if (is_floating(sums.from_type)) return add_as<float>(context, sums);
+  if (sums.from_type == DType::int64 && sums.to_type == DType::int64) {
+    return add_as<int64_t>(context, sums);
+  }
   context.parallel_for(sums.outer * sums.width, 1024, [&](int64_t begin, int64_t end) {
     for (int64_t i = begin; i < end; ++i) sums(i);
   });

@@ -48,7 +48,7 @@ int32_t attribute_position(const Definition& definition, size_t attribute);
 // alias.
 void complete_onnx_type(Definition& definition, const char* library);
 
-// named_axes.cc: reads shape(), batch() and over(). `texts` keeps the strings that this makes.
+// named_axes.cc: reads shape(), and the modifiers that name axes. `texts` keeps the strings that this makes.
 void complete_named_axes(Definition& definition, std::deque<std::string>& texts);
 
 // batch_axes.cc: checks those that an operator declares, and adds those that follow from them.
@@ -73,6 +73,8 @@ int differentiated_input(const Definition& backward, const Port& output);
 
 // derived.cc: whether the derived backward operator takes or gives the gradient of tensor n.
 bool has_gradient(const Definition& forward, size_t n);
+// Whether it takes output n itself: the winners of a MaxOut or a MinOut that has a gradient.
+bool is_saved(const Definition& forward, size_t n);
 // Declares the backward of a differentiable() operator. `names` keeps its strings.
 void derive_backward(const Definition& forward, Definition& backward,
                      std::deque<std::string>& names);
@@ -97,12 +99,20 @@ void infer(const Definition& definition, const OneopValue* values, const OneopSh
            OneopShape* outputs);
 bool wanted(const Definition& definition, const OneopValue* values, size_t output);
 
+// counted.cc: outputs whose size depends on the data.
+void resolve_counts(Definition& definition);
+void check_counted_shapes(const Definition& definition, const OneopShape* outputs);
+// After a kernel has run on the CPU.
+void check_counts(const Definition& definition, const Tensor* outputs);
+
 // shape_rule.cc. `shapes` are the inputs', and then room for the outputs'.
 void apply_shape_rule(const Definition& definition, const OneopValue* values, Shape* shapes);
 Shape broadcast_shape(const Shape* shapes, size_t count);
 
 // domain.cc: the axis of a tensor that has this name, or -1.
 int axis_named(const Port& port, const Layout& tensor, int name);
+// Its extent in a call.
+int64_t extent_named(const Definition& definition, const Tensor* tensors, int name);
 // Bit n is set if the tensor has a part of its own for each index of the domain's axis n.
 uint32_t axes_that_split(const detail::Domain& domain, const Port& port, const Layout& tensor);
 

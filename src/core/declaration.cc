@@ -101,8 +101,8 @@ void resolve_output_type(Definition& definition, size_t index) {
     }
     return;
   }
-  if ((output.flags & ONEOP_WIDENED) != 0 && (output.dtypes & Types<Half, BFloat16>::kMask) != 0) {
-    output.dtypes = (output.dtypes & ~Types<Half, BFloat16>::kMask) | Types<float>::kMask;
+  if ((output.flags & ONEOP_WIDENED) != 0 && (output.dtypes & NarrowFloats::kMask) != 0) {
+    output.dtypes = (output.dtypes & ~NarrowFloats::kMask) | Types<float>::kMask;
   }
   const bool fixed = (output.dtypes & (output.dtypes - 1)) == 0;
   const bool bound =
@@ -171,6 +171,8 @@ void complete(Definition& definition, std::deque<std::string>& names) {
   check_appended(definition.inputs, [](uint32_t flags) { return (flags & ONEOP_OPTIONAL) != 0; });
   check_appended(definition.attributes,
                  [](uint32_t flags) { return (flags & ONEOP_REQUIRED) == 0; });
+  insist(definition.scratch.size() <= ONEOP_MAX_TENSORS, "declare scratch() at most ",
+         ONEOP_MAX_TENSORS, " times");
   if (definition.backward_of == nullptr) complete_named_axes(definition, names);
   complete_batch_axes(definition);
 
@@ -184,6 +186,7 @@ void complete(Definition& definition, std::deque<std::string>& names) {
   check_names(definition);
   check_order(definition);
   for (size_t i = 0; i < definition.outputs.size(); ++i) resolve_output_type(definition, i);
+  resolve_counts(definition);
 }
 
 }  // namespace oneop::core

@@ -28,6 +28,12 @@ void Definition::add_port(bool output, const char* port_name, TypeVariable type)
   last = output ? Last::output : Last::input;
 }
 
+void Definition::add_scratch(const char* scratch_name, const char* axes) {
+  scratch.push_back({scratch_name});
+  scratch.back().shape.text = axes;
+  last = Last::nothing;
+}
+
 void Definition::add_attribute(Attribute attribute) {
   attributes.push_back(std::move(attribute));
   last = Last::attribute;
@@ -65,6 +71,12 @@ void Definition::expect_parameters(const char* function, size_t found) const {
   if (found == declared) return;
   throw std::logic_error(text(function, "() takes ", found, " tensors, but must take ", declared,
                               ": each declared input, then each output"));
+}
+
+void Definition::expect_scratch(const char* function, size_t found) const {
+  if (found == 0 || found == scratch.size()) return;
+  throw std::logic_error(text(function, "() takes scratch ", found, " times, but scratch() declares ",
+                              scratch.size()));
 }
 
 void Definition::expect_element(size_t taken, size_t given) const {

@@ -88,7 +88,7 @@ void run_dense_rows(const RowTensors& tensors, const Stretch& stretch, RowLoop l
     scratch_bytes += ceil_div(max(steps[k] * batch, stream.row_bytes), 64) * 64;
   }
 
-  const core::Buffer scratch(scratch_bytes);
+  const Buffer scratch(scratch_bytes);
   void* rows[kMostTensors];
   const int64_t extent = layout.shape[layout.rank - 1];
   for (int64_t number = stretch.begin; number < stretch.end;) {

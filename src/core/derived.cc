@@ -9,7 +9,7 @@ namespace {
 using detail::Access;
 
 bool is_auxiliary(const Port& port) { return (port.flags & ONEOP_AUXILIARY) != 0; }
-bool may_be_floating(const Port& port) { return (port.dtypes & Floating::kMask) != 0; }
+bool may_be_floating(const Port& port) { return (port.dtypes & kAnyFloat) != 0; }
 
 void infer_gradients(const Definition& self, const OneopValue* values, Shape* shapes) {
   const Definition& forward = *self.derived_from;
@@ -20,7 +20,7 @@ void infer_gradients(const Definition& self, const OneopValue* values, Shape* sh
   Shape* upstream = shapes;
   Shape* gradient = shapes + self.inputs.size();
   for (size_t n = 0; n < own.size(); ++n) {
-    if (!has_gradient(forward, n)) continue;
+    if (!has_gradient(forward, n) && !is_saved(forward, n)) continue;
     if (n < inputs) {
       *gradient++ = shapes[first + n];
     } else {
@@ -63,7 +63,7 @@ void check_loops(const Definition& forward) {
            ": its gradient would be lost, since the kernel takes it as a type that T has no part "
            "in. Write oneop::Tracked<float, T> in place of float, or oneop::Tracked<Tensor, T> in "
            "place of Tensor");
-    insist(!accesses[n].tracked || (port.dtypes & ~Floating::kMask) == 0, port.name,
+    insist(!accesses[n].tracked || (port.dtypes & ~kAnyFloat) == 0, port.name,
            ": only a tensor that is always floating-point can be Tracked");
     insist(input || accesses[n].summed || (port.flags & ONEOP_FILLED) == 0, port.name,
            ": differentiable() must see each element of an output written once, so it cannot be "
@@ -80,6 +80,11 @@ bool has_gradient(const Definition& forward, size_t n) {
          (forward.derivation.accesses[n].tracked && !is_auxiliary(forward.port(n)));
 }
 
+bool is_saved(const Definition& forward, size_t n) {
+  return !forward.elementwise && forward.derivation.accesses[n].winners &&
+         has_gradient(forward, n - 1);
+}
+
 void derive_backward(const Definition& forward, Definition& backward,
                      std::deque<std::string>& names) {
   forward.elementwise ? check_element(forward) : check_loops(forward);
@@ -89,6 +94,8 @@ void derive_backward(const Definition& forward, Definition& backward,
     port.flags = 0;
     port.autocast = ONEOP_KEEP;
     port.appended = 0;
+    port.count_name = nullptr;
+    port.counted_by = -1;
     return port;
   };
   backward.name = forward.name + "_backward";
@@ -101,6 +108,11 @@ void derive_backward(const Definition& forward, Definition& backward,
   backward.source_devices = forward.source_devices;
   backward.axis_names = forward.axis_names;  // so that they keep their numbers
   for (size_t n = forward.inputs.size(); n < forward.tensor_count(); ++n) {
+    if (is_saved(forward, n)) {
+      Port& winners = backward.inputs.emplace_back(gradient_of(forward.port(n)));
+      winners.name = forward.port(n).name;
+      winners.flags = ONEOP_CONTIGUOUS;
+    }
     if (!has_gradient(forward, n)) continue;
     Port& upstream = backward.inputs.emplace_back(gradient_of(forward.port(n)));
     upstream.typed_by = -1;
@@ -112,7 +124,7 @@ void derive_backward(const Definition& forward, Definition& backward,
     input.autocast = ONEOP_KEEP;
     if (!has_gradient(forward, n)) continue;
     Port& gradient = backward.outputs.emplace_back(gradient_of(input));
-    if ((input.dtypes & ~Floating::kMask) != 0) gradient.flags = ONEOP_FILLED;  // for integers
+    if ((input.dtypes & ~kAnyFloat) != 0) gradient.flags = ONEOP_FILLED;  // for integers
   }
   backward.attributes = forward.attributes;
   backward.appended = forward.appended;

@@ -19,16 +19,10 @@ int batch_axis(const core::Port& port, int rank, int axis) {
 }
 
 Domain over_names(const Definition& definition, const Tensor* tensors) {
-  const size_t count = definition.tensor_count();
   Domain domain;
   for (const int name : definition.domain) {
-    size_t n = 0;
-    while (n < count && core::axis_named(definition.port(n), tensors[n], name) < 0) ++n;
-    core::insist(n < count, "over() names the axis '", definition.axis_names[name].text,
-                 "', which only an absent tensor has");
     const int axis = domain.indices.rank++;
-    domain.indices.shape[axis] =
-        tensors[n].shape[core::axis_named(definition.port(n), tensors[n], name)];
+    domain.indices.shape[axis] = core::extent_named(definition, tensors, name);
     domain.batch[axis] = static_cast<unsigned char>(definition.axis_names[name].batch);
     domain.names[axis] = name;
   }
@@ -67,6 +61,7 @@ Domain detail::domain_of(const Definition& definition, const AtForm& form, const
   Domain domain = definition.over != nullptr ? over_names(definition, tensors)
                                              : over_tensor(definition, form, tensors);
   domain.lane_axis = form.lane_axis;
+  domain.lane_name = form.lane_axis < 0 ? definition.team_axis : domain.names[form.lane_axis];
   for (int axis = 0; axis < domain.indices.rank; ++axis) {
     const int name = domain.names[axis];
     if (name >= 0 && definition.axis_names[name].apart) domain.apart |= 1U << axis;
@@ -81,6 +76,15 @@ int core::axis_named(const Port& port, const Layout& tensor, int name) {
     if (axes[i].name() == name) return tensor.rank - static_cast<int>(axes.size() - i);
   }
   return -1;
+}
+
+int64_t core::extent_named(const Definition& definition, const Tensor* tensors, int name) {
+  for (size_t n = 0; n < definition.tensor_count(); ++n) {
+    const int axis = axis_named(definition.port(n), tensors[n], name);
+    if (axis >= 0) return tensors[n].shape[axis];
+  }
+  throw std::logic_error(text("the kernel needs the extent of '", definition.axis_names[name].text,
+                              "', which only an absent tensor has"));
 }
 
 uint32_t core::axes_that_split(const Domain& domain, const Port& port, const Layout& tensor) {

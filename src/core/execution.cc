@@ -68,6 +68,7 @@ void run(const Definition& definition, const OneopValue* values, const OneopTens
     if ((port.flags & ONEOP_FILLED) != 0) definition.fill(context, fill_for(output, port.fill));
   }
   if (anything) definition.run(definition, values, context, tensors.data());
+  if (!context.on_cuda()) check_counts(definition, &tensors[definition.inputs.size()]);
 }
 
 }  // namespace oneop::core

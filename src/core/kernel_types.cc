@@ -80,12 +80,12 @@ void Definition::expect_dtypes(const char* function,
 void Definition::expect_element_dtypes() const {
   uint32_t own = 0;
   for (const DType type : types) own |= 1U << static_cast<int>(type);
-  const bool fractional = (own & Floating::kMask) != 0;
+  const bool fractional = (own & kAnyFloat) != 0;
   for (size_t n = 0; n < tensor_count(); ++n) {
     const Port& tensor = port(n);
     if (tensor.dtype_attribute != nullptr) continue;
     const bool written = n >= inputs.size() || core::is_mutated(tensor);
-    const uint32_t converted = !fractional ? 0 : written ? Floating::kMask : AnyType::kMask;
+    const uint32_t converted = !fractional ? 0 : written ? kAnyFloat : AnyType::kMask;
     core::insist((tensor.dtypes & (own | converted)) != 0, "element() works in T, which it cannot ",
                  written ? "store in '" : "read from '", tensor.name,
                  "'. Write at() in its place, or give the struct's Types that dtype");

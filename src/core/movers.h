@@ -2,24 +2,10 @@
 #pragma once
 
 #include <oneop/context.h>
+#include <oneop/detail/buffer.h>
 #include <oneop/view.h>
 
-#include <memory>
-
 namespace oneop::core {
-
-// A task's own memory, uninitialised, which starts a cache line.
-class Buffer {
- public:
-  explicit Buffer(int64_t bytes) : lines_(bytes > 0 ? new Line[ceil_div(bytes, 64)] : nullptr) {}
-  char* data() const { return reinterpret_cast<char*>(lines_.get()); }
-
- private:
-  struct alignas(64) Line {
-    char bytes[64];
-  };
-  std::unique_ptr<Line[]> lines_;
-};
 
 // `stride` is the tensor's, in elements.
 using Mover = void (*)(void* tensor, int64_t stride, void* array, int64_t count);

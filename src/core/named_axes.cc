@@ -117,14 +117,30 @@ void expect_extents(const Definition& definition, const Port& port, bool output)
   }
 }
 
+// Whether some tensor has this name as a whole axis.
+bool is_an_axis(const Definition& definition, int name) {
+  const auto has = [&](const Port& port) { return names_alone(port, name); };
+  return name >= 0 && (std::any_of(definition.inputs.begin(), definition.inputs.end(), has) ||
+                       std::any_of(definition.outputs.begin(), definition.outputs.end(), has));
+}
+
+void parse_scratch(Definition& definition, Port& scratch) {
+  parse(definition, scratch);
+  insist(!scratch.shape.leading, scratch.name, ": scratch() takes no \"...\"");
+  for (const AxisPattern& axis : scratch.shape.axes) {
+    insist(!axis.any, scratch.name, ": scratch() takes no '_'");
+    for (const int name : axis.names) {
+      insist(is_an_axis(definition, name), scratch.name, ": scratch() names the axis '",
+             definition.axis_names[name].text, "', which no tensor's shape() has");
+    }
+  }
+}
+
 std::vector<int> known_names(const Definition& definition, const char* call, const char* axes) {
   std::vector<int> names;
   for (const std::string& word : words_of(axes)) {
     const int name = find_name(definition, word);
-    const auto has = [&](const Port& port) { return names_alone(port, name); };
-    insist(name >= 0 && (std::any_of(definition.inputs.begin(), definition.inputs.end(), has) ||
-                         std::any_of(definition.outputs.begin(), definition.outputs.end(), has)),
-           call, "() names the axis '", word, "', which no tensor's shape() has");
+    insist(is_an_axis(definition, name), call, "() names the axis '", word, "', which no tensor's shape() has");
     insist(std::find(names.begin(), names.end(), name) == names.end(), call, "() names '", word,
            "' twice");
     names.push_back(name);
@@ -179,6 +195,8 @@ void complete_named_axes(Definition& definition, std::deque<std::string>& texts)
     if (!is_mutated(port)) expect_extents(definition, port, true);
   }
 
+  for (Port& scratch : definition.scratch) parse_scratch(definition, scratch);
+
   if (definition.batch != nullptr) {
     const bool leading = words_of(definition.batch) == std::vector<std::string>{"..."};
     if (!leading) choose_letters(definition);
@@ -193,6 +211,13 @@ void complete_named_axes(Definition& definition, std::deque<std::string>& texts)
     for (const int name : known_names(definition, "apart", definition.apart)) {
       definition.axis_names[name].apart = true;
     }
+  }
+
+  if (definition.lanes != nullptr) {
+    const std::vector<int> names = known_names(definition, "lanes", definition.lanes);
+    insist(definition.has_team && names.size() == 1,
+           "lanes() names one axis, for an at() that takes a Team");
+    definition.team_axis = names[0];
   }
 
   if (definition.over == nullptr) return;

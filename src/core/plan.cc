@@ -45,7 +45,9 @@ Plan::Plan(const Definition& definition, const Context& context, const Domain& d
   tensors_ = tensors;
   for (size_t n = 0; n < tensor_count(); ++n) {
     Tensor& tensor = tensors[n];
-    if (!has(sums.tensors, n)) {
+    if (has(sums.winners, n + 1) && size_of(tensor.dtype) < 8) {
+      sums.tensors &= ~(uint64_t{1} << n);  // the calls meet in its winners alone
+    } else if (!has(sums.tensors, n)) {
       work_ = max(work_, tensor.count());
     } else if (tensor.count() == 0) {
       sums.tensors &= ~(uint64_t{1} << n);
@@ -55,7 +57,7 @@ Plan::Plan(const Definition& definition, const Context& context, const Domain& d
   const bool any = sums.tensors != 0;
   const uint64_t copied = any ? divide(domain, sums, tensors) : 0;
   const uint64_t tiled = any ? tile_sums(domain, sums, copied, tensors) : 0;
-  if (domain.lane_name() >= 0) rearrange(domain, !any, tiled, tensors, workspace);
+  if (domain.lane_name >= 0) rearrange(domain, !any, tiled, tensors, workspace);
   sums.tensors &= ~tiled;
   provide_totals(sums, copied, tensors, workspace);
 }
@@ -89,6 +91,13 @@ void Plan::join_groups(int64_t most) {
   groups_ = ceil_div(groups_, joined);
 }
 
+void* Plan::add_scratch(int64_t bytes, Workspace& workspace) {
+  if (context_.on_cuda()) return workspace.take<char>({walk_.steps.count(), bytes}).data;
+  scratch_.push_back(buffer_bytes_);
+  buffer_bytes_ += ceil_div(bytes, 64) * 64;
+  return nullptr;
+}
+
 void Plan::start() const {
   for (const Substitute& each : rearranged_) {
     const bool input = each.position < static_cast<int>(definition_->inputs.size());
@@ -105,9 +114,12 @@ void Plan::run_on_cpu(Task task, const void* self) const {
 }
 
 void Plan::run_groups(Task task, const void* self, int64_t first, int64_t last) const {
-  void* data[2 * ONEOP_MAX_TENSORS];
+  void* data[Stretch::kScratch + ONEOP_MAX_TENSORS];
   for (size_t n = 0; n < tensor_count(); ++n) data[n] = tensors_[n].data;
-  const core::Buffer buffers(tile_bytes_);
+  const Buffer buffers(buffer_bytes_);
+  for (size_t k = 0; k < scratch_.size(); ++k) {
+    data[Stretch::kScratch + k] = buffers.data() + scratch_[k];
+  }
   const int64_t together = copies_ ? 1 : last - first;
   for (int64_t group = first; group < last; group += together) {
     if (copies_) take_copies(group, data);

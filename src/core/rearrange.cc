@@ -30,7 +30,7 @@ void Plan::rearrange(const Domain& domain, bool any_order, uint64_t tiled, Tenso
                      Workspace& workspace) {
   const size_t inputs = definition_->inputs.size();
   const auto lanes_of = [&](size_t n) {
-    return core::axis_named(definition_->port(n), tensors[n], domain.lane_name());
+    return core::axis_named(definition_->port(n), tensors[n], domain.lane_name);
   };
   uint64_t apart = 0;
   int64_t largest = 0;
@@ -55,7 +55,9 @@ void Plan::rearrange(const Domain& domain, bool any_order, uint64_t tiled, Tenso
 
   for (size_t n = 0; n < tensor_count(); ++n) {
     Tensor& seen = tensors[n];
-    if (!has(apart, n) || seen.count() / kMostElementsPerIndex > domain.indices.count()) continue;
+    const bool mostly_unread =
+        domain.lane_axis >= 0 && seen.count() / kMostElementsPerIndex > domain.indices.count();
+    if (!has(apart, n) || mostly_unread) continue;
     const Tensor own = seen;
     const int64_t extent = own.shape[lanes_of(n)];
     const int64_t span =

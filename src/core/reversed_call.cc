@@ -63,7 +63,8 @@ ReversedCall::ReversedCall(const Definition& backward, const OneopValue* values,
   int upstream = 0, gradient = static_cast<int>(backward.inputs.size());
   for (size_t n = 0; n < forward().tensor_count(); ++n) {
     const bool has = core::has_gradient(forward(), n);
-    values_at_[n] = n < inputs ? static_cast<int>(first + n) : has ? upstream++ : -1;
+    const bool given = has || core::is_saved(forward(), n);
+    values_at_[n] = n < inputs ? static_cast<int>(first + n) : given ? upstream++ : -1;
     gradient_at_[n] = n < inputs && has ? gradient++ : -1;
   }
   if (context.on_cuda()) assigned_ = workspace.take<int64_t>({1}).data;
@@ -119,8 +120,8 @@ int64_t* ReversedCall::start_counting() {
 int64_t ReversedCall::most_assigned() const {
   int64_t elements = 0;
   for (size_t n = forward().inputs.size(); n < forward().tensor_count(); ++n) {
-    if (values_at_[n] >= 0 && !forward().derivation.accesses[n].summed)
-      elements += values(n).count();
+    const Access& access = forward().derivation.accesses[n];
+    if (values_at_[n] >= 0 && (!access.summed || access.winners)) elements += values(n).count();
   }
   return elements;
 }
@@ -129,7 +130,7 @@ void ReversedCall::expect_single_assignments() const {
   core::insist(*assigned_ <= most_assigned(),
                "the kernel assigns to an element of an output twice, so its gradient cannot be "
                "derived. Choose the value with an if or with oneop::where, and assign it once. To "
-               "an element that many calls or lanes share, add through a SumOut");
+               "an element that many calls or lanes share, add through a SumOut. Give each offer to an element of a MaxOut a number of its own");
 }
 
 }  // namespace oneop::detail

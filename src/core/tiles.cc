@@ -50,7 +50,7 @@ bool Plan::tile_outputs(const Domain& domain, uint64_t outputs, Tensor* tensors)
   for (size_t n = 0; n < tensor_count(); ++n) {
     if (has(outputs, n)) axes &= named_axes(domain, definition_->port(n), tensors[n]);
   }
-  if (!has(axes, domain.lane_axis)) return false;
+  if (domain.lane_axis < 0 || !has(axes, domain.lane_axis)) return false;
   for (size_t n = 0; n < tensor_count(); ++n) {
     if (has(outputs, n) && piece_of(domain, axes, tensors[n]) > kMostInOutputTile) return false;
   }
@@ -62,7 +62,7 @@ bool Plan::tile_outputs(const Domain& domain, uint64_t outputs, Tensor* tensors)
 // For sums that the groups divide among them. Returns the set of those that are tiled, which need
 // neither clearing nor a wider copy of the whole.
 uint64_t Plan::tile_sums(const Domain& domain, Sums sums, uint64_t copied, Tensor* tensors) {
-  sums.tensors &= ~copied;
+  sums.tensors &= ~(copied | sums.contested());
   if (context_.on_cuda() || outer_axes_ == 0 || walk_.steps.count() == 0) return 0;
   uint32_t axes = 0;
   for (int i = 0; i < outer_axes_; ++i) axes |= 1U << walk_.order[i];
@@ -90,7 +90,7 @@ void Plan::add_tiles(const Domain& domain, uint64_t chosen, const Sums& sums, Te
     if (!has(chosen, n)) continue;
     const Port& port = definition_->port(n);
     const bool summed = has(sums.tensors, n);
-    Tiled each{static_cast<int>(n), tensors[n], tensors[n], {}, summed, 0, tile_bytes_};
+    Tiled each{static_cast<int>(n), tensors[n], tensors[n], {}, summed, 0, buffer_bytes_};
     Layout tile = each.own;
     for (int i = 0; i < outer_axes_; ++i) {
       const int axis = walk_.order[i];
@@ -99,14 +99,14 @@ void Plan::add_tiles(const Domain& domain, uint64_t chosen, const Sums& sums, Te
       tile.shape[each.along[axis]] = axis == lane_axis_ ? cells * kMostLanes : cells;
     }
     const int lanes = lane_axis_ >= 0 && has(named_axes(domain, port, each.own), lane_axis_)
-                          ? core::axis_named(port, each.own, domain.lane_name())
+                          ? core::axis_named(port, each.own, domain.lane_name)
                           : tile.rank - 1;
     each.span = ceil_div(core::move_innermost(tile, lanes, tile.shape[lanes]), 16) * 16;
     std::copy_n(tile.strides, tile.rank, each.seen.strides);
     if (summed) each.seen.dtype = sums.added_as(n, each.own.dtype);
     // Sums that are to be converted have room for that after them.
     const int64_t rounded = each.seen.dtype != each.own.dtype ? size_of(each.own.dtype) : 0;
-    tile_bytes_ += ceil_div(each.span * (size_of(each.seen.dtype) + rounded), 64) * 64;
+    buffer_bytes_ += ceil_div(each.span * (size_of(each.seen.dtype) + rounded), 64) * 64;
     tensors[n] = each.seen;
     tiled_.push_back(each);
   }

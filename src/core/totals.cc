@@ -24,6 +24,16 @@ int64_t affordable_copies(int64_t size, int64_t work) {
                         kMostRows);
 }
 
+void expect_alike(const Tensor& extremes, const Tensor& winners) {
+  bool alike = winners.rank == extremes.rank;
+  for (int axis = 0; alike && axis < extremes.rank; ++axis) {
+    alike = winners.shape[axis] == extremes.shape[axis] &&
+            (extremes.shape[axis] <= 1 || winners.strides[axis] == extremes.strides[axis]);
+  }
+  core::insist(alike, winners.name, " has the winners of ", extremes.name,
+               ", so give it the same shape, with the same names");
+}
+
 }  // namespace
 
 // Two groups must never add to one element. So each sum is either cut up by the batch axes that
@@ -79,7 +89,9 @@ uint64_t Plan::divide(const Domain& domain, Sums sums, const Tensor* tensors) {
 void Plan::provide_totals(const Sums& sums, uint64_t copied, Tensor* tensors,
                           Workspace& workspace) {
   copies_ = copied != 0;
+  contested_ = sums.contested();
   for (size_t n = 0; n < tensor_count(); ++n) {
+    if (has(sums.winners, n)) expect_alike(tensors[n - 1], tensors[n]);
     if (!has(sums.tensors, n)) continue;
     Tensor& seen = tensors[n];
     const Tensor own = seen;
@@ -129,7 +141,7 @@ void Plan::add_up_totals() const {
     const int64_t pitch = sum.pitch != 0 ? sum.pitch : size;
     void* const data = sum.seen.data;
     const DType dtype = sum.seen.dtype;
-    int64_t rows = sum.pitch != 0 ? groups_ : 1;
+    int64_t rows = sum.pitch != 0 && !has(contested_, sum.position) ? groups_ : 1;
     while (rows > kMostRows) {  // in place, as rows of several copies each
       const int64_t left = ceil_div(rows, kMostRows);
       definition_->add_columns(

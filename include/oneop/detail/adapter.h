@@ -10,28 +10,24 @@
 
 namespace oneop::detail {
 
-template <class Op, class Owner, class Result, class... Parameters, size_t... I>
+// Tensor n is tensors[n].
+template <class Op, class Owner, class Result, class... Parameters, class Tensors, size_t... I>
 Result call(const Op& op, Result (Owner::*member)(const Context&, Parameters...) const,
-            const Context& context, const Tensor* tensors, std::index_sequence<I...>) {
+            const Context& context, const Tensors& tensors, std::index_sequence<I...>) {
   return (op.*member)(context, convert<std::decay_t<Parameters>>(tensors[I])...);
 }
 
-template <class Op, class Member>
-auto call(const Op& op, Member member, const Context& context, const Tensor* tensors) {
+template <class Op, class Member, class Tensors>
+auto call(const Op& op, Member member, const Context& context, const Tensors& tensors) {
   return call(op, member, context, tensors, std::make_index_sequence<Arity<Member>::value - 1>{});
 }
 
-// Runs a whole-tensor kernel. One that returns false has left these inputs to the next in line.
-template <class Op, class Member>
-bool attempt(const Op& op, Member member, const Context& context, const Tensor* tensors) {
-  if constexpr (std::is_same_v<Member, Missing>) {
-    return false;
-  } else if constexpr (std::is_void_v<decltype(call(op, member, context, tensors))>) {
-    call(op, member, context, tensors);
-    return true;
-  } else {
-    return call(op, member, context, tensors);
-  }
+// The tensors of a whole-tensor kernel, with its scratch taken from `arrays`.
+template <class Member>
+auto with_scratch(const Definition& definition, const Context& context, const Tensor* tensors,
+                  Workspace& arrays) {
+  return ScratchFor<Member>(definition, context, tensors,
+                            [&](int64_t bytes) { return arrays.take<char>({bytes}).data; });
 }
 
 template <class First, class... Rest>
@@ -40,6 +36,9 @@ First first_of(Types<First, Rest...>);
 // What an operator with neither `row` nor `at` asks of the driver.
 struct Undriven {
   static constexpr bool kSums = false, kNeedsWorkspace = false;
+
+  static void reserve(const Definition& /*definition*/, const Context& /*context*/,
+                      Tensor* /*tensors*/, Workspace& /*workspace*/) {}
 };
 
 template <class Op, class T>
@@ -68,6 +67,18 @@ struct Adapter {
   template <class T>
   using Driven = std::remove_pointer_t<decltype(driven_kernel<Op, T>())>;
 
+  template <class T>
+  using CudaOf = decltype(find_cuda<Op, T>(0));
+  template <class T>
+  using CpuOf = decltype(find_cpu<Op, T>(0));
+  template <class T>
+  using RunOf = decltype(find_run<Op, T>(0));
+
+  // Whether the toolkit needs memory, beside what the operator's own workspace() asks for.
+  static bool needs_arrays(const Definition& self) {
+    return Driven<Any>::kNeedsWorkspace || !self.scratch.empty() || self.lanes != nullptr;
+  }
+
   static Op bound(const Definition& definition, const OneopValue* values) {
     Op op{};
     definition.bind(&op, values);
@@ -90,7 +101,7 @@ struct Adapter {
     apply_rule(bound(self, values), shapes, std::make_index_sequence<kCount>{});
   }
 
-  // The workspace holds what the operator's own workspace() asks for, and then the driver's arrays.
+  // The workspace holds what the operator's own workspace() asks for, and then the toolkit's arrays.
   static Workspace after_own_bytes([[maybe_unused]] const Op& op, const Context& context,
                                    [[maybe_unused]] const Tensor* tensors) {
     Workspace arrays(context);
@@ -100,29 +111,59 @@ struct Adapter {
     return arrays;
   }
 
-  static int64_t workspace([[maybe_unused]] const Definition& self,
-                           [[maybe_unused]] const OneopValue* values,
-                           [[maybe_unused]] const Context& context,
-                           [[maybe_unused]] Tensor* tensors) {
-    if constexpr (Driven<Any>::kNeedsWorkspace) {
-      Workspace arrays = after_own_bytes(bound(self, values), context, tensors);
-      Driven<Any>::reserve(self, context, tensors, arrays);
-      return arrays.bytes();
-    } else if constexpr (has_workspace<Op, Any>) {
-      return call(bound(self, values), find_workspace<Op, Any>(0), context, tensors);
+  // Kernels that are tried in turn share their memory.
+  template <class T>
+  static int64_t most_bytes(const Definition& self, const Context& context, Tensor* tensors,
+                            const Workspace& start) {
+    Workspace on_gpu = start, on_cpu = start, shared = start, driven = start;
+    if (context.on_cuda()) with_scratch<CudaOf<T>>(self, context, tensors, on_gpu);
+    if (!context.on_cuda()) with_scratch<CpuOf<T>>(self, context, tensors, on_cpu);
+    with_scratch<RunOf<T>>(self, context, tensors, shared);
+    Driven<T>::reserve(self, context, tensors, driven);
+    return max(max(on_gpu.bytes(), on_cpu.bytes()), max(shared.bytes(), driven.bytes()));
+  }
+
+  static int64_t workspace(const Definition& self, const OneopValue* values, const Context& context,
+                           Tensor* tensors) {
+    const Op op = bound(self, values);
+    if constexpr (has_workspace<Op, Any>) {
+      if (!needs_arrays(self)) return call(op, find_workspace<Op, Any>(0), context, tensors);
+    }
+    const Workspace start = after_own_bytes(op, context, tensors);
+    int64_t bytes = 0;
+    Set::visit(self.kernel_type(tensors), [&](auto zero) {
+      bytes = Adapter::template most_bytes<decltype(zero)>(self, context, tensors, start);
+    });
+    return bytes;
+  }
+
+  // Runs a whole-tensor kernel. One that returns false has left these inputs to the next in line.
+  template <class Member>
+  static bool attempt([[maybe_unused]] const Definition& self, [[maybe_unused]] const Op& op,
+                      [[maybe_unused]] Member member, [[maybe_unused]] const Context& context,
+                      [[maybe_unused]] const Tensor* tensors) {
+    if constexpr (std::is_same_v<Member, Missing>) {
+      return false;
     } else {
-      return 0;
+      Workspace arrays = ScratchFor<Member>::kCount == 0 ? Workspace(context)
+                                                         : after_own_bytes(op, context, tensors);
+      const auto all = with_scratch<Member>(self, context, tensors, arrays);
+      if constexpr (std::is_void_v<decltype(call(op, member, context, all))>) {
+        call(op, member, context, all);
+        return true;
+      } else {
+        return call(op, member, context, all);
+      }
     }
   }
 
   template <class T>
-  static void run([[maybe_unused]] const Definition& self, const Op& op, const Context& context,
-                  Tensor* tensors) {
+  static void run(const Definition& self, const Op& op, const Context& context, Tensor* tensors) {
 #if ONEOP_CUDA_KERNELS
-    if (context.on_cuda() && attempt(op, find_cuda<Op, T>(0), context, tensors)) return;
+    if (context.on_cuda() && attempt(self, op, find_cuda<Op, T>(0), context, tensors)) return;
 #endif
-    if (!context.on_cuda() && attempt(op, find_cpu<Op, T>(0), context, tensors)) return;
-    if (attempt(op, find_run<Op, T>(0), context, tensors)) return;
+    if (!context.on_cuda() && attempt(self, op, find_cpu<Op, T>(0), context, tensors)) return;
+    if (attempt(self, op, find_run<Op, T>(0), context, tensors)) return;
     if constexpr (has_element<Op, Compute<T>>) {
       constexpr size_t kInputs = kElementInputs<Op, Compute<T>>;
       run_per_element<T>(op, context, tensors, std::make_index_sequence<kInputs>{});
@@ -162,6 +203,7 @@ struct Adapter {
       static_assert(Arity<Member>::value > 0);
       const std::vector<Access> first = accesses(TensorsOf<Member>{});
       definition.expect_parameters(function, first.size());
+      definition.expect_scratch(function, ScratchFor<Member>::kCount);
       definition.expect_access(function, first);
       definition.expect_dtypes(function, {first, accesses(TensorsOf<Others>{})...});
     }
@@ -172,9 +214,9 @@ struct Adapter {
     definition.types = {dtype_of<Ts>...};
     expect_kernel<decltype(find_at<Op, Ts>(0))...>(definition, "at");
     expect_kernel<decltype(find_row<Op, Ts>(0))...>(definition, "row");
-    expect_kernel<decltype(find_run<Op, Ts>(0))...>(definition, "run");
-    expect_kernel<decltype(find_cpu<Op, Ts>(0))...>(definition, "cpu");
-    expect_kernel<decltype(find_cuda<Op, Ts>(0))...>(definition, "cuda");
+    expect_kernel<RunOf<Ts>...>(definition, "run");
+    expect_kernel<CpuOf<Ts>...>(definition, "cpu");
+    expect_kernel<CudaOf<Ts>...>(definition, "cuda");
     if constexpr (has_element<Op, Compute<Any>>) {
       definition.elementwise = true;
       definition.expect_element(kElementInputs<Op, Compute<Any>>,
@@ -201,12 +243,13 @@ struct Adapter {
     definition.devices = definition.source_devices & (ONEOP_CUDA_KERNELS ? ~0U : 1U << ONEOP_CPU);
 
     if constexpr (has_shapes<Op, Any>) definition.infer = infer;
-    if (has_workspace<Op, Any> || Driven<Any>::kNeedsWorkspace) definition.workspace = workspace;
+    if (has_workspace<Op, Any> || needs_arrays(definition)) definition.workspace = workspace;
     if constexpr (Driven<Any>::kSums) definition.add_columns = add_columns<Op>;
     if constexpr (has_at<Op, Any> && !has_row<Op, Any>) {
       definition.has_at = true;
       definition.coordinates = Driven<Any>::kForm.coordinates;
-      if (Driven<Any>::kSums && !has_cuda<Op, Any> && !has_run<Op, Any>) {
+      definition.has_team = Driven<Any>::Form::kTeam;
+      if (Driven<Any>::kAdds && !has_cuda<Op, Any> && !has_run<Op, Any>) {
         definition.nondeterministic |= 1U << ONEOP_CUDA;
       }
     }

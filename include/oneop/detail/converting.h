@@ -96,7 +96,7 @@ template <class Target, class C>
 ONEOP_FN bool can_load(const Converting<C>& from, uint32_t lanes) {
   if (ONEOP_LIKELY(from.dtype == dtype_of<C>))
     return can_load<Target>(from.template as<C>(), lanes);
-  return std::is_same_v<C, float> && widened(from.dtype) == DType::float32 &&
+  return std::is_same_v<C, float> && oneop::holds(Types<Half, BFloat16>::kMask, from.dtype) &&
          can_load<Target>(from.template as<Half>(), lanes);
 }
 

@@ -35,6 +35,11 @@ struct Largest {
   ONEOP_FN X operator()(const X& a, const X& b) const {
     return where(b > a || is_nan(b), b, a);
   }
+  // Whether `a` takes the place of `b`, where the first NaN wins.
+  template <class X>
+  static ONEOP_FN auto beats(const X& a, const X& b) {
+    return !(a <= b || is_nan(b));
+  }
   struct IgnoringNan {
     template <class X>
     ONEOP_FN X operator()(const X& a, const X& b) const {
@@ -50,6 +55,10 @@ struct Smallest {
   template <class X>
   ONEOP_FN X operator()(const X& a, const X& b) const {
     return where(b < a || is_nan(b), b, a);
+  }
+  template <class X>
+  static ONEOP_FN auto beats(const X& a, const X& b) {
+    return !(a >= b || is_nan(b));
   }
   struct IgnoringNan {
     template <class X>
@@ -102,7 +111,7 @@ struct Caller {
   bool on_gpu;
   int lanes = 1;
   bool between_loops = false;  // of a Team
-  bool muted = false;          // a derived kernel is repeating a loop, whose writes are done
+  bool muted = false;          // the code is being repeated, and its writes are done
 
   // For an author's mistake that no type shows. Only the CPU can raise it.
   ONEOP_FN void expect([[maybe_unused]] bool holds, [[maybe_unused]] const char* mistake) const {
@@ -121,6 +130,12 @@ struct Caller {
 #endif
   }
 };
+
+// How many GPU threads a team has, for calls that work on so many elements. Fewer than four for each
+// leave most of a block's threads with nothing to do.
+constexpr int team_threads(int64_t elements) {
+  return elements >= 4 * cuda::kThreads ? cuda::kThreads : cuda::kLanes;
+}
 
 // The GPU threads that run one call together: one, a warp or a block. On the CPU there are none.
 class Crew {

@@ -54,6 +54,7 @@ struct Access {
   bool writable;
   bool summed;
   bool tracked;  // a derived kernel follows its derivatives
+  bool winners;  // of the MaxOut or MinOut before it. Both count as summed
 };
 
 // An input or an output.
@@ -66,6 +67,8 @@ struct Port {
   int32_t typed_by = -1;
   double fill = 0;
   const char* dtype_attribute = nullptr;  // the name that typed_by() gave
+  const char* count_name = nullptr;       // the one that counted_by() gave
+  int32_t counted_by = -1;
   const char* batch_axes = "";
   bool indexes = false;  // at() is called for its indices
   int appended = 0;      // 1 for the first argument that was appended(), and so on
@@ -128,15 +131,19 @@ struct Definition {
   uint32_t nondeterministic = 0;
   std::vector<Port> inputs;
   std::vector<Port> outputs;
+  std::vector<Port> scratch;
   std::vector<Attribute> attributes;
 
-  // The texts of batch(), apart() and over(), and the names that those and the tensors' shapes use.
+  // The texts of these modifiers, and the names that they and the tensors' shapes use.
   const char* batch = nullptr;
   const char* apart = nullptr;
   const char* over = nullptr;
+  const char* lanes = nullptr;
   std::vector<AxisName> axis_names;
   std::vector<int> domain;  // the names in `over`
+  int team_axis = -1;  // the name in `lanes`
   bool has_at = false;
+  bool has_team = false;
   int coordinates = -1;  // that at() takes one by one
 
   // What the kernel's T ranges over, in the author's order.
@@ -160,6 +167,7 @@ struct Definition {
   void (*download)(const Context&, void* to, const void* from, size_t bytes) = nullptr;
 
   void add_port(bool output, const char* port_name, TypeVariable type);
+  void add_scratch(const char* scratch_name, const char* axes);
   void add_attribute(Attribute attribute);
   // The input, output or attribute declared last, to which `modifier` is about to be applied.
   Port& last_input(const char* modifier);
@@ -169,6 +177,8 @@ struct Definition {
   void append_last_argument();
   // Refuses a member function whose tensor parameters do not match the signature.
   void expect_parameters(const char* function, size_t found) const;
+  // A kernel takes all the scratch, or none.
+  void expect_scratch(const char* function, size_t found) const;
   // Likewise for element(), which takes `taken` values and returns `given`.
   void expect_element(size_t taken, size_t given) const;
   // Refuses a kernel that could write to an input that is not mutated(), or that takes a tensor
@@ -182,6 +192,9 @@ struct Definition {
 
   // The kernel's T in a call.
   DType kernel_type(const Tensor* tensors) const;
+
+  // Scratch k in a call, with no data.
+  Tensor describe_scratch(size_t k, const Tensor* tensors) const;
 
   // Whether shapes() or the tensors' shape() say how the tensors' shapes are related.
   bool has_shape_rule() const;

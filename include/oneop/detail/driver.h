@@ -40,14 +40,12 @@ struct PerCall : CrewMemory<Body::kThreads> {
 
 // `calls` and `threads` are the GPU's: how many crews there are, and how large each is.
 template <class Body>
-void drive(const Plan& plan, const Body& body, [[maybe_unused]] int64_t calls,
-           [[maybe_unused]] int threads = Body::kThreads) {
-  plan.start();
+void run_calls(const Plan& plan, const Body& body, [[maybe_unused]] int64_t calls,
+               [[maybe_unused]] int threads) {
 #if ONEOP_CUDA_KERNELS
   if (plan.context().on_cuda()) {
     const int64_t blocks = ceil_div(calls, cuda::kThreads / threads);
-    cuda::launch(plan.context(), blocks, PerCall<Body>{{}, body, calls, threads});
-    return plan.finish();
+    return cuda::launch(plan.context(), blocks, PerCall<Body>{{}, body, calls, threads});
   }
 #endif
   expect_cpu(plan.context());
@@ -55,6 +53,13 @@ void drive(const Plan& plan, const Body& body, [[maybe_unused]] int64_t calls,
     static_cast<const Body*>(self)->on_cpu(stretch);
   };
   plan.run_on_cpu(task, &body);
+}
+
+// The same, with what the plan does before and after.
+template <class Body>
+void drive(const Plan& plan, const Body& body, int64_t calls, int threads = Body::kThreads) {
+  plan.start();
+  run_calls(plan, body, calls, threads);
   plan.finish();
 }
 

@@ -1,87 +1,12 @@
 // Runs an `at` kernel, in each of its spellings: with an Index, with Lanes, or with coordinates.
 #pragma once
 
+#include <oneop/detail/arguments.h>
 #include <oneop/detail/driver.h>
-#include <oneop/detail/members.h>
 
 #include <utility>
 
 namespace oneop::detail {
-
-template <class Parameter>
-Parameter convert(const Tensor& tensor) {
-  static_assert(!is_summed<Parameter>, "oneop: only at() takes a oneop::SumOut<T>");
-  if constexpr (std::is_same_v<Parameter, Tensor>) {
-    return tensor;
-  } else {
-    static_assert(
-        std::is_base_of_v<Layout, Parameter>,
-        "oneop: a kernel takes each tensor as oneop::In<T>, oneop::Out<T> or oneop::Tensor");
-    return tensor.as<std::remove_pointer_t<decltype(Parameter::data)>>();
-  }
-}
-
-// One of the kernel's arguments. std::tuple is not trivially copyable, so it cannot hold them.
-template <size_t I, class Parameter>
-struct Argument {
-  Parameter view;
-
-  explicit Argument(const Tensor& tensor) : view(convert<Parameter>(tensor)) {}
-  ONEOP_FN const Parameter& argument(const Caller& /*caller*/) const { return view; }
-};
-
-template <size_t I, class T>
-struct Argument<I, SumOut<T>> {
-  View<Compute<T>> view;
-
-  explicit Argument(const Tensor& totals) : view(totals.as<Compute<T>>()) {}
-  ONEOP_FN SumOut<T> argument(const Caller& caller) const { return {view, caller}; }
-};
-
-// The operator with its tensors, ready to be called at any position.
-template <class Op, class T, class Sequence, class... Parameters>
-struct Bound;
-
-template <class Op, class T, size_t... I, class... Parameters>
-struct Bound<Op, T, std::index_sequence<I...>, Parameters...> : Argument<I, Parameters>... {
-  static constexpr uint64_t kSummed = ((uint64_t{is_summed<Parameters>} << I) | ...);
-  // Two sets of tensors, as bits: all of them, and the first input with the outputs.
-  static constexpr uint32_t kEvery = ((1U << I) | ...);
-  static constexpr uint32_t kMain = 1U | ((uint32_t{is_writable<Parameters>} << I) | ...);
-
-  Op op;
-
-  Bound(const Op& bound, const Tensor* tensors)
-      : Argument<I, Parameters>(tensors[I])..., op(bound) {}
-
-  // A copy for one stretch. No store can alias it, so its members stay in registers.
-  ONEOP_INLINE Bound for_stretch(const Stretch& stretch) const {
-    Bound local = *this;
-    const auto move = [](auto*& data, void* to) {
-      data = static_cast<std::decay_t<decltype(data)>>(to);
-    };
-    (move(static_cast<Argument<I, Parameters>&>(local).view.data, stretch.data[I]), ...);
-    return local;
-  }
-
-  template <class... Lane, class... Position>
-  ONEOP_FN void call(const Caller& caller, const Position&... position) const {
-    if constexpr (sizeof...(Lane) == 0 && !has_at_of_one<Op, T>) {
-      op.at(position..., Argument<I, Parameters>::argument(caller)...);
-    } else {
-      op.template at<T, Lane...>(position..., Argument<I, Parameters>::argument(caller)...);
-    }
-  }
-
-  // The set of tensors whose stride is 1 on this axis.
-  uint32_t dense_along(int axis) const {
-    return ((uint32_t{Argument<I, Parameters>::view.strides[axis] == 1} << I) | ...);
-  }
-  // Tells the compiler as much.
-  void assume_dense(uint32_t tensors, int axis) {
-    (((tensors >> I & 1U) != 0 ? Argument<I, Parameters>::view.strides[axis] = 1 : 0), ...);
-  }
-};
 
 // at(const Index&, ...), which the compiler vectorises along the last axis if it can.
 template <class Kernel, bool kMayVectorise>
@@ -108,7 +33,7 @@ struct PerIndex {
   }
 
  private:
-  template <uint32_t kUnit>
+  template <uint64_t kUnit>
   bool try_dense(const Stretch& stretch) const {
     const int rank = domain.rank;
     if (rank < 1 || rank > 4 || (kernel.dense_along(rank - 1) & kUnit) != kUnit) return false;
@@ -121,7 +46,7 @@ struct PerIndex {
 
   // The compiler vectorises a loop whose running coordinate it knows, and loads whole vectors from
   // the tensors that it knows to have stride 1 there.
-  template <int kRank, uint32_t kUnit>
+  template <int kRank, uint64_t kUnit>
   void run_dense(const Stretch& stretch) const {
     vectorized([&] {
       Kernel local = kernel.for_stretch(stretch);
@@ -209,10 +134,11 @@ struct PerCoordinates<Kernel, T, Form, std::index_sequence<kAxis...>> {
 
   ONEOP_FN void on_gpu(int64_t number, const Crew& crew) const {
     Index index{{}, kRank};
+    int64_t left = number;
     const auto peel = [&](int axis) {
-      const int64_t rest = number / domain.shape[axis];
-      index.at[axis] = number - rest * domain.shape[axis];
-      number = rest;
+      const int64_t rest = left / domain.shape[axis];
+      index.at[axis] = left - rest * domain.shape[axis];
+      left = rest;
     };
     if constexpr (kLaneAxis >= 0) {
       if (lanes_innermost) peel(kLaneAxis);
@@ -221,7 +147,7 @@ struct PerCoordinates<Kernel, T, Form, std::index_sequence<kAxis...>> {
     for (int axis = kRank - 1; axis >= 0; --axis) {
       if (axis != kLaneAxis || !lanes_innermost) peel(axis);
     }
-    call<GpuThread>(kernel, crew, index, 1);
+    call<GpuThread>(kernel, crew, index, 1, number);
   }
 
   void on_cpu(const Stretch& stretch) const {
@@ -230,7 +156,7 @@ struct PerCoordinates<Kernel, T, Form, std::index_sequence<kAxis...>> {
       const Kernel local = kernel.for_stretch(stretch);
       for_each_call<Target, kLaneAxis, kAxis...>(
           stretch, domain,
-          [&](const Index& index, int live) { call<Target>(local, Crew(), index, live); });
+          [&](const Index& index, int live) { call<Target>(local, Crew(), index, live, 0); });
     };
     if constexpr (Form::kTeam || kLaneAxis >= 0) {
       with_target<Compute<T>>(run);
@@ -242,9 +168,9 @@ struct PerCoordinates<Kernel, T, Form, std::index_sequence<kAxis...>> {
  private:
   template <class Target>
   static ONEOP_FN void call(const Kernel& bound, [[maybe_unused]] const Crew& crew,
-                            [[maybe_unused]] const Index& index, int live) {
+                            [[maybe_unused]] const Index& index, int live, int64_t number) {
     using Lane = LaneOf<Target>;
-    Caller caller{Target::kOnGpu, live};
+    NumberedCaller caller{{Target::kOnGpu, live}, number};
     if constexpr (Form::kTeam) {
       bound.template call<Lane>(caller, Team<Lane>(crew, caller), index.at[kAxis]...);
     } else if constexpr (kLaneAxis >= 0) {
@@ -265,35 +191,55 @@ struct AtKernel<Op, T, List<Position...>, List<Parameters...>> {
   using Kernel = Bound<Op, T, std::index_sequence_for<Parameters...>, Parameters...>;
 
   static constexpr AtForm kForm{Form::kCoordinates, Form::kLaneAxis, inner_rank<Op>};
+  static constexpr Sums kShared{Kernel::kSummed, Sums::kAtomically, 0, 0, DType::unknown,
+                                Kernel::kWinners};
   static constexpr bool kSums = Kernel::kSummed != 0;
-  static constexpr bool kNeedsWorkspace = kSums || Form::kLaneAxis >= 0;
-  // Fewer than this leave most of a block's threads with nothing to do.
-  static constexpr int64_t kElementsForBlock = 4 * cuda::kThreads;
+  // A GPU adds to a SumOut in no fixed order.
+  static constexpr bool kAdds = Kernel::kSummed != (Kernel::kExtremes | Kernel::kWinners);
+  static constexpr bool kHasScratch = Kernel::Tensors::kCount != 0;
+  static constexpr bool kNeedsWorkspace = kSums || kHasScratch || Form::kLaneAxis >= 0;
+  static_assert(!kHasScratch || (Form::kCoordinates >= 0 && Form::kLaneAxis < 0),
+                "oneop: an at() with scratch takes a Team or plain coordinates. With a Lane, use an "
+                "array of oneop::Varying<T, Lane>");
+
+  static auto with_scratch(const Definition& definition, Plan& plan, const Tensor* tensors,
+                           Workspace& workspace) {
+    return typename Kernel::Tensors(definition, plan.context(), tensors, [&](int64_t bytes) {
+      return plan.add_scratch(bytes, workspace);
+    });
+  }
 
   static void reserve(const Definition& definition, const Context& context, Tensor* tensors,
                       Workspace& workspace) {
-    const Plan plan(definition, context, domain_of(definition, kForm, tensors), {Kernel::kSummed},
-                    tensors, workspace);
+    Plan plan(definition, context, domain_of(definition, kForm, tensors), kShared, tensors,
+              workspace);
+    with_scratch(definition, plan, tensors, workspace);
   }
 
   static void run(const Definition& definition, const Op& op, const Context& context,
                   Tensor* tensors, Workspace& workspace) {
     const Domain domain = domain_of(definition, kForm, tensors);
-    const Plan plan(definition, context, domain, {Kernel::kSummed}, tensors, workspace);
-    const Kernel kernel(op, tensors);
-    const int64_t calls = domain.indices.count();
+    Plan plan(definition, context, domain, kShared, tensors, workspace);
+    const Kernel kernel(op, with_scratch(definition, plan, tensors, workspace));
+    const auto calls = body(kernel, plan, domain.indices);
+    const int threads = Form::kTeam ? team_threads(plan.elements_per_call()) : calls.kThreads;
+    plan.start();
+    run_calls(plan, calls, domain.indices.count(), threads);
+    kernel.settle(plan);
+    plan.finish();
+  }
+
+ private:
+  static auto body(const Kernel& kernel, [[maybe_unused]] const Plan& plan, const Layout& indices) {
     if constexpr (Form::kIndex) {
-      // Otherwise the kernel has loops of its own, or its calls may add to one element.
+      // Otherwise the kernel has loops of its own, or its calls may meet at one element.
       constexpr bool kMayVectorise = inner_rank<Op> == 0 && !kSums;
-      drive(plan, PerIndex<Kernel, kMayVectorise>{kernel, domain.indices}, calls);
+      return PerIndex<Kernel, kMayVectorise>{kernel, indices};
     } else if constexpr (Form::kLanes) {
-      drive(plan, PerLanes<WithLanes<Kernel>>{{kernel}, domain.indices}, calls);
+      return PerLanes<WithLanes<Kernel>>{{kernel}, indices};
     } else {
-      using Body = PerCoordinates<Kernel, T, Form, std::make_index_sequence<Form::kCoordinates>>;
-      const int team =
-          plan.elements_per_call() >= kElementsForBlock ? cuda::kThreads : cuda::kLanes;
-      drive(plan, Body{kernel, domain.indices, plan.lanes_innermost()}, calls,
-            Form::kTeam ? team : 1);
+      using Axes = std::make_index_sequence<Form::kCoordinates>;
+      return PerCoordinates<Kernel, T, Form, Axes>{kernel, indices, plan.lanes_innermost()};
     }
   }
 };

@@ -2,7 +2,9 @@
 #pragma once
 
 #include <oneop/detail/rows.h>
+#include <oneop/extremes.h>
 #include <oneop/loops.h>
+#include <oneop/scratch.h>
 #include <oneop/shape.h>
 #include <oneop/sum.h>
 
@@ -74,7 +76,16 @@ struct Arity<Result (Op::*)(Parameters...) const noexcept>
     : std::integral_constant<size_t, sizeof...(Parameters)> {};
 
 template <class Parameter>
-constexpr bool is_writable = false;
+constexpr bool is_extreme = false;
+template <class T>
+inline constexpr bool is_extreme<MaxOut<T>> = true;
+template <class T>
+inline constexpr bool is_extreme<MinOut<T>> = true;
+template <class Parameter>
+constexpr bool is_winners = std::is_same_v<Parameter, Winners>;
+
+template <class Parameter>
+constexpr bool is_writable = is_extreme<Parameter> || is_winners<Parameter>;
 template <class T>
 inline constexpr bool is_writable<View<T>> = !std::is_const_v<T>;
 template <class T>
@@ -86,8 +97,9 @@ inline constexpr bool is_writable<SumOfRows<T>> = true;
 template <class T>
 inline constexpr bool is_writable<SumOut<T>> = true;
 
+// Whether many calls meet at its elements.
 template <class Parameter>
-constexpr bool is_summed = false;
+constexpr bool is_summed = is_extreme<Parameter> || is_winners<Parameter>;
 template <class T>
 inline constexpr bool is_summed<SumOut<T>> = true;
 template <class T>
@@ -101,7 +113,7 @@ inline constexpr bool is_tracked_tensor<TrackedAny<G>> = true;
 
 // The dtype as which a kernel takes a tensor, or unknown for a Tensor.
 template <class Parameter>
-constexpr DType viewed_as = DType::unknown;
+constexpr DType viewed_as = is_winners<Parameter> ? DType::int64 : DType::unknown;
 template <template <class> class Holder, class T>
 inline constexpr DType viewed_as<Holder<T>> =
     is_tracked_tensor<Holder<T>> ? DType::unknown : dtype_of<Plain<T>>;
@@ -141,11 +153,19 @@ using PositionOf = typename decltype(divided(Member{}))::Position;
 template <class Member>
 using TensorsOf = typename decltype(divided(Member{}))::Tensors;
 
-// How a kernel takes each of its tensors.
+template <class... Parameters>
+ScratchOf<Parameters...> scratch_among(List<Parameters...> tensors);
+template <class Member>
+using ScratchFor = decltype(scratch_among(TensorsOf<Member>{}));
+
+// How a kernel takes each of its inputs and outputs.
 template <class... Parameters>
 std::vector<Access> accesses(List<Parameters...> /*tensors*/) {
-  return {Access{viewed_as<Parameters>, is_writable<Parameters>, is_summed<Parameters>,
-                 is_tracked<Parameters>}...};
+  std::vector<Access> all = {Access{viewed_as<Parameters>, is_writable<Parameters>,
+                                    is_summed<Parameters>, is_tracked<Parameters>,
+                                    is_winners<Parameters>}...};
+  all.resize(ScratchOf<Parameters...>::kFirst);
+  return all;
 }
 
 // What the parameters before the tensors of `at` say.

@@ -62,6 +62,9 @@ ONEOP_FN Loaded<T, Target> load_lanes(const T* from, [[maybe_unused]] uint32_t l
                         [&](auto& part, int k) { Target::widen(part, from + k * Result::kWidth); });
   } else if constexpr (sizeof(T) >= 4) {
     return Result::from(from, kLanes);
+  } else if constexpr (is_float8<T>) {
+    const auto* codes = reinterpret_cast<const uint8_t*>(from);
+    return in_each_lane<float, Target>(kLanes, [](uint8_t x) { return T::Format::decode(x); }, codes);
   } else {
     using Stored = std::conditional_t<std::is_same_v<T, bool>, uint8_t, T>;
     const auto* stored = reinterpret_cast<const Stored*>(from);
@@ -83,6 +86,10 @@ ONEOP_FN void store_lanes(T* to, const Loaded<T, Target>& value, [[maybe_unused]
     });
   } else if constexpr (sizeof(T) >= 4) {
     value.copy_to(to);
+  } else if constexpr (is_float8<T>) {
+    const auto wide = value.lanes();
+    ONEOP_VECTOR
+    for (int lane = 0; lane < Target::kLanes; ++lane) to[lane].bits = T(wide[lane]).bits;
   } else {
     const auto wide = value.lanes();
     for (int lane = 0; lane < Target::kLanes; ++lane) to[lane] = static_cast<T>(wide[lane]);

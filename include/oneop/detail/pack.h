@@ -14,7 +14,7 @@ namespace oneop {
 
 // The base of all three. It lets a call such as exp(x) find oneop's functions.
 struct DiffersBetweenLanes {
-  template <class T, std::enable_if_t<std::is_arithmetic_v<T> || is_half<T>, int> = 0>
+  template <class T, std::enable_if_t<std::is_arithmetic_v<T> || is_narrow_float<T>, int> = 0>
   ONEOP_FN operator T() const {
     static_assert(!std::is_same_v<T, bool>,
                   "oneop: a value that differs between lanes cannot steer an if, a ?: or a loop. "

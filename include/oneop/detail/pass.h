@@ -58,7 +58,7 @@ constexpr DType moved_as = dtype_of<T> != DType::unknown ? dtype_of<T>
 // GCC vectorises no copy of a struct from memory.
 template <class T>
 ONEOP_FN void copy_element(T& to, const T& from) {
-  if constexpr (is_half<T>) {
+  if constexpr (is_narrow_float<T>) {
     to.bits = from.bits;
   } else {
     to = from;

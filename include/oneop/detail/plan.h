@@ -22,8 +22,7 @@ struct Domain {
   int names[ONEOP_MAX_RANK] = {-1, -1, -1, -1, -1, -1, -1, -1};
   uint32_t apart = 0;  // the axes that apart() names
   int lane_axis = -1;
-
-  int lane_name() const { return lane_axis < 0 ? -1 : names[lane_axis]; }
+  int lane_name = -1;  // of that axis, or of the one that a team's loops run along
 };
 
 // What the parameters of `at` say of its domain.
@@ -57,7 +56,7 @@ struct Walk {
   Divided divided() const;
 };
 
-// The tensors to which many calls add.
+// The tensors to which many calls add, or make offers.
 struct Sums {
   uint64_t tensors = 0;  // bit n for tensor n
   // How a GPU adds: in no fixed order, or each group to a copy, or to a part that no other has.
@@ -66,15 +65,20 @@ struct Sums {
   // Those that are added up in `dtype`. The others keep their own, or for a half type float32.
   uint64_t converted = 0;
   DType dtype = DType::unknown;
+  // Those that follow a MaxOut or a MinOut. The kernel itself merges the copies of such a pair.
+  uint64_t winners = 0;
 
+  uint64_t contested() const { return winners | winners >> 1; }
   DType added_as(size_t n, DType own) const {
     return (converted >> n & 1U) != 0 ? dtype : widened(own);
   }
 };
 
 // Some consecutive positions of a walk, for one CPU thread. It finds tensor n at data[n], which may
-// be memory of its own.
+// be memory of its own, and scratch k at data[kScratch + k].
 struct Stretch {
+  static constexpr int kScratch = 2 * ONEOP_MAX_TENSORS;
+
   const Walk& walk;
   int64_t begin, end;
   void* const* data;
@@ -128,6 +132,10 @@ class Plan {
   bool lanes_innermost() const { return lanes_innermost_; }
   // The elements of the largest tensor, for each position.
   int64_t elements_per_call() const { return work_ / max<int64_t>(walk_.steps.count(), 1); }
+
+  // Gives each call so many more bytes of scratch. On a GPU it returns those of the first call,
+  // which the others' follow.
+  void* add_scratch(int64_t bytes, Workspace& workspace);
 
   void start() const;
   void run_on_cpu(Task task, const void* self) const;
@@ -192,7 +200,9 @@ class Plan {
   int64_t cell_size_ = 1;   // the positions at one index of those
   int64_t tile_cells_ = 1;  // in one tile, along the last of them
   int lane_axis_ = -1;
-  int64_t tile_bytes_ = 0;
+  uint64_t contested_ = 0;
+  std::vector<int64_t> scratch_;  // where each lies in a task's buffer, after the tiles
+  int64_t buffer_bytes_ = 0;
 };
 
 }  // namespace oneop::detail

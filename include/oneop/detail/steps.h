@@ -48,6 +48,18 @@ ONEOP_FN void run_steps(const Loop& loop, const Fn& fn) {
   if constexpr (Loop::kMayBeForward) loop.each(fn);
 }
 
+// A term's plain value, in a backward kernel. What the step writes gets its gradient meanwhile.
+template <class Lanes, class Fn, class Step>
+ONEOP_FN Lanes value_of_term(Frame& frame, const Fn& fn, const Step& j) {
+  Lanes own{};
+  frame.differentiate(frame.has_outputs(), [&](bool first) {
+    const auto term = fn(j);
+    frame.note(level_of(term));
+    if (first) own = Lanes(value_of(term));
+  });
+  return own;
+}
+
 // The first run works out the result. The run at its level gives each term the sum's gradient.
 template <class Loop, class Fn, class Combine>
 ONEOP_FN auto reduce_in_reverse(const Loop& loop, const Fn& fn, const Combine& combine) {
@@ -59,15 +71,7 @@ ONEOP_FN auto reduce_in_reverse(const Loop& loop, const Fn& fn, const Combine& c
   N result{};
   if (frame.first_run()) {
     const int level = agreed_level(frame, loop.crew(), [&] {
-      const auto value = [&](const auto& j) {
-        Lanes own{};
-        frame.differentiate(frame.has_outputs(), [&](bool first) {
-          const auto term = fn(j);
-          frame.note(level_of(term));
-          if (first) own = Lanes(value_of(term));
-        });
-        return own;
-      };
+      const auto value = [&](const auto& j) { return value_of_term<Lanes>(frame, fn, j); };
       result = loop.reduce_in_reverse(value, combine);
     });
     frame.slot(slot).level = is_traced<Term> ? level : 0;

@@ -1,17 +1,17 @@
-"""Copies between PyTorch's tensors and NumPy's arrays, bfloat16 included."""
+"""Copies between PyTorch's tensors and NumPy's arrays, bfloat16 and float8 included."""
 
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from oneop._hosts.torch.fake import dtype_name
+from oneop._hosts.torch.fake import dtype_name, is_narrow
 
 
 def to_array(tensor: Tensor) -> Any:
     from oneop._hosts.numpy.arrays import dtype_named
 
-    wide = tensor.float() if tensor.dtype == torch.bfloat16 else tensor
+    wide = tensor.float() if is_narrow(tensor.dtype) else tensor
     return wide.numpy(force=True).astype(dtype_named(dtype_name(tensor.dtype)), order="C")
 
 
@@ -19,6 +19,5 @@ def from_array(given: Any) -> Tensor:
     import numpy
 
     array = numpy.array(given, order="C")
-    if array.dtype.name == "bfloat16":
-        return torch.from_numpy(array.view("uint16")).view(torch.bfloat16)
-    return torch.from_numpy(array)
+    dtype = getattr(torch, array.dtype.name)
+    return torch.from_numpy(array.view(f"u{array.itemsize}") if is_narrow(dtype) else array).view(dtype)

@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from oneop._check import results
 from oneop._check.cases import Case
 from oneop._check.exam import Exam
 from oneop._core import signatures
@@ -42,15 +43,22 @@ def few(exam: Exam, cases: Sequence[Case], count: int) -> list[Case]:
     return [usable[place] for place in sorted(places)]
 
 
-def visible(case: Case, result: Any) -> dict[str, Tensor]:
-    """What the typed function gave, by the outputs' names."""
-    pairs = zip(signatures.visible_outputs(case.operator), as_tuple(result), strict=True)
-    return {case.operator.outputs[i].name: tensor for i, tensor in pairs}
+def visible(case: Case, result: Any, kernels: Sequence[Tensor]) -> dict[str, Tensor]:
+    """What the typed function gave, by the outputs' names. A counted output gets its count back,
+    and the padding that it has among the kernel's own outputs."""
+    ports, found = case.operator.outputs, {}
+    for i, tensor in zip(signatures.exact_outputs(case.operator), as_tuple(result), strict=True):
+        found[ports[i].name] = tensor
+        if ports[i].counted_by >= 0:
+            found[ports[ports[i].counted_by].name] = torch.tensor(len(tensor))
+            found[ports[i].name] = torch.cat([tensor, kernels[i][len(tensor) :]])
+    return found
 
 
 def compare_with_kernel(exam: Exam, result: Any, case: Case) -> float:
-    expected = dict(zip((y.name for y in case.operator.outputs), exam.kernel(case), strict=True))
-    return max(compare(name, y, expected[name]) for name, y in visible(case, result).items())
+    outputs = exam.kernel(case)
+    expected = results.named(case, outputs)
+    return max(compare(name, y, expected[name]) for name, y in visible(case, result, outputs).items())
 
 
 def compiled(exam: Exam) -> float:

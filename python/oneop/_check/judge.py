@@ -19,7 +19,7 @@ from oneop._check.cases import Case
 from oneop._check.oracles import Oracle
 from oneop._check.probes import distance
 from oneop._check.results import Results
-from oneop._hosts.torch.compare import TOLERANCES, MismatchError, element
+from oneop._hosts.torch.compare import TOLERANCES, MismatchError, element, one_step
 
 _LOSS_FACTOR = 8  # a kernel may lose this many times what the oracle was seen to
 _STEP = 1e-2  # a nudge that changes a result by this part of its scale has crossed a step
@@ -27,7 +27,9 @@ _REACH = 16  # how far above its inputs a result's scale may be
 
 
 def _floating(case: Case) -> list[Tensor]:
-    return [tensor for tensor in case.tensors if tensor.is_floating_point() and tensor.numel()]
+    """With float16 in place of 8 bits, which few of PyTorch's functions take."""
+    floats = (tensor for tensor in case.tensors if tensor.is_floating_point() and tensor.numel())
+    return [tensor.half() if tensor.itemsize == 1 else tensor for tensor in floats]
 
 
 def _largest(tensor: Tensor) -> float:
@@ -153,6 +155,7 @@ class Judge:
         scale = min(largest, _REACH * max(self._magnitudes))
         scale = max(scale, self.is_gradient)  # upstream gradients are about 1
         first = self._first_limit(got.dtype, exact.abs().nan_to_num(0, 0).clamp(min=scale), largest)
+        first = first + one_step(got.dtype, exact)
         if got.is_floating_point():
             if (worst := ((got.double() - exact).abs() / first).max().item()) <= 0.5:
                 return worst

@@ -30,6 +30,8 @@ DTYPES = {
     14: "complex64",
     15: "complex128",
     16: "bfloat16",
+    17: "float8_e4m3fn",
+    19: "float8_e5m2",
 }
 DTYPE_NUMBERS = {name: number for number, name in DTYPES.items()}
 
@@ -128,6 +130,7 @@ class PortInfo(ctypes.Structure):
         ("fill", ctypes.c_double),
         *_PLACE_FIELDS,
         ("batch_axes", c_char_p),
+        ("counted_by", c_int32),
     )
 
 

@@ -43,8 +43,24 @@ def visible_outputs(operator: Operator) -> list[int]:
     return [i for i, port in enumerate(operator.outputs) if Flag.AUXILIARY not in port.flags]
 
 
+def exact_outputs(operator: Operator) -> list[int]:
+    """The same, where a counted output is cut to its size, and so needs no count beside it."""
+    counts = {port.counted_by for port in operator.outputs}
+    return [i for i in visible_outputs(operator) if i not in counts]
+
+
 def returned_outputs(operator: Operator) -> list[int]:
-    return [i for i in visible_outputs(operator) if i < operator.result_count]
+    return [i for i in exact_outputs(operator) if i < operator.result_count]
+
+
+def returned(operator: Operator) -> str:
+    """What a typed function returns from the tuple `_results`. `_first(tensor, count)` cuts one."""
+    counts = {i: operator.outputs[i].counted_by for i in returned_outputs(operator)}
+    spelled = (
+        f"_results[{i}]" if count < 0 else f"_first(_results[{i}], _results[{count}])"
+        for i, count in counts.items()
+    )
+    return ", ".join(spelled) or "None"
 
 
 def _annotation(item: Port | Attribute, style: Style) -> str:

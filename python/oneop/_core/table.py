@@ -29,6 +29,7 @@ class Port:
     wired_to: int
     position: int  # of an input, among the arguments
     batch_axes: str  # as table.h spells them
+    counted_by: int = -1  # the output that says how much of its first axis is in use
 
     @property
     def floating(self) -> bool:
@@ -101,6 +102,7 @@ def _read_port(raw: abi.PortInfo) -> Port:
         raw.wired_to,
         raw.position,
         raw.batch_axes.decode(),
+        raw.counted_by if raw.size > abi.PortInfo.counted_by.offset else -1,
     )
 
 

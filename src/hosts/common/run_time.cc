@@ -55,7 +55,7 @@ Value value_from(const OneopSignature& op, const OneopAttributeInfo& attribute,
   const bool list =
       attribute.kind == ONEOP_INTS || attribute.kind == ONEOP_FLOATS || numbers.count() != 1;
   const bool floats = attribute.kind == ONEOP_FLOAT || attribute.kind == ONEOP_FLOATS ||
-                      (Floating::kMask >> tensor.dtype & 1U) != 0;
+                      is_floating(static_cast<DType>(tensor.dtype));
   Value value;
   value.kind = floats ? (list ? ONEOP_FLOATS : ONEOP_FLOAT) : (list ? ONEOP_INTS : ONEOP_INT);
   for (int64_t i = 0; i < numbers.count(); ++i) {

@@ -10,8 +10,10 @@
 namespace oneop::hosts::onnxruntime {
 namespace {
 
-// Ours, and those that are matched only to be refused by name: string, uint32 and uint64.
-constexpr uint32_t kEveryDtype = AnyType::kMask | 1U << 8 | 1U << 12 | 1U << 13;
+// Those that are matched, if only to be refused by name: ours, string and uint64. A build of ONNX
+// Runtime may lack the 8-bit floats, and would then refuse the whole library.
+constexpr uint32_t kUsualDtypes =
+    (AnyType::kMask & ~Types<Float8E4M3, Float8E5M2>::kMask) | 1U << 8 | 1U << 13;
 
 bool is_attribute(const OrtCustomOp* self, size_t input) {
   return input >= static_cast<size_t>(custom(self).op->input_count);
@@ -105,7 +107,7 @@ void add_variants(CustomOp variant, int output, std::deque<CustomOp>& variants) 
     dtypes = 1U << variant.input_types[input];
   } else if (input >= 0 && std::all_of(variant.input_types.begin(), variant.input_types.end(),
                                        [](int32_t dtype) { return dtype == 0; })) {
-    dtypes = kEveryDtype;
+    dtypes |= kUsualDtypes;
   }
   for (int32_t dtype = 1; dtype < 32; ++dtype) {
     if ((dtypes >> dtype & 1U) == 0) continue;

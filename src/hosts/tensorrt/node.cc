@@ -128,7 +128,7 @@ OneopContext on_stream(void* workspace, void* stream) {
 }  // namespace
 
 bool is_plugin_dtype(int32_t dtype) {
-  return Types<float, Half, BFloat16, int32_t, int64_t>::visit(static_cast<DType>(dtype),
+  return Types<float, Half, BFloat16, Float8E4M3, int32_t, int64_t>::visit(static_cast<DType>(dtype),
                                                                [](auto /*zero*/) {});
 }
 

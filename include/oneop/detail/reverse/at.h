@@ -6,7 +6,7 @@
 
 #include <oneop/detail/indices.h>
 #include <oneop/detail/reverse/call.h>
-#include <oneop/detail/reverse/tensors.h>
+#include <oneop/detail/reverse/extremes.h>
 
 namespace oneop::detail {
 
@@ -38,7 +38,14 @@ struct ReversedArgument<I, Parameter, true> {
     if (values_at >= 0) values.data = stretch.data[values_at];
     if (gradient_at >= 0) gradient.data = stretch.data[gradient_at];
   }
-  ONEOP_FN Parameter argument(Frame& frame) const { return {values, gradient, frame}; }
+  template <class All>
+  ONEOP_FN Parameter argument(Frame& frame, [[maybe_unused]] const All& all) const {
+    if constexpr (is_extreme<Parameter>) {
+      return {values, winners_at<I + 1>(all), frame};
+    } else {
+      return {values, gradient, frame};
+    }
+  }
 };
 
 template <class Op, class T, class Form, class Axes, class Numbers, class... Parameters>
@@ -126,7 +133,7 @@ struct ReversedAt<Op, T, Form, std::index_sequence<kAxis...>, std::index_sequenc
   template <class... Lane, class... Position>
   ONEOP_FN void run(Frame& frame, const Position&... position) const {
     op.template at<Variable<T>, Lane...>(position...,
-                                         ReversedArgument<I, Parameters>::argument(frame)...);
+                                         ReversedArgument<I, Parameters>::argument(frame, *this)...);
   }
 };
 
@@ -140,6 +147,9 @@ struct ReversedAtKernel<Op, T, List<Position...>, List<Parameters...>> {
       !Form::kLanes,
       "oneop: differentiable() cannot follow the loops of Lanes. Take one coordinate as a "
       "Lane, or take a Team");
+  static_assert(ScratchOf<Parameters...>::kCount == 0,
+                "oneop: differentiable() cannot follow values through scratch. Use oneop::scan, or "
+                "write a backward operator");
 
   static Domain domain(const ReversedCall& call) {
     const AtForm form{Form::kCoordinates, Form::kLaneAxis, inner_rank<Op>};
@@ -158,6 +168,7 @@ struct ReversedAtKernel<Op, T, List<Position...>, List<Parameters...>> {
   static void run(const Definition& backward, const ReversedCall& call, const Op& op,
                   const Context& context, Tensor* tensors, Workspace& workspace,
                   int64_t* assigned) {
+    if constexpr ((is_winners<Parameters> || ...)) count_unclaimed(call, context, assigned);
     const Domain own = domain(call);
     const Plan plan(backward, context, own, sums(call, context), tensors, workspace);
     drive(plan, body(call, op, plan, own, assigned, std::index_sequence_for<Parameters...>{}),
@@ -165,6 +176,16 @@ struct ReversedAtKernel<Op, T, List<Position...>, List<Parameters...>> {
   }
 
  private:
+  static void count_unclaimed(const ReversedCall& call, const Context& context, int64_t* assigned) {
+    constexpr bool kWinners[] = {is_winners<Parameters>...};
+    for (size_t n = 0; n < sizeof...(Parameters); ++n) {
+      if (!kWinners[n]) continue;
+      const View<int64_t> winners = call.values(n).as<int64_t>();
+      for_each(context, ceil_div(winners.count(), CountUnclaimed::kSpan), 256,
+               CountUnclaimed{winners.data, winners.count(), assigned});
+    }
+  }
+
   template <size_t... I>
   static auto body(const ReversedCall& call, const Op& op, const Plan& plan, const Domain& own,
                    int64_t* assigned, std::index_sequence<I...> numbers) {

@@ -6,8 +6,8 @@
 
 namespace oneop::detail {
 
-// The backward operator takes the outputs' gradients and then the inputs, and gives the gradients
-// of the inputs. Tensor numbers here are the forward's.
+// The backward operator takes the outputs' gradients, or their winners, and then the inputs. It
+// gives the gradients of the inputs. Tensor numbers here are the forward's.
 class ReversedCall {
  public:
   ReversedCall(const Definition& backward, const OneopValue* values, const Context& context,

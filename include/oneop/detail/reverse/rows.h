@@ -248,9 +248,7 @@ struct ReversedRows<Op, T, std::index_sequence<I...>, Parameters...> {
     body.layout = find_rows(plan, own.tensors.data(), body.roles, own.places.data(), 2 * kCount, 1,
                             body.operands);
     // Only one thread adds in a fixed order.
-    const int threads = context.deterministic()                  ? 1
-                        : body.layout.size >= 4 * cuda::kThreads ? cuda::kThreads
-                                                                 : cuda::kLanes;
+    const int threads = context.deterministic() ? 1 : team_threads(body.layout.size);
     drive(plan, body, plan.groups(), threads);
   }
 };

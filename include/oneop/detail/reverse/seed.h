@@ -89,11 +89,8 @@ ONEOP_FN Seed<C, kSum> shared_seed(Frame& frame, C gradient, bool inside) {
 template <bool kSum, class N, class Target>
 ONEOP_FN Seed<Pack<N, Target>, kSum> seed_in_lanes(Frame& frame, const Pack<N, Target>& gradient,
                                                    int live, uint32_t lanes) {
-  int elements = live;
-  if (ONEOP_UNLIKELY(lanes != first_lanes(live))) {
-    elements = 0;
-    for_lanes(lanes, [&](int /*lane*/) { ++elements; });
-  }
+  auto elements = static_cast<int>(lanes);
+  if constexpr (Target::kLanes > 1) elements = __builtin_popcount(lanes);
   return {frame, padded<Sum>(gradient, live), elements};
 }
 

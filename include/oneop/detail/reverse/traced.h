@@ -8,7 +8,7 @@ namespace oneop {
 
 // The base of such values. It lets a call such as exp(x) find oneop's functions.
 struct DependsOnInputs {
-  template <class T, std::enable_if_t<std::is_arithmetic_v<T> || is_half<T>, int> = 0>
+  template <class T, std::enable_if_t<std::is_arithmetic_v<T> || is_narrow_float<T>, int> = 0>
   ONEOP_FN operator T() const {
     static_assert(sizeof(T) == 0,
                   "oneop: this value depends on an input, so a plain number would lose its "

@@ -16,10 +16,10 @@ _DTYPES: dict[int, Any] = {}
 
 
 def dtype_named(name: str) -> Any:
-    if name == "bfloat16":
+    if name.startswith(("bfloat", "float8")):
         import ml_dtypes  # NumPy has none
 
-        return numpy.dtype(ml_dtypes.bfloat16)
+        return numpy.dtype(getattr(ml_dtypes, name))
     return numpy.dtype(name)
 
 

@@ -67,8 +67,7 @@ def runner(file: LibraryFile, operator: Operator) -> Callable[..., Any]:
 def _generate(file: LibraryFile, operator: Operator) -> Callable[..., Any]:
     run = runner(file, operator)
     names = ", ".join(argument.name for argument in operator.arguments)
-    returned = ", ".join(f"_results[{i}]" for i in signatures.returned_outputs(operator))
-    out = signatures.out_name(operator) if returned else "None"
+    out = signatures.out_name(operator) if signatures.returned_outputs(operator) else "None"
     unfit = " or ".join(
         [
             f"{out} is not None",
@@ -79,10 +78,11 @@ def _generate(file: LibraryFile, operator: Operator) -> Callable[..., Any]:
         f"_results = _declined if {unfit} else _run({names})",
         "if _results is _declined:",
         f"    _results = _convert_and_run({out}, {names})",
-        f"return {returned or None}",
+        f"return {signatures.returned(operator)}",
     ]
     scope = {
         "_run": run,
+        "_first": lambda array, count: array[:count],
         "_declined": NotImplemented,
         "_convert_and_run": functools.partial(convert_and_run, operator, run),
         "_is_writable": lambda array: isinstance(array, numpy.ndarray) and array.flags.writeable,

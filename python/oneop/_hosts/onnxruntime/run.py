@@ -9,16 +9,16 @@ import torch
 from torch import Tensor
 
 from oneop._core import abi
-from oneop._hosts.torch.fake import dtype_name
+from oneop._hosts.torch.fake import as_bits, dtype_name, is_narrow
 
 
 def _to_value(tensor: Tensor) -> Any:
     tensor = tensor.detach().cpu().contiguous()
     number = abi.DTYPE_NUMBERS[dtype_name(tensor.dtype)]
-    if tensor.dtype != torch.bfloat16:
+    if not is_narrow(tensor.dtype):
         return onnxruntime.OrtValue.ortvalue_from_numpy(tensor.numpy())
     return onnxruntime.OrtValue.ortvalue_from_numpy_with_onnx_type(
-        tensor.view(torch.uint16).numpy(), number
+        as_bits(tensor).numpy(), number
     )
 
 

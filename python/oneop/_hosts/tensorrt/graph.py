@@ -14,7 +14,7 @@ from oneop._hosts.common.inspection import Finding, Model, grid_sample_rank, sta
 from oneop._hosts.common.nodes import RUN_TIME, known_operators, run_time_attributes
 
 # This and the version have twins in src/hosts/tensorrt/node.h.
-_PLUGIN_DTYPES = ("float32", "float16", "bfloat16", "int32", "int64")
+_PLUGIN_DTYPES = ("float32", "float16", "bfloat16", "float8_e4m3fn", "int32", "int64")
 # What TensorRT has tensors of at all, and so can cast.
 _NETWORK_DTYPES = (*_PLUGIN_DTYPES, "uint8", "int8", "bool")
 # TensorRT looks a plugin up by this. It counts the layout of the plugin's fields, not the library's

@@ -7,6 +7,16 @@ from torch import Tensor
 
 # As fractions of the largest value: some rounding errors' worth for each dtype.
 TOLERANCES = {torch.float64: 1e-9, torch.float32: 1e-4, torch.float16: 4e-3, torch.bfloat16: 3e-2}
+# A part of the largest value would hide any error in 8 bits. They get float32's, and then one_step.
+TOLERANCES |= dict.fromkeys((torch.float8_e4m3fn, torch.float8_e5m2), TOLERANCES[torch.float32])
+
+
+def one_step(dtype: torch.dtype, values: Tensor) -> Tensor | float:
+    """How far 8-bit floats with these values move if they round the other way. 0 for the rest."""
+    if not dtype.is_floating_point or dtype.itemsize > 1:
+        return 0
+    info = torch.finfo(dtype)
+    return values.abs().nan_to_num(0, 0).clamp(min=info.tiny) * info.eps
 
 
 class MismatchError(Exception):
@@ -50,6 +60,7 @@ def compare(
         torch.inf, torch.inf
     )
     if got.is_floating_point():
+        errors = (errors - one_step(got.dtype, b)).clamp(min=0)
         scale = b.nan_to_num(0, 0, 0).abs().max().item() or 1
         limit = max(tolerance, TOLERANCES[got.dtype]) * scale
     else:

@@ -36,6 +36,16 @@ def dtype_name(dtype: torch.dtype) -> str:
     return str(dtype).removeprefix("torch.")
 
 
+def is_narrow(dtype: torch.dtype) -> bool:
+    """Whether it is a float of 16 or 8 bits, with which kernels compute in float32."""
+    return dtype.is_floating_point and dtype.itemsize <= 2
+
+
+def as_bits(tensor: Tensor) -> Tensor:
+    """A narrow float as unsigned integers, since NumPy lacks most of those dtypes."""
+    return tensor.view(torch.uint8 if tensor.itemsize == 1 else torch.uint16)
+
+
 def describe(tensor: Tensor | None) -> Described | None:
     if tensor is None:
         return None

@@ -93,6 +93,19 @@ def _tensor(value: Any, inputs: tuple[Any, ...]) -> Any:
     )
 
 
+def _first(tensor: Tensor, count: Tensor) -> Tensor:
+    """The part of an output that is in use. Each tracer follows its size, and ONNX gets a Slice."""
+    if torch.jit.is_scripting():
+        return tensor[: int(count)]
+    else:
+        if torch.jit.is_tracing():
+            return tensor[:count]
+        length: Any = count.item()
+        private.check(length >= 0)
+        private.check(length <= tensor.shape[0])
+        return tensor.narrow(0, 0, length)
+
+
 def _attribute_expression(operator: Operator, attribute: Attribute, script: bool) -> str:
     name = attribute.name
     given = (
@@ -190,20 +203,20 @@ def generate(binding: Binding) -> Callable[..., Any]:
         [f"_inputs[{i}]" for i in range(len(names))],
         [f"_attributes[{i}]" for i in range(len(operator.attributes))],
     )
-    returned = ", ".join(f"_result[{i}]" for i in signatures.returned_outputs(operator))
     source = (
         f"{signatures.header(operator, signatures.SCRIPT)}\n"
         "    if torch.jit.is_scripting():\n"
-        f"        _result = torch.ops.{operator.library}.{operator.name}({', '.join(scripted)})\n"
+        f"        _results = torch.ops.{operator.library}.{operator.name}({', '.join(scripted)})\n"
         "    else:\n"
         f"        _inputs, _attributes = ({inputs}), ({attributes})\n"
-        f"        _result = _call(({', '.join(args)},), _inputs, _attributes)\n"
-        f"    return {'_result' if operator.result_count == 1 else returned or None}\n"
+        f"        _results = _call(({', '.join(args)},), _inputs, _attributes)\n"
+        f"    return {'_results' if operator.result_count == 1 else signatures.returned(operator)}\n"
     )
     scope = {name: getattr(typing, name) for name in ("List", "Optional", "Tuple", "Union")}
     scope |= {"torch": torch, "Tensor": Tensor, "_call": _make_call(binding)}
     scope |= {"_Tensor": Tensor, "_isinstance": isinstance, "_type": type, "_float": float}
-    scope |= {helper.__name__: helper for helper in (_constant, _floats, _script_floats, _tensor)}
+    helpers = _constant, _first, _floats, _script_floats, _tensor
+    scope |= {helper.__name__: helper for helper in helpers}
     module = f"oneop_function_{operator.library}_{operator.name}"
     members = execute(source, module, scope)
     function = members[operator.name]

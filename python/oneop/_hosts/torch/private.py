@@ -25,7 +25,7 @@ try:
     any_autocast = torch._C._is_any_autocast_enabled
     tracing = torch._C._is_tracing
     no_autocast = torch._C._DisableAutocast
-    check_with = torch._check_with
+    check, check_with = torch._check, torch._check_with
     surely_contiguous = torch._prims_common.is_contiguous_or_false
     destroy = torch.library.Library._destroy
     tree_leaves, tree_map_only = _pytree.tree_leaves, _pytree.tree_map_only

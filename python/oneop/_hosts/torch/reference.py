@@ -31,8 +31,8 @@ def _rounded(attribute: Attribute, value: Any) -> Any:
     return value.float() if is_traced else ctypes.c_float(value).value
 
 
-def _is_half(tensor: Tensor | None) -> bool:
-    return tensor is not None and tensor.dtype in (torch.float16, torch.bfloat16)
+def _is_narrow(tensor: Tensor | None) -> bool:
+    return tensor is not None and fake.is_narrow(tensor.dtype)
 
 
 @dataclass(frozen=True)
@@ -59,11 +59,11 @@ class Reference:
         return positional, keywords
 
     def __call__(self, inputs: Sequence[Any], attributes: Sequence[Any]) -> tuple[Tensor, ...]:
-        """Every output, with the inputs left as they are. Half types are computed in float32, as a
-        kernel computes them."""
-        if self.takes_halves or not any(map(_is_half, inputs)):
+        """Every output, with the inputs left as they are. Narrow floats are computed in float32, as
+        a kernel computes them."""
+        if self.takes_halves or not any(map(_is_narrow, inputs)):
             return self._run(inputs, attributes)
-        outputs = self._run([x.float() if _is_half(x) else x for x in inputs], attributes)
+        outputs = self._run([x.float() if _is_narrow(x) else x for x in inputs], attributes)
         described = fake.infer(self.operator, inputs, varying.placeholders(attributes))
         return tuple(
             y.to(getattr(torch, known.dtype)) if y.dtype == torch.float32 else y

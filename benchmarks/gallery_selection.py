@@ -1,0 +1,133 @@
+"""The gallery's operators that select, sort, scatter, draw and quantise.
+
+Two of the peers are in requirements-bench.txt, and are imported when they are needed.
+"""
+
+import functools
+import math
+from typing import Any
+
+import numpy
+import torch
+import torchvision
+from problem import Function, Problem, Sizes, compiled
+from torch import Tensor
+from torch.nn import functional
+
+
+def scatter_max(sizes: Sizes) -> Problem:
+    features = sizes.between(8, 256)
+    edges = math.ceil(sizes.between(5e5, 1e7) / features)
+    size = math.ceil(edges / sizes.between(3, 100))
+
+    def reduced(x: Tensor, index: Tensor) -> Tensor:
+        """It does not find the rows."""
+        rows = index[:, None].expand(x.shape)
+        return x.new_zeros(size, features).scatter_reduce_(0, rows, x, "amax", include_self=False)
+
+    inputs = [torch.randn(edges, features), torch.randint(size, (edges,))]
+    return Problem(inputs, [size], {"scatter_reduce": reduced})
+
+
+def knn(sizes: Sizes) -> Problem:
+    clouds, k = sizes.between(1, 4), sizes.between(3, 64)
+    inputs = [torch.randn(clouds, sizes.between(200, 3000), 3) for _ in "ab"]
+
+    def by_cdist(a: Tensor, b: Tensor) -> Any:
+        return torch.cdist(a.float(), b.float()).topk(k, largest=False)
+
+    return Problem(inputs, [k], {"cdist and topk": by_cdist})
+
+
+def farthest_points(sizes: Sizes) -> Problem:
+    import fpsample
+
+    clouds, points = sizes.between(1, 8), sizes.between(1000, 20_000)
+    count = min(points // sizes.between(4, 32), 1024)
+
+    def each_cloud(sample: Function, batch: Tensor) -> Tensor:
+        found = [sample(cloud, count, start_idx=0) for cloud in batch.float().numpy()]
+        return torch.from_numpy(numpy.stack(found))
+
+    peers: dict[str, Function] = {
+        "fpsample": functools.partial(each_cloud, fpsample.fps_sampling),
+        "fpsample's tree": functools.partial(
+            each_cloud, functools.partial(fpsample.bucket_fps_kdline_sampling, h=6)
+        ),
+    }
+    return Problem([torch.randn(clouds, points, 3)], [count], peers)
+
+
+@functools.cache
+def _soft_dtw_in_numba() -> Function:
+    import numba
+
+    @numba.njit(parallel=True)
+    def distances(cost: Any, gamma: float) -> Any:
+        found = numpy.empty(len(cost), numpy.float32)
+        for b in numba.prange(len(cost)):
+            cells = numpy.full(cost.shape[2] + 1, numpy.inf, numpy.float32)
+            for i in range(cost.shape[1]):
+                between = numpy.float32(0 if i == 0 else numpy.inf)
+                for j in range(cost.shape[2]):
+                    above, left = cells[j + 1], cells[j]
+                    least = min(above, left, between)
+                    total = math.exp((least - above) / gamma) + math.exp((least - left) / gamma)
+                    total += math.exp((least - between) / gamma)
+                    between, cells[j + 1] = above, cost[b, i, j] + least - gamma * math.log(total)
+            found[b] = cells[-1]
+        return found
+
+    def on_tensors(cost: Tensor) -> Tensor:
+        numba.set_num_threads(torch.get_num_threads())
+        return torch.from_numpy(distances(cost.float().numpy(), numpy.float32(1)))
+
+    return on_tensors
+
+
+def soft_dtw(sizes: Sizes) -> Problem:
+    rows, columns = sizes.between(20, 500), sizes.between(20, 500)
+    batch = math.ceil(sizes.between(2e5, 2e6) / (rows * columns))
+    return Problem([torch.rand(batch, rows, columns)], [1.0], {"Numba": _soft_dtw_in_numba()})
+
+
+def nms(sizes: Sizes) -> Problem:
+    """As from a detector, the boxes crowd round some objects."""
+    count, threshold = sizes.between(200, 10_000), sizes.choice([0.3, 0.5, 0.7])
+    objects = torch.rand(math.ceil(count / sizes.between(2, 100)), 4)
+    objects = objects * torch.tensor([800, 800, 100, 100]) + 30
+    own = objects[torch.randint(len(objects), (count,))] + torch.randn(count, 4) * 6
+    boxes = torch.cat([own[:, :2], own[:, :2] + own[:, 2:]], 1)
+
+    def by_torchvision(boxes: Tensor, scores: Tensor) -> Tensor:
+        return torchvision.ops.nms(boxes.float(), scores.float(), threshold)
+
+    return Problem([boxes, torch.rand(count)], [threshold], {"torchvision": by_torchvision})
+
+
+def _rows(sizes: Sizes) -> tuple[int, int]:
+    width = sizes.between(64, 8192)
+    return math.ceil(sizes.between(3e5, 8e6) / width), width
+
+
+def dropout_add_norm(sizes: Sizes) -> Problem:
+    shape = _rows(sizes)
+
+    def formula(x: Tensor, residual: Tensor, weight: Tensor, seed: Tensor) -> Tensor:
+        return functional.rms_norm(functional.dropout(x, 0.1) + residual, shape[1:], weight, 1e-6)
+
+    inputs = [torch.randn(shape), torch.randn(shape), torch.randn(shape[1]), torch.tensor(7)]
+    return Problem(inputs, [0.1], {"eager": formula, "compiled": compiled(formula)})
+
+
+def quantise_rows(sizes: Sizes) -> Problem:
+    def formula(x: Tensor) -> tuple[Tensor, Tensor]:
+        scale = x.abs().amax(-1, keepdim=True).float() / 448
+        return (x / scale).to(torch.float8_e4m3fn), scale
+
+    peers = {"eager": formula, "compiled": compiled(formula)}
+    return Problem([torch.randn(_rows(sizes))], [], peers)
+
+
+TRAINED = scatter_max, knn, dropout_add_norm
+GALLERY = scatter_max, knn, farthest_points, soft_dtw, nms, dropout_add_norm, quantise_rows
