@@ -1,4 +1,5 @@
-// The RMS norm of dropout(x) + residual, as between a transformer's layers. One seed gives one mask.
+// The RMS norm of dropout(x) + residual, as between a transformer's layers. One seed gives one
+// mask.
 #include <oneop/oneop.h>
 
 using oneop::RowIn;
@@ -23,7 +24,9 @@ struct DropoutAddNorm {
     using C = decltype(oneop::detach(x[0]));
     const C gain = p < 1 ? 1 / (C(1) - p) : 0;
     const auto noise = oneop::Random(seed.get()).along(row);
-    const auto sum = [&](auto i) { return oneop::where(noise[i] >= p, x[i] * gain, 0) + residual[i]; };
+    const auto sum = [&](auto i) {
+      return oneop::where(noise[i] >= p, x[i] * gain, 0) + residual[i];
+    };
     const auto squares = row.sum([&](auto i) { return sum(i) * sum(i); });
     const auto factor = oneop::rsqrt(squares / C(row.size()) + C(1e-6));
     row.each([&](auto i) { y[i] = sum(i) * factor * weight[i]; });

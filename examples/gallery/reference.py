@@ -106,11 +106,17 @@ def scatter_max(x: Tensor, index: Tensor, size: int) -> tuple[Tensor, Tensor]:
     wins = is_nan | ((plain == largest) & ~meets_nan)
     numbers = torch.where(wins, torch.arange(edges, device=x.device)[:, None], edges)
     source = pooled(numbers, edges, "amin")[:size]
-    return functional.pad(x, (0, 0, 0, 1)).gather(0, source), torch.where(source < edges, source, -1)
+    return functional.pad(x, (0, 0, 0, 1)).gather(0, source), torch.where(
+        source < edges, source, -1
+    )
 
 
 def knn(a: Tensor, b: Tensor, k: int) -> tuple[Tensor, Tensor]:
-    distance, index = (a[:, :, None] - b[:, None]).square().sum(3).sort(dim=2, stable=True)
+    squared = (a[:, :, None] - b[:, None]).square().sum(3)
+    if torch.onnx.is_in_onnx_export():  # where topk is stable, and a stable sort is missing
+        distance, index = squared.topk(k, largest=False)
+    else:
+        distance, index = squared.sort(dim=2, stable=True)
     return distance[..., :k], index[..., :k]
 
 
@@ -134,7 +140,9 @@ def soft_dtw(cost: Tensor, gamma: float) -> Tensor:
     latest = functional.pad(cost[:, :1, 0], (1, rows - 1), value=math.inf)
     for d in range(1, rows + columns - 1):
         top, end = max(d - columns + 1, 0), min(d + 1, rows)
-        before = torch.stack([latest[:, top:end], latest[:, top + 1 : end + 1], earlier[:, top:end]])
+        before = torch.stack(
+            [latest[:, top:end], latest[:, top + 1 : end + 1], earlier[:, top:end]]
+        )
         own = torch.arange(top, end, device=cost.device)
         cells = cost[:, own, d - own] - gamma * (-before / gamma).logsumexp(0)
         earlier, latest = latest, functional.pad(cells, (top + 1, rows - end), value=math.inf)

@@ -8,8 +8,7 @@ from typing import Any
 import torch
 
 NOT_EXPORTABLE = {"rotated_nms"}  # it branches on the data
-# The reference needs boxes that have an area, and scores that have an order.
-DOMAINS = {"rotated_nms": {"boxes": (0.1, 20), "scores": "finite"}}
+DOMAINS = {"rotated_nms": {"boxes": (0.1, 20)}}  # the reference needs boxes that have an area
 
 
 def _cross(a: complex, b: complex) -> float:

@@ -19,6 +19,9 @@ class Context {
   // Whether the user asked for the same bits on every run.
   bool deterministic() const { return raw_.deterministic != 0; }
 
+  // False if parallel_for() runs everything on the calling thread. In workspace() it is true.
+  bool has_threads() const { return raw_.parallel_for != nullptr; }
+
   // The bytes that the operator's workspace() asked for, on the kernel's device, uninitialised.
   template <class T>
   T* workspace() const {

@@ -12,20 +12,20 @@ namespace oneop {
 // Every dtype, in the order that messages list them: its enumerator, ONNX's number for it, which
 // must be below 32, its C++ type, and PyTorch's and NumPy's name for it. All else derives from
 // this.
-#define ONEOP_DTYPES(X)                        \
-  X(boolean, 9, bool, "bool")                  \
-  X(uint8, 2, uint8_t, "uint8")                \
-  X(int8, 3, int8_t, "int8")                   \
-  X(uint16, 4, uint16_t, "uint16")             \
-  X(int16, 5, int16_t, "int16")                \
-  X(uint32, 12, uint32_t, "uint32")            \
-  X(int32, 6, int32_t, "int32")                \
-  X(int64, 7, int64_t, "int64")                \
+#define ONEOP_DTYPES(X)                                  \
+  X(boolean, 9, bool, "bool")                            \
+  X(uint8, 2, uint8_t, "uint8")                          \
+  X(int8, 3, int8_t, "int8")                             \
+  X(uint16, 4, uint16_t, "uint16")                       \
+  X(int16, 5, int16_t, "int16")                          \
+  X(uint32, 12, uint32_t, "uint32")                      \
+  X(int32, 6, int32_t, "int32")                          \
+  X(int64, 7, int64_t, "int64")                          \
   X(float8_e4m3, 17, oneop::Float8E4M3, "float8_e4m3fn") \
-  X(float8_e5m2, 19, oneop::Float8E5M2, "float8_e5m2") \
-  X(float16, 10, oneop::Half, "float16")       \
-  X(bfloat16, 16, oneop::BFloat16, "bfloat16") \
-  X(float32, 1, float, "float32")              \
+  X(float8_e5m2, 19, oneop::Float8E5M2, "float8_e5m2")   \
+  X(float16, 10, oneop::Half, "float16")                 \
+  X(bfloat16, 16, oneop::BFloat16, "bfloat16")           \
+  X(float32, 1, float, "float32")                        \
   X(float64, 11, double, "float64")
 
 #define ONEOP_ENUMERATOR(name, number, Type, words) name = (number),
@@ -61,7 +61,8 @@ using Tracked = typename detail::Marked<std::remove_const_t<T>>::template Like<O
 
 // The type in which to compute with values stored as T: float for the narrow floats, otherwise T.
 template <class T>
-using Compute = Tracked<std::conditional_t<is_narrow_float<detail::Plain<T>>, float, detail::Plain<T>>, T>;
+using Compute =
+    Tracked<std::conditional_t<is_narrow_float<detail::Plain<T>>, float, detail::Plain<T>>, T>;
 
 template <class T>
 constexpr DType dtype_of = DType::unknown;

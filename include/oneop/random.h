@@ -1,8 +1,8 @@
 // Random numbers that depend on a seed and an index alone.
 //
 // So they are the same on each device, at any number of threads, and in a derived backward kernel.
-// The generator is Philox4x32-10 (Salmon, Moraes, Dror and Shaw, 2011). Its key is the seed, and its
-// counter is index / 4 and then the stream, low words first. Number `index` is word index % 4.
+// The generator is Philox4x32-10 (Salmon, Moraes, Dror and Shaw, 2011). Its key is the seed, and
+// its counter is index / 4 and then the stream, low words first. Number `index` is word index % 4.
 #pragma once
 
 #include <oneop/detail/buffer.h>
@@ -119,7 +119,9 @@ class Random {
   }
 
   // Those of a row, whose indices are its elements' places in row-major order.
-  ONEOP_FN RandomRow along(const Row& row) const { return {philox_, row.number() * row.size(), row.size()}; }
+  ONEOP_FN RandomRow along(const Row& row) const {
+    return {philox_, row.number() * row.size(), row.size()};
+  }
 
  private:
   detail::Philox philox_;

@@ -122,8 +122,8 @@ class Signature {
     return *this;
   }
 
-  // The named axis along which a team's loops run. On the CPU, the kernel gets a copy of each tensor
-  // in which that axis is not innermost.
+  // The named axis along which a team's loops run. On the CPU, the kernel gets a copy of each
+  // tensor in which that axis is not innermost.
   Signature& lanes(const char* axis) {
     definition_.lanes = axis;
     return *this;

@@ -54,8 +54,8 @@ class Team {
   }
 
   // Calls take(rank, j), as once() would, for the j of the k largest or smallest fn(j), the best
-  // first. Equals keep their order, and NaN is above every number. With fewer than k steps, it takes
-  // them all. A GPU may compute a term again, so none may read what these two write.
+  // first. Equals keep their order, and NaN is above every number. With fewer than k steps, it
+  // takes them all. A GPU may compute a term again, so none may read what these two write.
   template <class Fn, class Take>
   ONEOP_FN void largest(int64_t k, int64_t count, const Fn& fn, const Take& take) const {
     select(k, count, true, fn, take);

@@ -199,7 +199,7 @@ ONEOP_SHIFT(>>)
 // A Left that is no lvalue is an output's element, which place.h deals with.
 #define ONEOP_COMPOUND(op)                                                                 \
   template <class Left, class Right, class = detail::PackOf<Left, Right>,                  \
-            std::enable_if_t<!is_narrow_float<Left>, int> = 0>                                     \
+            std::enable_if_t<!is_narrow_float<Left>, int> = 0>                             \
   ONEOP_FN Left& operator op## = (Left & a, const Right& b) {                              \
     static_assert(                                                                         \
         detail::varies<Left>,                                                              \

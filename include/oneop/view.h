@@ -57,6 +57,14 @@ struct Layout {
     return contains_from(0, there, coordinates...);
   }
 
+  ONEOP_FN bool contains(const Index& index) const {
+    bool inside = detail::has_axes(rank, index.rank);
+    for (int axis = 0; axis < index.rank; ++axis) {
+      inside = inside && uint64_t(index.at[axis]) < uint64_t(shape[axis]);
+    }
+    return inside;
+  }
+
   // The position of element number `flat`, in row-major order, among the first `axes` axes.
   ONEOP_FN Index index(int64_t flat, int axes) const {
     Index result{{}, axes};
@@ -112,6 +120,16 @@ struct Layout {
                          rest...);
   }
 };
+
+namespace detail {
+template <bool kChecked, class Target, class Axes, class Pointer>
+ONEOP_FN auto footprint(const Axes& layout, Pointer data, const Index& index) {
+  const bool there = !kChecked || layout.contains(index);
+  EvenOffsets<false> offsets;
+  offsets.first = there ? layout.offset(index) : 0;
+  return Footprint<Target, Pointer, EvenOffsets<false>>{data, offsets, there ? 1U : 0U, 1};
+}
+}  // namespace detail
 
 // A tensor whose element type is known when compiling.
 template <class T>

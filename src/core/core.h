@@ -48,7 +48,8 @@ int32_t attribute_position(const Definition& definition, size_t attribute);
 // alias.
 void complete_onnx_type(Definition& definition, const char* library);
 
-// named_axes.cc: reads shape(), and the modifiers that name axes. `texts` keeps the strings that this makes.
+// named_axes.cc: reads shape(), and the modifiers that name axes. `texts` keeps the strings that
+// this makes.
 void complete_named_axes(Definition& definition, std::deque<std::string>& texts);
 
 // batch_axes.cc: checks those that an operator declares, and adds those that follow from them.

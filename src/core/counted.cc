@@ -32,8 +32,8 @@ void check_counts(const Definition& definition, const Tensor* outputs) {
     const Port& port = definition.outputs[i];
     if (port.counted_by < 0) continue;
     const auto count = outputs[port.counted_by].get<int64_t>(), bound = outputs[i].size(0);
-    insist(count >= 0 && count <= bound, "the kernel set ", port.count_name, " to ", count, ", but ",
-           port.name, " has room for 0 to ", bound);
+    insist(count >= 0 && count <= bound, "the kernel set ", port.count_name, " to ", count,
+           ", but ", port.name, " has room for 0 to ", bound);
   }
 }
 

@@ -177,6 +177,9 @@ void complete(Definition& definition, std::deque<std::string>& names) {
   complete_batch_axes(definition);
 
   if (definition.backward_of != nullptr) {
+    insist(position_of(definition.inputs, "wanted") < 0 &&
+               position_of(definition.attributes, "wanted") < 0,
+           "a backward operator has its own argument 'wanted', so give yours another name");
     detail::Attribute wanted;
     wanted.name = "wanted";
     wanted.kind = wanted.fallback.kind = ONEOP_INT;

@@ -75,8 +75,8 @@ void Definition::expect_parameters(const char* function, size_t found) const {
 
 void Definition::expect_scratch(const char* function, size_t found) const {
   if (found == 0 || found == scratch.size()) return;
-  throw std::logic_error(text(function, "() takes scratch ", found, " times, but scratch() declares ",
-                              scratch.size()));
+  throw std::logic_error(text(function, "() takes scratch ", found,
+                              " times, but scratch() declares ", scratch.size()));
 }
 
 void Definition::expect_element(size_t taken, size_t given) const {

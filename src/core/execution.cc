@@ -33,12 +33,19 @@ detail::Fill fill_for(const Tensor& tensor, double value) {
   return fill;
 }
 
+int32_t one_by_one(void* /*pool*/, int64_t count, void (*task)(void*, int64_t), void* data) {
+  for (int64_t i = 0; i < count; ++i) task(data, i);
+  return 0;
+}
+
 }  // namespace
 
 int64_t workspace(const Definition& definition, const OneopValue* values, const OneopTensor* inputs,
                   const OneopTensor* outputs, const OneopContext& context) {
   if (definition.workspace == nullptr) return 0;
-  const int64_t bytes = definition.workspace(definition, values, Context(context),
+  OneopContext threaded = context;  // the host may lend its threads only for the run
+  if (threaded.parallel_for == nullptr) threaded.parallel_for = one_by_one;
+  const int64_t bytes = definition.workspace(definition, values, Context(threaded),
                                              gather(definition, values, inputs, outputs).data());
   if (bytes < 0) reject("workspace", "a size that fits in 63 bits", bytes);
   return bytes;

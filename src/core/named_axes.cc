@@ -140,7 +140,8 @@ std::vector<int> known_names(const Definition& definition, const char* call, con
   std::vector<int> names;
   for (const std::string& word : words_of(axes)) {
     const int name = find_name(definition, word);
-    insist(is_an_axis(definition, name), call, "() names the axis '", word, "', which no tensor's shape() has");
+    insist(is_an_axis(definition, name), call, "() names the axis '", word,
+           "', which no tensor's shape() has");
     insist(std::find(names.begin(), names.end(), name) == names.end(), call, "() names '", word,
            "' twice");
     names.push_back(name);

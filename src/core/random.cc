@@ -40,7 +40,8 @@ struct BatchInAvx2 {
     const Words indices = index + Words{0, 8, 4, 12};  // the order that the last step undoes
     Words a = indices >> 2, b = indices >> 34, c = Words{} + philox.stream, d = c >> 32;
     philox.mix(a, b, c, d, *this);
-    const auto low = __m256i((a & 0xFFFFFFFFU) | b << 32), high = __m256i((c & 0xFFFFFFFFU) | d << 32);
+    const auto low = __m256i((a & 0xFFFFFFFFU) | b << 32),
+               high = __m256i((c & 0xFFFFFFFFU) | d << 32);
     _mm256_storeu_si256(reinterpret_cast<__m256i*>(to), _mm256_unpacklo_epi64(low, high));
     _mm256_storeu_si256(reinterpret_cast<__m256i*>(to + 8), _mm256_unpackhi_epi64(low, high));
   }

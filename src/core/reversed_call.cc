@@ -130,7 +130,8 @@ void ReversedCall::expect_single_assignments() const {
   core::insist(*assigned_ <= most_assigned(),
                "the kernel assigns to an element of an output twice, so its gradient cannot be "
                "derived. Choose the value with an if or with oneop::where, and assign it once. To "
-               "an element that many calls or lanes share, add through a SumOut. Give each offer to an element of a MaxOut a number of its own");
+               "an element that many calls or lanes share, add through a SumOut. Give each offer "
+               "to an element of a MaxOut a number of its own");
 }
 
 }  // namespace oneop::detail

@@ -37,7 +37,8 @@ struct Entry {
   static OneopPortInfo describe(const core::Port& port, const core::Wire& wire, int32_t position) {
     return {
         sizeof(OneopPortInfo), port.name, port.variable, port.dtypes, port.flags, port.autocast,
-        port.typed_by,         port.fill, wire.wiring,   wire.to,     position,   port.batch_axes, port.counted_by};
+        port.typed_by,         port.fill, wire.wiring,   wire.to,     position,   port.batch_axes,
+        port.counted_by};
   }
 
   OneopSignature publish(const core::Wires& wires) {

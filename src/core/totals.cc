@@ -52,6 +52,12 @@ uint64_t Plan::divide(const Domain& domain, Sums sums, const Tensor* tensors) {
     return sums.tensors;
   }
 
+  // No order changes who wins, so a lone thread takes the calls as they come.
+  if (!context_.on_cuda() && !context_.has_threads() && (sums.tensors & ~sums.contested()) == 0) {
+    group_by(0);
+    return 0;
+  }
+
   const auto arrange = [&](uint64_t copied) {
     uint32_t outer = ~0U;
     int64_t size = 0;

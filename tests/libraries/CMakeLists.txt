@@ -34,20 +34,24 @@ oneop_add_library(mistakes ${sources} NO_CUDA REFERENCE "${CMAKE_CURRENT_SOURCE_
 target_compile_options(mistakes PRIVATE -O1 -w)
 add_dependencies(test_libraries mistakes)
 
-# Its kernels are many, and the gallery's show what the optimiser makes of such code.
-file(GLOB sources CONFIGURE_DEPENDS traced/*.cc)
-oneop_add_library(traced ${sources} SIMULATE_CUDA)
-target_compile_options(traced PRIVATE -O0)
-add_dependencies(test_libraries traced)
+# Their kernels are many, and the gallery's show what the optimiser makes of such code.
+foreach(name traced pieces)
+  file(GLOB sources CONFIGURE_DEPENDS ${name}/*.cc)
+  file(GLOB references CONFIGURE_DEPENDS ${name}/reference.py)
+  oneop_add_library(${name} ${sources} SIMULATE_CUDA REFERENCE ${references})
+  target_compile_options(${name} PRIVATE -O0)
+  add_dependencies(test_libraries ${name})
+endforeach()
 
 # Generators write these, which need no speed either. The strings and vectors of `crossed` cannot go
 # to a GPU.
 find_package(Python REQUIRED COMPONENTS Interpreter)
+file(GLOB helpers "${PROJECT_SOURCE_DIR}/tests/python/helpers/*.py")
 function(add_generated name)
   set(generator "${PROJECT_SOURCE_DIR}/tests/python/helpers/${name}.py")
   set(folder "${CMAKE_CURRENT_BINARY_DIR}/${name}")
   execute_process(COMMAND "${Python_EXECUTABLE}" -B "${generator}" "${folder}" COMMAND_ERROR_IS_FATAL ANY)
-  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${generator}")
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${helpers})
   file(GLOB sources "${folder}/*.cc")
   file(GLOB references "${folder}/reference.py")
   oneop_add_library(${name} ${sources} ${ARGN} REFERENCE ${references})

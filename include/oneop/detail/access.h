@@ -267,7 +267,9 @@ ONEOP_FN bool has_axes(int rank, [[maybe_unused]] int coordinates) {
 template <class Target, class... Coordinates>
 ONEOP_FN auto offsets_of(const int64_t (&strides)[ONEOP_MAX_RANK],
                          const Coordinates&... coordinates) {
-  constexpr bool kEven = ((is_ramp<Coordinates> || std::is_integral_v<Coordinates>) && ...);
+  constexpr bool kEven =
+      ((is_ramp<Coordinates> || std::is_integral_v<Coordinates> || std::is_enum_v<Coordinates>) &&
+       ...);
   constexpr bool kStepped = (std::is_same_v<Coordinates, Ramp<Target, false>> || ...);
   std::conditional_t<kEven, EvenOffsets<kStepped>, AnyOffsets<Target::kLanes>> offsets;
   int axis = 0;

@@ -101,7 +101,8 @@ struct Adapter {
     apply_rule(bound(self, values), shapes, std::make_index_sequence<kCount>{});
   }
 
-  // The workspace holds what the operator's own workspace() asks for, and then the toolkit's arrays.
+  // The workspace holds what the operator's own workspace() asks for, and then the toolkit's
+  // arrays.
   static Workspace after_own_bytes([[maybe_unused]] const Op& op, const Context& context,
                                    [[maybe_unused]] const Tensor* tensors) {
     Workspace arrays(context);

@@ -10,18 +10,19 @@ namespace oneop::detail {
 // It is uninitialised, and starts a cache line.
 class Buffer {
  public:
-  explicit Buffer(int64_t bytes) : lines_(bytes > 0 ? new Line[ceil_div(bytes, 64)] : nullptr) {}
+  // The allocator's own alignment takes several times as long, which a short row would notice.
+  explicit Buffer(int64_t bytes) : bytes_(bytes > 0 ? new char[bytes + kLine] : nullptr) {}
 
   template <class T = char>
   T* data() const {
-    return reinterpret_cast<T*>(lines_.get());
+    return reinterpret_cast<T*>(bytes_.get() +
+                                (0 - reinterpret_cast<uintptr_t>(bytes_.get())) % kLine);
   }
 
  private:
-  struct alignas(64) Line {
-    char bytes[64];
-  };
-  std::unique_ptr<Line[]> lines_;
+  static constexpr int kLine = 64;
+
+  std::unique_ptr<char[]> bytes_;
 };
 
 }  // namespace oneop::detail

@@ -131,8 +131,8 @@ struct Caller {
   }
 };
 
-// How many GPU threads a team has, for calls that work on so many elements. Fewer than four for each
-// leave most of a block's threads with nothing to do.
+// How many GPU threads a team has, for calls that work on so many elements. Fewer than four for
+// each leave most of a block's threads with nothing to do.
 constexpr int team_threads(int64_t elements) {
   return elements >= 4 * cuda::kThreads ? cuda::kThreads : cuda::kLanes;
 }

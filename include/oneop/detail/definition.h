@@ -141,7 +141,7 @@ struct Definition {
   const char* lanes = nullptr;
   std::vector<AxisName> axis_names;
   std::vector<int> domain;  // the names in `over`
-  int team_axis = -1;  // the name in `lanes`
+  int team_axis = -1;       // the name in `lanes`
   bool has_at = false;
   bool has_team = false;
   int coordinates = -1;  // that at() takes one by one

@@ -191,16 +191,17 @@ struct AtKernel<Op, T, List<Position...>, List<Parameters...>> {
   using Kernel = Bound<Op, T, std::index_sequence_for<Parameters...>, Parameters...>;
 
   static constexpr AtForm kForm{Form::kCoordinates, Form::kLaneAxis, inner_rank<Op>};
-  static constexpr Sums kShared{Kernel::kSummed, Sums::kAtomically, 0, 0, DType::unknown,
-                                Kernel::kWinners};
+  static constexpr Sums kShared{Kernel::kSummed, Sums::kAtomically, 0, 0,
+                                DType::unknown,  Kernel::kWinners};
   static constexpr bool kSums = Kernel::kSummed != 0;
   // A GPU adds to a SumOut in no fixed order.
   static constexpr bool kAdds = Kernel::kSummed != (Kernel::kExtremes | Kernel::kWinners);
   static constexpr bool kHasScratch = Kernel::Tensors::kCount != 0;
   static constexpr bool kNeedsWorkspace = kSums || kHasScratch || Form::kLaneAxis >= 0;
-  static_assert(!kHasScratch || (Form::kCoordinates >= 0 && Form::kLaneAxis < 0),
-                "oneop: an at() with scratch takes a Team or plain coordinates. With a Lane, use an "
-                "array of oneop::Varying<T, Lane>");
+  static_assert(
+      !kHasScratch || (Form::kCoordinates >= 0 && Form::kLaneAxis < 0),
+      "oneop: an at() with scratch takes a Team or plain coordinates. With a Lane, use an "
+      "array of oneop::Varying<T, Lane>");
 
   static auto with_scratch(const Definition& definition, Plan& plan, const Tensor* tensors,
                            Workspace& workspace) {

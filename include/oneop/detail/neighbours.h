@@ -64,7 +64,8 @@ ONEOP_FN Loaded<T, Target> load_lanes(const T* from, [[maybe_unused]] uint32_t l
     return Result::from(from, kLanes);
   } else if constexpr (is_float8<T>) {
     const auto* codes = reinterpret_cast<const uint8_t*>(from);
-    return in_each_lane<float, Target>(kLanes, [](uint8_t x) { return T::Format::decode(x); }, codes);
+    return in_each_lane<float, Target>(
+        kLanes, [](uint8_t x) { return T::Format::decode(x); }, codes);
   } else {
     using Stored = std::conditional_t<std::is_same_v<T, bool>, uint8_t, T>;
     const auto* stored = reinterpret_cast<const Stored*>(from);

@@ -41,6 +41,10 @@ struct LaneTraits<X, std::enable_if_t<std::is_arithmetic_v<Compute<X>>>> {
   using Number = decltype(+Compute<X>());
 };
 template <class X>
+struct LaneTraits<X, std::enable_if_t<std::is_enum_v<X> && std::is_convertible_v<X, int64_t>>> {
+  using Number = decltype(+X());
+};
+template <class X>
 struct LaneTraits<X, std::enable_if_t<varies<X>>> {
   using Number = typename X::Number;
   using Target = typename X::Target;

@@ -20,8 +20,8 @@ ONEOP_FN auto plain_term([[maybe_unused]] const TeamLoop<Lane>& loop, const Fn& 
 }
 
 template <class Lane, class Fn>
-using PlainTerms = decltype(plain_term(std::declval<TeamLoop<Lane>>(), std::declval<Fn>(),
-                                       std::declval<Lane>()));
+using PlainTerms =
+    decltype(plain_term(std::declval<TeamLoop<Lane>>(), std::declval<Fn>(), std::declval<Lane>()));
 
 // Each lane keeps its best term, and the round of steps in which it met that.
 template <class Combine, class Lane, class Fn>

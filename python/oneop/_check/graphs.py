@@ -58,7 +58,9 @@ def visible(case: Case, result: Any, kernels: Sequence[Tensor]) -> dict[str, Ten
 def compare_with_kernel(exam: Exam, result: Any, case: Case) -> float:
     outputs = exam.kernel(case)
     expected = results.named(case, outputs)
-    return max(compare(name, y, expected[name]) for name, y in visible(case, result, outputs).items())
+    return max(
+        compare(name, y, expected[name]) for name, y in visible(case, result, outputs).items()
+    )
 
 
 def compiled(exam: Exam) -> float:

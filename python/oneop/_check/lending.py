@@ -70,5 +70,7 @@ class Lender:
         cases = [case for case in cases if case.inputs[0].dtype == torch.float32] or cases
         return exam.examine(
             graphs.few(exam, cases, 2),
-            lambda case: [graphs.visible(case, self._exported(run, case, portable), exam.kernel(case))],
+            lambda case: [
+                graphs.visible(case, self._exported(run, case, portable), exam.kernel(case))
+            ],
         )

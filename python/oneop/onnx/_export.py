@@ -81,6 +81,21 @@ def _write(model: Any, args: Any, path: Path, portable: bool, options: dict[str,
             raise _own_cause(problem) or problem from None
 
 
+def _admit_float8(model: onnx.ModelProto) -> None:
+    """Opset 19 brought 8-bit floats, and gives every graph of opset 18 the same meaning."""
+    dtypes = {graphs.attributes(n)["to"] for n in graphs.nodes(model) if n.op_type == "Cast"}
+    for graph in graphs.graphs(model.graph):
+        values = *graph.input, *graph.value_info, *graph.output
+        dtypes |= {value.type.tensor_type.elem_type for value in values}
+        dtypes |= {tensor.data_type for tensor in graph.initializer}
+    if dtypes.isdisjoint((onnx.TensorProto.FLOAT8E4M3FN, onnx.TensorProto.FLOAT8E5M2)):
+        return
+    for owner in (model, *model.functions):
+        for item in owner.opset_import:
+            if item.domain in graphs.STANDARD and item.version == 18:
+                item.version = 19
+
+
 def _finish(model: onnx.ModelProto, target: str, portable: bool) -> None:
     operators = nodes.known_operators()
     for node in graphs.nodes(model):
@@ -100,6 +115,7 @@ def _finish(model: onnx.ModelProto, target: str, portable: bool) -> None:
     imports = [item for item in model.opset_import if item.domain in used]
     del model.opset_import[:]
     model.opset_import.extend(imports)
+    _admit_float8(model)
     _hosts.target(target).part("graph").prepare(model)
 
     record_libraries(model)

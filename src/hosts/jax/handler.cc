@@ -22,10 +22,10 @@ constexpr int kNewestMinorVersion = 6;
 
 int32_t dtype_of(XLA_FFI_DataType type) {
   static constexpr std::pair<XLA_FFI_DataType, int32_t> kNumbers[] = {
-      {XLA_FFI_DataType_F32, 1},  {XLA_FFI_DataType_U8, 2},   {XLA_FFI_DataType_S8, 3},
-      {XLA_FFI_DataType_U16, 4},  {XLA_FFI_DataType_S16, 5},  {XLA_FFI_DataType_S32, 6},
-      {XLA_FFI_DataType_S64, 7},  {XLA_FFI_DataType_PRED, 9}, {XLA_FFI_DataType_F16, 10},
-      {XLA_FFI_DataType_F64, 11}, {XLA_FFI_DataType_U32, 12}, {XLA_FFI_DataType_U64, 13},
+      {XLA_FFI_DataType_F32, 1},   {XLA_FFI_DataType_U8, 2},        {XLA_FFI_DataType_S8, 3},
+      {XLA_FFI_DataType_U16, 4},   {XLA_FFI_DataType_S16, 5},       {XLA_FFI_DataType_S32, 6},
+      {XLA_FFI_DataType_S64, 7},   {XLA_FFI_DataType_PRED, 9},      {XLA_FFI_DataType_F16, 10},
+      {XLA_FFI_DataType_F64, 11},  {XLA_FFI_DataType_U32, 12},      {XLA_FFI_DataType_U64, 13},
       {XLA_FFI_DataType_BF16, 16}, {XLA_FFI_DataType_F8E4M3FN, 17}, {XLA_FFI_DataType_F8E5M2, 19}};
   for (const auto& [theirs, ours] : kNumbers) {
     if (theirs == type) return ours;

@@ -12,11 +12,11 @@ namespace element = ov::element;
 
 // By the table's number.
 constexpr element::Type_t kNone = element::Type_t::dynamic;
-constexpr element::Type_t kTypes[] = {kNone,        element::f32,     element::u8,  element::i8,
-                                      element::u16, element::i16,     element::i32, element::i64,
-                                      kNone,        element::boolean, element::f16, element::f64,
-                                      element::u32, element::u64,     kNone,        kNone,
-                                      element::bf16, element::f8e4m3, kNone, element::f8e5m2};
+constexpr element::Type_t kTypes[] = {
+    kNone,        element::f32,  element::u8,     element::i8,  element::u16,
+    element::i16, element::i32,  element::i64,    kNone,        element::boolean,
+    element::f16, element::f64,  element::u32,    element::u64, kNone,
+    kNone,        element::bf16, element::f8e4m3, kNone,        element::f8e5m2};
 
 struct Replacement {
   element::Type_t original, carrier;

@@ -128,8 +128,8 @@ OneopContext on_stream(void* workspace, void* stream) {
 }  // namespace
 
 bool is_plugin_dtype(int32_t dtype) {
-  return Types<float, Half, BFloat16, Float8E4M3, int32_t, int64_t>::visit(static_cast<DType>(dtype),
-                                                               [](auto /*zero*/) {});
+  return Types<float, Half, BFloat16, Float8E4M3, int32_t, int64_t>::visit(
+      static_cast<DType>(dtype), [](auto /*zero*/) {});
 }
 
 Node::Node(const OneopSignature& op, const std::vector<Field>& fields)

@@ -15,10 +15,10 @@ namespace {
 namespace nv = nvinfer1;
 
 constexpr std::pair<nv::DataType, DType> kVendorDtypes[] = {
-    {nv::DataType::kFLOAT, DType::float32}, {nv::DataType::kHALF, DType::float16},
-    {nv::DataType::kBF16, DType::bfloat16}, {nv::DataType::kINT32, DType::int32},
-    {nv::DataType::kINT64, DType::int64},   {nv::DataType::kINT8, DType::int8},
-    {nv::DataType::kUINT8, DType::uint8},   {nv::DataType::kBOOL, DType::boolean},
+    {nv::DataType::kFLOAT, DType::float32},  {nv::DataType::kHALF, DType::float16},
+    {nv::DataType::kBF16, DType::bfloat16},  {nv::DataType::kINT32, DType::int32},
+    {nv::DataType::kINT64, DType::int64},    {nv::DataType::kINT8, DType::int8},
+    {nv::DataType::kUINT8, DType::uint8},    {nv::DataType::kBOOL, DType::boolean},
     {nv::DataType::kFP8, DType::float8_e4m3}};
 
 int32_t to_table(nv::DataType type) {

@@ -47,6 +47,7 @@ def test_planted_races(cells, name, column, words):
         (FIXTURES / "races", "count", "threads"),
         (FIXTURES / "derived", "guarded", "simulated"),
         *((GALLERY, source.stem, "simulated") for source in sorted(GALLERY.glob("*.cc"))),
+        (ROOT / "examples" / "rotated_nms", "rotated_nms", "simulated"),
         (FIXTURES / "lanes", "scatter_rows", "threads"),
         (FIXTURES / "lanes", "centre", "simulated"),
         (ROOT / "examples" / "lower_level", "transpose", "simulated"),

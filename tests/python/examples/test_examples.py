@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+import torchvision
 from PIL import Image
 from places import ROOT, built
 from support import (
@@ -268,10 +269,16 @@ def test_rotated_nms(check):
     # A square and the same turned by 45 degrees have an IoU of 1 / sqrt(2).
     boxes = torch.tensor([[0, 0, 2, 2, 0], [0, 0, 2, 2, torch.pi / 4], [9, 9, 2, 2, 0]])
     nms = oneop.load(built("rotated_nms")).rotated_nms
-    for threshold, keep, count in ((0.70, [1, 2, -1], 2), (0.71, [1, 2, 0], 3)):
-        assert [
-            tensor.tolist() for tensor in nms(boxes, torch.tensor([0.1, 0.9, 0.5]), threshold)
-        ] == [
-            keep,
-            count,
-        ]
+    for threshold, keep in ((0, [1, 2]), (0.70, [1, 2]), (0.71, [1, 2, 0])):
+        assert nms(boxes, torch.tensor([0.1, 0.9, 0.5]), threshold).tolist() == keep
+
+
+@pytest.mark.parametrize("threshold", [0, 0.3])
+def test_rotated_nms_of_upright_boxes_that_are_all_turned_alike(threshold):
+    centres, sides = torch.rand(1500, 2).double() * 300, torch.rand(1500, 2).double() * 30
+    scores, angle = torch.rand(1500).double(), torch.tensor(0.7).double()
+    corners = torch.cat([centres - sides / 2, centres + sides / 2], 1)
+    turned = torch.view_as_real(torch.view_as_complex(centres) * torch.exp(1j * angle))
+    boxes = torch.cat([turned, sides, angle.expand(1500, 1)], 1)
+    found = oneop.load(built("rotated_nms")).rotated_nms(boxes, scores, threshold)
+    assert torch.equal(found, torchvision.ops.nms(corners, scores, threshold))

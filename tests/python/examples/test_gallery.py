@@ -148,7 +148,7 @@ def test_derived_gradients(problem, dtype, threads):
 
 @uses_check
 def test_every_column_of_the_check(check):
-    assert check(built("gallery")).count("eager") == len(PROBLEMS)
+    assert check(built("gallery")).count("eager") == len(list(GALLERY.glob("*.cc")))
 
 
 @uses_check
@@ -171,6 +171,6 @@ def test_the_gpu_code_keeps_to_registers(cuobjdump, tmp_path):
     library = cli("build", folder, env=environment).stdout.strip()
     usage = run(cuobjdump, "--dump-resource-usage", library).stdout
     kernels = re.findall(r"PerCoordinates.*\s+REG:(\d+) STACK:(\d+) SHARED:\d+ LOCAL:(\d+)", usage)
-    assert len(kernels) == len(sources) * len(FLOATS)
+    assert len(kernels) == sum(" at(" in source.read_text() for source in sources) * len(FLOATS)
     assert {(stack, local) for _, stack, local in kernels} == {("0", "0")}
     assert "SpillRefill" not in run(cuobjdump, "--dump-elf", library).stdout

@@ -51,6 +51,11 @@ def function(name, host="torch"):
     return getattr(oneop.load(built(folder) if folder else oneop.library_path(), host), name)
 
 
+def without_padding(name, results):
+    """JAX gives a counted output whole, and then its count."""
+    return (results[0][: results[1]],) if name.endswith("nms") else results
+
+
 def as_tuple(result):
     return tuple(result) if isinstance(result, tuple | list) else (result,)
 

@@ -2,7 +2,8 @@
 
 To add a feature, give it a row in FEATURES, and its share of the C++ and of the reference below.
 Every operator computes `coefficient * x * x * w + number + bias + state`. The coefficient is
-its attribute's, and the number tells it from the others. It adds `x * w` to a state.
+its attribute's, and the number tells it from the others. It adds `x * w` to a state. A piece adds a
+term of its own, or changes how the result is given.
 """
 
 import itertools
@@ -11,6 +12,7 @@ import sys
 from pathlib import Path
 from typing import NamedTuple
 
+from crossed_pieces import PIECES, REFERENCE_HEAD
 from generated import write_library
 
 
@@ -45,7 +47,9 @@ FEATURES = {
     "batch_axes": ["", "b", "..._"],
     "shapes": ["rule", "named"],
     "gradient": ["derived", "twice", "written", "reference"],
+    "piece": list(PIECES),
 }
+APART = {"attribute", "piece"}  # which have many values each, and no code in common
 
 DERIVED = {"derived": "op.differentiable();", "twice": "op.twice_differentiable();"}
 COORDINATES = ("lane", "team")  # the levels whose tensors have two axes
@@ -61,6 +65,7 @@ class Spec(NamedTuple):
     batch_axes: str
     shapes: str
     gradient: str
+    piece: str
     number: int = 0
 
     @property
@@ -76,6 +81,8 @@ class Spec(NamedTuple):
 
 
 def can_be_written(spec):
+    if not PIECES[spec.piece].fits(spec):
+        return False
     if spec.level == "element":
         is_fit = spec.bias == "none" and spec.mutated != "state"
         return is_fit and (spec.gradient != "twice" or spec.mutated == "none")
@@ -88,17 +95,24 @@ def can_be_written(spec):
 
 def _choose(seed):
     """Greedily, until no pair of features is left that could meet and has not."""
-    candidates = list(
-        filter(can_be_written, itertools.starmap(Spec, itertools.product(*FEATURES.values())))
-    )
     generator = random.Random(seed)
+    every = itertools.starmap(Spec, itertools.product(*(FEATURES | {"attribute": [""]}).values()))
+    # Any attribute suits any operator, so each of the many candidates draws one.
+    candidates = [
+        spec._replace(attribute=generator.choice(FEATURES["attribute"]))
+        for spec in filter(can_be_written, every)
+    ]
 
     def pairs(spec):
-        return set(itertools.combinations(enumerate(spec[:-1]), 2))
+        both = itertools.combinations(zip(FEATURES, spec, strict=False), 2)
+        return {(a, b) for a, b in both if {a[0], b[0]} != APART}
 
+    # So that rare pieces are drawn as often as the others.
+    piles = [[spec for spec in candidates if spec.piece == piece] for piece in PIECES]
     left, chosen = set().union(*map(pairs, candidates)), []
     while left:
-        best = max(generator.sample(candidates, 200), key=lambda spec: len(pairs(spec) & left))
+        drawn = [spec for pile in piles for spec in generator.sample(pile, 25)]
+        best = max(drawn, key=lambda spec: len(pairs(spec) & left))
         if pairs(best) & left:
             left -= pairs(best)
             chosen.append(best._replace(number=len(chosen)))
@@ -106,7 +120,11 @@ def _choose(seed):
 
 
 SPECS = _choose(seed=0)
-_DTYPES = {"T": "", "own_variable": ', Floating::named("W")', "int32": ", int32"}
+
+
+def _weight_dtype(spec):
+    own = "Types<Float8E4M3>" if spec.piece == "float8" else "Floating"
+    return {"T": "", "own_variable": f', oneop::{own}::named("W")', "int32": ", int32"}[spec.weight]
 
 
 def _attribute(spec, struct):
@@ -126,10 +144,15 @@ def _declaration(spec):
     modifiers = {spec.mutated: ".mutated()", "bias": ".optional()"}
     modifiers["bias"] += ".appended()" * (spec.bias == "appended")
     lines = [
-        f'op.input("{name}"{_DTYPES[spec.weight] * (name == "w")}){modifiers.get(name, "")}{axes};'
+        f'op.input("{name}"{_weight_dtype(spec) * (name == "w")}){modifiers.get(name, "")}{axes};'
         for name in spec.inputs
     ]
     lines += [f'op.output("y"){axes};'] * (spec.mutated != "x")
+    lines += [
+        PIECES[spec.piece].declaration.format(
+            axes=axes, no_axes='.shape("")' * (spec.shapes == "named")
+        )
+    ]
     lines += [f"op{whole};"] * bool(whole)
     lines += [_attribute(spec, spec.name), DERIVED.get(spec.gradient, "")]
     return "\n".join(lines)
@@ -144,8 +167,12 @@ def _shape_rule(spec):
         f'if ({name}.present()) {name}.require_like(x, "the shape of x");'
         for name in spec.inputs[1:]
     )
-    rule = f'x.require(x.rank() > 0, "an axis"); {checks} {"y = x;" * has_y}'
-    return f"void shapes({', '.join(parameters)}{', Shape& y' * has_y}) const {{ {rule} }}"
+    outputs = {"y": "x"} if has_y else {}
+    outputs |= {"extremes": {"winners": "x"}, "counted": {"count": "{}"}}.get(spec.piece, {})
+    parameters += [f"Shape& {name}" for name in outputs]
+    results = "".join(f"{name} = {shape};" for name, shape in outputs.items())
+    rule = f'x.require(x.rank() > 0, "an axis"); {checks} {results}'
+    return f"void shapes({', '.join(parameters)}) const {{ {rule} }}"
 
 
 def _kernel(spec):
@@ -160,26 +187,35 @@ def _kernel(spec):
         spec.weight
     ]
     index, value = ("b, c", "Varying<T, Lane>") if spec.level in COORDINATES else ("i", "C")
+    piece, value = PIECES[spec.piece], "C" if spec.piece == "top_k" else value
+    types["y"] = "MaxOut<T>" if spec.piece == "extremes" else "Out<T>"
+    column = "c" if spec.level in COORDINATES else "int64_t(i)" if is_row else "i[-1]"
     element = {name: f"{name}[i]" if is_row else f"{name}({index})" for name in tensors}
     read = {name: f"{value}({element[name]})" for name in tensors}
     if spec.weight == "own_variable":
         read["w"] = f"w.template get<C>({index})"
     body = f"{value} total = {formula.format(**read)};"
+    body += piece.term.format(column=column, w_at_j=read["w"].replace("(i)", "(j)"))
     if spec.bias != "none":
         body += f"if (bias.present()) total += {read['bias']};"
     if spec.mutated == "state":
         body += "total += {state}; {0} = {state} + {x} * {w};".format(element["state"], **read)
-    body += f"{element[tensors[-1] if spec.mutated != 'x' else 'x']} = total;"
+    body += piece.write.format(y=element[tensors[-1] if spec.mutated != "x" else "x"])
     parameters = ", ".join(f"{'Row' * is_row}{types[name]} {name}" for name in tensors)
+    parameters += piece.parameters
+    key = f"[&](Lane c) {{ return {read['w'].replace('C(', 'Varying<T, Lane>(')}; }}"
     function = {
         "row": f"row(const Row& row, {parameters}) const {{ row.each([&](auto i) {{ {body} }}); }}",
         "at": f"at(const Index& i, {parameters}) const {{ {body} }}",
         "lane": f"at(int64_t b, Lane c, {parameters}) const {{ {body} }}",
         "team": f"""at(Team<Lane> team, int64_t b, {parameters}) const {{
-            team.each(x.size(1), [&](Lane c) {{ {body} }});
+            const int64_t width = x.size(1);
+            const auto key = {key};
+            {piece.loops.format(body=body)}
         }}""",
-        "cpu": f"""cpu(const Context&, {parameters}) const {{
+        "cpu": f"""cpu(const Context& context, {parameters}) const {{
             for (int64_t n = 0; n < x.count(); ++n) {{ const Index i = x.index(n, x.rank); {body} }}
+            {piece.after}
         }}""",
     }
     lane = "class Lane, " * (spec.level in COORDINATES)
@@ -199,7 +235,7 @@ def _backward(spec):
         "bias": "g",
     }
     targets = [name for name in spec.inputs if name != "w" or spec.weight != "int32"]
-    dtype = {"w": _DTYPES[spec.weight]}
+    dtype = {"w": _weight_dtype(spec)}
     tensors = [*inputs, *(f"grad_{name}" for name in targets)]
     writes = (f"if (grad_{n}.present()) grad_{n}.set(C({slopes[n]}), i);" for n in targets)
     later = "grad_new_state.get<C>(i)" if spec.mutated == "state" else "0"
@@ -243,16 +279,19 @@ ONEOP_REGISTER("{spec.name}", {spec.name});
 
 
 def reference(spec):
-    state = spec.mutated == "state"
+    state, piece = spec.mutated == "state", PIECES[spec.piece]
     return f"""
 def {spec.name}(x, w, {"state, " * state}bias=None, *, a):
     w = w.to(x.dtype)
     y = ({KINDS[spec.attribute].in_python}) * x * x * w + {spec.number}
+    y = y + ({piece.in_python})
     y = y if bias is None else y + bias
-    return {"y + state, state + x * w" if state else "y"}
+    return {"y + state" if state else "y"}{piece.more_results}{", state + x * w" * state}
 """
 
 
 if __name__ == "__main__":
-    files = {"reference.py": "".join(map(reference, SPECS))}
-    write_library(Path(sys.argv[1]), list(map(source, SPECS)), files)
+    files = {"reference.py": REFERENCE_HEAD + "".join(map(reference, SPECS))}
+    write_library(
+        Path(sys.argv[1]), list(map(source, SPECS)), files, "#include <oneop/sorting.h>\n"
+    )

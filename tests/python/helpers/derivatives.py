@@ -89,13 +89,22 @@ def _simulate(operator, inputs, attributes, deterministic):
     return outputs
 
 
+def simulated_outputs(library, name, inputs, attributes=()):
+    return _simulate(binding_of(library, name).operator, inputs, attributes, False)
+
+
 def simulated(library, name, inputs, attributes=(), deterministic=False):
     """What gradients() and tangents() give, and the first part of second_derivatives(). The last
     two are None unless it is twice_differentiable()."""
     binding = binding_of(library, name)
     upstream = _random_like(fake.allocate(binding.operator, inputs, attributes), 1)
     ports = [p for p in binding.backward.operator.inputs if p.wiring == Wiring.OUTPUT_GRADIENT]
-    flowing = [upstream[port.wired_to] for port in ports]
+    flowing = [
+        upstream[port.wired_to]
+        if port.wiring == Wiring.OUTPUT_GRADIENT
+        else simulated_outputs(library, name, inputs, attributes)[port.wired_to]
+        for port in binding.backward.operator.inputs[: -len(inputs)]
+    ]
     targets = [port.wired_to for port in binding.backward.operator.outputs]
 
     def pulled(backward, tensors):

@@ -4,7 +4,7 @@ import jax
 import numpy as np
 import pytest
 import torch
-from calls import CALLS, arrays, as_tuple, function
+from calls import CALLS, arrays, as_tuple, function, without_padding
 from support import Call, node_model, run_onnx
 
 import oneop
@@ -28,6 +28,7 @@ def test_the_same_bits_in_all_five(name, tmp_path):
             host: as_tuple(function(name, host)(*arrays(inputs), **settings))
             for host in ("numpy", "jax")
         }
+        found["jax"] = without_padding(name, found["jax"])
     found["onnxruntime"] = run_onnx(path, *present)
     found["openvino"] = own_core().compile_model(path, "CPU")(arrays(present)).to_tuple()
 

@@ -14,14 +14,18 @@ import openvino
 import pytest
 import torch
 from crossed import KINDS, SPECS
+from crossed_pieces import NOISE
 from places import built
 from support import Call, both_exporters, needs_torchscript, run_onnx
 
 import oneop
+from oneop._check.arrays import to_array
 from oneop._hosts.common.subject import single_node
 from oneop._hosts.torch.binding import binding_of
 
 SHUFFLED = random.Random(1).sample(SPECS, len(SPECS))
+# A chain has tensors of one size, in the dtypes that a portable graph has.
+CHAINED = [spec for spec in SHUFFLED if spec.piece not in ("counted", "float8")]
 TOLERANCES = {torch.float16: 4e-3, torch.float32: 2e-5, torch.float64: 1e-12}
 
 
@@ -42,6 +46,8 @@ def arguments(spec, dtype=torch.float32, shape=(3, 5)):
     found = {name: (torch.rand(shape) * 2 - 1).to(dtype) for name in spec.inputs}
     if spec.weight == "own_variable":
         found["w"] = found["w"].to(torch.float16 if dtype == torch.float32 else torch.float32)
+    if spec.piece == "float8":
+        found["w"] = found["w"].to(torch.float8_e4m3fn)
     if spec.weight == "int32":
         found["w"] = torch.randint(-3, 4, shape, dtype=torch.int32)
     if spec.number % 3 == 0:
@@ -49,10 +55,18 @@ def arguments(spec, dtype=torch.float32, shape=(3, 5)):
     return found
 
 
+def term_of(piece, w):
+    rank = (-w).argsort(dim=-1, stable=True).argsort(-1)
+    terms = {"argmax": w.argmax(-1, keepdim=True), "top_k": rank, "sort": rank}
+    terms |= {"scratch": (w > 0).flip(-1).long(), "random": torch.tensor(NOISE)}
+    return terms.get(piece, 0)
+
+
 def oracle(spec, given, value=None):
     x, w, bias, state = (given.get(name, 0) for name in ("x", "w", "bias", "state"))
     coefficient = KINDS[spec.attribute].coefficient if value is None else value
-    y = coefficient * x * x * w + spec.number + bias + state
+    y = coefficient * x * x * w + spec.number + bias + state + term_of(spec.piece, w)
+    y = y[:-1] if spec.piece == "counted" else y
     return (y, state + x * w) if spec.mutated == "state" else (y,)
 
 
@@ -64,6 +78,8 @@ def caller(host):
         own = {name: x * 1 if name == spec.mutated else x for name, x in given.items()}
         result = functions[spec](**own, a=KINDS[spec.attribute].value if value is None else value)
         results = () if result is None else result if isinstance(result, tuple) else (result,)
+        if host == "jax" and spec.piece == "counted":
+            results = results[0][:-1], *results[2:]
         return (*results, own[spec.mutated]) if spec.mutated in own and host != "jax" else results
 
     return call
@@ -94,12 +110,12 @@ def gradients(function, given, names, **options):
 
 
 def some_floats(given, generator):
-    names = [name for name, x in given.items() if x.is_floating_point()]
+    names = [name for name, x in given.items() if x.is_floating_point() and x.itemsize > 1]
     return generator.sample(names, generator.randint(1, len(names)))
 
 
 def as_arrays(given):
-    return {name: x.numpy() for name, x in given.items()}
+    return {name: to_array(x) for name, x in given.items()}
 
 
 def in_pytorch(spec, given, generator):
@@ -135,7 +151,8 @@ def under_torch_func(spec, given, generator):
 def mapped_in(host, spec, given, generator):
     names = {"x", spec.mutated, generator.choice(list(given))}
     stacked = {
-        name: torch.stack([x, x.flip(0)]) if name in names else x for name, x in given.items()
+        name: torch.stack([x, x.double().flip(0).to(x.dtype)]) if name in names else x
+        for name, x in given.items()
     }
     axes = ({name: 0 if name in names else None for name in given},)
     vmap, inputs = (torch.vmap, stacked) if host == "torch" else (jax.vmap, as_arrays(stacked))
@@ -148,6 +165,11 @@ def in_numpy(spec, given, generator):
 
 
 def in_jax(spec, given, generator):
+    with jax.enable_x64(spec.piece in ("extremes", "counted")):
+        _in_jax(spec, given, generator)
+
+
+def _in_jax(spec, given, generator):
     call, arrays = functools.partial(caller("jax"), spec), as_arrays(given)
     expect(call(arrays), oracle(spec, exactly(given)))
     names = sorted(some_floats(given, generator))
@@ -166,13 +188,22 @@ def as_one_node(spec, given, generator):
     case = SimpleNamespace(inputs=inputs, attributes=[KINDS[spec.attribute].value])
     model = single_node(SimpleNamespace(operator=operator, version=1), case)
     expected, dtype = oracle(spec, exactly(given)), given["x"].dtype
-    expect(oneop.onnx.session(model).run(None, as_arrays(given)), expected, dtype)
-    if dtype == torch.float32:
+
+    def typed(results):
+        """As the typed function gives them."""
+        found = {port.name: y for port, y in zip(operator.outputs, results, strict=True)}
+        found.pop("winners", None)
+        if "count" in found:
+            found["y"] = found["y"][: found.pop("count")]
+        return found.values()
+
+    expect(typed(run_onnx(oneop.onnx.session(model), *given.values())), expected, dtype)
+    if dtype == torch.float32 and spec.piece != "float8":  # test_float8.py lends it such tensors
         core = openvino_core()
         compiled = core.compile_model(
             core.read_model(model), "CPU", {"INFERENCE_PRECISION_HINT": "f32"}
         )
-        expect(compiled(list(as_arrays(given).values())).to_tuple(), expected)
+        expect(typed(compiled(list(as_arrays(given).values())).to_tuple()), expected)
 
 
 ANY_DTYPE = [
@@ -190,6 +221,8 @@ def test_alone(spec):
     generator = random.Random(spec.number)
     trials = [(way, dtype) for way in ANY_DTYPE for dtype in TOLERANCES]
     trials += [(way, torch.float32) for way in FLOAT32_ONLY]
+    if spec.piece == "counted":  # the members of a batch could differ in size
+        trials = [trial for trial in trials if getattr(trial[0], "func", None) is not mapped_in]
     for way, dtype in generator.sample(trials, len(trials)):
         way(spec, arguments(spec, dtype), generator)
 
@@ -197,7 +230,7 @@ def test_alone(spec):
 class Chain:
     """Each operator's x comes from the result before it. Its other tensors are shared."""
 
-    def __init__(self, specs=SHUFFLED):
+    def __init__(self, specs=CHAINED):
         self.specs = specs
 
     def inputs(self, rows=3):
@@ -227,7 +260,7 @@ class Chain:
 @pytest.mark.parametrize("backend", ["aot_eager", "inductor"])
 def test_a_compiled_chain_trains_with_other_sizes_and_numbers(backend):
     torch.compiler.reset()
-    chain = Chain(SHUFFLED[::4] if backend == "inductor" else SHUFFLED)  # it compiles C++
+    chain = Chain(CHAINED[::4] if backend == "inductor" else CHAINED)  # it compiles C++
     compiled = torch.compile(chain.function(), backend=backend, fullgraph=True, dynamic=True)
     for number, (rows, scale) in enumerate([(3, 0.625), (7, -1.25)]):
         inputs = [x.requires_grad_(x.dtype == torch.float32) for x in chain.inputs(rows)]
@@ -252,7 +285,7 @@ def test_a_traced_chain():
 
 
 def test_a_chain_in_numpy_and_jax():
-    chain = Chain([spec for spec in SHUFFLED if spec.gradient != "reference"])
+    chain = Chain([spec for spec in CHAINED if spec.gradient != "reference"])
     inputs = chain.inputs()
     arrays, function = [x.numpy() for x in inputs], chain.function("jax")
     expect(chain.function("numpy")(*arrays), chain.expected(inputs))

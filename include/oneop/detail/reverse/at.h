@@ -132,8 +132,8 @@ struct ReversedAt<Op, T, Form, std::index_sequence<kAxis...>, std::index_sequenc
 
   template <class... Lane, class... Position>
   ONEOP_FN void run(Frame& frame, const Position&... position) const {
-    op.template at<Variable<T>, Lane...>(position...,
-                                         ReversedArgument<I, Parameters>::argument(frame, *this)...);
+    op.template at<Variable<T>, Lane...>(
+        position..., ReversedArgument<I, Parameters>::argument(frame, *this)...);
   }
 };
 

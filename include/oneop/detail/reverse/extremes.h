@@ -51,8 +51,8 @@ class Extremes<Variable<S>, Combine> : public TrackedTensor {
         return inside ? upstream[offset(coordinates...)] : C(0);
       }
     }();
-    return Prize<std::decay_t<decltype(gradient)>, std::decay_t<decltype(holder)>>{frame(),
-                                                                                   gradient, holder};
+    return Prize<std::decay_t<decltype(gradient)>, std::decay_t<decltype(holder)>>{
+        frame(), gradient, holder};
   }
   template <class... Coordinates>
   ONEOP_FN auto operator()(const Coordinates&... coordinates) const {

@@ -224,7 +224,7 @@ struct Both : CopiedByMember {
   Left left;
   Right right;
 
-  ONEOP_FN bool wanted() const { return left.wanted() | right.wanted(); }
+  ONEOP_FN bool wanted() const { return (int{left.wanted()} | int{right.wanted()}) != 0; }
   template <class V>
   ONEOP_FN void back(Frame& frame, const Adjoint<V>& adjoint) const {
     left.back(frame, adjoint);

@@ -17,9 +17,7 @@ def _to_value(tensor: Tensor) -> Any:
     number = abi.DTYPE_NUMBERS[dtype_name(tensor.dtype)]
     if not is_narrow(tensor.dtype):
         return onnxruntime.OrtValue.ortvalue_from_numpy(tensor.numpy())
-    return onnxruntime.OrtValue.ortvalue_from_numpy_with_onnx_type(
-        as_bits(tensor).numpy(), number
-    )
+    return onnxruntime.OrtValue.ortvalue_from_numpy_with_onnx_type(as_bits(tensor).numpy(), number)
 
 
 def _to_tensor(value: Any) -> Tensor:

@@ -203,6 +203,7 @@ def generate(binding: Binding) -> Callable[..., Any]:
         [f"_inputs[{i}]" for i in range(len(names))],
         [f"_attributes[{i}]" for i in range(len(operator.attributes))],
     )
+    returned = "_results" if operator.result_count == 1 else signatures.returned(operator)
     source = (
         f"{signatures.header(operator, signatures.SCRIPT)}\n"
         "    if torch.jit.is_scripting():\n"
@@ -210,7 +211,7 @@ def generate(binding: Binding) -> Callable[..., Any]:
         "    else:\n"
         f"        _inputs, _attributes = ({inputs}), ({attributes})\n"
         f"        _results = _call(({', '.join(args)},), _inputs, _attributes)\n"
-        f"    return {'_results' if operator.result_count == 1 else signatures.returned(operator)}\n"
+        f"    return {returned}\n"
     )
     scope = {name: getattr(typing, name) for name in ("List", "Optional", "Tuple", "Union")}
     scope |= {"torch": torch, "Tensor": Tensor, "_call": _make_call(binding)}
