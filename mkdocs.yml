@@ -25,6 +25,7 @@ nav:
       - docs/examples.md
       - docs/loops.md
       - docs/gradients.md
+      - docs/selecting.md
       - docs/porting.md
       - docs/writing-operators.md
       - docs/lower-level.md

@@ -127,6 +127,11 @@ TEST(Declaration, OnnxTypeIsCamelCase) { EXPECT_EQ(define("my_op_2d", plain).onn
 TEST(Declaration, Mistakes) {
   using Op = Signature<Example>&;
   expect_message("declare 1 to 16 outputs", [](Op op) { op.input("x"); });
+  expect_message("counted_by() must name another output",
+                 [](Op op) { op.input("x").output("y").counted_by("x"); });
+  expect_message("nor its count can be auxiliary()", [](Op op) {
+    op.input("x").output("y").counted_by("count").output("count", int64).auxiliary();
+  });
   expect_message("'x' is declared twice", [](Op op) { op.input("x").output("x"); });
   expect_message("Python reserves it", [](Op op) { op.input("lambda").output("y"); });
   expect_message("PyTorch reserves it", [](Op op) { op.input("bool").output("y"); });

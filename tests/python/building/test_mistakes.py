@@ -93,6 +93,8 @@ def test_those_that_the_compiler_finds(precompiled, tmp_path, old, new, message)
         (STEP, "y(b, t, oneop::cast<int>(a)) += h;", "Take the output as oneop::SumOut<T>"),
         (STEP, "auto twice = c; twice = twice * 2;", "as oneop::Varying<T, Lane>"),
         ("y(b, t, c) = h;", "y(b, t, c) = undeclared;\nif (a > 0) h = a;", "'undeclared' was not"),
+        ("Out<T> y) const", "Out<T> y, oneop::Scratch<int>) const", "array of oneop::Varying"),
+        (STEP, "h = oneop::Random(1).uniform(a);", "a random number's index is an integer"),
         ("int64_t b, Lane c", "Lane b, Lane c", "One of them may be a Lane"),
         ("int64_t b, Lane c", "int b, Lane c", "Each coordinate is an int64_t"),
     ],
@@ -129,6 +131,22 @@ def test_those_that_would_give_a_wrong_gradient(precompiled, tmp_path, new, mess
     summary = complaint(precompiled, tmp_path, DERIVED, TERM, new.replace("SQUARES", squares))
     assert message in summary
     assert place_of(DERIVED, TERM) in summary
+
+
+@pytest.mark.xdist_group("precompiled")
+@pytest.mark.parametrize(
+    ("name", "old", "new", "message"),
+    [
+        ("scatter_max", "offer(x(e, f), e)", "offer(x(e, f), x(e, f))", "takes the integer"),
+        ("scatter_max", "oneop::Winners", "oneop::Out<int64_t>", "Winners"),
+        ("scatter_max", ".differentiable", ".twice_differentiable", "cannot follow a MaxOut"),
+        ("scatter_max", "(index(e), f)", "(index(e), 0)", "Give each a number of its own"),
+        ("farthest_points", '.lanes("n")', ".differentiable()", "scratch"),
+    ],
+)
+def test_those_with_extremes_and_scratch(precompiled, tmp_path, name, old, new, message):
+    source = ROOT / "examples" / "gallery" / f"{name}.cc"
+    assert message in complaint(precompiled, tmp_path, source, old, new)
 
 
 @pytest.mark.parametrize(

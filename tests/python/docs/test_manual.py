@@ -16,6 +16,7 @@ from support import blocks, cli, python, run
         "docs/examples.md",
         "docs/loops.md",
         "docs/gradients.md",
+        "docs/selecting.md",
         "docs/lower-level.md",
         "docs/porting.md",
         "docs/adding-a-host.md",

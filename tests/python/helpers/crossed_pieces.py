@@ -11,7 +11,7 @@ REFERENCE_HEAD = """
 import torch
 
 def _rank(w):
-    own, other, column = w[..., None], w[..., None, :], torch.arange(5)
+    own, other, column = w[..., None], w[..., None, :], torch.arange(w.shape[-1])
     return ((other > own) | ((other == own) & (column < column[:, None]))).long().sum(-1)
 """
 
@@ -94,7 +94,7 @@ PIECES = {
     ),
     "random": Piece(
         lambda spec: spec.level != "element",
-        f"x.new_tensor({NOISE})",
+        f"x.new_tensor({NOISE})[torch.arange(x.shape[-1])]",
         "total += Random(7).uniform({column});",
     ),
     "float8": Piece(lambda spec: spec.weight == "own_variable"),

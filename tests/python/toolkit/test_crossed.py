@@ -165,11 +165,6 @@ def in_numpy(spec, given, generator):
 
 
 def in_jax(spec, given, generator):
-    with jax.enable_x64(spec.piece in ("extremes", "counted")):
-        _in_jax(spec, given, generator)
-
-
-def _in_jax(spec, given, generator):
     call, arrays = functools.partial(caller("jax"), spec), as_arrays(given)
     expect(call(arrays), oracle(spec, exactly(given)))
     names = sorted(some_floats(given, generator))
@@ -224,7 +219,8 @@ def test_alone(spec):
     if spec.piece == "counted":  # the members of a batch could differ in size
         trials = [trial for trial in trials if getattr(trial[0], "func", None) is not mapped_in]
     for way, dtype in generator.sample(trials, len(trials)):
-        way(spec, arguments(spec, dtype), generator)
+        with jax.enable_x64(spec.piece in ("extremes", "counted")):  # for their int64 outputs
+            way(spec, arguments(spec, dtype), generator)
 
 
 class Chain:
@@ -284,6 +280,7 @@ def test_a_traced_chain():
     expect(traced(*inputs), chain.expected(inputs))
 
 
+@jax.enable_x64(True)
 def test_a_chain_in_numpy_and_jax():
     chain = Chain([spec for spec in CHAINED if spec.gradient != "reference"])
     inputs = chain.inputs()

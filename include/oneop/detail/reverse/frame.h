@@ -225,6 +225,10 @@ class Frame : public Caller {
   // A later run has slots in use that it has not come to yet.
   ONEOP_FN int first_free() const { return max(taken_, scope_.end); }
 
+#if defined(__GNUC__) && !defined(__clang__)
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wmaybe-uninitialized"  // in a kernel that takes no slot
+#endif
   // The highest that the slots from `begin` on have, or 0.
   ONEOP_FN int level_below(int bound, int begin) const {
     int level = 0;
@@ -232,6 +236,9 @@ class Frame : public Caller {
       level = max(level, slot(n).level < bound ? slot(n).level : 0);
     return level;
   }
+#if defined(__GNUC__) && !defined(__clang__)
+#pragma GCC diagnostic pop
+#endif
 
   Slots* slots_;
   Scope scope_{true, 0, 0, false, 0};
