@@ -29,8 +29,10 @@ struct Knn {
       return dx * dx + dy * dy + dz * dz;
     };
     team.smallest(k.value(), b.size(1), squared, [&](int64_t rank, int64_t m) {
-      distance(cloud, n, rank) = squared(m);
-      index(cloud, n, rank) = m;
+      team.once([&] {
+        distance(cloud, n, rank) = squared(m);
+        index(cloud, n, rank) = m;
+      });
     });
   }
 };

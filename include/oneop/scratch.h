@@ -23,12 +23,13 @@ class ScratchOf {
 
   // place(bytes) gives each its memory.
   template <class Place>
-  ScratchOf([[maybe_unused]] const Definition& definition, [[maybe_unused]] const Context& context,
+  ScratchOf([[maybe_unused]] const Definition& definition,
+            [[maybe_unused]] const OneopValue* values, [[maybe_unused]] const Context& context,
             const Tensor* tensors, [[maybe_unused]] const Place& place)
       : tensors_(tensors) {
     static_assert(comes_last(), "oneop: a kernel takes its scratch last, after the outputs");
     [[maybe_unused]] size_t k = 0;
-    (describe<Parameters>(definition, context, place, k), ...);
+    (describe<Parameters>(definition, values, context, place, k), ...);
   }
 
   // What parameter n is made from.
@@ -42,10 +43,10 @@ class ScratchOf {
 
   template <class Parameter, class Place>
   void describe([[maybe_unused]] const Definition& definition,
-                [[maybe_unused]] const Context& context, [[maybe_unused]] const Place& place,
-                [[maybe_unused]] size_t& k) {
+                [[maybe_unused]] const OneopValue* values, [[maybe_unused]] const Context& context,
+                [[maybe_unused]] const Place& place, [[maybe_unused]] size_t& k) {
     if constexpr (is_scratch<Parameter>) {
-      own_[k] = definition.describe_scratch(k, tensors_);
+      own_[k] = definition.describe_scratch(k, values, tensors_);
       own_[k].data = place(Parameter::bytes(context, own_[k].count()));
       ++k;
     }

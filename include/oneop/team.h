@@ -53,16 +53,16 @@ class Team {
     return detail::best_step<detail::Smallest>(loop(count), fn);
   }
 
-  // Calls take(rank, j), as once() would, for the j of the k largest or smallest fn(j), the best
-  // first. Equals keep their order, and NaN is above every number. With fewer than k steps, it
-  // takes them all. A GPU may compute a term again, so none may read what these two write.
+  // Calls take(rank, j) for the j of the k largest or smallest fn(j), the best first. Equals keep
+  // their order, and NaN is above every number. With fewer than k steps, it takes them all. `take`
+  // is code between the loops. A term may be computed again, so fn must not read what they write.
   template <class Fn, class Take>
   ONEOP_FN void largest(int64_t k, int64_t count, const Fn& fn, const Take& take) const {
-    select(k, count, true, fn, take);
+    detail::select_steps(loop(count), k, true, fn, take);
   }
   template <class Fn, class Take>
   ONEOP_FN void smallest(int64_t k, int64_t count, const Fn& fn, const Take& take) const {
-    select(k, count, false, fn, take);
+    detail::select_steps(loop(count), k, false, fn, take);
   }
 
   // Takes a state of `size` numbers through `count` steps, where each number follows
@@ -76,7 +76,8 @@ class Team {
     detail::scan_linearly(loop(count), size, start, step, finish);
   }
 
-  // Calls fn() in one thread. Later code sees what it wrote.
+  // Calls fn() in one thread. Later code sees what it wrote to tensors. Like a step, it must leave
+  // the variables outside it alone.
   template <class Fn>
   ONEOP_FN void once(const Fn& fn) const {
     const Loop own = loop(1);
@@ -99,13 +100,6 @@ class Team {
 
  private:
   ONEOP_FN Loop loop(int64_t count) const { return {crew_, *caller_, count}; }
-
-  template <class Fn, class Take>
-  ONEOP_FN void select(int64_t k, int64_t count, bool descending, const Fn& fn,
-                       const Take& take) const {
-    detail::select_steps(loop(count), k, descending, fn,
-                         [&](int64_t rank, int64_t j) { once([&] { take(rank, j); }); });
-  }
 
   detail::Crew crew_;
   detail::Caller* caller_;

@@ -114,6 +114,10 @@ Shape broadcast_shape(const Shape* shapes, size_t count);
 int axis_named(const Port& port, const Layout& tensor, int name);
 // Its extent in a call.
 int64_t extent_named(const Definition& definition, const Tensor* tensors, int name);
+// The value of an integer attribute, or else its default.
+inline Extent extent_given(const detail::Attribute& attribute, const OneopValue& value) {
+  return Extent(value.kind == ONEOP_NONE ? attribute.fallback.ints[0] : value.ints[0]);
+}
 // Bit n is set if the tensor has a part of its own for each index of the domain's axis n.
 uint32_t axes_that_split(const detail::Domain& domain, const Port& port, const Layout& tensor);
 

@@ -9,12 +9,13 @@ void resolve_counts(Definition& definition) {
     insist(definition.backward_of == nullptr, output.name,
            ": a gradient has the shape of its input, so it cannot be counted_by()");
     output.counted_by = position_of(definition.outputs, output.count_name);
-    const Port* count = output.counted_by < 0 ? nullptr : &definition.outputs[output.counted_by];
+    Port* count = output.counted_by < 0 ? nullptr : &definition.outputs[output.counted_by];
     insist(count != nullptr && count->dtypes == int64.dtypes && count->count_name == nullptr &&
                !is_mutated(*count),
            output.name, ": counted_by() must name another output, which is an int64");
     insist(((output.flags | count->flags) & ONEOP_AUXILIARY) == 0, output.name,
            ": neither a counted output nor its count can be auxiliary()");
+    count->flags |= ONEOP_FILLED;  // an `at` over an empty axis is never called
   }
 }
 

@@ -105,7 +105,8 @@ void Definition::expect_access(const char* function, const std::vector<Access>& 
     }
     if (accesses[n].summed && (mutated || tensor.fill != 0)) {
       throw std::logic_error(text(function, "() takes '", tensor.name,
-                                  "' as a sum, which starts at zero, so it cannot be ",
+                                  "' as a sum or an extreme, which is 0 until a call adds or "
+                                  "offers to it, so it cannot be ",
                                   mutated ? "mutated()" : "filled()"));
     }
   }

@@ -65,9 +65,11 @@ void check_loops(const Definition& forward) {
            "place of Tensor");
     insist(!accesses[n].tracked || (port.dtypes & ~kAnyFloat) == 0, port.name,
            ": only a tensor that is always floating-point can be Tracked");
-    insist(input || accesses[n].summed || (port.flags & ONEOP_FILLED) == 0, port.name,
-           ": differentiable() must see each element of an output written once, so it cannot be "
-           "filled() or zeroed(). Write every element, or take it as SumOut<T> and use +=");
+    insist(
+        input || accesses[n].summed || !may_be_floating(port) || (port.flags & ONEOP_FILLED) == 0,
+        port.name,
+        ": differentiable() must see each element of an output written once, so it cannot be "
+        "filled() or zeroed(). Write every element, or take it as SumOut<T> and use +=");
     any = any || (!input && has_gradient(forward, n));
   }
   insist(any, "differentiable() needs a floating-point output");

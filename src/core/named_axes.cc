@@ -130,8 +130,9 @@ void parse_scratch(Definition& definition, Port& scratch) {
   for (const AxisPattern& axis : scratch.shape.axes) {
     insist(!axis.any, scratch.name, ": scratch() takes no '_'");
     for (const int name : axis.names) {
-      insist(is_an_axis(definition, name), scratch.name, ": scratch() names the axis '",
-             definition.axis_names[name].text, "', which no tensor's shape() has");
+      insist(is_an_axis(definition, name) || definition.axis_names[name].attribute >= 0,
+             scratch.name, ": scratch() names the axis '", definition.axis_names[name].text,
+             "', which is in no tensor's shape() and is no integer attribute");
     }
   }
 }

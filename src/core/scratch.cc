@@ -2,8 +2,22 @@
 #include "core.h"
 
 namespace oneop::detail {
+namespace {
 
-Tensor Definition::describe_scratch(size_t k, const Tensor* tensors) const {
+int64_t extent_of(const Definition& definition, const OneopValue* values, const Tensor* tensors,
+                  int name) {
+  const int position = definition.axis_names[name].attribute;
+  if (position < 0) return core::extent_named(definition, tensors, name);
+  const Extent extent = core::extent_given(definition.attributes[position], values[position]);
+  if (extent.value() < 0)
+    reject(definition.attributes[position].name, "no negative extent", extent.value());
+  return extent.value();
+}
+
+}  // namespace
+
+Tensor Definition::describe_scratch(size_t k, const OneopValue* values,
+                                    const Tensor* tensors) const {
   const Port& own = scratch[k];
   Tensor array;
   array.name = own.name;
@@ -17,7 +31,7 @@ Tensor Definition::describe_scratch(size_t k, const Tensor* tensors) const {
   for (int axis = array.rank - 1; axis >= 0; --axis) {
     int64_t& extent = array.shape[axis] = own.shape.axes[axis].factor;
     for (const int axis_name : own.shape.axes[axis].names) {
-      multiply(extent, core::extent_named(*this, tensors, axis_name));
+      multiply(extent, extent_of(*this, values, tensors, axis_name));
     }
     array.strides[axis] = count;
     multiply(count, extent);

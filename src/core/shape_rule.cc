@@ -20,9 +20,7 @@ class Bindings {
       const int position = definition.axis_names[name].attribute;
       if (position < 0) continue;
       const detail::Attribute& attribute = definition.attributes[position];
-      const OneopValue& value = values[position];
-      names_[name] = {Extent(value.kind == ONEOP_NONE ? attribute.fallback.ints[0] : value.ints[0]),
-                      attribute.name};
+      names_[name] = {extent_given(attribute, values[position]), attribute.name};
     }
   }
 

@@ -24,9 +24,9 @@ auto call(const Op& op, Member member, const Context& context, const Tensors& te
 
 // The tensors of a whole-tensor kernel, with its scratch taken from `arrays`.
 template <class Member>
-auto with_scratch(const Definition& definition, const Context& context, const Tensor* tensors,
-                  Workspace& arrays) {
-  return ScratchFor<Member>(definition, context, tensors,
+auto with_scratch(const Definition& definition, const OneopValue* values, const Context& context,
+                  const Tensor* tensors, Workspace& arrays) {
+  return ScratchFor<Member>(definition, values, context, tensors,
                             [&](int64_t bytes) { return arrays.take<char>({bytes}).data; });
 }
 
@@ -37,8 +37,8 @@ First first_of(Types<First, Rest...>);
 struct Undriven {
   static constexpr bool kSums = false, kNeedsWorkspace = false;
 
-  static void reserve(const Definition& /*definition*/, const Context& /*context*/,
-                      Tensor* /*tensors*/, Workspace& /*workspace*/) {}
+  static void reserve(const Definition& /*definition*/, const OneopValue* /*values*/,
+                      const Context& /*context*/, Tensor* /*tensors*/, Workspace& /*workspace*/) {}
 };
 
 template <class Op, class T>
@@ -114,13 +114,13 @@ struct Adapter {
 
   // Kernels that are tried in turn share their memory.
   template <class T>
-  static int64_t most_bytes(const Definition& self, const Context& context, Tensor* tensors,
-                            const Workspace& start) {
+  static int64_t most_bytes(const Definition& self, const OneopValue* values,
+                            const Context& context, Tensor* tensors, const Workspace& start) {
     Workspace on_gpu = start, on_cpu = start, shared = start, driven = start;
-    if (context.on_cuda()) with_scratch<CudaOf<T>>(self, context, tensors, on_gpu);
-    if (!context.on_cuda()) with_scratch<CpuOf<T>>(self, context, tensors, on_cpu);
-    with_scratch<RunOf<T>>(self, context, tensors, shared);
-    Driven<T>::reserve(self, context, tensors, driven);
+    if (context.on_cuda()) with_scratch<CudaOf<T>>(self, values, context, tensors, on_gpu);
+    if (!context.on_cuda()) with_scratch<CpuOf<T>>(self, values, context, tensors, on_cpu);
+    with_scratch<RunOf<T>>(self, values, context, tensors, shared);
+    Driven<T>::reserve(self, values, context, tensors, driven);
     return max(max(on_gpu.bytes(), on_cpu.bytes()), max(shared.bytes(), driven.bytes()));
   }
 
@@ -133,14 +133,15 @@ struct Adapter {
     const Workspace start = after_own_bytes(op, context, tensors);
     int64_t bytes = 0;
     Set::visit(self.kernel_type(tensors), [&](auto zero) {
-      bytes = Adapter::template most_bytes<decltype(zero)>(self, context, tensors, start);
+      bytes = Adapter::template most_bytes<decltype(zero)>(self, values, context, tensors, start);
     });
     return bytes;
   }
 
   // Runs a whole-tensor kernel. One that returns false has left these inputs to the next in line.
   template <class Member>
-  static bool attempt([[maybe_unused]] const Definition& self, [[maybe_unused]] const Op& op,
+  static bool attempt([[maybe_unused]] const Definition& self,
+                      [[maybe_unused]] const OneopValue* values, [[maybe_unused]] const Op& op,
                       [[maybe_unused]] Member member, [[maybe_unused]] const Context& context,
                       [[maybe_unused]] const Tensor* tensors) {
     if constexpr (std::is_same_v<Member, Missing>) {
@@ -148,7 +149,7 @@ struct Adapter {
     } else {
       Workspace arrays = ScratchFor<Member>::kCount == 0 ? Workspace(context)
                                                          : after_own_bytes(op, context, tensors);
-      const auto all = with_scratch<Member>(self, context, tensors, arrays);
+      const auto all = with_scratch<Member>(self, values, context, tensors, arrays);
       if constexpr (std::is_void_v<decltype(call(op, member, context, all))>) {
         call(op, member, context, all);
         return true;
@@ -159,18 +160,21 @@ struct Adapter {
   }
 
   template <class T>
-  static void run(const Definition& self, const Op& op, const Context& context, Tensor* tensors) {
+  static void run(const Definition& self, const OneopValue* values, const Op& op,
+                  const Context& context, Tensor* tensors) {
 #if ONEOP_CUDA_KERNELS
-    if (context.on_cuda() && attempt(self, op, find_cuda<Op, T>(0), context, tensors)) return;
+    if (context.on_cuda() && attempt(self, values, op, find_cuda<Op, T>(0), context, tensors))
+      return;
 #endif
-    if (!context.on_cuda() && attempt(self, op, find_cpu<Op, T>(0), context, tensors)) return;
-    if (attempt(self, op, find_run<Op, T>(0), context, tensors)) return;
+    if (!context.on_cuda() && attempt(self, values, op, find_cpu<Op, T>(0), context, tensors))
+      return;
+    if (attempt(self, values, op, find_run<Op, T>(0), context, tensors)) return;
     if constexpr (has_element<Op, Compute<T>>) {
       constexpr size_t kInputs = kElementInputs<Op, Compute<T>>;
       run_per_element<T>(op, context, tensors, std::make_index_sequence<kInputs>{});
     } else if constexpr (has_row<Op, T> || has_at<Op, T>) {
       Workspace arrays = after_own_bytes(op, context, tensors);
-      Driven<T>::run(self, op, context, tensors, arrays);
+      Driven<T>::run(self, values, op, context, tensors, arrays);
     } else {
       throw std::logic_error("the kernel returned false, and there is none to fall back on");
     }
@@ -183,7 +187,7 @@ struct Adapter {
     if (context.on_cuda()) cuda::detail::select_device(context);
 #endif
     Set::visit(self.kernel_type(tensors), [&](auto zero) {
-      Adapter::template run<decltype(zero)>(self, op, context, tensors);
+      Adapter::template run<decltype(zero)>(self, values, op, context, tensors);
     });
 #ifdef __CUDACC__
     if (context.on_cuda()) cuda::check(cudaGetLastError());

@@ -194,7 +194,7 @@ struct Definition {
   DType kernel_type(const Tensor* tensors) const;
 
   // Scratch k in a call, with no data.
-  Tensor describe_scratch(size_t k, const Tensor* tensors) const;
+  Tensor describe_scratch(size_t k, const OneopValue* values, const Tensor* tensors) const;
 
   // Whether shapes() or the tensors' shape() say how the tensors' shapes are related.
   bool has_shape_rule() const;

@@ -203,25 +203,25 @@ struct AtKernel<Op, T, List<Position...>, List<Parameters...>> {
       "oneop: an at() with scratch takes a Team or plain coordinates. With a Lane, use an "
       "array of oneop::Varying<T, Lane>");
 
-  static auto with_scratch(const Definition& definition, Plan& plan, const Tensor* tensors,
-                           Workspace& workspace) {
-    return typename Kernel::Tensors(definition, plan.context(), tensors, [&](int64_t bytes) {
-      return plan.add_scratch(bytes, workspace);
-    });
+  static auto with_scratch(const Definition& definition, const OneopValue* values, Plan& plan,
+                           const Tensor* tensors, Workspace& workspace) {
+    return
+        typename Kernel::Tensors(definition, values, plan.context(), tensors,
+                                 [&](int64_t bytes) { return plan.add_scratch(bytes, workspace); });
   }
 
-  static void reserve(const Definition& definition, const Context& context, Tensor* tensors,
-                      Workspace& workspace) {
+  static void reserve(const Definition& definition, const OneopValue* values,
+                      const Context& context, Tensor* tensors, Workspace& workspace) {
     Plan plan(definition, context, domain_of(definition, kForm, tensors), kShared, tensors,
               workspace);
-    with_scratch(definition, plan, tensors, workspace);
+    with_scratch(definition, values, plan, tensors, workspace);
   }
 
-  static void run(const Definition& definition, const Op& op, const Context& context,
-                  Tensor* tensors, Workspace& workspace) {
+  static void run(const Definition& definition, const OneopValue* values, const Op& op,
+                  const Context& context, Tensor* tensors, Workspace& workspace) {
     const Domain domain = domain_of(definition, kForm, tensors);
     Plan plan(definition, context, domain, kShared, tensors, workspace);
-    const Kernel kernel(op, with_scratch(definition, plan, tensors, workspace));
+    const Kernel kernel(op, with_scratch(definition, values, plan, tensors, workspace));
     const auto calls = body(kernel, plan, domain.indices);
     const int threads = Form::kTeam ? team_threads(plan.elements_per_call()) : calls.kThreads;
     plan.start();

@@ -132,12 +132,12 @@ struct ColumnLoop {
       for (int first = 0; first < kWidth; first += kTail) {
         if (i + first >= end) break;
         const auto count = static_cast<int>(end - i - first);
+        N terms[kTail];  // in one loop, a maximum's test would join the branch and stay scalar
         ONEOP_INDEPENDENT
         ONEOP_VECTOR
-        for (int k = 0; k < kTail; ++k) {
-          const N term = k < count ? N(fn(i + first + k)) : neutral;
-          lanes[first + k] = combine(lanes[first + k], term);
-        }
+        for (int k = 0; k < kTail; ++k) terms[k] = k < count ? N(fn(i + first + k)) : neutral;
+        ONEOP_VECTOR
+        for (int k = 0; k < kTail; ++k) lanes[first + k] = combine(lanes[first + k], terms[k]);
       }
       i = end;
       total = combine(total, fold(lanes, combine));

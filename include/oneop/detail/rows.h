@@ -194,13 +194,13 @@ struct PerRow<Op, T, std::index_sequence<I...>, Parameters...> {
     run_dense_rows({layout, operands, kRoles, seen, kCount, filled}, stretch, dense_rows, this);
   }
 
-  static void reserve(const Definition& definition, const Context& context, Tensor* tensors,
-                      Workspace& workspace) {
+  static void reserve(const Definition& definition, const OneopValue* /*values*/,
+                      const Context& context, Tensor* tensors, Workspace& workspace) {
     const Plan plan(definition, context, domain_of_rows(tensors[0]), kSummed, tensors, workspace);
   }
 
-  static void run(const Definition& definition, const Op& bound, const Context& context,
-                  Tensor* tensors, Workspace& workspace) {
+  static void run(const Definition& definition, const OneopValue* /*values*/, const Op& bound,
+                  const Context& context, Tensor* tensors, Workspace& workspace) {
     (tensors[I].expect_dtype(dtype_of<typename RowParameter<Parameters>::Stored>), ...);
     expect_whole_rows(definition, tensors, kRoles, kCount);
     const Domain domain = domain_of_rows(tensors[0]);

@@ -73,6 +73,19 @@ ONEOP_FN int64_t best_step(const TeamLoop<Lane>& loop, const Fn& fn) {
   }
 }
 
+// Calls visit(j, terms) for each step. A backward kernel selects again in each of its runs, so that
+// take() finds its variables as they were. What a step adds to an output counts only the first
+// time.
+template <class Lane, class Fn, class Visit>
+ONEOP_FN void visit_terms(const TeamLoop<Lane>& loop, bool again, const Fn& fn,
+                          const Visit& visit) {
+  if constexpr (TeamLoop<Lane>::kMayBeReversed) again = again || !loop.frame()->first_run();
+  const bool muted = loop.caller().muted;
+  loop.caller().muted = muted || again;
+  loop.each([&](const Lane& j) { visit(j, plain_term(loop, fn, j)); });
+  loop.caller().muted = muted;
+}
+
 // selection.cc: gives `order` the positions of the first `wanted` keys in a stable sort. There are
 // that many at least, and room for kMostLanes more.
 void select_keys(uint32_t* keys, int64_t count, int64_t wanted, int64_t* order);
@@ -87,10 +100,9 @@ ONEOP_INLINE void select_on_cpu(const TeamLoop<Lane>& loop, int64_t wanted, bool
   const Buffer memory((wanted + loop.count() + kMostLanes) * int64_t{sizeof(int64_t)});
   auto* const order = memory.data<int64_t>();
   auto* const keys = reinterpret_cast<Key*>(order + wanted);
-  loop.each([&](const Lane& j) {
+  visit_terms(loop, false, fn, [&](const Lane& j, const auto& terms) {
     const auto key = [&](N term) { return sorting_key(term, descending); };
-    in_each_lane<Key, typename Lane::Target>(j.live, key, plain_term(loop, fn, j).lanes())
-        .copy_to(keys + j.first);
+    in_each_lane<Key, typename Lane::Target>(j.live, key, terms.lanes()).copy_to(keys + j.first);
   });
   select_keys(keys, loop.count(), wanted, order);
   for (int64_t rank = 0; rank < wanted; ++rank) take(rank, order[rank]);
@@ -105,21 +117,18 @@ ONEOP_FN void select_on_gpu(const TeamLoop<Lane>& loop, int64_t wanted, bool des
   constexpr int kHeld = 4;
   constexpr int64_t kNoStep = kLargest<int64_t> / 2;
   const Smallest::IgnoringNan least;
-  const bool muted = loop.caller().muted;
   Candidate<Key> last{0, -1};
   for (int64_t rank = 0; rank < wanted;) {
     Candidate<Key> held[kHeld];
     unrolled<kHeld>([&](int k) { held[k] = {~Key{0}, kNoStep}; });
-    loop.caller().muted = muted || rank > 0;
-    loop.each([&](const Lane& j) {
-      Candidate<Key> own{sorting_key(plain_term(loop, fn, j).parts[0], descending), j.first};
+    visit_terms(loop, rank > 0, fn, [&](const Lane& j, const auto& terms) {
+      Candidate<Key> own{sorting_key(terms.parts[0], descending), j.first};
       if (j.live == 0 || !(last < own)) return;
       unrolled<kHeld>([&](int k) {
         const Candidate<Key> other = held[k];
         if (own < other) held[k] = own, own = other;
       });
     });
-    loop.caller().muted = muted;
     int left = kHeld;
     for (bool exhausted = false; rank < wanted && !exhausted; ++rank) {
       last.key = loop.crew().reduce(held[0].key, least);
@@ -142,9 +151,6 @@ ONEOP_FN void select_steps(const TeamLoop<Lane>& loop, int64_t wanted, bool desc
                            const Fn& fn, const Take& take) {
   wanted = min(wanted, loop.count());
   if (wanted <= 0) return;
-  if constexpr (TeamLoop<Lane>::kMayBeReversed) {
-    if (!loop.frame()->first_run()) return;
-  }
   if constexpr (Lane::Target::kOnGpu) {
     select_on_gpu(loop, wanted, descending, fn, take);
   } else {

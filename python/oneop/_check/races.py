@@ -8,17 +8,21 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
-from oneop._check import cuda, gradients, results, simulator_client, values
+from oneop._check import cuda, gradients, results, values
 from oneop._check.cases import Case
 from oneop._check.exam import Exam
 from oneop._check.plan import Role
 from oneop._check.results import Results
-from oneop._check.simulator_client import Simulate
+from oneop._check.simulator_client import Simulator
 from oneop._check.simulator_server import Way
 from oneop._hosts.common.subject import SkippedError
 
 _SMALL = 1000  # elements. The simulator has a real thread for each of a GPU's, and is slow
-_SLOW_SECONDS = 5  # a large call that takes this long is followed by no larger one
+
+
+def _slow_seconds(exam: Exam) -> float:
+    """A large call that takes this long is followed by no larger one."""
+    return 2 if exam.quick else 5
 
 
 def _some(cases: list[Case], count: int) -> list[Case]:
@@ -50,15 +54,20 @@ def _until_slow(exam: Exam, cases: Iterable[Case]) -> Iterator[Case]:
             continue
         start = time.monotonic()
         yield case
-        if case.size > _SMALL and time.monotonic() - start > _SLOW_SECONDS:
+        if case.size > _SMALL and time.monotonic() - start > _slow_seconds(exam):
             slow_size = min(slow_size, case.size)
 
 
-def _run(exam: Exam, simulate: Simulate, way: Callable[[], Way], case: Case) -> list[Results]:
+def _run(exam: Exam, simulator: Simulator, way: Callable[[], Way], case: Case) -> list[Results]:
     if (outputs := exam.outputs(case)) is None:  # the eager column judges refusals
         return []
     call = results.backward_call(exam.binding, case, outputs) if case.wanted else case
-    found = simulate(call, way())
+    is_optional = case.size > _SMALL and not case.authored and not exam.only
+    try:
+        found = simulator.run(call, way(), 4 * _slow_seconds(exam) if is_optional else None)
+    except TimeoutError:
+        exam.remark(f"it is slow here, so a generated call of {case.size} elements was given up")
+        return []
     if not case.wanted:
         if found is None:
             raise SkippedError("no CUDA kernel")
@@ -72,9 +81,9 @@ def _examine(exam: Exam, library: Path, cases: list[Case], device: str, *ways: W
     has_backward = cuda.has_backward(exam, device) and not exam.only
     backward = gradients.backward_passes(exam, cases) if has_backward else ()
     paced = itertools.chain(_until_slow(exam, cases), _until_slow(exam, backward))
-    with simulator_client.simulator(library) as simulate:
+    with Simulator(library) as simulator:
         way = itertools.cycle(ways).__next__
-        return exam.examine(paced, functools.partial(_run, exam, simulate, way))
+        return exam.examine(paced, functools.partial(_run, exam, simulator, way))
 
 
 def threads(exam: Exam, library: Path) -> float:

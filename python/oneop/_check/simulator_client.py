@@ -3,10 +3,11 @@
 import contextlib
 import pickle
 import re
+import select
 import subprocess
 import tempfile
-from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -17,9 +18,6 @@ from oneop._check.simulator_server import Call, Operand, Way
 from oneop._core.toolchain import Toolchain
 from oneop._hosts.torch import fake
 from oneop._hosts.torch.compare import MismatchError
-
-# Runs a case. It gives None if the operator has no kernel for that device.
-Simulate = Callable[[Case, Way], list[Tensor] | None]
 
 
 def _operand(tensor: Tensor | None, is_input: bool) -> Operand:
@@ -45,45 +43,54 @@ def _explain(log: str) -> str:
     return f"two threads race, with no barrier or atomic between {' and '.join(accesses)}"
 
 
-@contextlib.contextmanager
-def simulator(library: Path) -> Iterator[Simulate]:
-    command = Toolchain.find(cuda=False, variant="simulate").python(
-        "-c", "from oneop._check.simulator_server import serve; serve()", str(library)
-    )
-    with (
-        tempfile.TemporaryFile("w+", errors="replace") as log,
-        subprocess.Popen(
-            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=log
-        ) as process,
-    ):
+class Simulator(contextlib.ExitStack):
+    """A process that starts with the first call, and again after one that ran out of time."""
 
-        def simulate(case: Case, way: Way) -> list[Tensor] | None:
-            assert process.stdin is not None and process.stdout is not None
-            inputs = guarded.as_the_kernel_gets(case)
-            outputs = fake.allocate(case.operator, inputs, case.attributes)
-            operands = (
-                [_operand(tensor, True) for tensor in inputs],
-                [_operand(output, False) for output in outputs],
-            )
-            pickle.dump(Call(case.operator.name, case.attributes, *operands, way), process.stdin)
-            process.stdin.flush()
-            try:
-                answer = pickle.load(process.stdout)
-            except EOFError:
-                process.wait()
-                log.seek(0)
-                raise MismatchError(_explain(log.read())) from None
-            if isinstance(answer, str):
-                raise MismatchError(answer)
-            if answer is None:
-                return None
-            for output, content in zip(outputs, answer, strict=True):
-                if content:
-                    written = torch.frombuffer(bytearray(content), dtype=torch.uint8)
-                    guarded.storage_bytes(output).copy_(written)
-            return outputs
+    def __init__(self, library: Path) -> None:
+        super().__init__()
+        self._command = Toolchain.find(cuda=False, variant="simulate").python(
+            "-c", "from oneop._check.simulator_server import serve; serve()", str(library)
+        )
+        self._process: subprocess.Popen[bytes] | None = None
 
+    def _start(self) -> subprocess.Popen[bytes]:
+        self._log = self.enter_context(tempfile.TemporaryFile("w+", errors="replace"))  # noqa: SIM115
+        pipe = subprocess.PIPE
+        process = subprocess.Popen(self._command, stdin=pipe, stdout=pipe, stderr=self._log)
+        self.callback(self.enter_context(process).kill)
+        return process
+
+    def _ask(self, call: Call, seconds: float | None) -> Any:
+        process = self._process = self._process or self._start()
+        assert process.stdin is not None and process.stdout is not None
+        pickle.dump(call, process.stdin)
+        process.stdin.flush()
+        if not select.select([process.stdout], [], [], seconds)[0]:
+            self.close()
+            self._process = None
+            raise TimeoutError
         try:
-            yield simulate
-        finally:
-            process.kill()
+            return pickle.load(process.stdout)
+        except EOFError:
+            process.wait()
+            self._log.seek(0)
+            raise MismatchError(_explain(self._log.read())) from None
+
+    def run(self, case: Case, way: Way, seconds: float | None) -> list[Tensor] | None:
+        """None if the operator has no kernel for that device. It may raise TimeoutError."""
+        inputs = guarded.as_the_kernel_gets(case)
+        outputs = fake.allocate(case.operator, inputs, case.attributes)
+        operands = (
+            [_operand(tensor, True) for tensor in inputs],
+            [_operand(output, False) for output in outputs],
+        )
+        answer = self._ask(Call(case.operator.name, case.attributes, *operands, way), seconds)
+        if isinstance(answer, str):
+            raise MismatchError(answer)
+        if answer is None:
+            return None
+        for output, content in zip(outputs, answer, strict=True):
+            if content:
+                written = torch.frombuffer(bytearray(content), dtype=torch.uint8)
+                guarded.storage_bytes(output).copy_(written)
+        return outputs

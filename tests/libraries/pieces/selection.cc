@@ -65,14 +65,15 @@ struct Search {
     const int64_t high = team.argmax(x.size(1), term), low = team.argmin(x.size(1), term);
     team.once([&] { most(n) = high, least(n) = low; });
     team.largest(k.value(), x.size(1), term,
-                 [&](int64_t rank, int64_t c) { largest(n, rank) = c; });
+                 [&](int64_t rank, int64_t c) { team.once([&] { largest(n, rank) = c; }); });
     team.smallest(k.value(), x.size(1), term,
-                  [&](int64_t rank, int64_t c) { smallest(n, rank) = c; });
+                  [&](int64_t rank, int64_t c) { team.once([&] { smallest(n, rank) = c; }); });
   }
 };
 ONEOP_REGISTER("search", Search);
 
-// A row's k largest, each times the least and over the sum of squares.
+// A row's k largest, each with its neighbour, times the least, over the sum of squares, and halved
+// from one to the next. Then their sum, times the sum of the row with the last of them.
 struct Leaders {
   using Types = oneop::Types<double>;
 
@@ -80,34 +81,50 @@ struct Leaders {
 
   static void declare(Signature<Leaders>& op) {
     op.input("x").shape("n c").output("y").shape("n k").attribute("k", &Leaders::k).required();
-    op.batch("n").over("n").twice_differentiable();
+    op.output("total").shape("n").batch("n").over("n").twice_differentiable();
   }
 
-  void shapes(const Shape& x, Shape& /*y*/) const { x.require(x[1] >= k, "k columns or more"); }
+  void shapes(const Shape& x, Shape& /*y*/, Shape& /*total*/) const {
+    x.require(x[1] >= k, "k columns or more");
+  }
 
   template <class T, class Lane>
-  ONEOP_FN void at(Team<Lane> team, int64_t n, In<T> x, Out<T> y) const {
+  ONEOP_FN void at(Team<Lane> team, int64_t n, In<T> x, Out<T> y, Out<T> total) const {
     const auto term = [&](Lane c) { return x(n, c); };
     const auto squares = team.sum(x.size(1), [&](Lane c) { return x(n, c) * x(n, c); });
     const int64_t least = team.argmin(x.size(1), term);
-    team.largest(k.value(), x.size(1), term,
-                 [&](int64_t rank, int64_t c) { y(n, rank) = x(n, c) * x(n, least) / squares; });
+    Compute<T> taken = 0;
+    double weight = 1;
+    int64_t place = 0, last = 0;
+    team.largest(k.value(), x.size(1), term, [&](int64_t /*rank*/, int64_t c) {
+      team.once([&] {
+        const auto pair = sum(2, [&](int64_t next) { return x.or_zero(n, c + next); });
+        y(n, place) = weight * pair * x(n, least) / squares;
+      });
+      taken += x(n, c);
+      weight /= 2, ++place, last = c;
+    });
+    const auto products = team.sum(x.size(1), [&](Lane c) { return x(n, c) * x(n, last); });
+    team.once([&] { total(n) = taken * products; });
   }
 };
 ONEOP_REGISTER("leaders", Leaders);
 
-// A plain call's scratch: the length of the longest rising subsequence of each row.
+// A plain call's scratch: the length of the longest rising subsequence of each row's start.
 struct LongestRise {
   using Types = oneop::Types<float>;
 
+  int window = 100;
+
   static void declare(Signature<LongestRise>& op) {
-    op.input("x").shape("n c").output("length", int32).shape("n").scratch("ending", "c").batch("n");
+    op.input("x").shape("n c").output("length", int32).shape("n").batch("n");
+    op.attribute("window", &LongestRise::window).scratch("ending", "window");
   }
 
   template <class T>
   ONEOP_FN void at(int64_t n, In<T> x, Out<int32_t> length, Scratch<int> ending) const {
     int longest = 0;
-    for (int64_t c = 0; c < x.size(1); ++c) {
+    for (int64_t c = 0; c < min(x.size(1), ending.size(0)); ++c) {
       int own = 1;
       for (int64_t earlier = 0; earlier < c; ++earlier) {
         if (x(n, earlier) < x(n, c)) own = max(own, ending(earlier) + 1);

@@ -60,7 +60,7 @@ struct FirstRows {
   static void declare(Signature<FirstRows>& op) {
     op.input("x").shape("n c").input("rows", int64).shape("");
     op.output("y").shape("n c").counted_by("count").output("count", int64).shape("");
-    op.differentiable();
+    op.over("n c").differentiable();
   }
 
   template <class T, class Lane>

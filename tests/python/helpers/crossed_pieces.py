@@ -65,7 +65,9 @@ PIECES = {
         lambda spec: spec.level == "team",
         "_rank(w)",
         "total += float(rank);",
-        "team.largest(width, width, key, [&](int64_t rank, int64_t c) {{ {body} }});",
+        """team.largest(width, width, key, [&](int64_t rank, int64_t c) {{
+            team.once([&] {{ {body} }});
+        }});""",
     ),
     "scratch": Piece(
         lambda spec: spec.level == "team" and spec.shapes == "named" and not _is_derived(spec),

@@ -94,6 +94,10 @@ def test_a_gradient_reaches_the_rows_that_count(compiled):
         assert torch.equal(found, 8 * x * (torch.arange(5) < rows)[:, None])
 
 
+def test_a_count_that_no_call_writes_is_zero():
+    assert library().first_rows(torch.ones(5, 0), torch.tensor(3)).shape == (0, 0)
+
+
 @pytest.mark.parametrize("rows", [-1, 6])
 def test_a_count_outside_the_bound_is_refused(rows):
     message = f"first_rows: the kernel set count to {rows}, but y has room for 0 to 5"

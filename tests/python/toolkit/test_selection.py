@@ -85,7 +85,11 @@ def test_when_one_lane_has_all_the_best(way):
 @pytest.mark.parametrize(("columns", "k"), [(1, 1), (7, 0), (7, 7), (45, 3), (700, 9)])
 def test_each_order_of_derivative_through_a_search(columns, k):
     def oracle(x):
-        return x.topk(k).values * x.min(1, keepdim=True).values / x.square().sum(1, keepdim=True)
+        values, places = x.topk(k)
+        pairs = values + torch.nn.functional.pad(x, (0, 1)).gather(1, places + 1)
+        scale = x.min(1, keepdim=True).values / x.square().sum(1, keepdim=True)
+        last = values[:, -1] if k else x[:, 0]
+        return pairs * scale / 2 ** torch.arange(k), values.sum(1) * x.sum(1) * last
 
     inputs = [torch.randn(2, columns, dtype=torch.float64)]
     for order in (gradients, derivatives.tangents, derivatives.second_derivatives):
@@ -104,4 +108,11 @@ def test_each_call_has_its_own_scratch(way, shape):
         return len(piles)
 
     x = torch.randn(shape)
-    assert outputs(way, "longest_rise", [x])[0].tolist() == list(map(by_patience, x.tolist()))
+    assert outputs(way, "longest_rise", [x], [300])[0].tolist() == [
+        by_patience(row[:300]) for row in x.tolist()
+    ]
+
+
+def test_scratch_of_a_negative_size_is_refused():
+    with pytest.raises(ValueError, match="longest_rise: window: expected"):
+        library().longest_rise(torch.ones(1, 1), -1)

@@ -75,7 +75,8 @@ class Binding:
             raise NotImplementedError(
                 f"{self.operator.qualified_name}: {purpose} needs a reference. Define "
                 f"{self.operator.name}() in the library's reference.py. For forward mode or a "
-                "second derivative, op.twice_differentiable() serves too"
+                "second derivative, op.twice_differentiable() serves too, if the kernel has no "
+                "MaxOut or MinOut"
             )
         return self.reference
 
