@@ -39,7 +39,8 @@ struct SoftDtw {
     for (int64_t d = 1; d <= last; ++d) {
       const int64_t top = oneop::max<int64_t>(d - columns + 1, 0);
       team.each(oneop::min(d + 1, rows) - top, [&](Lane step) {
-        const auto i = top + step, j = d - i;
+        const Lane i = top + step;
+        const auto j = d - i;
         const auto has_above = oneop::cast<int>(i) > 0, has_left = oneop::cast<int>(j) > 0;
         const V above = oneop::where(has_above, diagonals.or_zero((d + 2) % 3, i - 1), INFINITY);
         const V left = oneop::where(has_left, diagonals((d + 2) % 3, i), INFINITY);

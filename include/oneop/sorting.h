@@ -25,6 +25,11 @@ void expect_array(const char* function, const char* name, const Layout& array, i
 
 constexpr int64_t kElementsInTask = 32768;
 
+// nvcc would name CUB's own as cuda::std::plus, which `using namespace oneop` makes ambiguous.
+struct AddIntegers {
+  ONEOP_FN int64_t operator()(int64_t a, int64_t b) const { return a + b; }
+};
+
 template <class T>
 struct WriteKeys {
   View<T> numbers;
@@ -175,7 +180,8 @@ struct Sorter : Layout, detail::ScratchMemory {
       cub::DoubleBuffer<uint64_t> keys, indices;
       cuda::check(cub::DeviceRadixSort::SortPairs(nullptr, sorting, keys, indices, count));
       int64_t* const numbers = nullptr;
-      cuda::check(cub::DeviceScan::InclusiveSum(nullptr, adding, numbers, numbers, count));
+      cuda::check(cub::DeviceScan::InclusiveScan(nullptr, adding, numbers, numbers,
+                                                 detail::AddIntegers{}, count));
     }
 #endif
     return 4 * count * int64_t{sizeof(uint64_t)} + static_cast<int64_t>(max(sorting, adding));
@@ -227,8 +233,9 @@ struct Sorter : Layout, detail::ScratchMemory {
 #ifdef __CUDACC__
     if (context.on_cuda()) {
       size_t spare = spare_bytes(context);
-      cuda::check(cub::DeviceScan::InclusiveSum(data + 4 * size(0), spare, sums.data, sums.data,
-                                                length, cuda::stream(context)));
+      cuda::check(cub::DeviceScan::InclusiveScan(data + 4 * size(0), spare, sums.data, sums.data,
+                                                 detail::AddIntegers{}, length,
+                                                 cuda::stream(context)));
       return sums;
     }
 #endif
