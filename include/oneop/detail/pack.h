@@ -42,7 +42,7 @@ struct LaneTraits<X, std::enable_if_t<std::is_arithmetic_v<Compute<X>>>> {
 };
 template <class X>
 struct LaneTraits<X, std::enable_if_t<std::is_enum_v<X> && std::is_convertible_v<X, int64_t>>> {
-  using Number = decltype(+X());
+  using Number = decltype(+std::declval<X>());
 };
 template <class X>
 struct LaneTraits<X, std::enable_if_t<varies<X>>> {
