@@ -14,9 +14,8 @@ struct QuantiseRows {
                     oneop::PerRowOut<Compute<T>> scale) const {
     const Compute<T> largest = row.max([&](auto i) { return oneop::abs(x[i]); });
     const Compute<T> own = oneop::max(largest, 0) / 448;  // an empty row's maximum is -infinity
-    const Compute<T> divisor = own == 0 ? 1 : own;
-    row.each([&](auto i) { y[i] = float(x[i] / divisor); });
     scale.set(own);
+    row.each([&](auto i) { y[i] = own == 0 ? 0 : float(x[i] / own); });
   }
 };
 ONEOP_REGISTER("quantise_rows", QuantiseRows);
