@@ -1,5 +1,6 @@
 """oneop in new environments outside the checkout. `make test-install` runs this."""
 
+import os
 import shutil
 import sys
 import tempfile
@@ -26,6 +27,7 @@ def environment(folder, *arguments, installer=None):
         "ONEOP_CUDA_ARCHITECTURES": ONE_GPU,
         "VIRTUAL_ENV": programs.parent,
         "CCACHE_BASEDIR": tempfile.gettempdir(),  # where pip builds
+        "CXX": os.environ.get("CXX", "c++"),  # the cache goes by its name, and pip would say g++
     }
     run(*installer or [programs / "pip"], "install", *arguments, env=variables, cwd=folder)
     return programs
