@@ -20,6 +20,6 @@ def from_array(given: Any) -> Tensor:
 
     array = numpy.array(given, order="C")
     dtype = getattr(torch, array.dtype.name)
-    return torch.from_numpy(array.view(f"u{array.itemsize}") if is_narrow(dtype) else array).view(
-        dtype
-    )
+    if is_narrow(dtype):
+        return torch.from_numpy(array.view(f"u{array.itemsize}")).view(dtype)
+    return torch.from_numpy(array)
