@@ -63,7 +63,7 @@ def _soft_dtw_in_numba() -> Function:
     import numba
 
     @numba.njit(parallel=True)
-    def distances(cost: Any, gamma: float) -> Any:
+    def distances(cost: Any, gamma: numpy.float32) -> Any:
         found = numpy.empty(len(cost), numpy.float32)
         for b in numba.prange(len(cost)):
             cells = numpy.full(cost.shape[2] + 1, numpy.inf, numpy.float32)

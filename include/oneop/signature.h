@@ -91,7 +91,7 @@ class Signature {
   }
 
   // Memory for the kernel's own use, which it takes as a Scratch<T> after the outputs. Its axes are
-  // as in shape(): numbers, the names of the tensors' axes, and their products.
+  // as in shape(): numbers, the names of axes or of integer attributes, and their products.
   Signature& scratch(const char* name, const char* axes) {
     definition_.add_scratch(name, axes);
     return *this;
