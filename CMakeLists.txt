@@ -9,6 +9,11 @@ option(ONEOP_EDITABLE "Install as links in python/oneop, for this machine's GPUs
 option(ONEOP_TEST_LIBRARIES_CUDA "Build the Python tests' libraries with CUDA kernels, for a GPU" OFF)
 option(ONEOP_LINT "List every source in compile_commands.json. Such a tree is never built" OFF)
 
+if(NOT CMAKE_SYSTEM_NAME STREQUAL Linux AND NOT ONEOP_PLATFORM)
+  message(FATAL_ERROR "oneop: on this system, install a wheel. `make wheel PLATFORM=NAME` builds one "
+                      "on Linux, as docs/platforms.md describes.")
+endif()
+
 set(CMAKE_CXX_STANDARD 17)
 set(CMAKE_CUDA_STANDARD 17)
 set(CMAKE_CXX_EXTENSIONS OFF)

@@ -116,7 +116,7 @@ test-compat: install
 
 headers: .venv/build-tools
 	cmake -DONEOP_HEADERS="$(CURDIR)/build/headers" -P cmake/headers.cmake
-	uv pip install --quiet --target build/headers/include/packages platformdirs wrapt
+	uv pip install --quiet --target build/headers/include/packages filelock platformdirs wrapt
 
 test-gpu:
 	$(PYTHON) tools/test_gpu.py $$STAGES $${LOGS:+--logs="$$LOGS"} $${PATIENCE:+--patience="$$PATIENCE"}

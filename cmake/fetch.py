@@ -13,18 +13,20 @@ from pathlib import Path
 
 from rattler import Gateway, MatchSpec, Platform, install
 
+PLATFORM = Platform("linux-64")  # the headers are the same everywhere, and this has them all
+
 
 async def fetch(folder: Path, name: str, spec: str, *kept: str) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         cache, prefix = Path(scratch, "cache"), Path(scratch, "prefix")
         found = await Gateway().query(
-            ["conda-forge"], [Platform.current()], [MatchSpec(spec)], recursive=False
+            ["conda-forge"], [PLATFORM], [MatchSpec(spec)], recursive=False
         )
         records = [record for records in found for record in records]
         if not records:
-            raise LookupError(f"conda-forge has no {spec} for {Platform.current()}")
+            raise LookupError(f"conda-forge has no {spec} for {PLATFORM}")
         newest = max(records, key=lambda record: (record.version, record.build_number))
-        await install([newest], prefix, cache_dir=cache, show_progress=False)
+        await install([newest], prefix, platform=PLATFORM, cache_dir=cache, show_progress=False)
         for path in (path for pattern in kept for path in prefix.glob(pattern)):
             parts = path.relative_to(prefix).parts
             target = folder.joinpath(*parts[parts.index("include") if "include" in parts else 0 :])

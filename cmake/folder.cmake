@@ -1,9 +1,10 @@
-# How `oneop build` compiles a source folder. The includer sets NAME, and ARGUMENTS for
-# oneop_add_library. Beside it are the links project/ and toolkit/, and three files of flags.
+# How `oneop build` compiles a source folder. The includer sets NAME, ONEOP_HOSTS_FOLDER, and ARGUMENTS
+# for oneop_add_library. Beside it are three files of flags.
 set(CMAKE_CXX_STANDARD 17)
 set(CMAKE_CUDA_STANDARD 17)
 set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+cmake_path(ABSOLUTE_PATH ONEOP_HOSTS_FOLDER)
 find_package(oneop REQUIRED PATHS "${CMAKE_CURRENT_LIST_DIR}" NO_DEFAULT_PATH)
 
 if(CMAKE_CUDA_COMPILER)
@@ -16,19 +17,12 @@ foreach(language CXX CUDA)
 endforeach()
 set(CMAKE_LINK_DEPENDS_USE_LINKER OFF)
 add_compile_definitions(NDEBUG)
-if(ONEOP_HOSTS_FROM_SOURCE)
-  set(ONEOP_FETCH_HEADERS ON)  # this system's own would not suit another C library
-  include("${CMAKE_CURRENT_LIST_DIR}/headers.cmake")
-  oneop_add_hosts(${oneop_VERSION})
-endif()
 
 oneop_add_library(library ${ARGUMENTS} NAMESPACE ${NAME})
 set_target_properties(library PROPERTIES OUTPUT_NAME ${NAME} SKIP_BUILD_RPATH ON)
-target_include_directories(library PRIVATE project)
 target_compile_options(library PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wno-psabi;@cxx.rsp>"
                        "$<$<COMPILE_LANGUAGE:CUDA>:-Xcompiler=-Wall,-Wno-psabi;--options-file=cuda.rsp>")
-# --trace lists the files that were linked, so that a change to one is noticed.
-string(APPEND CMAKE_CXX_STANDARD_LIBRARIES " @link.rsp -Wl,--trace")
+string(APPEND CMAKE_CXX_STANDARD_LIBRARIES " @link.rsp")
 set_property(TARGET library APPEND PROPERTY LINK_DEPENDS "${CMAKE_SOURCE_DIR}/link.rsp")
 
 get_target_property(sources library SOURCES)

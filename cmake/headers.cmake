@@ -20,7 +20,7 @@ endfunction()
 # `pattern`. The other arguments are oneop_fetch's.
 function(oneop_find_headers name header pattern)
   set(variable ONEOP_${name}_INCLUDE)
-  set(suffixes include include/${name} include/${name}/core/session include/${name}3.11)
+  set(suffixes include include/${name} include/${name}/core/session)
   set(where HINTS "${ONEOP_HEADERS}")
   if(CMAKE_SCRIPT_MODE_FILE OR ONEOP_FETCH_HEADERS)
     list(APPEND where NO_DEFAULT_PATH)

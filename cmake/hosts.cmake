@@ -6,7 +6,6 @@
 #   HEADER file MATCHING regex PACKAGE spec KEEP paths...
 #                           the vendor's header that those sources need, what a recent enough one
 #                           contains, and where on conda-forge to fetch it
-#   USES host               another whose vendor's header those sources need
 #   SDK_HEADER file SDK_SOURCES files... SDK_EXPORTS symbols...)
 #                           compiled with a library instead, if it is given the vendor's folder under
 #                           the host's name in capitals. They need CUDA.
@@ -14,7 +13,7 @@ include_guard(GLOBAL)
 
 function(oneop_host name)
   set(lists SOURCES EXPORTS KEEP SDK_SOURCES SDK_EXPORTS)
-  set(values HEADER MATCHING PACKAGE USES SDK_HEADER)
+  set(values HEADER MATCHING PACKAGE SDK_HEADER)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "${values}" "${lists}")
   list(TRANSFORM arg_SOURCES PREPEND "${CMAKE_CURRENT_LIST_DIR}/")
   list(TRANSFORM arg_SDK_SOURCES PREPEND "${CMAKE_CURRENT_LIST_DIR}/")
@@ -26,7 +25,7 @@ endfunction()
 
 # Sets host_FIELD for each field.
 macro(oneop_read_host name)
-  foreach(field SOURCES EXPORTS HEADER MATCHING PACKAGE KEEP USES SDK_HEADER SDK_SOURCES SDK_EXPORTS)
+  foreach(field SOURCES EXPORTS HEADER MATCHING PACKAGE KEEP SDK_HEADER SDK_SOURCES SDK_EXPORTS)
     get_property(host_${field} GLOBAL PROPERTY ONEOP_${name}_${field})
   endforeach()
 endmacro()
@@ -47,7 +46,7 @@ function(oneop_add_hosts version)
   get_property(hosts GLOBAL PROPERTY ONEOP_HOSTS)
   foreach(host IN LISTS hosts)
     oneop_read_host(${host})
-    if((host_HEADER OR host_USES) AND "NO_VENDORS" IN_LIST ARGN)
+    if(host_HEADER AND "NO_VENDORS" IN_LIST ARGN)
       continue()
     elseif(host_HEADER)
       oneop_find_headers(${host} "${host_HEADER}" "${host_MATCHING}" "${host_PACKAGE}" ${host_KEEP})

@@ -15,7 +15,9 @@ if(ONEOP_EDITABLE)
   endforeach()
 endif()
 
-install(TARGETS oneop oneop_hosts DESTINATION "${package}/lib")
+install(TARGETS oneop LIBRARY DESTINATION "${package}/lib" RUNTIME DESTINATION "${package}/lib")
+# An archive suits only its own kind of compiler. Zig's lies in a folder named for its platform.
+install(TARGETS oneop_hosts DESTINATION "${package}/lib/${ONEOP_PLATFORM}")
 # Some of src/ is compiled on the author's machine: with a vendor's headers, for a vendor's
 # processor, or against an older C library.
 install(DIRECTORY cmake include ops src DESTINATION "${package}"

@@ -13,10 +13,13 @@ if(NOT TARGET oneop::headers)
   target_compile_options(oneop::headers INTERFACE "$<$<COMPILE_LANGUAGE:CUDA>:-I${oneop_ROOT_DIR}/include>")
   target_compile_features(oneop::headers INTERFACE cxx_std_17)
 endif()
-if(NOT TARGET oneop::hosts AND NOT ONEOP_HOSTS_FROM_SOURCE)
+if(NOT TARGET oneop::hosts)
+  if(NOT ONEOP_HOSTS_FOLDER)  # `oneop build` names one that suits its compiler
+    set(ONEOP_HOSTS_FOLDER "${oneop_ROOT_DIR}/lib")
+  endif()
   add_library(oneop::hosts STATIC IMPORTED)
   set_target_properties(oneop::hosts PROPERTIES
-                        IMPORTED_LOCATION "${oneop_ROOT_DIR}/lib/liboneop_hosts.a")
+                        IMPORTED_LOCATION "${ONEOP_HOSTS_FOLDER}/liboneop_hosts.a")
 endif()
 
 include("${CMAKE_CURRENT_LIST_DIR}/oneop-library.cmake")

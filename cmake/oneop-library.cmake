@@ -1,8 +1,8 @@
 # oneop_add_library(NAME sources... [NAMESPACE name] [VERSION n] [REFERENCE files...] [NO_CUDA]
 #                   [HOST dir]...)
 #
-# Builds libNAME.so, which every host loads. This is the one description of how: `oneop build` calls
-# it too. NAMESPACE defaults to NAME, and REFERENCE to reference.py if the current folder has one.
+# Builds the library file that every host loads. This is the one description of how: `oneop build`
+# calls it too. NAMESPACE defaults to NAME, and REFERENCE to reference.py if the current folder has one.
 # CUDA kernels are built if the project has enabled the CUDA language. A host that is compiled from
 # its vendor's headers is added by its name in capitals, with their folder.
 #
@@ -10,6 +10,7 @@
 
 include("${CMAKE_CURRENT_LIST_DIR}/gpus.cmake")
 include("${CMAKE_CURRENT_LIST_DIR}/hosts.cmake")
+include("${CMAKE_CURRENT_LIST_DIR}/link.cmake")
 include("${CMAKE_CURRENT_LIST_DIR}/nvcc.cmake")
 set(ONEOP_CUDA_ARCHITECTURES "$ENV{ONEOP_CUDA_ARCHITECTURES}" CACHE STRING
     "GPUs that oneop libraries serve. By default, the usual ones that nvcc knows")
@@ -155,12 +156,5 @@ function(oneop_add_library target)
     target_sources(${target} PRIVATE "${CMAKE_CURRENT_FUNCTION_LIST_DIR}/../src/simulator/threads.cc")
     list(APPEND exports oneop_simulator_parallel_for oneop_simulator_run_both)
   endif()
-  set(script "${CMAKE_CURRENT_BINARY_DIR}/${target}.sources/exports.map")
-  file(CONFIGURE OUTPUT "${script}" CONTENT "{ global: @exports@; local: *; };\n" @ONLY)
-
-  # Nothing refers to the hosts, so the whole archive is linked. It comes after the operators.
-  target_link_libraries(${target} PRIVATE "$<LINK_LIBRARY:WHOLE_ARCHIVE,oneop::hosts>" ${CMAKE_DL_LIBS} -pthread)
-  target_link_options(${target} PRIVATE -Wl,-z,nodelete -Wl,--gc-sections -Wl,--no-undefined
-                      "LINKER:--version-script=${script}")
-  set_target_properties(${target} PROPERTIES LINKER_LANGUAGE CXX LINK_DEPENDS "${script}")
+  oneop_link(${target} ${exports})
 endfunction()

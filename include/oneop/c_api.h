@@ -11,7 +11,12 @@ extern "C" {
 #define ONEOP_MAX_RANK 8
 #define ONEOP_MAX_TENSORS 16 /* inputs of one operator, and likewise outputs */
 #define ONEOP_ABSENT (-1)    /* the rank of an omitted input or an unwanted output */
+
+#ifdef _WIN32
+#define ONEOP_EXPORT __declspec(dllexport)
+#else
 #define ONEOP_EXPORT __attribute__((visibility("default")))
+#endif
 
 /* NOLINTBEGIN(modernize-use-using): this header is C. */
 

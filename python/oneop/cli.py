@@ -6,14 +6,14 @@ import importlib.util
 import os
 import re
 import sys
-import tempfile
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 from oneop import _hosts, _library
-from oneop._core import registry, signatures
-from oneop._core.files import PACKAGE, LibraryFile
+from oneop._core import registry, signatures, system
+from oneop._core.files import PACKAGE, LibraryFile, library_name
+from oneop._core.platforms import PLATFORMS
 from oneop._errors import OneopError
 
 _EXTRAS = {
@@ -22,7 +22,7 @@ _EXTRAS = {
     "onnxscript": "onnx",
     "onnxruntime": "onnxruntime",
     "netron": "view",
-    "rattler": "manylinux",
+    "rattler": "compiler",
 }
 
 
@@ -52,13 +52,14 @@ def _own_library(folder: Path | None, name: str) -> Path:
 
 
 def _build(args: argparse.Namespace) -> int:
-    from oneop._build import build, manylinux, output
+    from oneop._build import build, output
     from oneop._core import cache
     from oneop._core.project import Project
+    from oneop._core.toolchain import Toolchain
 
     source = Project.read(args.folder)
-    if args.editable and (args.wheel is None or args.manylinux):
-        raise OneopError("--editable needs --wheel, and no --manylinux")
+    if args.editable and (args.wheel is None or args.manylinux or args.platform):
+        raise OneopError("--editable needs --wheel, and neither --manylinux nor --platform")
     if args.sdist is not None:
         from oneop._build import wheel
 
@@ -66,23 +67,25 @@ def _build(args: argparse.Namespace) -> int:
         return 0
     given = {host.name: getattr(args, host.name) for host in _hosts.every() if host.needs_sdk}
     sdks = {name: str(folder.absolute()) for name, folder in given.items() if folder is not None}
-    options = output.Options(not args.no_cuda, args.debug, args.manylinux, sdks)
-    if args.wheel is None and args.out is None:
-        output.write(
-            source, options, target := _own_library(args.folder, source.file_name), args.force
-        )
+    options = output.Options(not args.no_cuda, args.debug, args.manylinux, sdks, args.platform)
+    toolchain = options.toolchain()
+    name = toolchain.file_name(source.name)
+    if args.wheel is None and args.out is None and args.platform is None:
+        output.write(source, options, target := _own_library(args.folder, name), args.force)
         print(target)
         return 0
-    library = build.build(source, options.toolchain(), args.force)
+    library = build.build(source, toolchain, args.force)
     if args.wheel is not None:
         from oneop._build import wheel
 
-        with tempfile.TemporaryDirectory() as scratch:
-            folder = Path(scratch) if args.manylinux else args.wheel
-            packed = wheel.pack(source, library, folder, args.editable)
-            print(manylinux.audit(packed, args.wheel) if args.manylinux else packed)
+        loadable = library if toolchain.runs_here else build.build(source, Toolchain.find(False))
+        platform = options.portable_platform() or toolchain.zig_platform
+        print(
+            wheel.pack(source, library, LibraryFile(loadable), args.wheel, platform, args.editable)
+        )
         return 0
-    target = args.out / source.file_name if args.out.is_dir() else args.out
+    target = args.out or _own_library(args.folder, f"{args.platform}/{name}")
+    target = target / name if target.is_dir() else target
     cache.place(library, target)
     print(target)
     return 0
@@ -115,7 +118,9 @@ def _check(args: argparse.Namespace) -> int:
         raise OneopError(f"{args.folder}: --sanitize needs the source folder")
     if source is not None and args.folder is not None:
         output.refresh(
-            source, _own_library(args.folder, source.file_name), output.Options(not args.no_cuda)
+            source,
+            _own_library(args.folder, library_name(source.name)),
+            output.Options(not args.no_cuda),
         )
     request = report.Request(library, args.folder, source, args.quick, args.only, sanitizer)
     name, cells = report.run(request)
@@ -258,10 +263,14 @@ def make_parser() -> argparse.ArgumentParser:
             build.add_argument(f"--{host.name}", type=Path, metavar="DIR", help=summary)
     build.add_argument("--debug", action="store_true", help="for gdb: symbols, and no optimisation")
     build.add_argument("--force", action="store_true", help="build everything again")
-    build.add_argument(
-        "--manylinux", action="store_true", help="for any system with glibc 2.28 or later"
+    portable = build.add_mutually_exclusive_group()
+    portable.add_argument(
+        "--platform", choices=list(PLATFORMS), help="for any machine of this kind"
     )
-    build.add_argument("--out", type=Path, metavar="FILE", help="default: DIR/build/libNAME.so")
+    portable.add_argument(
+        "--manylinux", action="store_true", help="with GCC, for any Linux with glibc 2.28 or later"
+    )
+    build.add_argument("--out", type=Path, metavar="FILE", help="default: in DIR/build")
     build.add_argument(
         "--wheel", type=Path, metavar="FOLDER", help="write a Python wheel here instead"
     )
@@ -338,6 +347,7 @@ def make_parser() -> argparse.ArgumentParser:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     args = make_parser().parse_args(arguments)
+    system.write_any_text()
     try:
         return args.run(args)
     except KeyboardInterrupt:

@@ -1,21 +1,20 @@
 """Builds a source folder in its own entry of the cache, doing only what has changed.
 
 A result is named by its content. It appears by one rename, and only once it has loaded in a trial
-process, so concurrent and interrupted builds cannot hand anyone a bad one.
+process, if it is for this platform. So concurrent and interrupted builds cannot hand anyone a
+bad one.
 """
 
 import dataclasses
-import hashlib
 import json
 import os
-import re
 import shutil
 import subprocess
 import sys
 import time
 from pathlib import Path
 
-from oneop._build import cmake, diagnostics, receipts
+from oneop._build import cmake, diagnostics, folder, hosts, receipts
 from oneop._core import cache
 from oneop._core.files import PACKAGE, digest_of
 from oneop._core.project import Project
@@ -35,10 +34,6 @@ print("\\n" + json.dumps([file.name, [operator.name for operator in file.forward
 """
 
 
-def _digest(*facts: object) -> str:
-    return hashlib.sha256(ascii(facts).encode()).hexdigest()[:20]
-
-
 def describe(library: Path, python: list[str]) -> tuple[str, list[str]]:
     """A library's name and its operators', from loading it in another process."""
     command = [*python, "-c", _TRIAL, str(library)]
@@ -49,60 +44,56 @@ def describe(library: Path, python: list[str]) -> tuple[str, list[str]]:
 
 
 def entry_of(project: Project, toolchain: Toolchain) -> Path:
-    entry = cache.folder() / f"{project.name}-{_digest(project.folder, PACKAGE, toolchain)}"
-    if re.search(r"""[][;"'$`\\#\n,]""", str(entry)):
-        raise BuildError(
-            f"CMake and nvcc cannot work in {entry.parent}: set ONEOP_CACHE to a plainer path"
-        )
-    return entry
+    return cache.entry(project.name, project.folder, PACKAGE, toolchain)
 
 
 def _publish(linked: Path, toolchain: Toolchain) -> Path:
     results = linked.parent / "built"
     library = results / digest_of(linked)[:16] / linked.name
     if not library.exists() or library.read_bytes() != linked.read_bytes():
-        describe(linked, toolchain.python())
+        if toolchain.runs_here:
+            describe(linked, toolchain.python())
         cache.place(linked, library)
         cache.prune()
     library.parent.touch()
     for old in sorted(results.iterdir(), key=lambda path: -path.stat().st_mtime)[_KEPT_RESULTS:]:
-        shutil.rmtree(old)
+        shutil.rmtree(old, ignore_errors=True)  # Windows keeps one that is loaded
     return library
 
 
-def _sign(runner: cmake.Runner, started: int) -> bool:
+def _sign(builder: folder.Builder, started: int) -> bool:
     """Writes a receipt for each new output. False if an input was edited while it was made."""
     settled, now = True, time.time_ns()
-    for output, inputs in runner.outputs().items():
+    for output, inputs in builder.outputs().items():
         if receipts.holds(output, inputs):
             continue
-        edited = (path for path in inputs if started <= receipts.changed_at(path) <= now)
-        if any(not path.resolve().is_relative_to(runner.folder) for path in edited):
+        edited = (path for path in inputs if receipts.changed_between(path, started, now))
+        if any(not path.resolve().is_relative_to(builder.folder) for path in edited):
             settled = False
         else:
             receipts.write(output, inputs)
     return settled
 
 
-def _update(runner: cmake.Runner, files: dict[str, str]) -> bool:
+def _update(builder: folder.Builder, files: dict[str, str]) -> bool:
     """Deletes what is out of date, and has Ninja make what is missing. False means do it again."""
     started = time.time_ns()
-    if not receipts.holds(runner.plan, runner.tools()):
-        cache.empty(runner.folder)
-    stale = [out for out, inputs in runner.outputs().items() if not receipts.holds(out, inputs)]
+    if not receipts.holds(builder.plan, builder.tools()):
+        cache.empty(builder.folder)
+    stale = [out for out, inputs in builder.outputs().items() if not receipts.holds(out, inputs)]
     for output in stale:
         output.unlink()
-    runner.write(files)
+    builder.write(files)
     # With nvcc, any edit may change which sources it must see.
-    if not runner.plan.exists() or (stale and runner.toolchain.nvcc):
-        runner.configure()
+    if not builder.plan.exists() or (stale and builder.toolchain.nvcc):
+        builder.configure()
     try:
-        log = runner.compile()
+        log = builder.compile()
     finally:  # after a failure too, to keep its objects
-        receipts.write(runner.plan, runner.tools())
-        settled = _sign(runner, started)
-    if warnings := diagnostics.warnings(runner.relative(log)):
-        print(runner.in_authors_terms(warnings), file=sys.stderr)
+        receipts.write(builder.plan, builder.tools())
+        settled = _sign(builder, started)
+    if warnings := diagnostics.warnings(builder.relative(log)):
+        print(builder.in_authors_terms(warnings), file=sys.stderr)
     return settled
 
 
@@ -114,19 +105,20 @@ def build(project: Project, toolchain: Toolchain, force: bool = False) -> Path:
             f"oneop: nvcc was not found, so {project.folder / left_out[0]} is left out",
             file=sys.stderr,
         )
-    entry, files = entry_of(project, toolchain), cmake.describe(project, toolchain)
+    entry, archive = entry_of(project, toolchain), hosts.folder_for(toolchain)
+    files = folder.describe(project, toolchain, archive)
     with cache.locked(entry) as lock:
-        runner = cmake.Runner(project, toolchain, entry, lock)
+        builder = folder.Builder(project, cmake.Tools(toolchain, entry, lock), archive)
         if force:
             cache.empty(entry)
-        if not any(_update(runner, files) for _ in range(3)):
+        if not any(_update(builder, files) for _ in range(3)):
             raise BuildError(f"{project.folder}: its files keep changing during the build")
-        return _publish(runner.library, toolchain)
+        return _publish(builder.library, toolchain)
 
 
-def for_loading(folder: Path) -> Path:
+def for_loading(source: Path) -> Path:
     """A library that only this machine will run needs code for no other GPUs."""
     toolchain = Toolchain.find(cuda=not os.environ.get("ONEOP_NO_CUDA"))
     if toolchain.nvcc and not toolchain.architectures:
         toolchain = dataclasses.replace(toolchain, architectures=cmake.present_gpus(toolchain.nvcc))
-    return build(Project.read(folder), toolchain)
+    return build(Project.read(source), toolchain)

@@ -11,7 +11,7 @@ from typing import Any
 from oneop._build import build
 from oneop._core.files import PACKAGE
 from oneop._core.project import Project
-from oneop._core.toolchain import Toolchain
+from oneop._core.toolchain import NeedsGccError, Toolchain
 
 _MARK = "oneop bench watches this loop"
 _LOOP_LINES = 10  # the most that such a loop has
@@ -62,7 +62,7 @@ def _watched() -> set[Place]:
     return {
         (header.name, number)
         for header in (PACKAGE / "include" / "oneop").rglob("*.h")
-        for number, line in enumerate(header.read_text().splitlines(), 1)
+        for number, line in enumerate(header.read_text("utf-8").splitlines(), 1)
         if _MARK in line
     }
 
@@ -107,7 +107,10 @@ def unvectorised(project: Project) -> list[str]:
     toolchain = Toolchain.find(cuda=False, variant="explain")
     build.build(project, toolchain)
     found: list[str] = []
-    for path in sorted(build.entry_of(project, toolchain).rglob("unit_*.opt-record.json.gz")):
+    records = sorted(build.entry_of(project, toolchain).rglob("unit_*.opt-record.json.gz"))
+    if not records:
+        raise NeedsGccError(f"{toolchain.cxx[0]} wrote no such report")
+    for path in records:
         with gzip.open(path, "rt", errors="replace") as file:
             every = (_Remark.read(raw) for raw in json.load(file)[2] if "message" in raw)
         found += _findings(

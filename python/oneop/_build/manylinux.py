@@ -1,4 +1,4 @@
-"""A compiler whose output runs on older systems, and the audit of the wheels made with it.
+"""A GCC whose output runs on older Linux systems, and the audit of wheels for those.
 
 Run with a folder, this installs that compiler there from conda-forge.
 """
@@ -12,18 +12,16 @@ import sys
 import tempfile
 from pathlib import Path
 
-from oneop._core import cache
+from oneop._core import cache, system
 from oneop._core.toolchain import Toolchain, program
 from oneop._errors import BuildError
 
-PLATFORM = f"manylinux_2_28_{platform.machine()}"
 
-
-def _packages(system: object) -> list[str]:
+def _packages(subdirectory: object) -> list[str]:
     """A later GCC's headers call into a later libstdc++ than such systems have. And linking to a
     later libstdc++ takes its newer versions of old symbols, such as condition_variable::wait's.
     """
-    return [f"gxx_impl_{system} 9.*", "libstdcxx-ng 9.*", f"sysroot_{system} 2.28.*"]
+    return [f"gxx_impl_{subdirectory} 9.*", "libstdcxx-ng 9.*", f"sysroot_{subdirectory} 2.28.*"]
 
 
 async def _install(prefix: Path) -> None:
@@ -37,6 +35,8 @@ async def _install(prefix: Path) -> None:
 
 
 def compiler() -> str:
+    if not system.IS_LINUX:
+        raise BuildError("--manylinux needs Linux. Here, pass --platform linux-x86_64")
     prefix = cache.folder() / "manylinux-gcc9"
     with cache.locked(prefix):
         if not (prefix / "ready").exists():
@@ -53,17 +53,17 @@ def compiler() -> str:
 
 
 def toolchain(usual: Toolchain) -> Toolchain:
-    return dataclasses.replace(usual, cxx=(compiler(),), hosts_from_source=True)
+    return dataclasses.replace(usual, cxx=(compiler(),), is_fetched=True, zig_platform=None)
 
 
-def audit(wheel: Path, folder: Path) -> Path:
+def audit(wheel: Path, tag: str, folder: Path) -> Path:
     """Has auditwheel check and tag the wheel, and copy in any other library that it needs."""
     search = os.pathsep.join([str(Path(program("patchelf")).parent), os.environ.get("PATH", "")])
     with tempfile.TemporaryDirectory() as scratch:
         options = [
             "repair",
             "--only-plat",
-            f"--plat={PLATFORM}",
+            f"--plat={tag}",
             f"--wheel-dir={scratch}",
             str(wheel),
         ]

@@ -18,7 +18,9 @@ def create(folder: Path) -> list[Path]:
     if name in _TAKEN or name in sys.stdlib_module_names or keyword.iskeyword(name):
         raise OneopError(f"{name!r} cannot name a library: Python or a runtime uses it")
     files = {
-        folder / template.name.removesuffix(".in"): template.read_text().replace("@NAME@", name)
+        folder / template.name.removesuffix(".in"): template.read_text("utf-8").replace(
+            "@NAME@", name
+        )
         for template in sorted(_TEMPLATE.iterdir())
         if template.is_file()
     }
@@ -27,6 +29,6 @@ def create(folder: Path) -> list[Path]:
             raise OneopError(f"{path} exists already, so nothing was written")
     folder.mkdir(parents=True, exist_ok=True)
     for path, content in files.items():
-        with path.open("x") as file:
+        with path.open("x", encoding="utf-8") as file:
             file.write(content)
     return list(files)

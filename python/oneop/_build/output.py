@@ -4,10 +4,11 @@ import dataclasses
 import json
 from pathlib import Path
 
-from oneop._build import build, cmake, manylinux
-from oneop._core import cache
+from oneop._build import build, folder, manylinux
+from oneop._core import cache, system
+from oneop._core.platforms import PLATFORMS, Platform
 from oneop._core.project import Project
-from oneop._core.toolchain import Toolchain
+from oneop._core.toolchain import Toolchain, find_nvcc
 from oneop._errors import BuildError
 
 
@@ -19,17 +20,33 @@ class Options:
     debug: bool = False
     manylinux: bool = False
     sdks: dict[str, str] = dataclasses.field(default_factory=dict)  # each host's headers
+    platform: str | None = None
+
+    def portable_platform(self) -> Platform | None:
+        """The one on any of whose machines the library is to run."""
+        name = self.platform or (system.PLATFORM if self.manylinux else None)
+        return PLATFORMS[name] if name else None
 
     def toolchain(self) -> Toolchain:
-        sdks = {host: Path(folder) for host, folder in self.sdks.items()}
-        found = Toolchain.find(self.cuda, "debug" if self.debug else "release", **sdks)
-        return manylinux.toolchain(found) if self.manylinux else found
+        variant = "debug" if self.debug else "release"
+        # nvcc cannot work with Zig, and builds for its own machine's kind.
+        is_own_linux = system.IS_LINUX and self.platform == system.PLATFORM
+        if self.platform and not (is_own_linux and self.cuda and find_nvcc()):
+            if self.sdks:
+                raise BuildError(
+                    f"--{next(iter(self.sdks))} needs CUDA kernels, which this build for "
+                    f"{self.platform} would lack"
+                )
+            return Toolchain.zig(PLATFORMS[self.platform], variant)
+        sdks = {host: Path(path) for host, path in self.sdks.items()}
+        found = Toolchain.find(self.cuda, variant, **sdks)
+        return manylinux.toolchain(found) if self.manylinux or self.platform else found
 
 
 def write(project: Project, options: Options, target: Path, force: bool = False) -> None:
     toolchain = options.toolchain()
     cache.place(build.build(project, toolchain, force), target)
-    commands = cmake.compile_commands(project, build.entry_of(project, toolchain))
+    commands = folder.compile_commands(project, build.entry_of(project, toolchain))
     target.with_name("compile_commands.json").write_text(commands)
     target.with_name("options.json").write_text(json.dumps(dataclasses.asdict(options)))
 

@@ -17,9 +17,10 @@ def _identity(path: Path) -> tuple[int, ...] | None:
     return None
 
 
-def changed_at(path: Path) -> int:
-    """In nanoseconds. Unlike the time of modification, no program can set this back."""
-    return (_identity(path) or [0])[-1]
+def changed_between(path: Path, start: int, end: int) -> bool:
+    """In nanoseconds. A program can set the time of modification back, but not st_ctime. On Windows
+    that is the time of creation, so both count."""
+    return any(start <= time <= end for time in (_identity(path) or ())[2:])
 
 
 def _receipt(output: Path, inputs: Iterable[Path]) -> tuple[Path, bytes]:

@@ -14,8 +14,10 @@ import tomli_w
 from packaging.requirements import Requirement
 from scikit_build_core import build as backend
 
-from oneop._core import cache, signatures
+from oneop._build import manylinux
+from oneop._core import cache, signatures, system
 from oneop._core.files import LibraryFile
+from oneop._core.platforms import Platform
 from oneop._core.project import Project
 from oneop._errors import BuildError
 
@@ -41,6 +43,7 @@ def __getattr__(name):
     return function
 '''
 _INSTALLED = '_os.path.join(_os.path.dirname(__file__), "{file}")'
+_USUAL_LICENCES = ("LICEN[CS]E*", "COPYING*", "NOTICE*", "AUTHORS*")
 
 
 def _metadata(project: Project) -> dict[str, Any]:
@@ -57,16 +60,25 @@ def _metadata(project: Project) -> dict[str, Any]:
     return metadata | {"dependencies": [needed, *others]}
 
 
+def _named_files(project: Project) -> Iterator[Path]:
+    """Those that the metadata may read: the README and the licences."""
+    readme, licence = project.metadata.get("readme"), project.metadata.get("license")
+    names = [each.get("file") for each in (readme, licence) if isinstance(each, dict)]
+    yield from (project.folder / name for name in (readme, *names) if isinstance(name, str))
+    for pattern in project.metadata.get("license-files", _USUAL_LICENCES):
+        yield from project.folder.glob(pattern)
+
+
 @contextlib.contextmanager
 def _staged(project: Project, settings: dict[str, Any]) -> Iterator[Path]:
-    """Works in a copy of the folder, whose pyproject.toml is scikit-build-core's to read."""
+    """Works in another folder, whose pyproject.toml is scikit-build-core's to read."""
     document = {"project": _metadata(project), "tool": {"scikit-build": settings}}
     before = Path.cwd()
     with tempfile.TemporaryDirectory(prefix="oneop-") as scratch:
         stage = Path(scratch)
-        for path in project.folder.iterdir():
-            if path.name not in ("pyproject.toml", ".gitignore", "CMakeLists.txt"):
-                (stage / path.name).symlink_to(path)
+        for path in _named_files(project):
+            if path.is_file() and path.is_relative_to(project.folder) and ".." not in path.parts:
+                cache.place(path, stage / path.relative_to(project.folder))
         (stage / "pyproject.toml").write_text(tomli_w.dumps(document), "utf-8")
         os.chdir(stage)
         try:
@@ -79,12 +91,34 @@ def _staged(project: Project, settings: dict[str, Any]) -> Iterator[Path]:
             os.chdir(before)
 
 
-def pack(project: Project, library: Path, folder: Path, editable: bool = False) -> Path:
-    """Writes the wheel into `folder`. An editable one loads the source folder, and so rebuilds."""
+def tag_settings(platform: Platform | None) -> dict[str, Any]:
+    """For scikit-build-core. With no platform, it names this machine's."""
+    return {"wheel.tags": f"py3-none-{platform.wheel_tag}"} if platform else {}
+
+
+def deliver(packed: Path, platform: Platform | None, folder: Path) -> Path:
+    """Puts a wheel in `folder`. One for Linux is audited first, on Linux, where auditwheel runs."""
+    if platform is not None and platform.is_linux and system.IS_LINUX:
+        return manylinux.audit(packed, platform.wheel_tag, folder)
+    cache.place(packed, folder / packed.name)
+    return folder / packed.name
+
+
+def pack(
+    project: Project,
+    library: Path,
+    file: LibraryFile,
+    folder: Path,
+    platform: Platform | None = None,
+    editable: bool = False,
+) -> Path:
+    """Writes the wheel into `folder`. An editable one loads the source folder, and so rebuilds.
+
+    `file` is a build of the same sources that this machine can load, and tells the signatures.
+    """
     folder, modules = folder.resolve(), project.folder / "python"
-    location = ascii(str(project.folder)) if editable else _INSTALLED.format(file=project.file_name)
-    source = _MODULE.format(file=project.file_name, location=location)
-    file = LibraryFile(library)
+    location = ascii(str(project.folder)) if editable else _INSTALLED.format(file=library.name)
+    source = _MODULE.format(file=library.name, location=location)
     if "library_path" in file.operators:
         raise BuildError(f"{file.name}::library_path: a wheel has a function of that name already")
     stub = signatures.stub(file.forward_operators)
@@ -104,12 +138,12 @@ def pack(project: Project, library: Path, folder: Path, editable: bool = False) 
             shutil.copytree(modules, package, ignore=shutil.ignore_patterns("__pycache__"))
         package.mkdir(parents=True, exist_ok=True)
         if not editable:
-            cache.place(library, package / project.file_name)
+            cache.place(library, package / library.name)
         (package / "__init__.py").write_text(source, "utf-8")
         (package / "__init__.pyi").write_text(f"{stub}\ndef library_path() -> str: ...\n", "utf-8")
         (package / "py.typed").touch()
-        folder.mkdir(parents=True, exist_ok=True)
-        return folder / backend.build_wheel(str(folder))
+        packed = stage / backend.build_wheel(str(stage), tag_settings(platform))
+        return deliver(packed, platform, folder)
 
 
 def pack_source(project: Project, folder: Path) -> Path:

@@ -13,6 +13,7 @@ from oneop._check.exam import Exam
 from oneop._core import signatures
 from oneop._core.source import execute
 from oneop._hosts.common.subject import SkippedError
+from oneop._hosts.torch import private
 from oneop._hosts.torch.compare import compare
 from oneop._hosts.torch.mutation import as_result, as_tuple, outputs_of
 
@@ -65,10 +66,12 @@ def compare_with_kernel(exam: Exam, result: Any, case: Case) -> float:
 
 def compiled(exam: Exam) -> float:
     exam.need_cpu()
-    worst = 0.0
+    worst, backend = 0.0, "aot_eager" if exam.quick else "inductor"
+    if backend == "inductor" and not private.inductor_has_a_compiler():
+        exam.remarks.append("without Inductor, which finds no C++ compiler of its own")
+        backend = "aot_eager"
     for case in exam.each(few(exam, exam.usual(), 3)):
         torch.compiler.reset()
-        backend = "aot_eager" if exam.quick else "inductor"
         module = torch.compile(
             Module(exam.function, case), fullgraph=True, dynamic=True, backend=backend
         )

@@ -12,7 +12,7 @@ from torch import Tensor
 from oneop._check.cases import Case
 from oneop._check.values import ORDINARY
 from oneop._check.witness import Witness
-from oneop._core import abi
+from oneop._core import abi, system
 from oneop._hosts.torch import fake
 from oneop._hosts.torch.compare import MismatchError
 
@@ -21,13 +21,11 @@ _MARGIN = 1 << 14  # bytes on either side
 _FILLING, _OTHER_FILLING = 0x5A, 0xA5
 _POISON = 0xFF  # NaN in every floating-point type, so that it survives a weight of zero
 _SMALL = 4096  # elements. Larger calls have no other kind of tail
-_PROT_NONE = 0
 
 _Task = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int64)
 _ParallelFor = ctypes.CFUNCTYPE(
     ctypes.c_int32, ctypes.c_void_p, ctypes.c_int64, _Task, ctypes.c_void_p
 )
-_libc = ctypes.CDLL(None)
 
 
 class KernelRefusedError(Exception):
@@ -56,7 +54,7 @@ def as_the_kernel_gets(case: Case) -> list[Tensor | None]:
 def _before_a_forbidden_page(size: int) -> Tensor:
     pages = -(-size // mmap.PAGESIZE) * mmap.PAGESIZE
     memory = torch.frombuffer(mmap.mmap(-1, pages + mmap.PAGESIZE), dtype=torch.uint8)
-    _libc.mprotect(ctypes.c_void_p(memory.data_ptr() + pages), mmap.PAGESIZE, _PROT_NONE)
+    system.forbid_pages(memory.data_ptr() + pages, mmap.PAGESIZE)
     return memory[pages - size : pages]
 
 
@@ -107,7 +105,7 @@ def _same(a: Tensor, b: Tensor) -> bool:
     if not a.is_cpu:
         return torch.equal(a, b)
     first, second = ctypes.c_void_p(a.data_ptr()), ctypes.c_void_p(b.data_ptr())
-    return _libc.memcmp(first, second, ctypes.c_size_t(a.nbytes)) == 0
+    return system.c_library().memcmp(first, second, ctypes.c_size_t(a.nbytes)) == 0
 
 
 @dataclasses.dataclass(frozen=True)

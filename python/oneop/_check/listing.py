@@ -1,7 +1,6 @@
 """Writes the few lines of Python that repeat a failed call."""
 
 import ctypes
-import hashlib
 import pickle
 from collections.abc import Iterable
 from typing import Any, NamedTuple
@@ -92,8 +91,7 @@ def _is_short(items: Iterable[Any]) -> bool:
 
 def _saved(record: Record, content: object) -> str:
     """In an entry of the cache, which is pruned as the builds' entries are."""
-    digest = hashlib.sha256(pickle.dumps(record)).hexdigest()[:20]
-    entry = cache.folder() / f"failed_{record.operator}-{digest}"
+    entry = cache.entry(f"failed_{record.operator}", pickle.dumps(record))
     with cache.locked(entry):
         torch.save(content, entry / "call.pt")
     return str(entry / "call.pt")

@@ -1,11 +1,11 @@
 """Keeps a slow reference or kernel from holding up a check."""
 
-import resource
 import signal
 import time
 from collections.abc import Callable, Sequence
-from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
+
+from oneop._core import system
 
 _LONG = 32  # a call whose axes are all shorter is slow for some other reason than its size
 _VERY_LONG = 2000
@@ -85,17 +85,14 @@ def bounded(work: Callable[[], Result]) -> Result:
     The timer may fire just as the work ends. That would skip a context manager's clean-up, and
     would skip this one's if it shared a `finally` with the timer's.
     """
-    before = resource.getrlimit(resource.RLIMIT_DATA)
-    in_use = int(Path("/proc/self/statm").read_bytes().split()[5]) * resource.getpagesize()
-    limits = (limit for limit in (in_use + _MOST_BYTES, *before) if limit != resource.RLIM_INFINITY)
-    resource.setrlimit(resource.RLIMIT_DATA, (min(limits), before[1]))
-    handler = signal.signal(signal.SIGPROF, _interrupt)
+    lift_limit = system.limit_memory(_MOST_BYTES)
+    handler = signal.signal(system.ALARM, _interrupt)
     try:
+        cancel_alarm = system.set_alarm(_MOST_SECONDS)
         try:
-            signal.setitimer(signal.ITIMER_PROF, _MOST_SECONDS)
             return work()
         finally:
-            signal.setitimer(signal.ITIMER_PROF, 0)
+            cancel_alarm()
     finally:
-        resource.setrlimit(resource.RLIMIT_DATA, before)
-        signal.signal(signal.SIGPROF, handler)
+        lift_limit()
+        signal.signal(system.ALARM, handler)

@@ -21,7 +21,7 @@ from oneop._check import columns
 from oneop._check.table import Cell
 from oneop._core import registry
 from oneop._core.project import Project
-from oneop._core.toolchain import Toolchain
+from oneop._core.toolchain import NeedsGccError, Toolchain
 from oneop._errors import BuildError, OneopError
 
 # Takes a request, as worker.py reads one, and gives its verdict.
@@ -48,8 +48,10 @@ def worker(command: Sequence[str | Path], **environment: str) -> Iterator[Ask]:
 
         try:
             yield ask
-        finally:
+        except BaseException:
             process.terminate()
+            raise
+        process.communicate("null\n")  # Windows' terminate() would let it clean up nothing
 
 
 def build_for_simulation(project: Project | None) -> Path | str:
@@ -58,6 +60,8 @@ def build_for_simulation(project: Project | None) -> Path | str:
         return "ThreadSanitizer needs the source folder"
     try:
         return build.build(project, Toolchain.find(cuda=False, variant="simulate"))
+    except NeedsGccError:
+        return "ThreadSanitizer needs GCC on Linux"
     except BuildError as problem:
         return f"cannot be simulated, as raw CUDA cannot: {str(problem).splitlines()[0]}"
 

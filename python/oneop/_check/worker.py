@@ -2,7 +2,8 @@
 
 It runs no kernel itself. It imports PyTorch once and forks a child to do the work. It forks
 another after a failure, which may have damaged the first. The child says what it is about to do, so
-that a crash or a hang still has its call and its cause.
+that a crash or a hang still has its call and its cause. Where a system cannot fork, the child
+starts afresh.
 """
 
 import functools
@@ -18,7 +19,7 @@ import tempfile
 import warnings
 from multiprocessing.connection import Connection
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import torch
 import torch.fx.experimental.symbolic_shapes  # which autograd would import in every child
@@ -28,6 +29,7 @@ from oneop._check import cells, listing
 from oneop._check.cases import Case
 from oneop._check.exam import Exam
 from oneop._check.witness import IN_REFERENCE, Witness
+from oneop._core import system
 from oneop._hosts.torch.binding import binding_of
 
 
@@ -45,11 +47,17 @@ class _Reporter(Witness):
         self.pipe.send(words)
 
 
-def _serve(pipe: Connection, log: IO[str]) -> None:
+def _serve(pipe: Connection, log: Path) -> None:
     """The child's work."""
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
-    for descriptor in (1, 2):  # kernels and runtimes may print
-        os.dup2(log.fileno(), descriptor)
+    with log.open("wb") as file:
+        for descriptor in (1, 2):  # kernels and runtimes may print
+            os.dup2(file.fileno(), descriptor)
+    warnings.simplefilter("ignore")
+    logging.disable(logging.WARNING)
+    torch.set_num_threads(1)
+    gc.freeze()
+    gc.set_threshold(100_000)  # the runtimes' compilers make millions of objects that stay
     witness = _Reporter(pipe)
 
     @functools.lru_cache(1)
@@ -79,12 +87,13 @@ def _cause_of_death(code: int, log: str) -> str:
         )
         return what + (f" at {place[1]}" if place else "")
     last = "".join(log.strip().splitlines()[-1:])
-    return f"crashed with {signal.Signals(-code).name}" if code < 0 else f"exited: {last}"
+    crash = system.crash_name(code)
+    return f"crashed with {crash}" if crash else f"exited: {last}"
 
 
 class _Child:
-    def __init__(self, log: IO[str]) -> None:
-        context = multiprocessing.get_context("fork")
+    def __init__(self, log: Path) -> None:
+        context: Any = multiprocessing.get_context("fork" if system.CAN_FORK else "spawn")
         self.log = log
         self.pipe, other_end = context.Pipe()
         self.process = context.Process(target=_serve, args=(other_end, log))
@@ -99,8 +108,8 @@ class _Child:
                 return self.pipe.recv()
             except (EOFError, OSError):
                 self.process.join()
-                self.log.seek(0)
-                reason = _cause_of_death(self.process.exitcode or 0, self.log.read())
+                log = self.log.read_text(errors="replace")
+                reason = _cause_of_death(self.process.exitcode or 0, log)
         words = f"{reason} {stage}".strip()
         return {"status": "failed", "reason": words, "blames_kernel": stage != IN_REFERENCE}
 
@@ -126,16 +135,11 @@ def main() -> None:
     channel = os.fdopen(os.dup(1), "w", buffering=1)
     os.dup2(2, 1)
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
-    warnings.simplefilter("ignore")
-    logging.disable(logging.WARNING)
-    torch.set_num_threads(1)  # a child could not use threads that were started here
-    gc.freeze()
-    gc.set_threshold(100_000)  # the runtimes' compilers make millions of objects that stay
     requests = map(json.loads, sys.stdin)
     request = next(requests, None)
     while request is not None:
-        with tempfile.TemporaryFile("w+", errors="replace") as log:
-            child, status = _Child(log), ""
+        with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
+            child, status = _Child(Path(scratch, "log")), ""
             try:
                 while request is not None and status != "failed":
                     answer = child.ask(request)

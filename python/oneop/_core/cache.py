@@ -1,7 +1,7 @@
 """The folders in which builds persist, and the pruning that keeps them within bounds."""
 
 import contextlib
-import fcntl
+import hashlib
 import os
 import re
 import shutil
@@ -10,7 +10,10 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
+import filelock
 import platformdirs
+
+from oneop._core import system
 
 ENTRY_NAME = r"\w+-[0-9a-f]{20}"
 _MOST_BYTES = 2 << 30
@@ -23,14 +26,21 @@ def folder() -> Path:
     return platformdirs.user_cache_path("oneop").resolve()
 
 
+def entry(name: str, *facts: object) -> Path:
+    """The folder for what these facts decide. It is pruned when it has gone unused."""
+    return folder() / f"{name}-{hashlib.sha256(ascii(facts).encode()).hexdigest()[:20]}"
+
+
 @contextlib.contextmanager
 def locked(entry: Path, wait: bool = True) -> Iterator[int]:
     """Gives the lock's descriptor. The system releases it when all who hold that have ended."""
     while True:
         entry.mkdir(parents=True, exist_ok=True)
-        with (entry / "lock").open("w") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
+        with (entry / "lock").open("a") as lock:
+            if not filelock.lock_descriptor(lock.fileno(), blocking=wait):
+                raise BlockingIOError
             if os.fstat(lock.fileno()).st_nlink > 0:  # or it was pruned while this waited
+                (entry / "lock").touch()
                 yield lock.fileno()
                 return
 
@@ -61,11 +71,11 @@ def prune() -> None:
             age, total = time.time() - used, total + _size(entry)
             if age > _MOST_SECONDS or (total > _MOST_BYTES and age > 3600):
                 with contextlib.suppress(BlockingIOError), locked(entry, wait=False):
-                    shutil.rmtree(entry)
+                    shutil.rmtree(entry, ignore_errors=True)  # Windows keeps what is open
 
 
 def place(source: Path, target: Path) -> None:
     """Copies a file so that nobody sees half of it, and a process that has the old one keeps it."""
     target.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".oneop-", dir=target.parent) as near:
-        Path(shutil.copy(source, near)).replace(target)
+        system.replace_file(Path(shutil.copy(source, near)), target)

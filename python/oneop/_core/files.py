@@ -5,18 +5,40 @@ import functools
 import os
 from pathlib import Path
 
-from oneop._core import abi, elf
+from oneop._core import abi, binaries, system
 from oneop._core.table import Operator, strings
 from oneop._errors import LibraryError
 
 PACKAGE = Path(__file__).resolve().parents[1]
+HOSTS_ARCHIVE = "liboneop_hosts.a"
+
+
+def library_name(name: str, suffix: str = system.LIBRARY_SUFFIX) -> str:
+    return f"lib{name}{suffix}"
 
 
 def digest_of(path: Path) -> str:
     """Refuses a file that is not a whole oneop library."""
     import hashlib  # slow to import
 
-    return hashlib.sha256(elf.read_library(path)).hexdigest()
+    return hashlib.sha256(binaries.read_library(path)[0]).hexdigest()
+
+
+def _lasting_copy(path: Path) -> Path:
+    from oneop._core import cache  # slow to import
+
+    copy = cache.entry("reloaded", digest_of(path)) / path.name
+    with cache.locked(copy.parent):
+        if not copy.exists():
+            cache.place(path, copy)
+    return copy
+
+
+def _open(path: Path) -> tuple[ctypes.CDLL, str]:
+    platform = binaries.read_library(path)[1].platform
+    if platform != system.PLATFORM and not platform.endswith("other"):
+        raise LibraryError(f"{path}: it was built for {platform}, and this is {system.PLATFORM}")
+    return system.open_library(path, _lasting_copy)
 
 
 def _read_table(path: Path, handle: ctypes.CDLL) -> abi.Table:
@@ -29,14 +51,12 @@ def _read_table(path: Path, handle: ctypes.CDLL) -> abi.Table:
 class LibraryFile:
     def __init__(self, path: Path, digest: str | None = None) -> None:
         self.path = path
-        if digest is None:
-            elf.read_library(path)
-        else:
+        if digest is not None:
             self.digest = digest
         self.retired = False  # a later build has taken its place
-        self.inode = path.stat().st_ino
         # `loader_name` opens this build, even after another has replaced it at `path`.
-        self.handle, self.loader_name = elf.open_library(path)
+        self.handle, self.loader_name = _open(path)
+        self.inode = path.stat().st_ino
         table = _read_table(path, self.handle)
         if table.table_version > abi.TABLE_VERSION:
             raise LibraryError(

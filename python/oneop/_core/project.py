@@ -123,7 +123,7 @@ class Project:
             )
         if settings is None and (folder / "CMakeLists.txt").exists():
             raise OneopError(
-                f"{path}: this is a CMake project. Build it with CMake and pass the .so file"
+                f"{path}: this is a CMake project. Build it with CMake and pass the library's file"
             )
         settings = settings or {}
         for key, value in settings.items():
@@ -169,12 +169,8 @@ class Project:
         words = "\0".join(["", *self.compile_flags, *self.cuda_flags])
         return sorted(
             f"{parent}/{name}"
-            for folder in re.findall(r"\0-(?:I|isystem|iquote)\0?(/[^\0]*)", words)
+            for folder in re.findall(r"\0-(?:I|isystem|iquote)\0?((?:\w:)?[/\\][^\0]*)", words)
             for parent, _, names in os.walk(folder)
             for name in names
             if name.endswith(_HEADERS)
         )
-
-    @property
-    def file_name(self) -> str:
-        return f"lib{self.name}.so"

@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable
 from pathlib import Path
 
-from oneop._core.files import PACKAGE, LibraryFile, digest_of
+from oneop._core.files import PACKAGE, LibraryFile, digest_of, library_name
 from oneop._errors import LibraryError
 
 BUILT_IN = "oneop"
@@ -21,7 +21,7 @@ on_open: list[Callable[[LibraryFile], None]] = []
 
 def library_path() -> str:
     """The file of the built-in library. The environment variable ONEOP_LIBRARY overrides it."""
-    return os.environ.get("ONEOP_LIBRARY") or str(PACKAGE / "lib" / "liboneop.so")
+    return os.environ.get("ONEOP_LIBRARY") or str(PACKAGE / "lib" / library_name(BUILT_IN))
 
 
 def _adopt(file: LibraryFile) -> None:

@@ -24,6 +24,7 @@ if(PART STREQUAL "host")
 endif()
 
 file(GLOB toolkit oneop/src/core/*.cc oneop/src/hosts/*/*.cc)
+list(FILTER toolkit EXCLUDE REGEX "/platform\\.cc$")  # it serves hosts that load other libraries
 file(GLOB_RECURSE sources operators/*.cc operators/*.cpp operators/*.cxx)
 add_library(operators STATIC ${toolkit})
 file(STRINGS macros.flags macros ENCODING UTF-8)

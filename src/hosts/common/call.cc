@@ -3,14 +3,16 @@
 
 #include <algorithm>
 #include <atomic>
-#include <cstdlib>
 #include <cstring>
+#include <new>
 #include <stdexcept>
 
 #include "overlap.h"
 
 namespace oneop::hosts {
 namespace {
+
+constexpr std::align_val_t kCacheLine{64};
 
 int stored_axes(const OneopTensor& tensor) { return std::min(tensor.rank, ONEOP_MAX_RANK); }
 
@@ -278,14 +280,15 @@ int64_t Call::workspace(const OneopContext& context) const {
 HeapWorkspace::HeapWorkspace(const Call& call, OneopContext& context) {
   const int64_t bytes = call.workspace(context);
   if (bytes == 0) return;
-  if (posix_memalign(&context.workspace, 64, static_cast<size_t>(bytes)) != 0) {
+  context.workspace = operator new(static_cast<size_t>(bytes), kCacheLine, std::nothrow);
+  if (context.workspace == nullptr) {
     throw OutOfMemory(
         text(qualified_name(call.op), ": no memory for a workspace of ", bytes, " bytes"));
   }
   memory_.reset(context.workspace);
 }
 
-void HeapWorkspace::Free::operator()(void* memory) const { std::free(memory); }
+void HeapWorkspace::Free::operator()(void* memory) const { operator delete(memory, kCacheLine); }
 
 void Call::run(const OneopContext& context) const {
   TableCall call(op, attributes);

@@ -1,12 +1,13 @@
 // The threads of a host that has none to lend.
 #include "pool.h"
 
-#include <pthread.h>
-
 #include <condition_variable>
 #include <deque>
 #include <mutex>
+#include <system_error>
 #include <thread>
+
+#include "../common/platform.h"
 
 namespace oneop::hosts::numpy {
 namespace {
@@ -17,7 +18,7 @@ class Pool {
   // A child has none of its parent's threads, and may have a lock that one of them held.
   static Pool& get() {
     static Pool* pool = [] {
-      pthread_atfork(nullptr, nullptr, [] { pool = new Pool; });
+      after_fork([] { pool = new Pool; });
       return new Pool;
     }();
     return *pool;

@@ -5,8 +5,8 @@ project(oneop_openvino LANGUAGES CXX)
 find_package(OpenVINO REQUIRED COMPONENTS Runtime ONNX Threading)
 set(toolkit "${CMAKE_CURRENT_LIST_DIR}/../../..")
 # The hosts' shared code is compiled again here, with whichever C++ library this OpenVINO asks for.
-set(shared hosts/common/call.cc hosts/common/overlap.cc hosts/common/run_time.cc
-           core/dtype.cc core/shape.cc core/view.cc)
+set(shared hosts/common/call.cc hosts/common/overlap.cc hosts/common/platform.cc
+           hosts/common/run_time.cc core/dtype.cc core/shape.cc core/view.cc)
 list(TRANSFORM shared PREPEND "${toolkit}/src/")
 add_library(oneop_openvino SHARED dtypes.cc extension.cc libraries.cc node.cc precision.cc settings.cc
             ${shared})

@@ -15,7 +15,7 @@ void require(const char* name, Pointer& pointer) {
 
 Api load() {
   Api found;
-#define ONEOP_REQUIRE(name) require(#name, found.name);
+#define ONEOP_REQUIRE(Result, name, ...) require(#name, found.name);
   ONEOP_PYTHON_FUNCTIONS(ONEOP_REQUIRE)
 #undef ONEOP_REQUIRE
 #define ONEOP_REQUIRE(name, symbol) require(#symbol, found.name);
@@ -99,8 +99,7 @@ std::optional<Attributes> read_attributes(const OneopSignature& op, PyObject* co
 }
 
 PyObject* Function::publish(std::unique_ptr<Function> function, PyObject* errors) {
-  // METH_FASTCALL tells Python the function's true type.
-  static PyMethodDef method = {"oneop", bit_cast<PyCFunction>(&enter), METH_FASTCALL, nullptr};
+  static PyMethodDef method = {"oneop", enter, METH_FASTCALL, nullptr};
   function->errors_ = share(errors);
   const Owned self(api().PyLong_FromVoidPtr(function.release()));
   return self ? api().PyCMethod_New(&method, self.get(), nullptr, nullptr) : nullptr;

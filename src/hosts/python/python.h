@@ -2,59 +2,19 @@
 // Everything here needs the interpreter's lock.
 #pragma once
 
-// Py_buffer joined the stable interface in 3.11, just as 3.10 has it.
-#define Py_LIMITED_API 0x030B0000
-#include <Python.h>
-
 #include <chrono>
 #include <memory>
 #include <optional>
 #include <thread>
 
 #include "../common/call.h"
+#include "stable_abi.h"
 
 namespace oneop::hosts::python {
 
 // NOLINTBEGIN(bugprone-macro-parentheses): the macros make declarations
-#define ONEOP_PYTHON_FUNCTIONS(X) \
-  X(PyBuffer_Release)             \
-  X(PyCMethod_New)                \
-  X(PyDict_GetItem)               \
-  X(PyErr_Clear)                  \
-  X(PyErr_SetString)              \
-  X(PyEval_RestoreThread)         \
-  X(PyEval_SaveThread)            \
-  X(PyFloat_AsDouble)             \
-  X(PyLong_AsLongLongAndOverflow) \
-  X(PyLong_AsVoidPtr)             \
-  X(PyLong_FromLongLong)          \
-  X(PyLong_FromVoidPtr)           \
-  X(PyObject_CallFunctionObjArgs) \
-  X(PyObject_GetAttr)             \
-  X(PyObject_GetBuffer)           \
-  X(PyObject_Type)                \
-  X(PySequence_GetItem)           \
-  X(PySequence_Size)              \
-  X(PyTuple_GetItem)              \
-  X(PyTuple_New)                  \
-  X(PyTuple_SetItem)              \
-  X(PyUnicode_AsUTF8AndSize)      \
-  X(Py_DecRef)                    \
-  X(Py_IncRef)
-
-#define ONEOP_PYTHON_OBJECTS(X)                \
-  X(none, _Py_NoneStruct)                      \
-  X(not_implemented, _Py_NotImplementedStruct) \
-  X(yes, _Py_TrueStruct)                       \
-  X(no, _Py_FalseStruct)                       \
-  X(int_type, PyLong_Type)                     \
-  X(float_type, PyFloat_Type)                  \
-  X(str_type, PyUnicode_Type)                  \
-  X(list_type, PyList_Type)                    \
-  X(tuple_type, PyTuple_Type)
-
 struct Api {
-#define ONEOP_MEMBER(name) decltype(&::name) name = nullptr;
+#define ONEOP_MEMBER(Result, name, ...) Result (*name)(__VA_ARGS__) = nullptr;
   ONEOP_PYTHON_FUNCTIONS(ONEOP_MEMBER)
 #undef ONEOP_MEMBER
 #define ONEOP_MEMBER(name, symbol) PyObject* name = nullptr;

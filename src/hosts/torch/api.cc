@@ -9,10 +9,11 @@
 namespace oneop::hosts::torch {
 namespace {
 
-void* open(const char* soname) {
-  void* handle = find_loaded(soname);
+void* open(const char* name) {
+  void* handle = find_loaded(name);
   if (handle == nullptr)
-    throw std::runtime_error(text("oneop: ", soname, " is not loaded: import torch first"));
+    throw std::runtime_error(
+        text("oneop: the library ", name, " is not loaded: import torch first"));
   return handle;
 }
 
@@ -26,7 +27,7 @@ void require(void* handle, const char* name, Function& function) {
 #define ONEOP_REQUIRE(name) require(handle, #name, found.name);
 
 Api load() {
-  void* handle = open("libtorch_cpu.so");
+  void* handle = open("torch_cpu");
   Api found;
   ONEOP_TORCH_FUNCTIONS(ONEOP_REQUIRE)
   for (int32_t dtype = 1; dtype < 32; ++dtype) {
@@ -38,7 +39,7 @@ Api load() {
 }
 
 CudaApi load_cuda() {
-  void* handle = open("libtorch_cuda.so");
+  void* handle = open("torch_cuda");
   CudaApi found;
   ONEOP_TORCH_CUDA_FUNCTIONS(ONEOP_REQUIRE)
   return found;
@@ -60,7 +61,7 @@ int32_t Api::from_table(int32_t dtype) const {
   throw std::runtime_error(text("oneop: this PyTorch lacks ", name_of(static_cast<DType>(dtype))));
 }
 
-bool is_loaded() { return find_loaded("libtorch_cpu.so") != nullptr; }
+bool is_loaded() { return find_loaded("torch_cpu") != nullptr; }
 
 const Api& api() {
   static const Api& loaded = *new Api(load());  // kernels may run while the process exits

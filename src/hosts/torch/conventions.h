@@ -10,8 +10,11 @@
 
 namespace oneop::hosts::torch {
 
-// Throws what Python sees as torch.OutOfMemoryError.
-[[noreturn]] void raise_out_of_memory(const std::string& message);
+enum class Failure { none, refusal, out_of_memory, other };
+
+// Throws an exception that PyTorch can catch. It may come from PyTorch's C++ library, whose
+// exceptions run no destructor of ours on Windows, so the callers must have none waiting.
+[[noreturn]] void raise(Failure kind, const char* message);
 
 // Finds out why PyTorch would not allocate `tensor`, and throws that: OutOfMemory if it is so.
 [[noreturn]] void raise_allocation_failure(const std::string& subject, const OneopTensor& tensor,

@@ -14,7 +14,7 @@ struct Conversions {
   AOTITorchError (*to_python)(AtenTensorHandle tensor, void* type, void** object) = nullptr;
 
   bool find() {
-    void* handle = find_loaded("libtorch_cpu.so");
+    void* handle = find_loaded("torch_cpu");
     return handle != nullptr && find_symbol(handle, "torch_tensor_from_pyobject", from_python) &&
            find_symbol(handle, "torch_tensor_to_pyobject", to_python);
   }

@@ -11,7 +11,7 @@
 namespace oneop::hosts::torch {
 namespace {
 
-thread_local std::string last_refusal;
+thread_local std::string last_refusal, last_failure;
 
 template <class Handle>
 Owned<Handle> own(StableIValue boxed) {
@@ -185,6 +185,23 @@ void run(const OneopSignature& op, StableIValue* stack) {
   }
 }
 
+// Leaves the message in last_failure. Out of line, so that its caller has nothing to clean up.
+__attribute__((noinline)) Failure attempt(const OneopSignature& op, StableIValue* stack) {
+  try {
+    run(op, stack);
+    return Failure::none;
+  } catch (const std::invalid_argument& problem) {
+    last_failure = last_refusal = problem.what();
+    return Failure::refusal;
+  } catch (const OutOfMemory& problem) {
+    last_failure = problem.what();
+    return Failure::out_of_memory;
+  } catch (const std::exception& problem) {
+    last_failure = problem.what();
+    return Failure::other;
+  }
+}
+
 }  // namespace
 
 void execute(const OneopSignature& op, const Attributes& attributes, OwnedTensor* inputs,
@@ -229,14 +246,8 @@ void execute(const OneopSignature& op, const Attributes& attributes, OwnedTensor
 }
 
 void run_boxed(const OneopSignature& op, StableIValue* stack) {
-  try {
-    run(op, stack);
-  } catch (const std::invalid_argument& problem) {
-    last_refusal = problem.what();
-    throw;
-  } catch (const OutOfMemory& problem) {
-    raise_out_of_memory(problem.what());
-  }
+  const Failure failure = attempt(op, stack);
+  if (failure != Failure::none) raise(failure, last_failure.c_str());
 }
 
 }  // namespace oneop::hosts::torch

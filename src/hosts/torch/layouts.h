@@ -1,9 +1,22 @@
-// The layouts of the PyTorch types that its C++ functions take, where the C interface has no twin.
+// PyTorch's C++ functions, and the layouts of their types, where the C interface has no twin.
 #pragma once
 
 #include <oneop/dtype.h>
 
+#include "../common/platform.h"
 #include "api.h"
+
+namespace oneop::hosts::torch {
+
+// Finds one of PyTorch's C++ functions, by its name in GCC's mangling, which macOS shares, or in
+// Microsoft's.
+template <class Function>
+bool find(Function& function, const char* name, const char* on_windows = nullptr) {
+  const char* own = by_system(name, name, on_windows != nullptr ? on_windows : name);
+  return find_symbol(find_loaded("torch_cpu"), own, function);
+}
+
+}  // namespace oneop::hosts::torch
 
 namespace oneop::hosts::torch::layouts {
 

@@ -5,7 +5,7 @@
 #include <array>
 #include <functional>
 
-#include "../common/platform.h"
+#include "conventions.h"
 #include "kernel.h"
 #include "layouts.h"
 
@@ -49,20 +49,22 @@ struct Symbols {
   layouts::Tensor (*as_strided)(AtenTensorHandle, Extents, Extents, IValue* offset) = nullptr;
   bool can_register = false;
   bool can_wrap = false;
+  bool can_hook = false;
 
   Symbols() {
-    void* library = find_loaded("libtorch_cpu.so");
-    const auto find = [&](auto& function, const char* name) {
-      return find_symbol(library, name, function);
-    };
     can_register =
-        find(not_implemented, "_ZN5torch8autograd30autogradNotImplementedFallbackEv") &&
-        find(destroy, "_ZN5torch11CppFunctionD1Ev") &&
-        find(implement, "_ZNR5torch7Library5_implEPKcONS_11CppFunctionENS_17_RegisterOrVerifyE");
+        find(not_implemented, "_ZN5torch8autograd30autogradNotImplementedFallbackEv",
+             "?autogradNotImplementedFallback@autograd@torch@@YA?AVCppFunction@2@XZ") &&
+        find(destroy, "_ZN5torch11CppFunctionD1Ev", "??1CppFunction@torch@@QEAA@XZ") &&
+        find(implement, "_ZNR5torch7Library5_implEPKcONS_11CppFunctionENS_17_RegisterOrVerifyE",
+             "?_impl@Library@torch@@AEGAAAEAV12@PEBD$$QEAVCppFunction@2@W4_RegisterOrVerify@2@@Z");
     can_wrap = api().aoti_torch_abi_version() >> 48 <= kLastKnownRelease &&
-               find(requires_grad, "_ZNK3c1010TensorImpl13requires_gradEv") &&
+               find(requires_grad, "_ZNK3c1010TensorImpl13requires_gradEv",
+                    "?requires_grad@TensorImpl@c10@@QEBA_NXZ") &&
+               find(count_change, "_ZN5torch8autograd4impl12bump_versionERKN2at6TensorE",
+                    "?bump_version@impl@autograd@torch@@YAXAEBVTensor@at@@@Z");
+    can_hook = kSharesCxxLibrary &&
                find(add_hook, "_ZNK2at10TensorBase14_register_hookESt8functionIFS0_RKS0_EE") &&
-               find(count_change, "_ZN5torch8autograd4impl12bump_versionERKN2at6TensorE") &&
                find(as_strided,
                     "_ZN2at4_ops10as_strided4callERKNS_6TensorEN3c108ArrayRefINS5_6SymIntEEES8_St8o"
                     "ptionalIS7_E");
@@ -83,10 +85,17 @@ bool needs_gradient(const IValue& value) {
          symbols().requires_grad(value.payload);
 }
 
+// Out of line, so that its callers have nothing to clean up.
+__attribute__((noinline)) const char* the_cure(const OneopSignature& op) {
+  thread_local std::string words;
+  words = text(qualified_name(op), ": it has a gradient only if Python loads its library with ",
+               "oneop.load, before the forward pass");
+  return words.c_str();
+}
+
 void refuse_gradient_of(const OneopSignature& op, AtenTensorHandle tensor) {
   symbols().add_hook(tensor, [&op](const layouts::Tensor& /*gradient*/) -> layouts::Tensor {
-    throw std::runtime_error(text(qualified_name(op), ": it has a gradient only if Python loads ",
-                                  "its library with oneop.load, before the forward pass"));
+    raise(Failure::other, the_cure(op));
   });
 }
 
@@ -110,11 +119,12 @@ OwnedTensor share(const IValue& value) {
   return OwnedTensor(handle);
 }
 
-void run(const OneopSignature& op, const void* handle, uint64_t keys, Stack& stack) {
+bool mutates(const OneopSignature& op) { return mutated_input(op, op.output_count - 1) >= 0; }
+
+void run_with_hooks(const OneopSignature& op, const void* handle, uint64_t keys, Stack& stack) {
   const size_t first = stack.size() - op.input_count - op.attribute_count;
   std::vector<OwnedTensor> changed, sources;
-  const bool mutates = mutated_input(op, op.output_count - 1) >= 0;
-  for (int i = 0; mutates && i < op.input_count; ++i) {
+  for (int i = 0; mutates(op) && i < op.input_count; ++i) {
     const IValue& input = stack[first + op.inputs[i]->position];
     if ((op.inputs[i]->flags & ONEOP_MUTATED) != 0) changed.push_back(share(input));
     if (needs_gradient(input)) sources.push_back(share(input));
@@ -129,9 +139,22 @@ void run(const OneopSignature& op, const void* handle, uint64_t keys, Stack& sta
   }
 }
 
+// A hook is a std::function, which only the same C++ library can make. Without one, a change in
+// place that would need a gradient is refused at once.
+void run_without_hooks(const OneopSignature& op, const void* handle, uint64_t keys, Stack& stack) {
+  const size_t first = stack.size() - op.input_count - op.attribute_count;
+  for (int i = 0; mutates(op) && i < op.input_count; ++i) {
+    const IValue& input = stack[first + op.inputs[i]->position];
+    if (needs_gradient(input)) raise(Failure::other, the_cure(op));
+    if ((op.inputs[i]->flags & ONEOP_MUTATED) != 0) symbols().count_change(input.tensor());
+  }
+  not_implemented(nullptr, handle, keys, &stack);
+}
+
 // A kernel is a bare function pointer, so each position in the table needs its own.
 template <size_t kIndex>
 void wrapper(void* /*functor*/, const void* handle, uint64_t keys, Stack* stack) {
+  const auto run = symbols().can_hook ? run_with_hooks : run_without_hooks;
   run(*library().operators[kIndex], handle, keys, *stack);
 }
 

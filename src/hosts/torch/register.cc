@@ -172,15 +172,17 @@ void watch_python() {
   add_hook(hook, nullptr);
 }
 
-// The hosts are linked last, so the operators have all been registered when this runs. A load
-// cannot fail with a message, so the reason goes to standard error.
-__attribute__((constructor)) void register_on_load() {
+// A load cannot fail with a message, so the reason goes to standard error.
+void register_on_load() {
+  stay_loaded();
   if (!is_loaded()) return watch_python();
   if (const char* problem = oneop_register_torch()) std::fprintf(stderr, "%s\n", problem);
 }
 
 }  // namespace
 }  // namespace oneop::hosts::torch
+
+ONEOP_ON_LOAD(oneop::hosts::torch::register_on_load)
 
 const char* oneop_register_torch() {
   using namespace oneop::hosts::torch;

@@ -82,7 +82,7 @@ def test_the_wheel_carries_the_licences(wheel):
     names = zipfile.ZipFile(wheel).namelist()
     assert all(
         f"oneop/licenses/{licensed}/LICENSE" in names
-        for licensed in ("highway", "torch", "onnxruntime", "jax", "python")
+        for licensed in ("highway", "torch", "onnxruntime", "jax")
     )
     assert any(name.endswith("licenses/NOTICE") for name in names)
     assert "-py3-none-manylinux_2_28_" in wheel.name

@@ -3,6 +3,8 @@
 import ctypes
 import os
 
+from oneop._core import system
+
 _MOST_BY_DEFAULT = 8  # an image's work is too short to repay more
 
 
@@ -10,7 +12,7 @@ def _default() -> int:
     given = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
     if given.isdecimal() and int(given) > 0:
         return min(int(given), 1024)
-    return min(len(os.sched_getaffinity(0)), _MOST_BY_DEFAULT)
+    return min(system.usable_cores(), _MOST_BY_DEFAULT)
 
 
 COUNT = ctypes.c_int32(_default())  # every library reads this, on each call

@@ -1,7 +1,6 @@
 """Builds src/hosts/openvino against the installed OpenVINO, and gives it the loaded libraries."""
 
 import ctypes
-import hashlib
 import importlib.util
 import os
 import subprocess
@@ -10,9 +9,9 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from oneop._core import cache, registry
+from oneop._core import cache, registry, system
 from oneop._core.files import PACKAGE
-from oneop._core.toolchain import Toolchain, program
+from oneop._core.toolchain import program, system_compiler
 from oneop._errors import BuildError, LibraryError
 
 _SOURCE = PACKAGE / "src" / "hosts" / "openvino"
@@ -26,8 +25,15 @@ def _installation() -> Path:
     return Path(spec.origin).parent
 
 
+def compiler() -> tuple[str, ...]:
+    """The bridge shares C++ classes with OpenVINO, so it needs the system's own compiler."""
+    if not system.IS_LINUX:
+        raise BuildError("oneop reaches OpenVINO on Linux only")
+    return system_compiler()
+
+
 def _compile(installation: Path, target: Path) -> None:
-    cmake, compiler = program("cmake"), ";".join(Toolchain.find(cuda=False).cxx)
+    cmake, cxx = program("cmake"), ";".join(compiler())
     with tempfile.TemporaryDirectory() as scratch:
         configure = [
             cmake,
@@ -40,7 +46,7 @@ def _compile(installation: Path, target: Path) -> None:
         ]
         configure += [
             f"-DCMAKE_MAKE_PROGRAM={program('ninja')}",
-            f"-DCMAKE_CXX_COMPILER={compiler}",
+            f"-DCMAKE_CXX_COMPILER={cxx}",
         ]
         configure += [f"-DOpenVINO_DIR={installation / 'cmake'}"]
         for command in (configure, [cmake, "--build", scratch]):
@@ -60,7 +66,7 @@ def _built() -> Path:
     for folder in ("include/oneop", "src/core", "src/hosts/common", "src/hosts/openvino"):
         paths = sorted((PACKAGE / folder).rglob("*.*"))
         parts += [path.read_bytes() for path in paths]
-    entry = cache.folder() / f"openvino-{hashlib.sha256(repr(parts).encode()).hexdigest()[:20]}"
+    entry = cache.entry("openvino", parts)
     with cache.locked(entry):
         if not (entry / _NAME).exists():
             _compile(installation, entry / _NAME)

@@ -2,10 +2,9 @@
 
 from typing import Any
 
-from oneop._core.toolchain import Toolchain
 from oneop._errors import BuildError
 from oneop._hosts.common.subject import SkippedError, Subject, require, single_node
-from oneop._hosts.openvino.bridge import own_core
+from oneop._hosts.openvino.bridge import compiler, own_core
 
 # Its CPU plugin rounds float64 to float32, and its Python arrays have no bfloat16.
 _LEFT_OUT = ("float64", "bfloat16")
@@ -30,9 +29,9 @@ def openvino(subject: Subject) -> float:
         raise SkippedError("no CPU kernel, which this column runs")
     require("openvino", "onnx")
     try:
-        Toolchain.find(cuda=False)
-    except BuildError:
-        raise SkippedError("no C++ compiler for the bridge") from None
+        compiler()
+    except BuildError as problem:
+        raise SkippedError(str(problem)) from None
     core, errors = own_core(), []
     for case in subject.few_cases(24, without=_LEFT_OUT):
         inputs = [x for x in subject.arrays(case) if x is not None]

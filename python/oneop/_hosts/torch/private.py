@@ -282,3 +282,12 @@ def refresh(namespace: Any, name: str, overload: Any) -> None:
         vars(old).update(vars(new))
     overload._overloadpacket, packet.default = packet, overload
     setattr(namespace, name, packet)
+
+
+def inductor_has_a_compiler() -> bool:
+    from torch._inductor import cpp_builder
+
+    try:
+        return bool(cpp_builder.get_cpp_compiler())
+    except RuntimeError:
+        return False

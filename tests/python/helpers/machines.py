@@ -1,0 +1,92 @@
+"""Sets up the Python of another platform, to run here: under Wine, or under qemu."""
+
+import asyncio
+import functools
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+from places import ROOT
+
+
+FOLDER = ROOT / "build" / "machines"
+PYTHON = "3.11"
+
+
+async def _install_python(subdirectory: str, prefix: Path) -> None:
+    from rattler import GenericVirtualPackage, PackageName, Platform, Version, install, solve
+    from rattler.package import BuildString
+
+    system = {"__win": "10"} if subdirectory == "win-64" else {"__glibc": "2.28", "__unix": "0"}
+    present = [
+        GenericVirtualPackage(PackageName(name), Version(version), BuildString("0"))
+        for name, version in system.items()
+    ]
+    specs = [f"python {PYTHON}.*"]
+    records = await solve(["conda-forge"], specs, [subdirectory, "noarch"], virtual_packages=present)
+    await install(records, prefix, platform=Platform(subdirectory), show_progress=False)
+
+
+class Machine:
+    """`python` is the command that starts it, in `environment`."""
+
+    def __init__(self, name: str, subdirectory: str, wheels: str, site: str) -> None:
+        self.prefix, self._wheels = FOLDER / name / "python", wheels
+        self.site = self.prefix / site
+        self.python: list[str] = []
+        self.environment = dict(os.environ)
+        if not self.site.exists():
+            subprocess.run([sys.executable, __file__, subdirectory, self.prefix], check=True)
+
+    def install(self, *requirements: str | Path) -> None:
+        """From outside, which is many times quicker than its own pip."""
+        options = ["--python-platform", self._wheels, "--python-version", PYTHON]
+        command = ["uv", "pip", "install", "--quiet", "--target", self.site, *options]
+        subprocess.run([*command, "--only-binary=:all:", *requirements], check=True)
+
+    def path(self, path: Path) -> str:
+        return str(path)
+
+
+class Windows(Machine):
+    def __init__(self) -> None:
+        super().__init__("windows", "win-64", "x86_64-pc-windows-msvc", "Lib/site-packages")
+        shutil.rmtree(self.prefix / "lib", ignore_errors=True)  # Wine would take it for Lib
+        wine = FOLDER / "windows" / "wine"
+        programs = (self.prefix, self.prefix / "Library" / "bin", self.prefix / "Scripts")
+        self.python = ["wine", str(self.prefix / "python.exe")]
+        self.environment = {
+            "PATH": os.environ["PATH"],
+            "HOME": str(wine.parent),
+            "LANG": "C.UTF-8",
+            "WINEPREFIX": str(wine),
+            "WINEDEBUG": "-all",
+            "WINEPATH": ";".join(map(self.path, programs)),
+            # No .NET and no browser. NumPy needs more of the C library than Wine's own has.
+            "WINEDLLOVERRIDES": "mscoree=;mshtml=;ucrtbase=n,b",
+            "KMP_AFFINITY": "disabled",  # or PyTorch's OpenMP aborts
+            "ORT_DISABLE_TELEMETRY": "1",
+        }
+        if not wine.exists():
+            for command in (["wineboot", "--init"], ["winecfg", "-v", "win10"]):
+                subprocess.run(["wine", *command], env=self.environment, check=True)
+
+    def path(self, path: Path) -> str:
+        return "Z:" + str(path).replace("/", "\\")
+
+
+class Aarch64(Machine):
+    def __init__(self) -> None:
+        site = f"lib/python{PYTHON}/site-packages"
+        super().__init__("aarch64", "linux-aarch64", "aarch64-manylinux_2_28", site)
+        program = str(self.prefix / "bin" / f"python{PYTHON}")
+        self.python = ["qemu-aarch64", "-L", "/usr/aarch64-linux-gnu", program]
+
+
+windows, aarch64 = functools.cache(Windows), functools.cache(Aarch64)
+
+if __name__ == "__main__":
+    asyncio.run(_install_python(sys.argv[1], Path(sys.argv[2])))
+    os._exit(0)  # rattler's worker threads can crash an interpreter that is shutting down
