@@ -7,7 +7,7 @@ export PATH := $(VIRTUAL_ENV)/bin:$(PATH)
 FUZZ_SECONDS ?= 600
 CORES := $(shell nproc)
 # Passed through the environment, so that a path stays text.
-export IMAGE CORNERS ONLY RUNTIMES STAGES LOGS PATIENCE
+export IMAGE CORNERS ONLY PLATFORM RUNTIMES STAGES LOGS PATIENCE
 export ORT_DISABLE_TELEMETRY := 1
 export CMAKE_BUILD_PARALLEL_LEVEL ?= $(CORES)
 # Packages download while the library compiles. Ninja and pytest choose their own numbers of jobs.
@@ -47,8 +47,8 @@ install: .venv/build-tools
 	@$(BOTH) .venv/requirements library
 	@cmake --build build/dev --target test_libraries
 
-wheel: .venv/build-tools
-	python tools/build_wheel.py dist
+wheel: .venv/build-tools $(if $(PLATFORM),.venv/zig)
+	python tools/build_wheel.py dist "$$PLATFORM"
 
 # oneop itself is installed as a pointer to python/, where `library` links all that is not Python.
 .venv/build-tools: requirements-build.txt pyproject.toml CMakeLists.txt
@@ -66,6 +66,10 @@ wheel: .venv/build-tools
 .venv/requirements: requirements-dev.txt requirements-ocr.txt .venv/runtimes
 	uv pip install --quiet -r $<
 	uv pip install --quiet --no-deps --compile-bytecode -r requirements-ocr.txt
+	touch $@
+
+.venv/zig: .venv/build-tools
+	uv pip install --quiet -r pyproject.toml --extra compiler
 	touch $@
 
 .venv/peers: requirements-bench.txt .venv/requirements

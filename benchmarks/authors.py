@@ -57,7 +57,7 @@ def cases(threads: int, every_dtype: bool) -> Iterator[Case]:
                     yield Case(formula, dtype, size, backward)
 
 
-def _inputs(case: Case, binding: Binding) -> list[Tensor]:
+def inputs_for(case: Case, binding: Binding) -> list[Tensor]:
     """A weight or a bias has one value for each column."""
     return [
         (torch.randn(case.shape[port.name in ("weight", "bias") :]) * 2)
@@ -70,7 +70,7 @@ def _inputs(case: Case, binding: Binding) -> list[Tensor]:
 def measure(case: Case, seconds: float) -> Row:
     binding = _binding(case.formula)
     assert binding.reference is not None
-    inputs = _inputs(case, binding)
+    inputs = inputs_for(case, binding)
     attributes = [attribute.default for attribute in binding.operator.attributes]
     plain = binding.reference.function
     torch.compiler.reset()

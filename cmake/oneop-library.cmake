@@ -21,6 +21,9 @@ function(oneop_compile_like_a_library target)
           -fno-math-errno -fno-trapping-math -ffp-contract=off)
   set(cuda -O3 --expt-relaxed-constexpr --threads=0 -Werror=cross-execution-space-call
            -diag-suppress=1675 -Xfatbin=-compress-all)
+  if(ONEOP_ZIG AND NOT APPLE)  # it would set aside a register for the frame, as Apple demands
+    list(APPEND cxx -fomit-frame-pointer)
+  endif()
   list(JOIN cxx "," host)
   target_compile_options(${target} PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:${cxx}>"
                          "$<$<COMPILE_LANGUAGE:CUDA>:${cuda};-Xcompiler=${host}>")

@@ -30,6 +30,18 @@ ONEOP_INLINE bool fuses() {
   return __builtin_constant_p(promised) && promised;
 #endif
 }
+
+#ifdef __clang__
+// Clang's `flatten` marks each call in its function, and recent releases never merge a marked
+// call with one that is not. So the promise is made one function down.
+ONEOP_INLINE void promise_fusion() {
+  if (!fused_target()) __builtin_unreachable();
+}
+#define ONEOP_PROMISE_FUSION promise_fusion()
+#else
+#define ONEOP_PROMISE_FUSION \
+  if (!fused_target()) __builtin_unreachable()
+#endif
 #else
 constexpr bool fuses() { return true; }
 #endif
@@ -47,13 +59,13 @@ __attribute__((flatten)) void with_baseline(const Fn& fn) {
 
 template <class Fn>
 __attribute__((flatten, target(ONEOP_AVX2))) void with_avx2(const Fn& fn) {
-  if (!fused_target()) __builtin_unreachable();
+  ONEOP_PROMISE_FUSION;
   fn();
 }
 
 template <class Fn>
 __attribute__((flatten, target(ONEOP_AVX512))) void with_avx512(const Fn& fn) {
-  if (!fused_target()) __builtin_unreachable();
+  ONEOP_PROMISE_FUSION;
   fn();
 }
 #endif

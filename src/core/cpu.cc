@@ -6,21 +6,40 @@
 #include <cstdlib>
 #include <cstring>
 
+#ifdef __x86_64__
+#include <cpuid.h>
+#endif
+
 namespace oneop {
 namespace {
 
-InstructionSet supported() {
 #ifdef __x86_64__
-  __builtin_cpu_init();  // this may run before the compiler's own constructor
-  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
-      __builtin_cpu_supports("bmi2")) {
-    const bool wide = __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512vl") &&
-                      __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512bw");
-    return wide ? InstructionSet::avx512 : InstructionSet::avx2;
+
+bool has_all(unsigned found, unsigned wanted) { return (found & wanted) == wanted; }
+
+// This asks the processor itself, since __builtin_cpu_supports finds nothing in Zig's libraries.
+InstructionSet supported() {
+  unsigned eax = 0, ebx = 0, ecx = 0, edx = 0;
+  __get_cpuid(1, &eax, &ebx, &ecx, &edx);
+  if (!has_all(ecx, bit_OSXSAVE | bit_AVX | bit_FMA | bit_F16C)) return InstructionSet::baseline;
+
+  constexpr unsigned kYmm = 0x06, kZmm = 0xE6;
+  unsigned saved = 0;  // the registers that the system keeps for each thread
+  asm volatile("xgetbv" : "=a"(saved), "=d"(edx) : "c"(0));
+  if (__get_cpuid_count(7, 0, &eax, &ebx, &ecx, &edx) == 0 || !has_all(saved, kYmm) ||
+      !has_all(ebx, bit_AVX2 | bit_BMI | bit_BMI2)) {
+    return InstructionSet::baseline;
   }
-#endif
-  return InstructionSet::baseline;
+  const bool wide = has_all(saved, kZmm) &&
+                    has_all(ebx, bit_AVX512F | bit_AVX512VL | bit_AVX512DQ | bit_AVX512BW);
+  return wide ? InstructionSet::avx512 : InstructionSet::avx2;
 }
+
+#else
+
+InstructionSet supported() { return InstructionSet::baseline; }
+
+#endif
 
 InstructionSet choose() {
   const char* limit = std::getenv("ONEOP_ISA");

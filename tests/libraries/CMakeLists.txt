@@ -8,7 +8,7 @@ endif()
 set(folders
     tests/libraries/coupled tests/libraries/derived tests/libraries/features
     tests/libraries/grown tests/libraries/lanes tests/libraries/mixed tests/libraries/names
-    tests/libraries/pools tests/libraries/races tests/libraries/rows
+    tests/libraries/pools tests/libraries/portable tests/libraries/races tests/libraries/rows
     examples/cuda_softmax examples/gallery examples/kv_cache examples/lookup
     examples/lower_level examples/porting/after examples/rms_norm
     examples/rotated_nms examples/sign_bits examples/temporal_shift

@@ -7,7 +7,7 @@ import onnxruntime
 import pytest
 import torch
 from places import ROOT, built
-from support import node_model, python, run, run_onnx
+from support import ENTRY_POINTS, node_model, python, run, run_onnx
 
 import oneop
 
@@ -39,19 +39,7 @@ def test_it_links_to_no_runtime():
 
 def test_it_exports_only_its_entry_points():
     symbols = run("nm", "-D", "--defined-only", "--format=just-symbols", LIBRARY).stdout.split()
-    assert set(symbols) - {"getCreators", "setLoggerFinder"} == {
-        "RegisterCustomOps",
-        "oneop_table",
-        "oneop_numpy_function",
-        "oneop_torch_function",
-        "oneop_xla_cpu",
-        "oneop_xla_cuda",
-        "oneop_torch_check_overlap",
-        "oneop_torch_last_refusal",
-        "oneop_torch_yield_autograd",
-        "oneop_register_torch",
-        "oneop_unregister_torch",
-    }
+    assert set(symbols) - {"getCreators", "setLoggerFinder"} == ENTRY_POINTS
 
 
 @pytest.mark.parametrize(

@@ -7,12 +7,22 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
+from typing import Any
 
 from places import ROOT
 
 
 FOLDER = ROOT / "build" / "machines"
 PYTHON = "3.11"
+_CORTEX_A72 = """processor : {}
+Features : fp asimd
+CPU implementer : 0x41
+CPU architecture: 8
+CPU variant : 0x0
+CPU part : 0xd08
+CPU revision : 3
+
+"""
 
 
 async def _install_python(subdirectory: str, prefix: Path) -> None:
@@ -25,7 +35,7 @@ async def _install_python(subdirectory: str, prefix: Path) -> None:
         for name, version in system.items()
     ]
     specs = [f"python {PYTHON}.*"]
-    records = await solve(["conda-forge"], specs, [subdirectory, "noarch"], virtual_packages=present)
+    records = await solve(["conda-forge"], specs, platforms=[subdirectory, "noarch"], virtual_packages=present)
     await install(records, prefix, platform=Platform(subdirectory), show_progress=False)
 
 
@@ -48,6 +58,20 @@ class Machine:
 
     def path(self, path: Path) -> str:
         return str(path)
+
+    def run(self, *arguments: str | Path, **options: Any) -> str:
+        """Through pipes, since Wine's Python cannot write to a file that it is handed."""
+        done = subprocess.run(
+            [*self.python, *arguments],
+            env=self.environment,
+            input="",
+            capture_output=True,
+            text=True,
+            errors="replace",
+            **options,
+        )
+        assert done.returncode == 0, f"{done.stdout[-6000:]}\n{done.stderr[-6000:]}"
+        return done.stdout
 
 
 class Windows(Machine):
@@ -82,7 +106,14 @@ class Aarch64(Machine):
         site = f"lib/python{PYTHON}/site-packages"
         super().__init__("aarch64", "linux-aarch64", "aarch64-manylinux_2_28", site)
         program = str(self.prefix / "bin" / f"python{PYTHON}")
-        self.python = ["qemu-aarch64", "-L", "/usr/aarch64-linux-gnu", program]
+        # qemu looks here first for any file. ONNX Runtime crashes on an x86 machine's cpuinfo.
+        root = FOLDER / "aarch64" / "root"
+        if not root.exists():
+            (root / "proc").mkdir(parents=True)
+            (root / "lib").symlink_to("/usr/aarch64-linux-gnu/lib")
+        cores = range(os.cpu_count() or 1)
+        (root / "proc" / "cpuinfo").write_text("".join(map(_CORTEX_A72.format, cores)))
+        self.python = ["qemu-aarch64", "-cpu", "cortex-a72", "-L", str(root), program]
 
 
 windows, aarch64 = functools.cache(Windows), functools.cache(Aarch64)
