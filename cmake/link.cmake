@@ -23,17 +23,16 @@ function(oneop_link target)
   # Nothing refers to the hosts, so the whole archive is linked. It comes after the operators.
   target_link_libraries(${target} PRIVATE "$<LINK_LIBRARY:WHOLE_ARCHIVE,oneop::hosts>")
   set_target_properties(${target} PROPERTIES LINKER_LANGUAGE CXX)
-  set(list "${CMAKE_CURRENT_BINARY_DIR}/${target}.sources/exports")
-  if(WIN32)  # which exports only what ONEOP_EXPORT marks
+  # Windows and macOS export only what ONEOP_EXPORT marks.
+  if(WIN32)
     target_link_options(${target} PRIVATE LINKER:--gc-sections)
   elseif(APPLE)
-    list(TRANSFORM ARGN PREPEND _ OUTPUT_VARIABLE symbols)
-    list(JOIN symbols "\n" symbols)
-    file(CONFIGURE OUTPUT "${list}" CONTENT "@symbols@\n" @ONLY)
-    target_link_options(${target} PRIVATE LINKER:-dead_strip "LINKER:-exported_symbols_list,${list}")
-    set_target_properties(${target} PROPERTIES LINK_DEPENDS "${list}")
+    target_link_options(${target} PRIVATE LINKER:-dead_strip)
   else()
-    file(CONFIGURE OUTPUT "${list}" CONTENT "{ global: @ARGN@; local: *; };\n" @ONLY)
+    # With nothing else visible, libraries from different releases can share a process.
+    set(list "${CMAKE_CURRENT_BINARY_DIR}/${target}.sources/exports.map")
+    set(exports ${ARGN})
+    file(CONFIGURE OUTPUT "${list}" CONTENT "{ global: @exports@; local: *; };\n" @ONLY)
     target_link_libraries(${target} PRIVATE ${CMAKE_DL_LIBS} -pthread)
     target_link_options(${target} PRIVATE LINKER:-z,nodelete,--gc-sections,--no-undefined
                         "LINKER:--version-script=${list}")

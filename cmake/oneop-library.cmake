@@ -21,8 +21,14 @@ function(oneop_compile_like_a_library target)
           -fno-math-errno -fno-trapping-math -ffp-contract=off)
   set(cuda -O3 --expt-relaxed-constexpr --threads=0 -Werror=cross-execution-space-call
            -diag-suppress=1675 -Xfatbin=-compress-all)
-  if(ONEOP_ZIG AND NOT APPLE)  # it would set aside a register for the frame, as Apple demands
-    list(APPEND cxx -fomit-frame-pointer)
+  if(ONEOP_ZIG)
+    # Zig hands Clang -O2 for -O3. It also sets aside a register for the frame, as only Apple demands.
+    list(APPEND cxx -Xclang=-O3)
+    if(APPLE)
+      list(APPEND cxx -fvisibility-global-new-delete=force-hidden)  # see platform.cc
+    else()
+      list(APPEND cxx -fomit-frame-pointer)
+    endif()
   endif()
   list(JOIN cxx "," host)
   target_compile_options(${target} PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:${cxx}>"
@@ -41,12 +47,14 @@ function(oneop_add_sources target cuda)
   # value of an attribute, and keep from duplicating the paths between them.
   # It simplifies a derived kernel sooner if it may inline early.
   # Clang's `flatten` reaches one call deep, so a kernel's lambdas would stay outside its vector code.
+  # It too must copy a derived loop for each choice of wanted gradients.
   set(tuning "")
   if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
     set(tuning --param=max-tree-if-conversion-phi-args=64 --param=max-unswitch-insns=600 -fno-thread-jumps
                --param=early-inlining-insns=100 -fno-gcse-after-reload)
   elseif(CMAKE_CXX_COMPILER_ID MATCHES "Clang" AND NOT cuda STREQUAL "EMULATE")
-    set(tuning -mllvm -inlinehint-threshold=100000 -mllvm -locally-hot-callsite-threshold=100000)
+    set(tuning -mllvm -inlinehint-threshold=100000 -mllvm -locally-hot-callsite-threshold=100000
+               -mllvm -unswitch-threshold=300)
   endif()
   list(TRANSFORM tuning PREPEND "$<$<COMPILE_LANGUAGE:CUDA>:-Xcompiler=>")
   foreach(source IN LISTS ARGN)
@@ -143,7 +151,6 @@ function(oneop_add_library target)
   oneop_add_sources(${target} ${cuda} ${arg_UNPARSED_ARGUMENTS})
   oneop_add_identity(${target} "${arg_NAMESPACE}" "${arg_VERSION}" ${arg_REFERENCE})
 
-  # Only the entry points are visible, so that libraries from different releases can share a process.
   set(exports "")
   foreach(host keyword IN ZIP_LISTS hosts keywords)
     oneop_read_host(${host})

@@ -42,7 +42,10 @@ def record(name: str, arguments: list[Any]) -> dict[str, Any]:
     library = oneop.load(GALLERY)
     function = getattr(library, name)
     results = function(*arguments)
-    found = {"arguments": arguments, "results": results if isinstance(results, tuple) else (results,)}
+    found = {
+        "arguments": arguments,
+        "results": results if isinstance(results, tuple) else (results,),
+    }
     if library._file.backward_of(library._file.operators[name]) is not None:
         leaf = arguments[0].clone().requires_grad_()
         results = function(leaf, *arguments[1:])

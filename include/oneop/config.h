@@ -75,11 +75,17 @@
 #define ONEOP_INDEPENDENT _Pragma("GCC ivdep")
 #endif
 
-// ONEOP_VECTOR stands before a loop so short that GCC would unroll it before it could vectorise it.
-#if defined(__clang__) || defined(__CUDA_ARCH__) || __GNUC__ < 8
+// ONEOP_VECTOR stands before a loop so short that a compiler would unroll it before it could
+// vectorise it. ONEOP_VECTORS is for one of 32 steps, which only Clang would.
+#if defined(__CUDA_ARCH__) || (!defined(__clang__) && __GNUC__ < 8)
 #define ONEOP_VECTOR
+#define ONEOP_VECTORS
+#elif defined(__clang__)
+#define ONEOP_VECTOR _Pragma("clang loop unroll(disable)")
+#define ONEOP_VECTORS _Pragma("clang loop unroll(disable) interleave_count(2)")
 #else
 #define ONEOP_VECTOR _Pragma("GCC unroll 1")
+#define ONEOP_VECTORS
 #endif
 
 // ONEOP_ROLLED stands before a loop that nvcc would unroll at the cost of too many registers.

@@ -124,6 +124,7 @@ struct ColumnLoop {
       for (N& lane : lanes) lane = neutral;
       for (; i + kWidth <= end; i += kWidth) {
         ONEOP_INDEPENDENT
+        ONEOP_VECTORS
         for (int k = 0; k < kWidth; ++k) {  // oneop bench watches this loop
           lanes[k] = combine(lanes[k], N(fn(i + k)));
         }

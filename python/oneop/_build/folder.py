@@ -22,8 +22,8 @@ Result = TypeVar("Result")
 
 
 def _response_file(flags: Iterable[str], toolchain: Toolchain) -> str:
-    # Zig reads one as Windows reads a command, where only a backslash before a quote is special.
-    special = r'"|\\(?=\\*(?:"|$))' if toolchain.zig_platform else r'["\\]'
+    # For Zig both kinds of quote are special, and a backslash only if it leads up to one.
+    special = r"""["']|\\(?=\\*(?:["']|$))""" if toolchain.zig_platform else r'["\\]'
     return "".join('"' + re.sub(special, r"\\\g<0>", flag) + '"\n' for flag in flags)
 
 
@@ -89,6 +89,8 @@ def describe(project: Project, toolchain: Toolchain, hosts: Path) -> dict[str, s
     headers = hashlib.sha256(listed.encode()).hexdigest()[:8]
     own = f"-I{cmake.route('project', project.folder)}"
     flags = [own, *toolchain.flags, *project.compile_flags, f"-DONEOP_HEADER_LIST={headers}"]
+    if toolchain.zig_platform is not None:  # the toolkit's -O3 has gone past Zig in this way
+        flags += [f"-Xclang={flag}" for flag in flags if flag.startswith("-O")]
     return {
         "CMakeLists.txt": cmake.lists_file("folder", settings),
         "cxx.rsp": _response_file(flags, toolchain),

@@ -2,7 +2,9 @@
 #include "platform.h"
 
 #include <algorithm>
+#include <cstdlib>
 #include <cstring>
+#include <new>
 #include <string>
 #include <vector>
 
@@ -104,3 +106,31 @@ void prefer_huge_pages([[maybe_unused]] void* data, [[maybe_unused]] int64_t byt
 }
 
 }  // namespace oneop::hosts
+
+#ifdef __APPLE__
+
+// Zig's own are exported, and the loader would swap them for the system's, whose std::bad_alloc
+// this library cannot catch. These are hidden. Like the system's, they take memory from malloc.
+void* operator new(size_t bytes, std::align_val_t alignment) {
+  void* memory = nullptr;
+  const size_t multiple = std::max(static_cast<size_t>(alignment), sizeof memory);
+  if (posix_memalign(&memory, multiple, std::max<size_t>(bytes, 1)) != 0) throw std::bad_alloc();
+  return memory;
+}
+void* operator new(size_t bytes) {
+  if (void* memory = std::malloc(std::max<size_t>(bytes, 1))) return memory;
+  throw std::bad_alloc();
+}
+void* operator new[](size_t bytes) { return operator new(bytes); }
+void* operator new[](size_t bytes, std::align_val_t to) { return operator new(bytes, to); }
+
+void operator delete(void* memory) noexcept { std::free(memory); }
+void operator delete(void* memory, size_t) noexcept { std::free(memory); }
+void operator delete(void* memory, std::align_val_t) noexcept { std::free(memory); }
+void operator delete(void* memory, size_t, std::align_val_t) noexcept { std::free(memory); }
+void operator delete[](void* memory) noexcept { std::free(memory); }
+void operator delete[](void* memory, size_t) noexcept { std::free(memory); }
+void operator delete[](void* memory, std::align_val_t) noexcept { std::free(memory); }
+void operator delete[](void* memory, size_t, std::align_val_t) noexcept { std::free(memory); }
+
+#endif

@@ -3,6 +3,7 @@
 import asyncio
 import functools
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -10,6 +11,8 @@ from pathlib import Path
 from typing import Any
 
 from places import ROOT
+
+from oneop._core import cache
 
 
 FOLDER = ROOT / "build" / "machines"
@@ -35,7 +38,9 @@ async def _install_python(subdirectory: str, prefix: Path) -> None:
         for name, version in system.items()
     ]
     specs = [f"python {PYTHON}.*"]
-    records = await solve(["conda-forge"], specs, platforms=[subdirectory, "noarch"], virtual_packages=present)
+    records = await solve(
+        ["conda-forge"], specs, platforms=[subdirectory, "noarch"], virtual_packages=present
+    )
     await install(records, prefix, platform=Platform(subdirectory), show_progress=False)
 
 
@@ -99,6 +104,28 @@ class Windows(Machine):
 
     def path(self, path: Path) -> str:
         return "Z:" + str(path).replace("/", "\\")
+
+    def adapt_zig(self) -> None:
+        """Has the installed zig.exe import wine_for_zig.c's library in place of ntdll."""
+        program = self.site / "ziglang" / "zig.exe"
+        imports = subprocess.check_output(["objdump", "-p", program], text=True)
+        if "DLL Name: ntdll.dll" not in imports:
+            return
+        block = imports.partition("DLL Name: ntdll.dll")[2].partition("\n\n")[0]
+        exports = {name: f"ntdll.{name}" for name in re.findall(r"\d  (\w+)$", block, re.MULTILINE)}
+        exports |= {"NtLockFile": "succeed", "NtUnlockFile": "succeed"}
+        exports |= {"NtSetInformationFile": "set_information"}
+        names = program.with_name("ntfix.def")
+        names.write_text("EXPORTS\n" + "".join(f"{a}={b}\n" for a, b in exports.items()))
+        zig = [sys.executable, "-m", "ziglang", "c++", "-target", "x86_64-windows-gnu", "-O2", "-s"]
+        source = Path(__file__).with_name("wine_for_zig.c")
+        options = ["-shared", source, names, "-lntdll", "-o", names.with_suffix(".dll")]
+        caches = {"ZIG_GLOBAL_CACHE_DIR": str(cache.folder() / "zig")}
+        subprocess.run([*zig, *options], env=os.environ | caches, check=True)
+        content = program.read_bytes()
+        program.unlink()  # it is a hard link into uv's cache
+        program.write_bytes(content.replace(b"ntdll.dll\0", b"ntfix.dll\0"))
+        program.chmod(0o755)
 
 
 class Aarch64(Machine):

@@ -16,18 +16,18 @@ FLOATS = (torch.float16, torch.bfloat16, torch.float32, torch.float64)
 PIXELS = (torch.uint8, torch.uint16, *FLOATS)
 TILT = [[0.93, 0.11, 0.37], [-0.08, 1.04, 0.61], [0.002, -0.003, 1]]
 ENTRY_POINTS = {
-        "RegisterCustomOps",
-        "oneop_table",
-        "oneop_numpy_function",
-        "oneop_torch_function",
-        "oneop_xla_cpu",
-        "oneop_xla_cuda",
-        "oneop_torch_check_overlap",
-        "oneop_torch_last_refusal",
-        "oneop_torch_yield_autograd",
-        "oneop_register_torch",
-        "oneop_unregister_torch",
-    }
+    "RegisterCustomOps",
+    "oneop_table",
+    "oneop_numpy_function",
+    "oneop_torch_function",
+    "oneop_xla_cpu",
+    "oneop_xla_cuda",
+    "oneop_torch_check_overlap",
+    "oneop_torch_last_refusal",
+    "oneop_torch_yield_autograd",
+    "oneop_register_torch",
+    "oneop_unregister_torch",
+}
 
 both_exporters = pytest.mark.parametrize("dynamo", [True, False], ids=["dynamo", "torchscript"])
 uses_check = pytest.mark.xdist_group("check")  # so that one process serves them all

@@ -102,7 +102,8 @@ class TestOthers:
         library = Path(zipfile.ZipFile(wheel).extract("portable/libportable.dylib", tmp_path))
         objdump = "llvm-objdump", "--macho", library
         exports = run(*objdump, "--exports-trie").stdout
-        assert set(re.findall(r"^0x\w+ +_(\w+)", exports, re.MULTILINE)) == ENTRY_POINTS
+        names = set(re.findall(r"^0x\w+ +_(\w+)", exports, re.MULTILINE))
+        assert names == ENTRY_POINTS | {"__dso_handle", "_mh_dylib_header"}  # the linker's own
         needed = run(*objdump, "--dylibs-used").stdout
         assert re.findall(r"\t(/\S+)", needed) == ["/usr/lib/libSystem.B.dylib"]
         assert binaries.read_library(library)[1].platform == "macos-arm64"
@@ -115,7 +116,9 @@ class TestOthers:
         monkeypatch.undo()  # back to the cache that has Zig's libraries
         header, extra = tmp_path / "a b.h", tmp_path / "extra.o"
         flags = ["-include", str(header), '-DTEXT="\\\\\\"\'#"']
-        edit(folder / "pyproject.toml", "compile_flags = []", f"compile_flags = {json.dumps(flags)}")
+        edit(
+            folder / "pyproject.toml", "compile_flags = []", f"compile_flags = {json.dumps(flags)}"
+        )
         edit(folder / "pyproject.toml", "link_flags = []", f'link_flags = ["{extra}"]')
         edit(folder / "square_plus.cc", "b = 4", "b = B * factor() * (sizeof TEXT - 1)")
         edit(folder / "square_plus.cc", "struct Sq", 'extern "C" int factor();\nstruct Sq')

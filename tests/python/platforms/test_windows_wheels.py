@@ -22,6 +22,7 @@ def test_the_wheels(tmp_path):
     windows = machines.windows()
     wanted = f"oneop[onnx,compiler] @ {wheels[1].as_uri()}"
     windows.install(wanted, f"torch=={torch.__version__.partition('+')[0]}", "pip", "pytest")
+    windows.adapt_zig()
     # Only its own pip makes the commands that a package has.
     platform = "--platform=win_amd64", "--only-binary=:all:", "--dest", tmp_path
     run(sys.executable, "-m", "pip", "download", "--quiet", *platform, "cmake", "ninja")
