@@ -36,8 +36,8 @@ build = { test build/$1/build.ninja -nt CMakePresets.json || cmake --preset $1 -
         && cmake --build build/$1 $2
 
 .PHONY: demo library install test test-cpp test-python test-sanitizers test-processors test-no-avx \
-        test-aarch64 test-large test-install test-release test-compat test-gpu headers fuzz lint \
-        format docs bench wheel
+        test-aarch64 test-large test-install test-release test-platforms test-windows test-compat \
+        test-gpu headers fuzz lint format docs bench wheel kit
 
 demo: .venv/build-tools
 	@$(BOTH) .venv/runtimes library
@@ -68,7 +68,7 @@ wheel: .venv/build-tools $(if $(PLATFORM),.venv/zig)
 	uv pip install --quiet --no-deps --compile-bytecode -r requirements-ocr.txt
 	touch $@
 
-.venv/zig: .venv/build-tools
+.venv/zig: pyproject.toml .venv/build-tools
 	uv pip install --quiet -r pyproject.toml --extra compiler
 	touch $@
 
@@ -109,11 +109,21 @@ test-aarch64: .venv/build-tools
 test-large: install
 	pytest -m large
 
-test-install: install
+test-install: install .venv/zig
 	pytest --quiet --numprocesses auto --dist loadgroup -m install
 
 test-release: install
 	pytest --quiet -m release
+
+test-platforms: install .venv/zig
+	pytest --quiet --numprocesses auto --dist loadgroup -m platforms
+
+test-windows: install .venv/zig
+	pytest --quiet --capture=no -m windows
+
+kit: install .venv/zig
+	rm -rf build/kit
+	python tools/make_kit.py build/kit "$$PLATFORM"
 
 test-compat: install
 	python tools/test_compat.py $$RUNTIMES

@@ -31,6 +31,7 @@ nav:
       - docs/lower-level.md
       - docs/checking.md
       - docs/building.md
+      - docs/platforms.md
   - Run it:
       - docs/pytorch.md
       - docs/numpy.md

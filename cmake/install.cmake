@@ -31,6 +31,12 @@ install(FILES "${PROJECT_BINARY_DIR}/oneop-config-version.cmake" DESTINATION "${
 install(DIRECTORY "${ONEOP_highway_INCLUDE}/hwy" DESTINATION "${package}/include"
         PATTERN contrib EXCLUDE PATTERN tests EXCLUDE PATTERN examples EXCLUDE)
 
+if(ONEOP_ZIG)  # its runtimes are linked in
+  cmake_path(GET ONEOP_ZIG PARENT_PATH zig)
+  install(FILES "${zig}/LICENSE" "${zig}/lib/libcxx/LICENSE.TXT" "${zig}/lib/libc/mingw/COPYING"
+          DESTINATION "${package}/licenses/zig")
+endif()
+
 # The licences of the headers that are compiled in. NOTICE names them.
 get_property(compiled_in GLOBAL PROPERTY ONEOP_COMPILED_IN)
 foreach(name IN LISTS compiled_in)

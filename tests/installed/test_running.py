@@ -1,5 +1,7 @@
 """Wheels that were built on Linux give Linux's bits."""
 
+import platform
+
 import gallery
 import pytest
 import torch
@@ -15,14 +17,14 @@ def call(request, name):
 
 
 def expect(found, expected):
+    """The kit's results are an x86-64 processor's. Another may add in another order."""
     found = found if isinstance(found, tuple | list) else (found,)
     for got, wanted in zip(found, expected, strict=True):
-        got = got if isinstance(got, torch.Tensor) else torch.from_numpy(got.view("B"))
-        assert torch.equal(got.detach().flatten().view(torch.uint8), as_bytes(wanted))
-
-
-def as_bytes(tensor):
-    return tensor.flatten().view(torch.uint8)
+        got = got.detach() if is_tensor(got) else torch.from_numpy(got.view("B")).view(wanted.dtype)
+        if platform.machine() in ("x86_64", "AMD64"):
+            assert torch.equal(*(x.flatten().view(torch.uint8) for x in (got, wanted)))
+        else:
+            torch.testing.assert_close(got.double(), wanted.double(), rtol=1e-4, atol=1e-4)
 
 
 def is_tensor(value):

@@ -2,45 +2,51 @@
 
 import re
 
+# Each pattern has the words of GCC, nvcc and Clang. The last leaves out many a namespace.
 _HINTS = {
-    r"(?:no match|no operator|inconsistent types|cannot convert|no instance)"
-    r"(?s:.*)oneop::detail::Seed<": (
+    r"(?:no match|no operator|inconsistent types|cannot convert|no instance|is ambiguous)"
+    r"(?s:.*)\bSeed<": (
         "A differentiable() kernel cannot read an output. Keep the value in an auto."
     ),
-    r"oneop::detail::(?:Variable|TrackedAny)<.* has no member (?:named )?.data": (
+    r"\b(?:Variable|TrackedAny)<.* has no member (?:named )?.data|"
+    r"no member named .data. in .*\b(?:Variable|TrackedAny)<": (
         "A pointer would lose the gradient. Read it as x(...), or with or_zero()."
     ),
     r"(?:no matching function|instance of overloaded|call of overloaded|operands to|"
-    r"inconsistent (?:types|deduction))(?s:.*)oneop::detail::(?:Traced|Variable|Tangent)<": (
+    r"inconsistent (?:types|deduction)|deduced as|incompatible operand)"
+    r"(?s:.*)\b(?:Traced|Variable|Tangent)<": (
         "This value depends on an input, and its type says how. Call oneop::exp, not std::exp, "
         "choose with oneop::where, and let a helper take it as a template parameter and return "
         "it in one place."
     ),
-    r"(?:no matching function|no instance of overloaded|"
+    r"(?:no matching function|no instance of overloaded|no matching conversion|"
     r"cannot convert|invalid \w*.?cast|no suitable conversion)"
-    r"(?s:.*)oneop::Dual<": (
+    r"(?s:.*)\bDual<": (
         "In a differentiable() formula, keep every value that depends on an input as a T, and "
         "call oneop::sqrt, not std::sqrt."
     ),
-    r"(?:no match for .operator=|no operator \"=\" matches|inconsistent types)"
-    r"(?s:.*)oneop::detail::(?:Pack|Ramp|Mask|Place)<": (
+    r"(?:no match for .operator=|no operator \"=\" matches|inconsistent types|no viable overloaded .=)"
+    r"(?s:.*)\b(?:Pack|Ramp|Mask|Place)<": (
         "These two have different types. Declare the variable, or the lambda's result, as "
         "oneop::Varying<T, Lane>."
     ),
     r"(?:no matching function|instance of overloaded|call of overloaded|"
-    r"operands to \?:)(?s:.*)oneop::detail::(?:Pack|Ramp|Mask|Place)<": (
+    r"operands to \?:)(?s:.*)\b(?:Pack|Ramp|Mask|Place)<": (
         "This value differs between lanes. Call oneop::exp, not std::exp, choose with "
         "oneop::where, and let a helper take it as a template parameter."
     ),
-    r"(?:invalid cast|cannot convert|no suitable conversion).*oneop::Extent": (
+    r"(?:invalid cast|cannot convert|no suitable conversion).*\bExtent\b": (
         "In a kernel, read an Extent with value(). oneop::min and oneop::max of two different "
         "integer types give one: write oneop::max<int64_t>(a, b)."
     ),
+    r"call to '(?:exp|log|sqrt|sin|cos|tanh|pow|erf|abs|fabs|floor|ceil)\w*' is ambiguous": (
+        "Call oneop::exp, not std::exp, and likewise for the other functions."
+    ),
     r"calling a __host__ function": "Mark element(), at() and all that they call with ONEOP_FN.",
-    r"undefined reference to": (
+    r"undefined (?:reference to|symbol)": (
         "Define it in a source of this folder, or add its library to link_flags in pyproject.toml."
     ),
-    r"No such file or directory": "Add its folder to compile_flags in pyproject.toml, as -I/path.",
+    r"No such file or directory|file not found": "Add its folder to compile_flags in pyproject.toml, as -I/path.",
     r"declare.* is not a member of|has no member \"declare\"": (
         "Add `static void declare(oneop::Signature<YourOperator>& op)`."
     ),
@@ -79,6 +85,8 @@ def summarize(output: str) -> str:
         return "\n".join(lines[-5:])
     quoted = [line for line in lines[first + 1 : first + 3] if re.match(r"\s*\d*\s\|", line)]
     error = "\n".join(lines[first : first + 2])  # nvcc gives the types on the next line
+    # Clang gives them where it explains its first candidate.
+    error += "".join([line for line in lines[first:] if " note: candidate " in line][:1])
     hints = [hint for pattern, hint in _HINTS.items() if re.search(pattern, error)]
     if hints and places and "/include/oneop/" in lines[first].partition("error")[0]:
         return f"{places[0]}: {hints[0]}"

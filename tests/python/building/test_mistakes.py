@@ -5,13 +5,15 @@ from places import FIXTURES, ROOT
 from support import cli, edit, place_of, run
 
 from oneop._build import diagnostics
+from oneop._core.platforms import PLATFORMS
+from oneop._core.toolchain import Toolchain
 
 TEMPLATE = ROOT / "python" / "oneop" / "_build" / "template" / "square_plus.cc"
 RECURRENCE = FIXTURES / "snippets" / "recurrence.cc"
 DERIVED = FIXTURES / "snippets" / "derived.cc"
 TERM = "total += a * a;"
 STEP = "h = a * h + (1 - a) * x(b, t, c);"
-COMPILER = "c++", "-std=c++17", f"-I{ROOT}/include"
+FLAGS = "-std=c++17", f"-I{ROOT}/include"
 RULE = "(const oneop::Shape& x, oneop::Shape& y)"
 TENSORS = "oneop::In<float>, oneop::Out<float>) const {}"
 ROWS = "(const oneop::Row&, oneop::RowIn<float>, oneop::RowOut<float>)"
@@ -21,12 +23,16 @@ def member(text):
     return "float b = 4;", f"float b = 4; {text}"
 
 
-@pytest.fixture(scope="module")
-def precompiled(tmp_path_factory):
+@pytest.fixture(scope="module", params=["gcc", pytest.param("zig", marks=pytest.mark.platforms)])
+def precompiled(request, tmp_path_factory):
+    """A command that parses a source, with the toolkit's headers read already."""
     header = tmp_path_factory.mktemp("precompiled") / "toolkit.h"
     header.write_text("#include <oneop/oneop.h>\n")
-    run(*COMPILER, "-xc++-header", header, "-o", f"{header}.gch")
-    return header
+    if request.param == "zig":  # Clang words its errors differently
+        zig = Toolchain.zig(PLATFORMS["linux-x86_64"]).cxx
+        return *zig, *FLAGS, "-c", "-o", header.with_suffix(".o")
+    run("c++", *FLAGS, "-xc++-header", header, "-o", f"{header}.gch")
+    return "c++", *FLAGS, "-include", header, "-fsyntax-only"
 
 
 def complaint(precompiled, tmp_path, original, old, new):
@@ -34,7 +40,7 @@ def complaint(precompiled, tmp_path, original, old, new):
     source.parent.mkdir()
     source.write_text(original.read_text())
     edit(source, old, new)
-    command = *COMPILER, "-include", precompiled, "-fsyntax-only", f"project/{source.name}"
+    command = *precompiled, f"project/{source.name}"
     done = run(*command, check=False, cwd=tmp_path, env={"LC_ALL": "C"})
     assert done.returncode == 1
     summary = diagnostics.summarize(done.stderr)
@@ -92,7 +98,7 @@ def test_those_that_the_compiler_finds(precompiled, tmp_path, old, new, message)
         (STEP, "auto&& kept = y(b, t, c); kept = h;", "Assign to y(...) itself"),
         (STEP, "y(b, t, oneop::cast<int>(a)) += h;", "Take the output as oneop::SumOut<T>"),
         (STEP, "auto twice = c; twice = twice * 2;", "as oneop::Varying<T, Lane>"),
-        ("y(b, t, c) = h;", "y(b, t, c) = undeclared;\nif (a > 0) h = a;", "'undeclared' was not"),
+        ("y(b, t, c) = h;", "y(b, t, c) = undeclared;\nif (a > 0) h = a;", "c) = undeclared;"),
         ("Out<T> y) const", "Out<T> y, oneop::Scratch<int>) const", "array of oneop::Varying"),
         (STEP, "h = oneop::Random(1).uniform(a);", "a random number's index is an integer"),
         ("int64_t b, Lane c", "Lane b, Lane c", "One of them may be a Lane"),

@@ -81,6 +81,10 @@ class Machine:
 
 class Windows(Machine):
     def __init__(self) -> None:
+        if shutil.which("wine") is None:  # as .ci/run does
+            apt = ["sudo"] * (os.getuid() != 0) + ["apt-get", "-qq", "--no-install-recommends"]
+            for command in (["update"], ["install", "wine", "wine64"]):
+                subprocess.run([*apt, *command], check=True)
         super().__init__("windows", "win-64", "x86_64-pc-windows-msvc", "Lib/site-packages")
         shutil.rmtree(self.prefix / "lib", ignore_errors=True)  # Wine would take it for Lib
         wine = FOLDER / "windows" / "wine"
@@ -114,7 +118,7 @@ class Windows(Machine):
         block = imports.partition("DLL Name: ntdll.dll")[2].partition("\n\n")[0]
         exports = {name: f"ntdll.{name}" for name in re.findall(r"\d  (\w+)$", block, re.MULTILINE)}
         exports |= {"NtLockFile": "succeed", "NtUnlockFile": "succeed"}
-        exports |= {"NtSetInformationFile": "set_information"}
+        exports |= {"NtSetInformationFile": "set_information", "NtQueryAttributesFile": "query_attributes"}
         names = program.with_name("ntfix.def")
         names.write_text("EXPORTS\n" + "".join(f"{a}={b}\n" for a, b in exports.items()))
         zig = [sys.executable, "-m", "ziglang", "c++", "-target", "x86_64-windows-gnu", "-O2", "-s"]
