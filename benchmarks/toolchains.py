@@ -119,8 +119,9 @@ def main() -> None:
             print(f"{case}: {ratio:.2f}x{'' if is_same else ', with OTHER BITS'}", flush=True)
         if ratios := {case: ratio for case, (ratio, _) in found.items()}:
             slowest = min(ratios, key=ratios.__getitem__)
+            mean = statistics.geometric_mean(ratios.values())
             print(
-                f"{title}: {len(ratios)} cases, mean {statistics.geometric_mean(ratios.values()):.2f}x,"
+                f"{title}: {len(ratios)} cases, mean {mean:.2f}x,"
                 f" {sum(ratio < 0.8 for ratio in ratios.values())} under 0.8x,"
                 f" slowest {ratios[slowest]:.2f}x ({slowest}),"
                 f" {sum(not is_same for _, is_same in found.values())} with other bits"

@@ -51,7 +51,7 @@ source = pathlib.Path("my_ops/square_plus.cc")
 text = source.read_text()
 for b in (4, 16, 36, 4):
     source.write_text(text.replace("b = 4", f"b = {{b}}"))
-    subprocess.run([sys.executable, "-m", "oneop", "build", "my_ops"], check=True, capture_output=True)
+    subprocess.check_output([sys.executable, "-m", "oneop", "build", "my_ops"])
     print(oneop.load({origin!r}).square_plus(torch.zeros(1)).item(), end=" ")
 """
     assert python("-c", source).startswith("1.0 2.0 3.0 1.0 ")

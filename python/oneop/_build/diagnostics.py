@@ -25,7 +25,8 @@ _HINTS = {
         "In a differentiable() formula, keep every value that depends on an input as a T, and "
         "call oneop::sqrt, not std::sqrt."
     ),
-    r"(?:no match for .operator=|no operator \"=\" matches|inconsistent types|no viable overloaded .=)"
+    r"(?:no match for .operator=|no operator \"=\" matches|inconsistent types|"
+    r"no viable overloaded .=)"
     r"(?s:.*)\b(?:Pack|Ramp|Mask|Place)<": (
         "These two have different types. Declare the variable, or the lambda's result, as "
         "oneop::Varying<T, Lane>."
@@ -46,7 +47,9 @@ _HINTS = {
     r"undefined (?:reference to|symbol)": (
         "Define it in a source of this folder, or add its library to link_flags in pyproject.toml."
     ),
-    r"No such file or directory|file not found": "Add its folder to compile_flags in pyproject.toml, as -I/path.",
+    r"No such file or directory|file not found": (
+        "Add its folder to compile_flags in pyproject.toml, as -I/path."
+    ),
     r"declare.* is not a member of|has no member \"declare\"": (
         "Add `static void declare(oneop::Signature<YourOperator>& op)`."
     ),

@@ -14,7 +14,6 @@ from places import ROOT
 
 from oneop._core import cache
 
-
 FOLDER = ROOT / "build" / "machines"
 PYTHON = "3.11"
 _CORTEX_A72 = """processor : {}
@@ -118,7 +117,10 @@ class Windows(Machine):
         block = imports.partition("DLL Name: ntdll.dll")[2].partition("\n\n")[0]
         exports = {name: f"ntdll.{name}" for name in re.findall(r"\d  (\w+)$", block, re.MULTILINE)}
         exports |= {"NtLockFile": "succeed", "NtUnlockFile": "succeed"}
-        exports |= {"NtSetInformationFile": "set_information", "NtQueryAttributesFile": "query_attributes"}
+        exports |= {
+            "NtSetInformationFile": "set_information",
+            "NtQueryAttributesFile": "query_attributes",
+        }
         names = program.with_name("ntfix.def")
         names.write_text("EXPORTS\n" + "".join(f"{a}={b}\n" for a, b in exports.items()))
         zig = [sys.executable, "-m", "ziglang", "c++", "-target", "x86_64-windows-gnu", "-O2", "-s"]
