@@ -27,6 +27,13 @@ function(oneop_link target)
   if(WIN32)
     target_link_options(${target} PRIVATE LINKER:--gc-sections)
   elseif(APPLE)
+    # Zig's linker runs the constructors of archives first, and then those of objects by their paths.
+    set(last "${CMAKE_CURRENT_BINARY_DIR}/zzz_on_load.cc")
+    file(CONFIGURE OUTPUT "${last}" CONTENT [[
+extern "C" void oneop_on_load();
+__attribute__((constructor)) static void last() { oneop_on_load(); }
+]])
+    target_sources(${target} PRIVATE "${last}")
     target_link_options(${target} PRIVATE LINKER:-dead_strip)
   else()
     # With nothing else visible, libraries from different releases can share a process.

@@ -53,7 +53,6 @@ def _own_library(folder: Path | None, name: str) -> Path:
 
 def _build(args: argparse.Namespace) -> int:
     from oneop._build import build, output
-    from oneop._core import cache
     from oneop._core.project import Project
     from oneop._core.toolchain import Toolchain
 
@@ -84,9 +83,12 @@ def _build(args: argparse.Namespace) -> int:
             wheel.pack(source, library, LibraryFile(loadable), args.wheel, platform, args.editable)
         )
         return 0
-    target = args.out or _own_library(args.folder, f"{args.platform}/{name}")
-    target = target / name if target.is_dir() else target
-    cache.place(library, target)
+    if not toolchain.runs_here:
+        build.try_here(source)
+    target = Path(args.out) if args.out else _own_library(args.folder, f"{args.platform}/{name}")
+    if target.is_dir() or (args.out or "").endswith(("/", os.sep)):
+        target /= name
+    build.copy(library, target)
     print(target)
     return 0
 
@@ -270,8 +272,9 @@ def make_parser() -> argparse.ArgumentParser:
     portable.add_argument(
         "--manylinux", action="store_true", help="with GCC, for any Linux with glibc 2.28 or later"
     )
-    build.add_argument("--out", type=Path, metavar="FILE", help="default: in DIR/build")
-    build.add_argument(
+    result = build.add_mutually_exclusive_group()
+    result.add_argument("--out", metavar="FILE", help="default: in DIR/build")
+    result.add_argument(
         "--wheel", type=Path, metavar="FOLDER", help="write a Python wheel here instead"
     )
     build.add_argument("--editable", action="store_true", help="that wheel loads DIR itself")

@@ -25,9 +25,9 @@ def place(tmp_path):
 def python(place):
     """Runs this Python there, and gives all that it wrote."""
 
-    def run(*arguments, fails=False):
+    def run(*arguments, fails=False, utf8=True):
         done = subprocess.run(
-            [sys.executable, "-X", "utf8", *map(str, arguments)],
+            [sys.executable, "-X", f"utf8={utf8:d}", *map(str, arguments)],
             cwd=place,
             input="",
             capture_output=True,

@@ -33,7 +33,7 @@ def test_the_tutorial(command, python, listings):
     found = cells(command("check", "my_ops", "--json"))
     for column in ("eager", "gradient", "compile", "onnxruntime", "numpy"):
         assert found[column]["status"] == "passed"
-    assert "square_plus" in command("bench", "my_ops", "--quick")
+    assert "square_plus" in command("bench", "my_ops")
     lines = "\n".join(listings("docs/tutorial.md")).replace(".so", SUFFIX).splitlines()
     has_jax = importlib.util.find_spec("jax") is not None
     python("-c", "\n".join(line for line in lines if has_jax or "jax" not in line))
@@ -55,6 +55,12 @@ for b in (4, 16, 36, 4):
     print(oneop.load({origin!r}).square_plus(torch.zeros(1)).item(), end=" ")
 """
     assert python("-c", source).startswith("1.0 2.0 3.0 1.0 ")
+
+
+def test_a_header_is_found_by_the_folders_path_in_any_code_page(command, place):
+    (place / "my_ops" / "b.h").write_text("#define B 4")
+    edit(place, "struct Sq", "#include <b.h>\nstruct Sq")
+    assert f"libmy_ops{SUFFIX}" in command("build", place / "my_ops", utf8=False)
 
 
 def test_a_mistake_is_shown_in_the_authors_file(command, place):

@@ -34,17 +34,28 @@ print("\\n" + json.dumps([file.name, [operator.name for operator in file.forward
 """
 
 
+class RefusedError(BuildError):
+    """The library was compiled, but does not load."""
+
+
 def describe(library: Path, python: list[str]) -> tuple[str, list[str]]:
     """A library's name and its operators', from loading it in another process."""
     command = [*python, "-c", _TRIAL, str(library)]
     trial = subprocess.run(command, capture_output=True, text=True, errors="replace", check=False)
     if trial.returncode != 0:
-        raise BuildError(trial.stderr.strip() or f"{library.name} crashes as it loads")
+        raise RefusedError(trial.stderr.strip() or f"{library.name} crashes as it loads")
     return json.loads(trial.stdout.splitlines()[-1])
 
 
 def entry_of(project: Project, toolchain: Toolchain) -> Path:
     return cache.entry(project.name, project.folder, PACKAGE, toolchain)
+
+
+def copy(library: Path, target: Path) -> None:
+    """With the symbols of a build for debugging, which Windows keeps in a file of their own."""
+    if (symbols := library.with_suffix(".pdb")).exists():
+        cache.place(symbols, target.with_name(symbols.name))
+    cache.place(library, target)
 
 
 def _publish(linked: Path, toolchain: Toolchain) -> Path:
@@ -53,7 +64,7 @@ def _publish(linked: Path, toolchain: Toolchain) -> Path:
     if not library.exists() or library.read_bytes() != linked.read_bytes():
         if toolchain.runs_here:
             describe(linked, toolchain.python())
-        cache.place(linked, library)
+        copy(linked, library)
         cache.prune()
     library.parent.touch()
     for old in sorted(results.iterdir(), key=lambda path: -path.stat().st_mtime)[_KEPT_RESULTS:]:
@@ -114,6 +125,20 @@ def build(project: Project, toolchain: Toolchain, force: bool = False) -> Path:
         if not any(_update(builder, files) for _ in range(3)):
             raise BuildError(f"{project.folder}: its files keep changing during the build")
         return _publish(builder.library, toolchain)
+
+
+def try_here(project: Project) -> None:
+    """For a folder that was built for another platform, since only a load checks declarations."""
+    try:
+        build(project, Toolchain.find(cuda=False))
+    except RefusedError:
+        raise
+    except BuildError:
+        print(
+            "oneop: the folder does not build for this machine, so its declarations are first "
+            "checked where the library is loaded",
+            file=sys.stderr,
+        )
 
 
 def for_loading(source: Path) -> Path:

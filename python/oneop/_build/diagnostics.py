@@ -61,6 +61,7 @@ _HINTS = {
         "Add #include <oneop/oneop.h>."
     ),
 }
+_QUOTED = r"\s*\d*\s\||>>> referenced by"  # a line of source, or where a symbol is needed
 
 
 def summarize(output: str) -> str:
@@ -86,7 +87,7 @@ def summarize(output: str) -> str:
     )
     if first is None:
         return "\n".join(lines[-5:])
-    quoted = [line for line in lines[first + 1 : first + 3] if re.match(r"\s*\d*\s\|", line)]
+    quoted = [line for line in lines[first + 1 : first + 3] if re.match(_QUOTED, line)]
     error = "\n".join(lines[first : first + 2])  # nvcc gives the types on the next line
     # Clang gives them where it explains its first candidate.
     error += "".join([line for line in lines[first:] if " note: candidate " in line][:1])

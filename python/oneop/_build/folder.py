@@ -21,10 +21,8 @@ from oneop._errors import BuildError
 Result = TypeVar("Result")
 
 
-def _response_file(flags: Iterable[str], toolchain: Toolchain) -> str:
-    # For Zig both kinds of quote are special, and a backslash only if it leads up to one.
-    special = r"""["']|\\(?=\\*(?:["']|$))""" if toolchain.zig_platform else r'["\\]'
-    return "".join('"' + re.sub(special, r"\\\g<0>", flag) + '"\n' for flag in flags)
+def _response_file(flags: Iterable[str]) -> str:
+    return "".join('"' + re.sub(r'(["\\])', r"\\\1", flag) + '"\n' for flag in flags)
 
 
 def _for_nvcc(flags: Iterable[str]) -> Iterator[str]:
@@ -93,9 +91,9 @@ def describe(project: Project, toolchain: Toolchain, hosts: Path) -> dict[str, s
         flags += [f"-Xclang={flag}" for flag in flags if flag.startswith("-O")]
     return {
         "CMakeLists.txt": cmake.lists_file("folder", settings),
-        "cxx.rsp": _response_file(flags, toolchain),
-        "cuda.rsp": _response_file([*_for_nvcc(flags), *project.cuda_flags], toolchain),
-        "link.rsp": _response_file([*project.link_flags, *toolchain.link_flags], toolchain),
+        "cxx.rsp": _response_file(flags),
+        "cuda.rsp": _response_file([*_for_nvcc(flags), *project.cuda_flags]),
+        "link.rsp": _response_file([*project.link_flags, *toolchain.link_flags]),
         **units,
         **references,
     }

@@ -5,7 +5,7 @@ import json
 from pathlib import Path
 
 from oneop._build import build, folder, manylinux
-from oneop._core import cache, system
+from oneop._core import system
 from oneop._core.platforms import PLATFORMS, Platform
 from oneop._core.project import Project
 from oneop._core.toolchain import Toolchain, find_nvcc
@@ -45,7 +45,7 @@ class Options:
 
 def write(project: Project, options: Options, target: Path, force: bool = False) -> None:
     toolchain = options.toolchain()
-    cache.place(build.build(project, toolchain, force), target)
+    build.copy(build.build(project, toolchain, force), target)
     commands = folder.compile_commands(project, build.entry_of(project, toolchain))
     target.with_name("compile_commands.json").write_text(commands)
     target.with_name("options.json").write_text(json.dumps(dataclasses.asdict(options)))

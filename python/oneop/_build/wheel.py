@@ -97,8 +97,8 @@ def tag_settings(platform: Platform | None) -> dict[str, Any]:
 
 
 def deliver(packed: Path, platform: Platform | None, folder: Path) -> Path:
-    """Puts a wheel in `folder`. One for Linux is audited first, on Linux, where auditwheel runs."""
-    if platform is not None and platform.is_linux and system.IS_LINUX:
+    """Puts a wheel in `folder`. auditwheel checks one for this machine's kind of Linux first."""
+    if platform is not None and platform.is_linux and platform.name == system.PLATFORM:
         return manylinux.audit(packed, platform.wheel_tag, folder)
     cache.place(packed, folder / packed.name)
     return folder / packed.name
@@ -128,7 +128,7 @@ def pack(
         "py-api": "py3",
         "packages": [f".package/{project.name}"],
     }
-    with _staged(project, {"wheel": wheel}) as stage:
+    with _staged(project, {"wheel": wheel, "cmake": {"version": ">=3.24"}}) as stage:
         package = stage / ".package" / project.name
         if (modules / "__init__.py").exists():
             raise BuildError(f"{modules}: oneop writes the package's __init__.py. Rename yours")

@@ -20,7 +20,7 @@ from oneop._check.witness import Witness
 from oneop._core import signatures
 from oneop._core.project import Project
 from oneop._errors import BuildError, OneopError
-from oneop._hosts.torch import fake
+from oneop._hosts.torch import fake, private
 from oneop._hosts.torch.binding import Binding, binding_of
 from oneop._hosts.torch.compare import MismatchError
 from oneop._hosts.torch.fake import dtype_name
@@ -62,7 +62,7 @@ def _contenders(binding: Binding, case: Case, quick: bool) -> dict[str, Callable
     if (reference := binding.reference) is not None:
         args, keywords = reference.arguments(with_copies(operator, case.inputs), case.attributes)
         plain = {"eager": reference.function}
-        if reference.exportable and not quick:
+        if reference.exportable and not quick and private.inductor_has_a_compiler():
             torch.compiler.reset()
             plain["compiled"] = torch.compile(reference.function, dynamic=False)
         for name, peer in plain.items():

@@ -5,7 +5,6 @@ import hashlib
 import os
 import re
 import shutil
-import tempfile
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -77,5 +76,5 @@ def prune() -> None:
 def place(source: Path, target: Path) -> None:
     """Copies a file so that nobody sees half of it, and a process that has the old one keeps it."""
     target.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".oneop-", dir=target.parent) as near:
+    with system.folder_beside(target) as near:
         system.replace_file(Path(shutil.copy(source, near)), target)

@@ -2,12 +2,12 @@
 
 import os
 import re
-import shlex
 import sys
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from oneop._core import system
 from oneop._core.files import PACKAGE
 from oneop._errors import OneopError
 
@@ -51,14 +51,14 @@ def _read_toml(path: Path) -> dict[str, Any]:
         raise OneopError(f"{path}: {problem}") from None
 
 
+def _words(flag: str) -> list[str]:
+    return system.split_command(read_text(Path(flag[1:]))) if flag[:1] == "@" else [flag]
+
+
 def _expanded(flags: list[str]) -> list[str]:
     """With each @file's own flags in its place, so that an edit of one counts as a change."""
     try:
-        return [
-            word
-            for flag in flags
-            for word in (shlex.split(read_text(Path(flag[1:]))) if flag[:1] == "@" else [flag])
-        ]
+        return [word for flag in flags for word in _words(flag)]
     except (OSError, ValueError) as problem:
         raise OneopError(f"cannot read a flag's @file: {problem}") from None
 

@@ -11,7 +11,7 @@ import os
 import signal
 import sys
 import sysconfig
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -104,12 +104,30 @@ def open_library(path: Path, keep: Callable[[Path], Path]) -> tuple[ctypes.CDLL,
 def replace_file(source: Path, target: Path) -> None:
     """Windows lets a loaded library be renamed, but not replaced or deleted. It steps aside, and a
     later replacement deletes it."""
-    if IS_WINDOWS and target.is_file():
+    try:
+        source.replace(target)
+    except PermissionError:
+        if not (IS_WINDOWS and target.is_file()):
+            raise
         target.rename(target.with_name(f".{target.name}.{os.urandom(4).hex()}.replaced"))
-        for old in target.parent.glob(".*.????????.replaced"):
-            with contextlib.suppress(OSError):
-                old.unlink()
-    source.replace(target)
+        source.replace(target)
+    for old in target.parent.glob(".*.????????.replaced") if IS_WINDOWS else ():
+        with contextlib.suppress(OSError):
+            old.unlink()
+
+
+@contextlib.contextmanager
+def folder_beside(target: Path) -> Iterator[Path]:
+    """A temporary one, for files that will be moved out. On Windows, those from tempfile's would
+    keep its permissions, which shut out every other user."""
+    import shutil
+
+    folder = target.parent / f".oneop-{os.urandom(8).hex()}"
+    folder.mkdir(0o777 if IS_WINDOWS else 0o700)
+    try:
+        yield folder
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 # Other processes

@@ -3,7 +3,6 @@
 import contextlib
 import os
 import shutil
-import tempfile
 import warnings
 from pathlib import Path
 from typing import Any
@@ -14,7 +13,7 @@ import torch
 from torch.overrides import TorchFunctionMode
 
 from oneop import _hosts
-from oneop._core import registry
+from oneop._core import registry, system
 from oneop._errors import OneopError
 from oneop._hosts.common import graph as graphs
 from oneop._hosts.common import nodes
@@ -137,7 +136,7 @@ def _finish(model: onnx.ModelProto, target: str, portable: bool) -> None:
 def _publish(draft: Path, path: Path) -> None:
     """Puts a finished file in place as writing to it would: through a link, and with its mode."""
     target = path.resolve()
-    with tempfile.TemporaryDirectory(prefix=".oneop-", dir=target.parent) as folder:
+    with system.folder_beside(target) as folder:
         near = Path(shutil.move(draft, folder))
         if target.exists():
             shutil.copymode(target, near)
@@ -173,10 +172,10 @@ def export(
     example = _examples.Example.given(model, args, options)
 
     with (
-        tempfile.TemporaryDirectory(prefix=".oneop-", dir=path.parent) as folder,
+        system.folder_beside(path) as folder,
         _state.evaluating(model),
     ):
-        draft = Path(folder, path.name)
+        draft = folder / path.name
         with _state.restored(model, parameters=not options["dynamo"]) as written:
             program = _write(model, example.for_exporter(options), draft, portable, options)
         _state.refuse_writes(written, program)
@@ -187,5 +186,5 @@ def export(
             warnings.warn(f"{target}: {finding}", stacklevel=2)
         if check:
             _comparison.check(example, proto, draft, program, portable)
-        for file in sorted(Path(folder).iterdir(), key=lambda file: file == draft):  # weights first
+        for file in sorted(folder.iterdir(), key=lambda file: file == draft):  # weights first
             _publish(file, path.with_name(file.name))

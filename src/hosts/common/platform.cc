@@ -111,18 +111,32 @@ void prefer_huge_pages([[maybe_unused]] void* data, [[maybe_unused]] int64_t byt
 
 // Zig's own are exported, and the loader would swap them for the system's, whose std::bad_alloc
 // this library cannot catch. These are hidden. Like the system's, they take memory from malloc.
-void* operator new(size_t bytes, std::align_val_t alignment) {
-  void* memory = nullptr;
-  const size_t multiple = std::max(static_cast<size_t>(alignment), sizeof memory);
-  if (posix_memalign(&memory, multiple, std::max<size_t>(bytes, 1)) != 0) throw std::bad_alloc();
-  return memory;
+void* operator new(size_t bytes, std::align_val_t to) {
+  if (void* memory = operator new(bytes, to, std::nothrow)) return memory;
+  throw std::bad_alloc();
 }
 void* operator new(size_t bytes) {
-  if (void* memory = std::malloc(std::max<size_t>(bytes, 1))) return memory;
+  if (void* memory = operator new(bytes, std::nothrow)) return memory;
   throw std::bad_alloc();
 }
 void* operator new[](size_t bytes) { return operator new(bytes); }
 void* operator new[](size_t bytes, std::align_val_t to) { return operator new(bytes, to); }
+
+// With any left out, the linker would take Zig's file of them all, and export ours.
+void* operator new(size_t bytes, std::align_val_t to, const std::nothrow_t&) noexcept {
+  void* memory = nullptr;
+  const size_t multiple = std::max(static_cast<size_t>(to), sizeof memory);
+  return posix_memalign(&memory, multiple, std::max<size_t>(bytes, 1)) == 0 ? memory : nullptr;
+}
+void* operator new(size_t bytes, const std::nothrow_t&) noexcept {
+  return std::malloc(std::max<size_t>(bytes, 1));
+}
+void* operator new[](size_t bytes, std::align_val_t to, const std::nothrow_t&) noexcept {
+  return operator new(bytes, to, std::nothrow);
+}
+void* operator new[](size_t bytes, const std::nothrow_t&) noexcept {
+  return operator new(bytes, std::nothrow);
+}
 
 void operator delete(void* memory) noexcept { std::free(memory); }
 void operator delete(void* memory, size_t) noexcept { std::free(memory); }

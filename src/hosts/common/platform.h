@@ -53,14 +53,17 @@ void stay_loaded();
 }  // namespace oneop::hosts
 
 // Calls a function as the library loads, after the constructors of every operator's source. Linux
-// and macOS run constructors in the order of linking, where the hosts come last. Windows runs them
-// backwards, but calls DllMain after them all.
+// runs constructors in the order of linking, where the hosts come last. Windows runs them
+// backwards, but calls DllMain after them all. On macOS, link.cmake adds the last constructor.
 #ifdef _WIN32
 #define ONEOP_ON_LOAD(function)                                                      \
   extern "C" int DllMain(void* /*module*/, unsigned long reason, void* /*unused*/) { \
     if (reason == 1) function(); /* DLL_PROCESS_ATTACH */                            \
     return 1;                                                                        \
   }
+#elif defined(__APPLE__)
+#define ONEOP_ON_LOAD(function) \
+  extern "C" void oneop_on_load() { function(); }
 #else
 #define ONEOP_ON_LOAD(function) \
   __attribute__((constructor)) static void oneop_on_load() { function(); }

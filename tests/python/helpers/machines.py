@@ -16,6 +16,7 @@ from oneop._core import cache
 
 FOLDER = ROOT / "build" / "machines"
 PYTHON = "3.11"
+_MICROSOFTS = "ucrtbase,msvcp140,vcruntime140,vcruntime140_1"
 _CORTEX_A72 = """processor : {}
 Features : fp asimd
 CPU implementer : 0x41
@@ -96,8 +97,8 @@ class Windows(Machine):
             "WINEPREFIX": str(wine),
             "WINEDEBUG": "-all",
             "WINEPATH": ";".join(map(self.path, programs)),
-            # No .NET and no browser. NumPy needs more of the C library than Wine's own has.
-            "WINEDLLOVERRIDES": "mscoree=;mshtml=;ucrtbase=n,b",
+            # No .NET and no browser. Microsoft's own C and C++ libraries stand in for Wine's.
+            "WINEDLLOVERRIDES": f"mscoree=;mshtml=;{_MICROSOFTS}=n,b",
             "KMP_AFFINITY": "disabled",  # or PyTorch's OpenMP aborts
             "ORT_DISABLE_TELEMETRY": "1",
         }

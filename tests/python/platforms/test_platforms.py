@@ -57,6 +57,14 @@ def test_windows_under_wine(expected, tmp_path):
     with pytest.raises(oneop.LibraryError, match="built for windows-x86_64, and this is linux"):
         oneop.load(library)
 
+    faulty = tmp_path / "faulty"
+    cli("new", faulty)
+    edit(faulty / "square_plus.cc", 'output("y")', 'output("x")')
+    assert "twice" in cli("build", faulty, "--platform", "windows-x86_64", check=False).stderr
+    edit(faulty / "square_plus.cc", 'output("x")', 'output("y")')
+    named = build("windows-x86_64", "--out", f"{tmp_path}/new/", folder=faulty)
+    assert named == tmp_path / "new" / "libfaulty.dll"
+
     windows, runtimes = machines.windows(), ["onnxruntime", "torch"]
     windows.install("onnxruntime", f"torch=={torch.__version__.partition('+')[0]}")
     paths = map(windows.path, (SCRIPT, library, expected))
@@ -106,6 +114,13 @@ class TestOthers:
         assert names == ENTRY_POINTS | {"__dso_handle", "_mh_dylib_header"}  # the linker's own
         needed = run(*objdump, "--dylibs-used").stdout
         assert re.findall(r"\t(/\S+)", needed) == ["/usr/lib/libSystem.B.dylib"]
+        # PyTorch must not see the table before every operator is in it. Only the constructor that
+        # shows it is a single jump.
+        pointers = run(*objdump, "--section=__mod_init_func").stdout
+        code = run(*objdump, "--disassemble", "--no-show-raw-insn").stdout
+        addresses = re.findall(r"^0x\w+ 0x0*(\w+)", pointers, re.MULTILINE)
+        jumps = [f" {address}:\tb\t" in code for address in addresses]
+        assert len(jumps) > 1 and jumps[-1] and not any(jumps[:-1])
         assert binaries.read_library(library)[1].platform == "macos-arm64"
         library.write_bytes(library.read_bytes()[:-1000])
         with pytest.raises(oneop.LibraryError, match="truncated"):
@@ -136,6 +151,7 @@ class TestOthers:
     ("options", "message"),
     [
         (["--platform", "amiga"], "windows-x86_64"),
+        (["--wheel", ".", "--out", "."], "not allowed with"),
         (["--platform", "macos-arm64", "--manylinux"], "not allowed with"),
         (["--platform", "macos-arm64", "--wheel", ".", "--editable"], "--editable needs"),
         (["--platform", "windows-x86_64", "--tensorrt", "."], "--tensorrt needs CUDA kernels"),

@@ -3,9 +3,9 @@
 import json
 import math
 import shutil
-import tempfile
 from pathlib import Path
 
+from oneop._core import system
 from oneop._core.abi import Flag, Kind
 from oneop._core.files import PACKAGE, LibraryFile
 from oneop._core.project import Project
@@ -170,7 +170,7 @@ def generate(project: Project, file: LibraryFile, out: Path) -> None:
     if out.exists() and (not out.is_dir() or any(out.iterdir())):
         raise OneopError(f"{out} exists already, so nothing was written")
     out.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".oneop-", dir=out.parent) as scratch:
+    with system.folder_beside(out) as scratch:
         root = Path(scratch, "project")
         for part in ("include", "cmake", "src/core", "src/hosts/common", "src/hosts/ascend"):
             shutil.copytree(PACKAGE / part, root / "oneop" / part)
