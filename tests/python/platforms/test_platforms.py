@@ -2,7 +2,6 @@
 
 import json
 import re
-import shutil
 import sys
 import zipfile
 from pathlib import Path
@@ -11,18 +10,21 @@ import machines
 import numpy
 import pytest
 import torch
-from places import FIXTURES, built
+from places import FIXTURES, ROOT, built
 from support import ENTRY_POINTS, cli, edit, node_model, python, run
 
 import oneop
 from oneop._core import binaries
-from oneop._core.files import PACKAGE
 
 SCRIPT = Path(__file__).with_name("in_runtimes.py")
 
 
 def build(platform, *options, folder=FIXTURES / "portable"):
     return Path(cli("build", folder, "--platform", platform, *options).stdout.strip())
+
+
+def own_wheel(platform, folder):
+    return run(sys.executable, ROOT / "tools" / "build_wheel.py", folder, platform).stdout.strip()
 
 
 @pytest.fixture(scope="module")
@@ -99,15 +101,23 @@ class TestOthers:
         assert wheel.name == "portable-0-py3-none-manylinux_2_28_aarch64.whl"
         library = zipfile.ZipFile(wheel).extract("portable/libportable.so", tmp_path)
         machine, runtimes = machines.aarch64(), ["onnxruntime", "numpy"]
-        machine.install("onnxruntime", "wrapt")
-        only_python = shutil.ignore_patterns("cmake", "include", "lib", "ops", "src")
-        shutil.copytree(PACKAGE, machine.site / "oneop", ignore=only_python, dirs_exist_ok=True)
+        machine.install(
+            "--reinstall-package=oneop", own_wheel("linux-aarch64", tmp_path), "onnxruntime"
+        )
         assert machine.run(SCRIPT, library, expected, *runtimes).split() == runtimes
+        warp = "import numpy, oneop; print(oneop.numpy.warp_affine(numpy.arange(4.0)"
+        warp += ".reshape(1, 1, 1, 4), numpy.array([[1.0, 0, 1], [0, 1, 0]])).ravel())"
+        assert machine.run("-c", warp) == "[0. 0. 1. 2.]\n"
 
     def test_macos_links_and_exports_only_its_entry_points(self, tmp_path):
         wheel = build("macos-arm64", "--wheel", tmp_path)
         assert wheel.name == "portable-0-py3-none-macosx_13_0_arm64.whl"
         library = Path(zipfile.ZipFile(wheel).extract("portable/libportable.dylib", tmp_path))
+        built_in = zipfile.ZipFile(own_wheel("macos-arm64", tmp_path))
+        for each in (library, built_in.extract("oneop/lib/liboneop.dylib", tmp_path)):
+            self.inspect_dylib(Path(each))
+
+    def inspect_dylib(self, library):
         objdump = "llvm-objdump", "--macho", library
         exports = run(*objdump, "--exports-trie").stdout
         names = set(re.findall(r"^0x\w+ +_(\w+)", exports, re.MULTILINE))
