@@ -37,7 +37,8 @@ class Options:
                     f"--{next(iter(self.sdks))} needs CUDA kernels, which this build for "
                     f"{self.platform} would lack"
                 )
-            return Toolchain.zig(PLATFORMS[self.platform], variant)
+            zig = Toolchain.zig(PLATFORMS[self.platform], variant)
+            return dataclasses.replace(zig, wants_cuda=is_own_linux and self.cuda)
         sdks = {host: Path(path) for host, path in self.sdks.items()}
         found = Toolchain.find(self.cuda, variant, **sdks)
         return manylinux.toolchain(found) if self.manylinux or self.platform else found

@@ -135,6 +135,7 @@ def main() -> None:
     channel = os.fdopen(os.dup(1), "w", buffering=1)
     os.dup2(2, 1)
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
+    torch.set_num_threads(1)  # a forked child could not use threads that were started here
     requests = map(json.loads, sys.stdin)
     request = next(requests, None)
     while request is not None:
