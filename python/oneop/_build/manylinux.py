@@ -7,6 +7,7 @@ import asyncio
 import dataclasses
 import os
 import platform
+import shlex
 import subprocess
 import sys
 import tempfile
@@ -17,39 +18,49 @@ from oneop._core.toolchain import Toolchain, program
 from oneop._errors import BuildError
 
 
-def _packages(subdirectory: object) -> list[str]:
-    """A later GCC's headers call into a later libstdc++ than such systems have. And linking to a
-    later libstdc++ takes its newer versions of old symbols, such as condition_variable::wait's.
-    """
-    return [f"gxx_impl_{subdirectory} 9.*", "libstdcxx-ng 9.*", f"sysroot_{subdirectory} 2.28.*"]
-
-
 async def _install(prefix: Path) -> None:
+    """GCC 9 makes kernels with lanes four times slower, so the compiler is GCC 12. But its C++
+    library is GCC 9's: a later one's headers and symbol versions need more than such systems have.
+    """
     from rattler import Platform, VirtualPackage, install, solve
 
-    records = await solve(
-        ["conda-forge"], _packages(Platform.current()), virtual_packages=VirtualPackage.detect()
-    )
+    own = Platform.current()
+    packages = {
+        prefix / "compiler": [f"gxx_impl_{own} 12.*", f"sysroot_{own} 2.28.*"],
+        prefix / "library": [f"libstdcxx-devel_{own} 9.*", "libstdcxx-ng 9.*"],
+    }
     with tempfile.TemporaryDirectory() as downloads:
-        await install(records, prefix, cache_dir=Path(downloads), show_progress=False)
+        for folder, specs in packages.items():
+            records = await solve(["conda-forge"], specs, virtual_packages=VirtualPackage.detect())
+            await install(records, folder, cache_dir=Path(downloads), show_progress=False)
+
+
+def _script(prefix: Path) -> str:
+    """nvcc takes a compiler as one word, so its options go in a script."""
+    triple = f"{platform.machine()}-conda-linux-gnu"
+    (headers,) = prefix.glob(f"library/{triple}/include/c++/9.*")
+    words: list[object] = [prefix / "compiler" / "bin" / f"{triple}-g++", "-nostdinc++"]
+    for folder in (headers, headers / triple, headers / "backward"):
+        words += ["-isystem", folder]
+    words += ["-L", prefix / "library" / "lib"]
+    return f'#!/bin/sh\nexec {shlex.join(map(str, words))} "$@"\n'
 
 
 def compiler() -> str:
     if not system.IS_LINUX:
         raise BuildError("--manylinux needs Linux. Here, pass --platform linux-x86_64")
-    prefix = cache.folder() / "manylinux-gcc9"
+    prefix = cache.folder() / "manylinux-gcc12"
+    script = prefix / "g++"
     with cache.locked(prefix):
-        if not (prefix / "ready").exists():
+        if not os.access(script, os.X_OK):
             import rattler  # noqa: F401 (so that its absence is reported as an extra's)
 
-            print("oneop: fetching GCC 9 and glibc 2.28 from conda-forge", file=sys.stderr)
-            if (
-                subprocess.run([sys.executable, "-m", __name__, prefix], check=False).returncode
-                != 0
-            ):
+            print("oneop: fetching GCC 12 and glibc 2.28 from conda-forge", file=sys.stderr)
+            if subprocess.call([sys.executable, "-m", __name__, prefix]) != 0:
                 raise BuildError("could not fetch the compiler for --manylinux")
-            (prefix / "ready").touch()
-    return str(prefix / "bin" / f"{platform.machine()}-conda-linux-gnu-g++")
+            script.write_bytes(os.fsencode(_script(prefix)))
+            script.chmod(0o755)
+    return str(script)
 
 
 def toolchain(usual: Toolchain) -> Toolchain:
