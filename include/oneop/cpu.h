@@ -31,7 +31,7 @@ ONEOP_INLINE bool fuses() {
 #endif
 }
 
-#ifdef __clang__
+#if defined(__clang__) && __clang_major__ >= 20
 // Clang's `flatten` marks each call in its function, and recent releases never merge a marked
 // call with one that is not. So the promise is made one function down.
 ONEOP_INLINE void promise_fusion() {
