@@ -12,7 +12,7 @@ from typing import Any
 
 from oneop import _hosts, _library
 from oneop._core import registry, signatures, system
-from oneop._core.files import PACKAGE, LibraryFile, library_name
+from oneop._core.files import PACKAGE, LibraryFile
 from oneop._core.platforms import PLATFORMS
 from oneop._errors import OneopError
 
@@ -47,49 +47,25 @@ def _new(args: argparse.Namespace) -> int:
     return 0
 
 
-def _own_library(folder: Path | None, name: str) -> Path:
-    return (folder or Path()) / "build" / name
-
-
 def _build(args: argparse.Namespace) -> int:
-    from oneop._build import build, output
+    from oneop._build import output, wheel
     from oneop._core.project import Project
-    from oneop._core.toolchain import Toolchain
 
     source = Project.read(args.folder)
     if args.editable and (args.wheel is None or args.manylinux or args.platform):
         raise OneopError("--editable needs --wheel, and neither --manylinux nor --platform")
     if args.sdist is not None:
-        from oneop._build import wheel
-
         print(wheel.pack_source(source, args.sdist))
         return 0
     given = {host.name: getattr(args, host.name) for host in _hosts.every() if host.needs_sdk}
     sdks = {name: str(folder.absolute()) for name, folder in given.items() if folder is not None}
     options = output.Options(not args.no_cuda, args.debug, args.manylinux, sdks, args.platform)
-    toolchain = options.toolchain()
-    name = toolchain.file_name(source.name)
-    if args.wheel is None and args.out is None and args.platform is None:
-        output.write(source, options, target := _own_library(args.folder, name), args.force)
-        print(target)
-        return 0
-    library = build.build(source, toolchain, args.force)
     if args.wheel is not None:
-        from oneop._build import wheel
-
-        loadable = library if toolchain.runs_here else build.build(source, Toolchain.find(False))
-        platform = options.portable_platform() or toolchain.zig_platform
-        print(
-            wheel.pack(source, library, LibraryFile(loadable), args.wheel, platform, args.editable)
-        )
-        return 0
-    if not toolchain.runs_here:
-        build.try_here(source)
-    target = Path(args.out) if args.out else _own_library(args.folder, f"{args.platform}/{name}")
-    if target.is_dir() or (args.out or "").endswith(("/", os.sep)):
-        target /= name
-    build.copy(library, target)
-    print(target)
+        print(output.write_wheel(source, options, args.wheel, args.editable, args.force))
+    elif args.out is not None or args.platform is not None:
+        print(output.write_copy(source, options, args.folder, args.out, args.force))
+    else:
+        print(output.write(source, options, args.folder, args.force))
     return 0
 
 
@@ -119,11 +95,7 @@ def _check(args: argparse.Namespace) -> int:
     else:
         raise OneopError(f"{args.folder}: --sanitize needs the source folder")
     if source is not None and args.folder is not None:
-        output.refresh(
-            source,
-            _own_library(args.folder, library_name(source.name)),
-            output.Options(not args.no_cuda),
-        )
+        output.refresh(source, args.folder, output.Options(not args.no_cuda))
     request = report.Request(library, args.folder, source, args.quick, args.only, sanitizer)
     name, cells = report.run(request)
     if args.json:

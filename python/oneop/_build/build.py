@@ -16,7 +16,8 @@ from pathlib import Path
 
 from oneop._build import cmake, diagnostics, folder, hosts, receipts
 from oneop._core import cache
-from oneop._core.files import PACKAGE, digest_of
+from oneop._core.binaries import read_library
+from oneop._core.files import PACKAGE
 from oneop._core.project import Project
 from oneop._core.toolchain import Toolchain
 from oneop._errors import BuildError
@@ -60,8 +61,9 @@ def copy(library: Path, target: Path) -> None:
 
 def _publish(linked: Path, toolchain: Toolchain) -> Path:
     results = linked.parent / "built"
-    library = results / digest_of(linked)[:16] / linked.name
-    if not library.exists() or library.read_bytes() != linked.read_bytes():
+    binary = read_library(linked)
+    library = results / binary.digest()[:16] / linked.name
+    if not library.exists() or library.read_bytes() != binary.content:
         if toolchain.runs_here:
             describe(linked, toolchain.python())
         copy(linked, library)

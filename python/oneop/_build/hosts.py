@@ -9,17 +9,13 @@ from pathlib import Path
 
 from oneop._build import cmake
 from oneop._core import cache
-from oneop._core.files import HOSTS_ARCHIVE, PACKAGE
+from oneop._core.files import HOSTS_ARCHIVE, PACKAGE, toolkit_contents
 from oneop._core.toolchain import Toolchain
 from oneop._errors import BuildError
 
 
-def _contents(*patterns: str) -> list[bytes]:
-    return [path.read_bytes() for pattern in patterns for path in sorted(PACKAGE.glob(pattern))]
-
-
 def _compile(toolchain: Toolchain, target: Path, lock: int) -> None:
-    headers = cache.entry("headers", _contents("src/hosts/*/host.cmake"))
+    headers = cache.entry("headers", toolkit_contents("src/hosts/*/host.cmake"))
     with tempfile.TemporaryDirectory(dir=target.parent) as scratch:
         tools = cmake.Tools(toolchain, Path(scratch), lock)
         tools.write({"CMakeLists.txt": cmake.lists_file("archive", {})}, {"toolkit": PACKAGE})
@@ -36,7 +32,7 @@ def folder_for(toolchain: Toolchain) -> Path:
     """The one that has the archive."""
     if installed := toolchain.installed_hosts():
         return installed
-    sources = _contents("cmake/*.cmake", "include/oneop/**/*.h", "src/**/*.*")
+    sources = toolkit_contents("cmake/*.cmake", "include/oneop/**/*.h", "src/**/*.*")
     compiler = toolchain.cxx, toolchain.zig_platform, Path(toolchain.cxx[0]).stat().st_size
     entry = cache.entry("hosts", compiler, sources)
     with cache.locked(entry) as lock:

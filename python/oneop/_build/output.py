@@ -1,11 +1,16 @@
-"""The library in a folder's own `build/`, and the options with which it was made."""
+"""What `oneop build` leaves for its user: a library or a wheel.
+
+`given` is the project's folder as the user named it, so that a printed path is as short as theirs.
+"""
 
 import dataclasses
 import json
+import os
 from pathlib import Path
 
-from oneop._build import build, folder, manylinux
+from oneop._build import build, folder, manylinux, wheel
 from oneop._core import system
+from oneop._core.files import LibraryFile, library_name
 from oneop._core.platforms import PLATFORMS, Platform
 from oneop._core.project import Project
 from oneop._core.toolchain import Toolchain, find_nvcc
@@ -44,21 +49,54 @@ class Options:
         return manylinux.toolchain(found) if self.manylinux or self.platform else found
 
 
-def write(project: Project, options: Options, target: Path, force: bool = False) -> None:
+def _own_folder(given: Path | None) -> Path:
+    return (given or Path()) / "build"
+
+
+def write(project: Project, options: Options, given: Path | None, force: bool = False) -> Path:
+    """Into the project's own `build/`, with the options for refresh() and the flags for editors."""
     toolchain = options.toolchain()
+    target = _own_folder(given) / toolchain.file_name(project.name)
     build.copy(build.build(project, toolchain, force), target)
     commands = folder.compile_commands(project, build.entry_of(project, toolchain))
     target.with_name("compile_commands.json").write_text(commands)
     target.with_name("options.json").write_text(json.dumps(dataclasses.asdict(options)))
+    return target
 
 
-def refresh(project: Project, target: Path, usual: Options) -> None:
-    """Brings the library up to date if there is one, so that it holds the code that was checked."""
-    record = target.with_name("options.json")
-    if not target.exists():
+def refresh(project: Project, given: Path, usual: Options) -> None:
+    """Brings that library up to date if there is one, so that it holds the code that was checked."""
+    record = _own_folder(given) / "options.json"
+    if not record.with_name(library_name(project.name)).exists():
         return
     try:
         options = Options(**json.loads(record.read_text())) if record.exists() else usual
     except (ValueError, TypeError):
         raise BuildError(f"{record} is damaged: run `oneop build` again") from None
-    write(project, options, target)
+    write(project, options, given)
+
+
+def write_copy(
+    project: Project, options: Options, given: Path | None, out: str | None, force: bool
+) -> Path:
+    """The library alone. `out` is a file or a folder, by default the platform's in `build/`."""
+    toolchain = options.toolchain()
+    library = build.build(project, toolchain, force)
+    if not toolchain.runs_here:
+        build.try_here(project)
+    place = out or f"{_own_folder(given) / (options.platform or '')}{os.sep}"
+    is_folder = Path(place).is_dir() or place.endswith(("/", os.sep))
+    target = Path(place, library.name) if is_folder else Path(place)
+    build.copy(library, target)
+    return target
+
+
+def write_wheel(
+    project: Project, options: Options, destination: Path, editable: bool, force: bool
+) -> Path:
+    toolchain = options.toolchain()
+    library = build.build(project, toolchain, force)
+    # The wheel's stubs come from the table, which only a build for this machine can show.
+    loadable = library if toolchain.runs_here else build.build(project, Toolchain.find(cuda=False))
+    platform = options.portable_platform() or toolchain.zig_platform
+    return wheel.pack(project, library, LibraryFile(loadable), destination, platform, editable)

@@ -19,6 +19,19 @@ class Header(NamedTuple):
     stamps: tuple[slice, ...] = ()
 
 
+class Binary(NamedTuple):
+    """A whole oneop library, as it was when it was read."""
+
+    path: Path
+    content: bytes
+    header: Header
+
+    def digest(self) -> str:
+        import hashlib  # slow to import
+
+        return hashlib.sha256(self.content).hexdigest()
+
+
 def _elf(content: bytes) -> Header:
     (machine,) = struct.unpack_from("<H", content, 0x12)
     (sections,) = struct.unpack_from("<Q", content, 0x28)  # their headers come last
@@ -53,7 +66,7 @@ def _mach_o(content: bytes) -> Header:
 _READERS = {b"\x7fELF\x02": _elf, b"MZ": _pe, b"\xcf\xfa\xed\xfe": _mach_o}
 
 
-def read_library(path: Path) -> tuple[bytes, Header]:
+def read_library(path: Path) -> Binary:
     """Refuses a file that is not a whole oneop library."""
     try:
         content = path.read_bytes()
@@ -73,4 +86,4 @@ def read_library(path: Path) -> tuple[bytes, Header]:
         if b"oneop_library\0" in content:
             raise LibraryError(f"{path}: oneop 0.1 built this: rebuild it with `oneop build`")
         raise LibraryError(f"{path}: not a oneop library")
-    return content, header
+    return Binary(path, content, header)

@@ -5,7 +5,9 @@ import functools
 import os
 from pathlib import Path
 
-from oneop._core import abi, binaries, system
+from oneop._core import abi, system
+from oneop._core.binaries import Binary, read_library
+from oneop._core.platforms import library_suffix
 from oneop._core.table import Operator, strings
 from oneop._errors import LibraryError
 
@@ -13,32 +15,32 @@ PACKAGE = Path(__file__).resolve().parents[1]
 HOSTS_ARCHIVE = "liboneop_hosts.a"
 
 
-def library_name(name: str, suffix: str = system.LIBRARY_SUFFIX) -> str:
-    return f"lib{name}{suffix}"
+def library_name(name: str, platform: str = system.PLATFORM) -> str:
+    return f"lib{name}{library_suffix(platform)}"
 
 
-def digest_of(path: Path) -> str:
-    """Refuses a file that is not a whole oneop library."""
-    import hashlib  # slow to import
-
-    return hashlib.sha256(binaries.read_library(path)[0]).hexdigest()
+def toolkit_contents(*patterns: str) -> list[bytes]:
+    """Of the installed files that match, for the name of a cache entry that is built from them."""
+    return [path.read_bytes() for pattern in patterns for path in sorted(PACKAGE.glob(pattern))]
 
 
-def _lasting_copy(path: Path) -> Path:
+def _lasting_copy(binary: Binary) -> Path:
     from oneop._core import cache  # slow to import
 
-    copy = cache.entry("reloaded", digest_of(path)) / path.name
+    copy = cache.entry("reloaded", binary.digest()) / binary.path.name
     with cache.locked(copy.parent):
         if not copy.exists():
-            cache.place(path, copy)
+            cache.place(binary.path, copy)
     return copy
 
 
-def _open(path: Path) -> tuple[ctypes.CDLL, str]:
-    platform = binaries.read_library(path)[1].platform
+def _open(binary: Binary) -> tuple[ctypes.CDLL, str]:
+    platform = binary.header.platform
     if platform != system.PLATFORM and not platform.endswith("other"):
-        raise LibraryError(f"{path}: it was built for {platform}, and this is {system.PLATFORM}")
-    return system.open_library(path, _lasting_copy)
+        raise LibraryError(
+            f"{binary.path}: it was built for {platform}, and this is {system.PLATFORM}"
+        )
+    return system.open_library(binary, _lasting_copy)
 
 
 def _read_table(path: Path, handle: ctypes.CDLL) -> abi.Table:
@@ -49,13 +51,14 @@ def _read_table(path: Path, handle: ctypes.CDLL) -> abi.Table:
 
 
 class LibraryFile:
-    def __init__(self, path: Path, digest: str | None = None) -> None:
-        self.path = path
+    def __init__(self, source: Path | Binary, digest: str | None = None) -> None:
+        binary = source if isinstance(source, Binary) else read_library(source)
+        self.path = path = binary.path
         if digest is not None:
             self.digest = digest
         self.retired = False  # a later build has taken its place
         # `loader_name` opens this build, even after another has replaced it at `path`.
-        self.handle, self.loader_name = _open(path)
+        self.handle, self.loader_name = _open(binary)
         self.inode = path.stat().st_ino
         table = _read_table(path, self.handle)
         if table.table_version > abi.TABLE_VERSION:
@@ -80,7 +83,7 @@ class LibraryFile:
         """Hashing takes longer than loading, so the built-in library's waits until it is needed."""
         status = self.path.stat() if self.path.exists() else None
         is_same = status is not None and status.st_ino == self.inode
-        return digest_of(self.path) if is_same else os.urandom(32).hex()
+        return read_library(self.path).digest() if is_same else os.urandom(32).hex()
 
     @property
     def forward_operators(self) -> list[Operator]:

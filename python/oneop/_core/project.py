@@ -52,7 +52,9 @@ def _read_toml(path: Path) -> dict[str, Any]:
 
 
 def _words(flag: str) -> list[str]:
-    return system.split_command(read_text(Path(flag[1:]))) if flag[:1] == "@" else [flag]
+    if not flag.startswith("@"):
+        return [flag]
+    return system.split_command(read_text(Path(flag[1:])), windows_quotes="\"'")  # as GCC's are
 
 
 def _expanded(flags: list[str]) -> list[str]:

@@ -5,7 +5,8 @@ import threading
 from collections.abc import Callable
 from pathlib import Path
 
-from oneop._core.files import PACKAGE, LibraryFile, digest_of, library_name
+from oneop._core.binaries import Binary, read_library
+from oneop._core.files import PACKAGE, LibraryFile, library_name
 from oneop._errors import LibraryError
 
 BUILT_IN = "oneop"
@@ -42,14 +43,15 @@ def _retire(file: LibraryFile, path: Path) -> None:
     file.retired = True
 
 
-def _open_new(path: Path, digest: str | None, origin: Path) -> LibraryFile:
+def _open_new(binary: Binary, digest: str | None, origin: Path) -> LibraryFile:
+    path = binary.path
     # The earlier build must leave first, since a file registers itself as it loads.
     earlier = next((file for file in current.values() if origin in origins[file.name]), None)
     if earlier is not None:
         _retire(earlier, path)
     file = None
     try:
-        file = LibraryFile(path, digest)
+        file = LibraryFile(binary, digest)
     finally:
         if earlier is not None and (file is None or file.name != earlier.name):
             _adopt(earlier)
@@ -70,9 +72,10 @@ def open_file(path: Path, origin: Path) -> LibraryFile:
     path, origin = path.resolve(), origin.resolve()
     with lock:
         is_first = not current and path == Path(library_path()).resolve()
-        digest = None if is_first else digest_of(path)
+        binary = read_library(path)
+        digest = None if is_first else binary.digest()
         file = next((file for file in current.values() if file.digest == digest), None)
-        file = file or _open_new(path, digest, origin)
+        file = file or _open_new(binary, digest, origin)
         if origin not in origins[file.name]:
             origins[file.name].append(origin)
         return file

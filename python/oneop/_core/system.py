@@ -15,7 +15,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from oneop._core import binaries
+from oneop._core.binaries import Binary
 from oneop._errors import LibraryError
 
 IS_LINUX = sys.platform == "linux"
@@ -24,11 +24,10 @@ IS_WINDOWS = sys.platform == "win32"
 # PLATFORM is this process's, in the words of `oneop build --platform`.
 if sys.platform == "win32":
     PLATFORM = sysconfig.get_platform().replace("win", "windows").replace("amd64", "x86_64")
-    LIBRARY_SUFFIX = ".dll"
 elif sys.platform == "darwin":
-    PLATFORM, LIBRARY_SUFFIX = f"macos-{os.uname().machine}", ".dylib"
+    PLATFORM = f"macos-{os.uname().machine}"
 else:
-    PLATFORM, LIBRARY_SUFFIX = f"linux-{os.uname().machine}", ".so"
+    PLATFORM = f"linux-{os.uname().machine}"
 
 HAS_LINKS = not IS_WINDOWS  # where making one takes a privilege
 CAN_FORK = IS_LINUX  # Apple's frameworks do not survive it
@@ -79,23 +78,22 @@ def _image_of(loaded: ctypes.CDLL) -> int:
     return found[1]
 
 
-def _copied(path: Path, loaded: ctypes.CDLL, keep: Callable[[Path], Path]) -> str:
+def _copied(binary: Binary, loaded: ctypes.CDLL, keep: Callable[[Binary], Path]) -> str:
     """The other loaders know a path however it is spelled, so a new build needs a copy."""
-    content, header = binaries.read_library(path)
     image = _image_of(loaded)
     is_same = all(
-        ctypes.string_at(image + stamp.start, stamp.stop - stamp.start) == content[stamp]
-        for stamp in header.stamps
+        ctypes.string_at(image + stamp.start, stamp.stop - stamp.start) == binary.content[stamp]
+        for stamp in binary.header.stamps
     )
-    return str(path if is_same else keep(path))
+    return str(binary.path if is_same else keep(binary))
 
 
-def open_library(path: Path, keep: Callable[[Path], Path]) -> tuple[ctypes.CDLL, str]:
+def open_library(binary: Binary, keep: Callable[[Binary], Path]) -> tuple[ctypes.CDLL, str]:
     """Also gives the name by which the loader knows this very file. `keep` makes a lasting copy."""
-    name = str(path)
+    name = str(binary.path)
     try:
         if (loaded := _loaded(name)) is not None:
-            name = _respelled(path, loaded) if IS_LINUX else _copied(path, loaded, keep)
+            name = _respelled(binary.path, loaded) if IS_LINUX else _copied(binary, loaded, keep)
         return ctypes.CDLL(name), name
     except OSError as problem:
         raise LibraryError(str(problem)) from None
@@ -145,12 +143,16 @@ def inheriting(descriptor: int) -> dict[str, Any]:
     return {} if IS_WINDOWS else {"pass_fds": [descriptor]}
 
 
-def split_command(command: str) -> list[str]:
+def split_command(command: str, windows_quotes: str = '"') -> list[str]:
+    """Into words. On Windows a backslash is part of a path, unless a double quote follows it."""
+    import re
     import shlex
 
-    if IS_WINDOWS:  # a backslash is part of a path
-        return [word.replace('"', "") for word in shlex.split(command, posix=False)]
-    return shlex.split(command)
+    if not IS_WINDOWS:
+        return shlex.split(command)
+    words = shlex.shlex(re.sub(r'\\(?!")', "\0", command), posix=True)
+    words.whitespace_split, words.commenters, words.quotes = True, "", windows_quotes
+    return [word.replace("\0", "\\") for word in words]
 
 
 def crash_name(code: int) -> str | None:

@@ -120,8 +120,7 @@ class Toolchain:
         return self.zig_platform is None or self.zig_platform.name == system.PLATFORM
 
     def file_name(self, name: str) -> str:
-        platform = self.zig_platform
-        return library_name(name, platform.suffix) if platform else library_name(name)
+        return library_name(name, self.zig_platform.name if self.zig_platform else system.PLATFORM)
 
     def installed_hosts(self) -> Path | None:
         """The package's folder with an archive of the core and the hosts that suits this."""

@@ -82,7 +82,11 @@ Owned share(PyObject* object) {
   return Owned(object);
 }
 
-PyObject* type_of(PyObject* object) { return Owned(api().PyObject_Type(object)).get(); }
+PyObject* type_of(PyObject* object) {
+  PyObject* type = api().PyObject_Type(object);
+  api().Py_DecRef(type);  // the object holds another reference
+  return type;
+}
 
 Owned tuple_of(Owned* items, int count) {
   Owned tuple = own(api().PyTuple_New(count));

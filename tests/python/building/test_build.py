@@ -12,6 +12,9 @@ from pathlib import Path
 import pytest
 from support import cli, edit, run, value_at_zero
 
+from oneop._core import system
+from oneop._core.project import Project
+
 
 @pytest.fixture
 def log(tmp_path, monkeypatch):
@@ -227,3 +230,19 @@ def test_a_debugger_finds_the_source_of_a_debug_build(folder):
     library = cli("build", folder, "--debug").stdout.strip()
     listing = run(gdb, "-batch", "-ex", "list square_plus.cc:1,20", library, cwd="/").stdout
     assert "oneop::sqrt(x * x + b)" in listing
+
+
+@pytest.mark.parametrize(
+    ("line", "flags"),
+    [
+        (r'-DA=\"text\" "-DB=\"two words\""', ['-DA="text"', '-DB="two words"']),
+        ("""-DA='"text"' '-DB=(1 + 2)' #x""", ['-DA="text"', "-DB=(1 + 2)", "#x"]),
+        (r'-IC:\new -I"\\host\Bob' "'" r's files"', [r"-IC:\new", r"-I\\host\Bob's files"]),
+    ],
+)
+def test_a_file_of_flags_keeps_its_quotes_and_paths_on_windows(folder, line, flags, monkeypatch):
+    (folder / "flags").write_text(line)
+    use_as_b(folder, "4", compile_flags=[f"@{folder / 'flags'}"])
+    monkeypatch.setattr(system, "IS_WINDOWS", True)
+    assert Project.read(folder).compile_flags == flags
+    assert system.split_command(r"C:\Bob's\zig.exe c++") == [r"C:\Bob's\zig.exe", "c++"]

@@ -131,7 +131,7 @@ class TestOthers:
         addresses = re.findall(r"^0x\w+ 0x0*(\w+)", pointers, re.MULTILINE)
         jumps = [f" {address}:\tb\t" in code for address in addresses]
         assert len(jumps) > 1 and jumps[-1] and not any(jumps[:-1])
-        assert binaries.read_library(library)[1].platform == "macos-arm64"
+        assert binaries.read_library(library).header.platform == "macos-arm64"
         library.write_bytes(library.read_bytes()[:-1000])
         with pytest.raises(oneop.LibraryError, match="truncated"):
             oneop.load(library)

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from oneop._core import cache, registry, system
-from oneop._core.files import PACKAGE
+from oneop._core.files import PACKAGE, toolkit_contents
 from oneop._core.toolchain import program, system_compiler
 from oneop._errors import BuildError, LibraryError
 
@@ -62,11 +62,8 @@ def _compile(installation: Path, target: Path) -> None:
 def _built() -> Path:
     installation = _installation()
     release = [str(path) for path in sorted(installation.glob("libs/libopenvino.so*"))]
-    parts = [os.fsencode(name) for name in release]
-    for folder in ("include/oneop", "src/core", "src/hosts/common", "src/hosts/openvino"):
-        paths = sorted((PACKAGE / folder).rglob("*.*"))
-        parts += [path.read_bytes() for path in paths]
-    entry = cache.entry("openvino", parts)
+    folders = ("include/oneop", "src/core", "src/hosts/common", "src/hosts/openvino")
+    entry = cache.entry("openvino", release, toolkit_contents(*(f"{f}/**/*.*" for f in folders)))
     with cache.locked(entry):
         if not (entry / _NAME).exists():
             _compile(installation, entry / _NAME)
