@@ -2,6 +2,7 @@
 #include <cstring>
 
 #include "core.h"
+#include "few.h"
 
 namespace oneop::core {
 namespace {
@@ -131,13 +132,14 @@ void infer(const Definition& definition, const OneopValue* values, const OneopSh
            OneopShape* outputs) {
   check_attributes(definition, values);
   const size_t input_count = definition.inputs.size();
-  std::vector<Shape> shapes(input_count + definition.outputs.size());
+  Few<Shape, 2 * ONEOP_MAX_TENSORS> shapes;
   for (size_t i = 0; i < input_count; ++i) {
     check_input(definition, inputs, i);
-    shapes[i] = Shape(inputs[i], definition.inputs[i].name, static_cast<int>(i));
+    shapes.add(inputs[i], definition.inputs[i].name, static_cast<int>(i));
     check_size(definition.inputs[i].name, shapes[i], shapes[i].dtype());
   }
-  apply_shape_rule(definition, values, shapes.data());
+  for (size_t i = 0; i < definition.outputs.size(); ++i) shapes.add();
+  apply_shape_rule(definition, values, shapes.begin());
 
   for (size_t i = 0; i < definition.outputs.size(); ++i) {
     const Port& port = definition.outputs[i];

@@ -2,26 +2,25 @@
 #include <algorithm>
 
 #include "core.h"
+#include "few.h"
 
 namespace oneop::core {
 namespace {
 
 // The inputs, then the outputs. Unwanted gradients appear to the kernel as absent, and a mutated
 // input as its output.
-std::vector<Tensor> gather(const Definition& definition, const OneopValue* values,
-                           const OneopTensor* inputs, const OneopTensor* outputs) {
-  std::vector<Tensor> tensors;
-  tensors.reserve(definition.tensor_count());
-  for (size_t i = 0; i < definition.inputs.size(); ++i) {
-    const bool mutated = is_mutated(definition.inputs[i]);
-    tensors.emplace_back(mutated ? outputs[output_for(definition, i)] : inputs[i]);
+struct Tensors : Few<Tensor, 2 * ONEOP_MAX_TENSORS> {
+  Tensors(const Definition& definition, const OneopValue* values, const OneopTensor* inputs,
+          const OneopTensor* outputs) {
+    for (size_t i = 0; i < definition.inputs.size(); ++i) {
+      const Port& port = definition.inputs[i];
+      add(is_mutated(port) ? outputs[output_for(definition, i)] : inputs[i]).name = port.name;
+    }
+    for (size_t i = 0; i < definition.outputs.size(); ++i) {
+      (wanted(definition, values, i) ? add(outputs[i]) : add()).name = definition.outputs[i].name;
+    }
   }
-  for (size_t i = 0; i < definition.outputs.size(); ++i) {
-    tensors.push_back(wanted(definition, values, i) ? Tensor(outputs[i]) : Tensor());
-  }
-  for (size_t n = 0; n < tensors.size(); ++n) tensors[n].name = definition.port(n).name;
-  return tensors;
-}
+};
 
 detail::Fill fill_for(const Tensor& tensor, double value) {
   detail::Fill fill{tensor.data, tensor.count(), size_of(tensor.dtype), 0};
@@ -45,8 +44,8 @@ int64_t workspace(const Definition& definition, const OneopValue* values, const 
   if (definition.workspace == nullptr) return 0;
   OneopContext threaded = context;  // the host may lend its threads only for the run
   if (threaded.parallel_for == nullptr) threaded.parallel_for = one_by_one;
-  const int64_t bytes = definition.workspace(definition, values, Context(threaded),
-                                             gather(definition, values, inputs, outputs).data());
+  Tensors tensors(definition, values, inputs, outputs);
+  const int64_t bytes = definition.workspace(definition, values, Context(threaded), tensors.begin());
   if (bytes < 0) reject("workspace", "a size that fits in 63 bits", bytes);
   return bytes;
 }
@@ -62,7 +61,7 @@ void run(const Definition& definition, const OneopValue* values, const OneopTens
     throw std::runtime_error("deterministic algorithms were asked for, and this kernel is not one");
   }
 
-  std::vector<Tensor> tensors = gather(definition, values, inputs, outputs);
+  Tensors tensors(definition, values, inputs, outputs);
   for (size_t i = 0; i < definition.inputs.size(); ++i) {
     if (tensors[i].data != inputs[i].data) definition.copy(context, tensors[i], Tensor(inputs[i]));
   }
@@ -74,7 +73,7 @@ void run(const Definition& definition, const OneopValue* values, const OneopTens
     const Port& port = definition.outputs[i];
     if ((port.flags & ONEOP_FILLED) != 0) definition.fill(context, fill_for(output, port.fill));
   }
-  if (anything) definition.run(definition, values, context, tensors.data());
+  if (anything) definition.run(definition, values, context, tensors.begin());
   if (!context.on_cuda()) check_counts(definition, &tensors[definition.inputs.size()]);
 }
 

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "few.h"
 #include "movers.h"
 
 namespace oneop::detail {
@@ -73,7 +74,8 @@ bool Operands::align() const {
   const Tensor* lead =
       std::find_if(tensors, tensors + outputs, [](const Tensor& y) { return y.present(); });
   if (lead == tensors + outputs || lead->count() == 0) return false;
-  std::vector<Layout> layouts(static_cast<size_t>(count));
+  if (count > kMostOperands) throw std::logic_error("map() takes at most 128 tensors");
+  core::Few<Layout, kMostOperands> layouts;
   for (int k = 0; k < count; ++k) {
     const bool present = tensors[k].present();
     if (!present && k >= outputs) reject(tensors[k].name, "a tensor", "nothing");
@@ -81,10 +83,10 @@ bool Operands::align() const {
     if (present && k < outputs && tensors[k].count() != lead->count()) {
       throw std::logic_error(text(tensors[k].name, " must have the shape of the other outputs"));
     }
-    layouts[k] = present ? tensors[k] : *lead;
+    layouts.add(present ? tensors[k] : *lead);
     if (!present) tensors[k].data = nullptr, tensors[k].dtype = lead->dtype;
   }
-  merge_axes(layouts.data(), count);
+  merge_axes(layouts.begin(), count);
   for (int k = 0; k < count; ++k) static_cast<Layout&>(tensors[k]) = layouts[k];
   return true;
 }
@@ -92,13 +94,11 @@ bool Operands::align() const {
 void run_pass(const Context& context, const Operands& operands, DType seen, DenseLoop loop,
               const void* fn) {
   const int count = operands.count;
-  if (count > kMostOperands) throw std::logic_error("map() takes at most 128 tensors");
   const Layout& shape = operands.tensors[0];
   const bool long_rows = shape.size(-1) >= kLongRow;
-  std::vector<Operand> all;
-  all.reserve(static_cast<size_t>(count));
+  core::Few<Operand, kMostOperands> all;
   for (int k = 0; k < count; ++k) {
-    all.emplace_back(operands.tensors[k], seen, k < operands.outputs, long_rows);
+    all.add(operands.tensors[k], seen, k < operands.outputs, long_rows);
   }
   const int buffered = min(kPiece, kBufferBytes / (count * size_of(seen))) & -kGranule;
   const int pitch = buffered * size_of(seen);

@@ -107,13 +107,16 @@ void detail::merge_axes(Layout* layouts, int count) {
   }
 
   for (int k = 0; k < count; ++k) {
-    Layout merged{1, {1}, {1}};
+    Layout& merged = layouts[k];
+    int64_t strides[ONEOP_MAX_RANK];
+    std::copy_n(merged.strides, ONEOP_MAX_RANK, strides);
+    merged.rank = 1;
+    merged.shape[0] = merged.strides[0] = 1;
     for (int i = 0; i < axes; ++i) {
       if (!joins[i]) merged.shape[merged.rank++] = 1;
       merged.shape[merged.rank - 1] *= lead.shape[order[i]];
-      merged.strides[merged.rank - 1] = layouts[k].strides[order[i]];
+      merged.strides[merged.rank - 1] = strides[order[i]];
     }
-    layouts[k] = merged;
   }
 }
 

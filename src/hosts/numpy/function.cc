@@ -49,9 +49,7 @@ class Memory {
 };
 
 Owned tuple_of_numbers(const int64_t* numbers, int count) {
-  Owned items[ONEOP_MAX_RANK];
-  for (int i = 0; i < count; ++i) items[i] = own(api().PyLong_FromLongLong(numbers[i]));
-  return python::tuple_of(items, count);
+  return python::tuple_of(count, [&](int i) { return own(api().PyLong_FromLongLong(numbers[i])); });
 }
 
 bool has_layout_of(const OneopTensor& given, const OneopTensor& wanted) {
@@ -104,7 +102,7 @@ class Function : public python::Function {
       }
     }
     run(call);
-    return python::tuple_of(results, returned);
+    return python::tuple_of(returned, [&](int i) { return std::move(results[i]); });
   }
 
  private:

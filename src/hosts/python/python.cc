@@ -88,12 +88,6 @@ PyObject* type_of(PyObject* object) {
   return type;
 }
 
-Owned tuple_of(Owned* items, int count) {
-  Owned tuple = own(api().PyTuple_New(count));
-  for (int i = 0; i < count; ++i) api().PyTuple_SetItem(tuple.get(), i, items[i].release());
-  return tuple;
-}
-
 std::optional<Attributes> read_attributes(const OneopSignature& op, PyObject* const* args) {
   std::vector<Value> values(static_cast<size_t>(op.attribute_count));
   for (int i = 0; i < op.attribute_count; ++i) {

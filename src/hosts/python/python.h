@@ -40,7 +40,14 @@ Owned own(PyObject* object);
 Owned share(PyObject* object);
 // Valid while the object lives.
 PyObject* type_of(PyObject* object);
-Owned tuple_of(Owned* items, int count);
+
+// Of item(0) to item(count - 1), each of which is an Owned.
+template <class Item>
+Owned tuple_of(int count, const Item& item) {
+  Owned tuple = own(api().PyTuple_New(count));
+  for (int i = 0; i < count; ++i) api().PyTuple_SetItem(tuple.get(), i, item(i).release());
+  return tuple;
+}
 
 // For a step that may wait for the interpreter's lock. Before 3.14, Python ends a daemon thread
 // that does so at exit by unwinding its stack, which C++ destructors do not survive. It sleeps
@@ -58,6 +65,10 @@ template <class... Objects>
 Owned call(PyObject* function, Objects*... arguments) {
   const auto invoke = api().PyObject_CallFunctionObjArgs;
   return own(unless_exiting([&] { return invoke(function, arguments..., nullptr); }));
+}
+
+inline Owned call_with(PyObject* function, const Owned& arguments) {
+  return own(unless_exiting([&] { return api().PyObject_CallObject(function, arguments.get()); }));
 }
 
 // Other threads run Python while this exists.

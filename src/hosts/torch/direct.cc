@@ -46,14 +46,12 @@ class Direct : public python::Function {
     } catch (const std::exception&) {
       return nullptr;  // the dispatcher raises it again, as the exception that PyTorch would
     }
-    python::Owned results[ONEOP_MAX_TENSORS];
-    for (int i = 0; i < op_.output_count; ++i) {
+    const auto result = [&](int i) {
       void* object = nullptr;
       succeed(conversions_.to_python(outputs[i].get(), nullptr, &object), "return a tensor");
-      results[i].reset(static_cast<PyObject*>(object));
-    }
-    return op_.output_count == 1 ? std::move(results[0])
-                                 : python::tuple_of(results, op_.output_count);
+      return python::Owned(static_cast<PyObject*>(object));
+    };
+    return op_.output_count == 1 ? result(0) : python::tuple_of(op_.output_count, result);
   }
 
  private:

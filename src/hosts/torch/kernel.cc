@@ -124,7 +124,7 @@ void view_inputs(Call& call, OwnedTensor* inputs, const Device& device) {
   for (int i = 0; i < call.op.input_count; ++i) {
     bool defined = false;
     if (inputs[i]) succeed(api().aoti_torch_is_defined(inputs[i].get(), &defined), "read a tensor");
-    if (defined && !Device(inputs[i].get()).same(device)) {
+    if (defined && i > 0 && !Device(inputs[i].get()).same(device)) {
       throw std::invalid_argument(text(qualified_name(call.op), ": ", call.op.inputs[i]->name,
                                        ": expected a tensor on ", device.name(), " like ",
                                        call.op.inputs[0]->name, ", got ",

@@ -16,6 +16,13 @@ bool find(Function& function, const char* name, const char* on_windows = nullptr
   return find_symbol(find_loaded("torch_cpu"), own, function);
 }
 
+// Takes a c10::TensorImpl.
+using RequiresGrad = bool (*)(void* implementation);
+inline bool find_requires_grad(RequiresGrad& function) {
+  return find(function, "_ZNK3c1010TensorImpl13requires_gradEv",
+              "?requires_grad@TensorImpl@c10@@QEBA_NXZ");
+}
+
 }  // namespace oneop::hosts::torch
 
 namespace oneop::hosts::torch::layouts {

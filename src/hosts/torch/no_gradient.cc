@@ -43,7 +43,7 @@ struct Symbols {
   CppFunction (*not_implemented)() = nullptr;
   void (*destroy)(CppFunction*) = nullptr;
   void (*implement)(TorchLibraryHandle, const char*, CppFunction*, int verify) = nullptr;
-  bool (*requires_grad)(void* implementation) = nullptr;
+  RequiresGrad requires_grad = nullptr;
   unsigned (*add_hook)(AtenTensorHandle, Hook) = nullptr;
   void (*count_change)(AtenTensorHandle) = nullptr;
   layouts::Tensor (*as_strided)(AtenTensorHandle, Extents, Extents, IValue* offset) = nullptr;
@@ -59,8 +59,7 @@ struct Symbols {
         find(implement, "_ZNR5torch7Library5_implEPKcONS_11CppFunctionENS_17_RegisterOrVerifyE",
              "?_impl@Library@torch@@AEGAAAEAV12@PEBD$$QEAVCppFunction@2@W4_RegisterOrVerify@2@@Z");
     can_wrap = api().aoti_torch_abi_version() >> 48 <= kLastKnownRelease &&
-               find(requires_grad, "_ZNK3c1010TensorImpl13requires_gradEv",
-                    "?requires_grad@TensorImpl@c10@@QEBA_NXZ") &&
+               find_requires_grad(requires_grad) &&
                find(count_change, "_ZN5torch8autograd4impl12bump_versionERKN2at6TensorE",
                     "?bump_version@impl@autograd@torch@@YAXAEBVTensor@at@@@Z");
     can_hook = kSharesCxxLibrary &&

@@ -20,6 +20,7 @@ ENTRY_POINTS = {
     "oneop_table",
     "oneop_numpy_function",
     "oneop_torch_function",
+    "oneop_torch_shortcut",
     "oneop_xla_cpu",
     "oneop_xla_cuda",
     "oneop_torch_check_overlap",

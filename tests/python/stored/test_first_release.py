@@ -92,7 +92,7 @@ def test_the_library_trains(library, compiled):
         (found, torch.autograd.grad(found, args, upstream)),
         (expected, torch.autograd.grad(expected, args, upstream)),
     )
-    assert compiled or found.grad_fn.wired  # by its backward kernel
+    assert compiled or found.grad_fn.call[0]  # by its backward kernel
 
 
 @pytest.mark.parametrize("portable", [False, True])

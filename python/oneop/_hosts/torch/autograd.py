@@ -6,13 +6,12 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from oneop._core.abi import Flag, Wiring
+from oneop._core.abi import Flag, Kind, Wiring
+from oneop._core.source import execute
 from oneop._hosts.torch import mutation, private, proxies, routes, second_order
 from oneop._hosts.torch.binding import Binding
 from oneop._hosts.torch.mutation import as_tuple
 from oneop._hosts.torch.reference import Reference
-
-_CONSTANT = {int, float, bool, str, type(None)}
 
 
 class _Wiring:
@@ -40,12 +39,20 @@ class _Wiring:
             for port in ports
         ]
         self.targets = [port.wired_to for port in backward.operator.outputs]
-        self.unserved = [i for i in range(count) if i not in self.targets]
+        self.unserved = [
+            i
+            for i, port in enumerate(forward.operator.inputs)
+            if port.floating and i not in self.targets
+        ]
         self.attributes = [attribute.wired_to for attribute in backward.operator.attributes[:-1]]
         self.unread = [i for i in range(count) if i not in reads]
         # If it reads no output, the gradient cannot depend on the inputs that it leaves unread.
         valued = set(reads) - self.shape_only
         self.saves_enough = valued >= set(range(count)) or all(i < count for i in valued)
+        # Whether it serves every call on a device that has a kernel, from the values as they are.
+        self.only_saves = backward.operator.devices == forward.operator.devices and not (
+            self.unserved or self.shape_only or self.unread
+        )
         self.reads_auxiliary = any(
             Flag.AUXILIARY in outputs[i - count].flags and outputs[i - count].floating
             for i in reads
@@ -91,6 +98,29 @@ def _frozen(value: Any) -> Any:
     return value.tolist() if hasattr(value, "tolist") else value
 
 
+def _quick_forward(binding: Binding, saved: Sequence[int], general: Any) -> Any:
+    """A forward() for the ordinary call that has only to save these values. Its lists are spelled
+    out, since building them would take as long as a small kernel."""
+    operator = binding.operator
+    inputs = [f"x{i}" for i in range(len(operator.inputs))]
+    attributes = [f"attributes[{i}]" for i in range(len(operator.attributes))]
+    outputs = [f"found[{i}]" for i in range(len(operator.outputs))]
+    values = inputs + (outputs if len(outputs) > 1 else ["found"])
+    has_lists = any(each.kind in (Kind.INTS, Kind.FLOATS) for each in operator.attributes)
+    source = f"""
+def forward(ctx, is_direct, attributes, {", ".join(inputs)}):
+    found = direct({", ".join(operator.arrange(inputs, attributes))}) if is_direct else declined
+    if found is declined:
+        return general(ctx, False, attributes, {", ".join(inputs)})
+    ctx.call = True, {"frozen(attributes)" if has_lists else "attributes"}
+    ctx.save_for_backward({", ".join(values[i] for i in saved)})
+    return found
+"""
+    scope = {"direct": binding.direct, "general": general}
+    scope |= {"declined": NotImplemented, "frozen": _frozen}
+    return execute(source, f"oneop_forward_{operator.library}_{operator.name}", scope)["forward"]
+
+
 def _differentiate(
     reference: Reference,
     inputs: Sequence[Any],
@@ -134,19 +164,13 @@ def make_function(binding: Binding) -> Any:
     operator = binding.operator
     wiring = None if binding.backward is None else _Wiring(binding, binding.backward)
     auxiliary = [i for i, port in enumerate(operator.outputs) if Flag.AUXILIARY in port.flags]
-    direct, several = binding.direct, len(operator.outputs) > 1
+    several = len(operator.outputs) > 1
     has_second_order = second_order.applies(binding)
-    # What to save, where that is all that a call on plain tensors has to do.
-    usual_saves = None
-    if wiring and not (wiring.unserved or wiring.shape_only or wiring.unread or auxiliary):
-        usual_saves = wiring.saved if wiring.backward.operator.devices == operator.devices else None
 
     def forward(ctx: Any, is_direct: bool, attributes: tuple[Any, ...], *inputs: Any) -> Any:
-        found = direct(*inputs, *attributes) if is_direct else NotImplemented
-        ctx.attributes = (
-            attributes if _CONSTANT.issuperset(map(type, attributes)) else _frozen(attributes)
-        )
-        ctx.needed = ctx.needs_input_grad[2:]
+        found = NotImplemented
+        if is_direct:
+            found = binding.direct(*operator.arrange(inputs, attributes))
         if found is NotImplemented:
             with private.for_lower_levels():
                 result = mutation.outputs_of(
@@ -154,16 +178,13 @@ def make_function(binding: Binding) -> Any:
                 )
         else:
             result = found if several else (found,)
-            if usual_saves is not None:
-                ctx.wired, values = True, (*inputs, *result)
-                ctx.save_for_backward(*[values[i] for i in usual_saves])
-                return found
-        ctx.wired = (
+        wired = (
             wiring is not None
             and wiring.backward.has_kernel(inputs[0])
-            and not (wiring.unserved and any(ctx.needed[i] for i in wiring.unserved))
+            and not (wiring.unserved and any(ctx.needs_input_grad[2 + i] for i in wiring.unserved))
         )
-        if wiring and ctx.wired:
+        ctx.call = wired, _frozen(attributes)
+        if wiring and wired:
             kept = [*inputs, *result]
             for i in wiring.shape_only:
                 kept[i] = _shape_placeholder(kept[i])
@@ -205,9 +226,13 @@ def make_function(binding: Binding) -> Any:
         if several and any(gradient is None for gradient in upstream):
             pairs = zip(upstream, ctx.blanks, strict=True)
             upstream = tuple(blank if gradient is None else gradient for gradient, blank in pairs)
-        found = gradients(ctx.wired, ctx.saved_tensors, upstream, ctx.attributes, ctx.needed)
+        wired, attributes = ctx.call
+        found = gradients(wired, ctx.saved_tensors, upstream, attributes, ctx.needs_input_grad[2:])
         return None, None, *found
 
     private.trace_as_one_step(gradients)  # compiled autograd traces backward()
-    members = {"forward": staticmethod(forward), "backward": staticmethod(backward)}
+    first = forward
+    if wiring and wiring.only_saves and not auxiliary:
+        first = _quick_forward(binding, wiring.saved, forward)
+    members = {"forward": staticmethod(first), "backward": staticmethod(backward)}
     return type(operator.onnx_type, (torch.autograd.Function,), members)

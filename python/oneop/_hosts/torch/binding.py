@@ -14,19 +14,24 @@ from oneop._hosts.torch import fake, mutation, overlap, varying
 from oneop._hosts.torch.reference import Reference
 
 
+def decline(*args: Any) -> Any:
+    return NotImplemented
+
+
 @dataclass(eq=False)
 class Binding:
     operator: Operator
     file: LibraryFile
     overload: Any  # torch.ops.LIBRARY.NAME.default
     reference: Reference | None
-    direct: Callable[..., Any]  # see direct.py
-    overrides: tuple[str, ...]  # see private.overrides()
     backward: "Binding | None" = None
     forward: "Binding | None" = None  # of a backward operator
     tangent: "Binding | None" = None
     function: Any = None  # its torch.autograd.Function
-    bare_apply: Any = None  # see private.bare_apply()
+    # These two take a function's arguments, and give NotImplemented for a call that they leave to
+    # the dispatcher. See shortcut.py.
+    direct: Callable[..., Any] = decline
+    shortcut: Callable[..., Any] = decline
 
     @property
     def version(self) -> int:

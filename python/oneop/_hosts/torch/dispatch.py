@@ -24,7 +24,7 @@ def _fallback(binding: Binding, *args: Any) -> Any:
 
 def _autograd(binding: Binding, *args: Any) -> Any:
     inputs, attributes = binding.operator.complete(args)
-    return routes.choose(binding, inputs, attributes, is_seen=True)(binding, inputs, attributes)
+    return routes.choose_for_autograd(binding, inputs, attributes)(binding, inputs, attributes)
 
 
 def _count_changes(binding: Binding, *args: Any) -> Any:
@@ -47,7 +47,6 @@ def register(handle: torch.library.Library, binding: Binding) -> None:
     operator = binding.operator
     if any(port.floating for port in operator.outputs):
         binding.function = autograd.make_function(binding)
-        binding.bare_apply = private.bare_apply(binding.function)
     torch.library.register_fake(binding.overload, lambda *args: _fake(binding, *args), lib=handle)
     handle.impl(operator.name, partial(_fallback, binding), "CompositeExplicitAutograd")
     handle.impl(operator.name, partial(_autograd, binding), "Autograd")

@@ -1,22 +1,21 @@
 """Generates an operator's typed function, which runs, scripts, traces and compiles."""
 
 import builtins
-import ctypes
 import sys
 import types
 import typing
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any, List, Union  # noqa: UP035 (TorchScript's spellings)
 
 import torch
 from torch import Tensor
 
-from oneop._core import signatures, values
+from oneop._core import signatures
 from oneop._core.abi import Flag, Kind
 from oneop._core.source import execute
 from oneop._core.table import Attribute, Operator
 from oneop._errors import ArgumentError
-from oneop._hosts.torch import fake, private, routes, varying
+from oneop._hosts.torch import private, refusals, routes, varying
 from oneop._hosts.torch.binding import Binding
 
 
@@ -126,34 +125,8 @@ def _attribute_expression(operator: Operator, attribute: Attribute, script: bool
     return given
 
 
-def _refusal(
-    binding: Binding, problem: Exception, inputs: Sequence[Any], attributes: Sequence[Any]
-) -> ArgumentError | None:
-    """The refusal of an argument, if that is what PyTorch has turned into `problem`."""
-    operator = binding.operator
-    if isinstance(problem, ArgumentError):
-        return problem
-    binding.file.handle.oneop_torch_last_refusal.restype = ctypes.c_char_p
-    refusal = binding.file.handle.oneop_torch_last_refusal().decode(errors="replace")
-    if refusal and str(problem).startswith(refusal):
-        return ArgumentError(str(problem))
-    # PyTorch may have refused a type before the library saw it. So ask again.
-    for port, tensor in zip(operator.inputs, inputs, strict=True):
-        if not isinstance(tensor, Tensor) and (
-            tensor is not None or Flag.OPTIONAL not in port.flags
-        ):
-            return values.not_a_tensor(operator, port, tensor)
-    try:
-        fake.infer(operator, inputs, list(map(values.plain, operator.attributes, attributes)))
-    except ArgumentError as again:
-        return again
-    except Exception:  # an exotic tensor, of which `problem` says more
-        return None
-    return None
-
-
 def _make_call(binding: Binding) -> Callable[..., Any]:
-    operator, file, choose = binding.operator, binding.file, routes.choose
+    operator, file = binding.operator, binding.file
     is_compiling, call_compiled = torch.compiler.is_compiling, routes.make_compiled_call(binding)
     numbers = tuple(i for i, each in enumerate(operator.attributes) if varying.may_vary(each))
     overload = binding.overload
@@ -167,12 +140,7 @@ def _make_call(binding: Binding) -> Callable[..., Any]:
             if any(varying.varies(attributes[i]) for i in numbers):
                 return call_compiled(inputs, attributes)
             return overload(*args)
-        try:
-            return choose(binding, inputs, attributes)(binding, inputs, attributes)
-        except (RuntimeError, ValueError, TypeError) as problem:
-            if (refusal := _refusal(binding, problem, inputs, attributes)) is not None:
-                raise refusal from None
-            raise
+        return refusals.run(routes.choose(binding, inputs, attributes), binding, inputs, attributes)
 
     return call
 
@@ -195,10 +163,8 @@ def generate(binding: Binding) -> Callable[..., Any]:
         else f"{name} if _isinstance({name}, _Tensor) else _tensor({name}, ({', '.join(names)},)), "
         for i, name in enumerate(names)
     )
-    attributes = "".join(
-        f"{_attribute_expression(operator, attribute, script=False)}, "
-        for attribute in operator.attributes
-    )
+    values = [_attribute_expression(operator, each, script=False) for each in operator.attributes]
+    attributes = "".join(f"{value}, " for value in values)
     args = operator.arrange(
         [f"_inputs[{i}]" for i in range(len(names))],
         [f"_attributes[{i}]" for i in range(len(operator.attributes))],
@@ -209,13 +175,19 @@ def generate(binding: Binding) -> Callable[..., Any]:
         "    if torch.jit.is_scripting():\n"
         f"        _results = torch.ops.{operator.library}.{operator.name}({', '.join(scripted)})\n"
         "    else:\n"
-        f"        _inputs, _attributes = ({inputs}), ({attributes})\n"
-        f"        _results = _call(({', '.join(args)},), _inputs, _attributes)\n"
+        "        _results = _declined\n"
+        "        if not _is_dynamo_compiling():\n"
+        f"            _results = _shortcut({', '.join(operator.arrange(names, values))})\n"
+        "        if _results is _declined:\n"
+        f"            _inputs, _attributes = ({inputs}), ({attributes})\n"
+        f"            _results = _call(({', '.join(args)},), _inputs, _attributes)\n"
         f"    return {returned}\n"
     )
     scope = {name: getattr(typing, name) for name in ("List", "Optional", "Tuple", "Union")}
     scope |= {"torch": torch, "Tensor": Tensor, "_call": _make_call(binding)}
     scope |= {"_Tensor": Tensor, "_isinstance": isinstance, "_type": type, "_float": float}
+    scope |= {"_shortcut": binding.shortcut, "_declined": NotImplemented}
+    scope |= {"_is_dynamo_compiling": torch.compiler.is_dynamo_compiling}
     helpers = _constant, _first, _floats, _script_floats, _tensor
     scope |= {helper.__name__: helper for helper in helpers}
     module = f"oneop_function_{operator.library}_{operator.name}"

@@ -4,14 +4,14 @@ PyTorch's own `torch.library` needs the same ones to register a gradient.
 """
 
 import contextlib
+import ctypes
 import functools
 import operator
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import torch
-from torch.autograd import forward_ad, profiler
-from torch.overrides import has_torch_function
+from torch.autograd import forward_ad
 from torch.utils import _python_dispatch, _pytree
 
 from oneop._core import imports
@@ -22,7 +22,6 @@ try:
     below_in_place = torch._C._AutoDispatchBelowADInplaceOrView
     any_requires_grad = torch._C._any_requires_grad
     in_torch_func = torch._C._are_functorch_transforms_active
-    any_autocast = torch._C._is_any_autocast_enabled
     tracing = torch._C._is_tracing
     no_autocast = torch._C._DisableAutocast
     check, check_with = torch._check, torch._check_with
@@ -31,26 +30,27 @@ try:
     tree_leaves, tree_map_only = _pytree.tree_leaves, _pytree.tree_map_only
     is_wrapper = _python_dispatch.is_traceable_wrapper_subclass
     _python_kernels = torch.library._impls
-    _tensor_keys, _thread_keys = torch._C._dispatch_keys, torch._C._dispatch_tls_local_include_set
-    _profiling = torch._C._autograd._profiler_enabled
+    _tensor_keys, _force_keys = torch._C._dispatch_keys, torch._C._ForceDispatchKeyGuard
     _set_tracing_state = torch._C._set_tracing_state  # type: ignore[attr-defined]
     _exclude = torch._C._ExcludeDispatchKeyGuard
-    _ = forward_ad._current_level, profiler._is_profiler_enabled
+    _ = forward_ad._current_level
 except AttributeError as missing:
     raise LibraryError(f"this oneop cannot use PyTorch {torch.__version__}: {missing}") from None
 
 
-def _bits(*keys: str) -> int:
-    sets = (torch._C.DispatchKeySet(getattr(torch._C.DispatchKey, key)) for key in keys)
-    return functools.reduce(operator.or_, (each.raw_repr() for each in sets))
+def _keys(*names: str) -> torch._C.DispatchKeySet:
+    sets = (torch._C.DispatchKeySet(getattr(torch._C.DispatchKey, name)) for name in names)
+    return functools.reduce(operator.or_, sets)
 
 
-# The dispatcher's keys that an ordinary call passes. A shortcut knows no others.
-_THREAD_KEYS = ("BackendSelect", "ADInplaceOrView")
+# The dispatcher's keys that an ordinary call passes. The shortcut knows no others.
+_THREAD_KEYS = _keys("BackendSelect", "ADInplaceOrView")
 _DEVICE_KEYS = ("CPU", "CUDA", "AutogradCPU", "AutogradCUDA")
-_UNUSUAL_IN_A_THREAD = ~_bits(*_THREAD_KEYS)
-_UNUSUAL_IN_A_TENSOR = ~_bits(*_DEVICE_KEYS, "ADInplaceOrView", "AutocastCPU", "AutocastCUDA")
+_PLAIN_KEYS = _keys(*_DEVICE_KEYS, "ADInplaceOrView", "AutocastCPU", "AutocastCUDA").raw_repr()
 _PLAIN_TYPES = (torch.Tensor, torch.nn.Parameter)
+_INFERENCE_SKIPS = _keys("AutogradCPU", "AutogradOther", "AutogradNestedTensor", "ADInplaceOrView")
+
+NO_FORWARD_MODE = forward_ad, "_current_level", -1
 
 
 def in_forward_mode() -> bool:
@@ -59,7 +59,7 @@ def in_forward_mode() -> bool:
 
 def is_plain(x: Any) -> bool:
     """Whether it is a tensor whose values simply lie in its memory."""
-    return type(x) in _PLAIN_TYPES and not _tensor_keys(x).raw_repr() & _UNUSUAL_IN_A_TENSOR
+    return type(x) in _PLAIN_TYPES and not _tensor_keys(x).raw_repr() & ~_PLAIN_KEYS
 
 
 def overrides(library: str, name: str) -> tuple[str, ...]:
@@ -67,16 +67,40 @@ def overrides(library: str, name: str) -> tuple[str, ...]:
     return tuple(f"{library}/{name}/{key}" for key in ("BackendSelect", *_DEVICE_KEYS))
 
 
-def is_watched(own_overrides: tuple[str, ...], inputs: Sequence[Any]) -> bool:
-    """Whether anything would miss a call that went round the dispatcher."""
-    return bool(
-        _thread_keys().raw_repr() & _UNUSUAL_IN_A_THREAD  # a dispatch mode, transform or tracer
-        or has_torch_function(inputs)  # a function mode or a subclass
-        or any_autocast()
-        or profiler._is_profiler_enabled  # in any thread
-        or _profiling()
-        or not _python_kernels.isdisjoint(own_overrides)
+def _word_at(address: int) -> int:
+    return ctypes.c_uint64.from_address(address).value
+
+
+def _field_of(samples: Mapping[int, int], most_bytes: int) -> int | None:
+    """The offset at which the object at each of these addresses has the word given for it."""
+    fits = (
+        offset
+        for offset in range(0, most_bytes, 8)
+        if all(_word_at(address + offset) == word for address, word in samples.items())
     )
+    return next(fits, None)
+
+
+@functools.cache
+def facts_of_ordinary_calls() -> dict[str, Any] | None:
+    """For shortcut.cc, which reads two fields whose places differ between releases. So this finds
+    them in sample tensors, and gives None if it cannot."""
+    with torch._C.DisableTorchFunction(), _force_keys(_THREAD_KEYS, _keys("Python")):  # no modes
+        plain = torch.empty(1, dtype=torch.complex64, device="cpu")
+        samples = plain, plain.conj(), plain._neg_view()
+    implementation_at = _field_of({id(x): x._cdata for x in samples}, torch.Tensor.__basicsize__)
+    keys_at = _field_of({x._cdata: _tensor_keys(x).raw_repr() for x in samples}, 256)
+    if implementation_at is None or keys_at is None:
+        return None
+    return {
+        "implementation_at": implementation_at,
+        "keys_at": keys_at,
+        "plain_types": _PLAIN_TYPES,
+        "plain_keys": _PLAIN_KEYS,
+        "usual_included": _THREAD_KEYS.raw_repr(),
+        "usual_excluded": _INFERENCE_SKIPS.raw_repr(),  # turning autocast on changes another
+        "python_kernels": _python_kernels,
+    }
 
 
 def bare_apply(function: Any) -> Any:
@@ -208,7 +232,7 @@ def trace_as(tensor: torch.Tensor, other: torch.Tensor) -> None:
 
 
 def without_key(key: str) -> torch._C._ExcludeDispatchKeyGuard:
-    return _exclude(torch._C.DispatchKeySet(getattr(torch._C.DispatchKey, key)))
+    return _exclude(_keys(key))
 
 
 def add_to_cache_keys(key: Callable[[], str]) -> None:

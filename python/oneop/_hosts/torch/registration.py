@@ -10,7 +10,7 @@ import torch
 from oneop._core import imports, registry
 from oneop._core.files import LibraryFile
 from oneop._errors import LibraryError
-from oneop._hosts.torch import direct, dispatch, functions, private, reference, sharding, symbolic
+from oneop._hosts.torch import dispatch, functions, private, reference, sharding, shortcut, symbolic
 from oneop._hosts.torch.binding import BINDINGS, Binding
 
 _handles: dict[str, torch.library.Library] = {}  # a registration ends when its handle is collected
@@ -33,14 +33,7 @@ def register(file: LibraryFile) -> dict[str, Callable[..., Any]]:
     """Returns the typed functions. The library's own C++ has defined the operators."""
     references = reference.read(file)
     bindings = {
-        name: Binding(
-            operator,
-            file,
-            _overload(file, name),
-            references.get(name),
-            direct.make(file, operator),
-            private.overrides(file.name, name),
-        )
+        name: Binding(operator, file, _overload(file, name), references.get(name))
         for name, operator in file.operators.items()
     }
     for binding in bindings.values():
@@ -53,7 +46,9 @@ def register(file: LibraryFile) -> dict[str, Callable[..., Any]]:
         file.handle.oneop_torch_yield_autograd()
     _handles[file.name] = torch.library.Library(file.name, "FRAGMENT")
     for binding in bindings.values():
+        binding.direct = shortcut.make_direct(binding)
         dispatch.register(_handles[file.name], binding)
+        binding.shortcut = shortcut.make(binding)
         BINDINGS[binding.overload] = binding
     forwards = [bindings[operator.name] for operator in file.forward_operators]
 

@@ -1,4 +1,4 @@
-"""The ways in which a call can run, and the one function that chooses among them.
+"""The ways in which a call can run unless it takes the shortcut, and the choice among them.
 
 Each route takes a binding, the inputs and the attributes, and gives the operator's result.
 """
@@ -18,32 +18,33 @@ Values = Sequence[Any]
 Route = Callable[[Binding, Values, Values], Any]
 
 
-def choose(binding: Binding, inputs: Values, attributes: Values, is_seen: bool = False) -> Route:
-    """The first route that applies. `is_seen` says that whatever watches calls, such as a mode or a
-    tracer, has had its turn. The dispatcher's autograd kernel comes back here with that set."""
-    if not is_seen and private.is_watched(binding.overrides, inputs):
-        if private.tracing():
-            return tracing.call
-        if not varying.any_marked(attributes):  # which no schema can pass
-            return Binding.call
-        is_seen = True
-    if is_seen and _lacks_a_node(binding, attributes) and proxies.is_exporting_to_onnx():
+def choose(binding: Binding, inputs: Values, attributes: Values) -> Route:
+    """The route to whatever watches calls, such as a mode or a tracer."""
+    if private.tracing():
+        return tracing.call
+    if varying.any_marked(attributes):  # which no schema can pass
+        return choose_for_autograd(binding, inputs, attributes)
+    return Binding.call
+
+
+def choose_for_autograd(binding: Binding, inputs: Values, attributes: Values) -> Route:
+    """The route on from there. The dispatcher's autograd kernel takes it."""
+    if _lacks_a_node(binding, attributes) and proxies.is_exporting_to_onnx():
         return _as_reference_nodes if proxies.portable.get() else _through_proxy
     if binding.function is not None:
         if private.in_forward_mode() and any(map(has_tangent, inputs)):
             return _forward_mode
         if torch.is_grad_enabled() and private.any_requires_grad(*inputs):
-            if not is_seen:
-                return _recorded_directly
-            return _transformed if private.in_torch_func() else _recorded
-    if not is_seen:
-        return _kernel_directly
+            return _transformed if private.in_torch_func() else recorded
     if any(private.would_misplace(inputs[i]) for i in binding.operator.mutated):
         return _through_proxy
-    return _kernel
+    return kernel
 
 
 def call(binding: Binding, inputs: Values, attributes: Values) -> Any:
+    result = binding.shortcut(*binding.operator.arrange(inputs, attributes))
+    if result is not NotImplemented:
+        return result
     return choose(binding, inputs, attributes)(binding, inputs, attributes)
 
 
@@ -56,29 +57,17 @@ def has_tangent(value: Any) -> bool:
     return isinstance(value, Tensor) and forward_ad.unpack_dual(value).tangent is not None
 
 
-def _kernel(binding: Binding, inputs: Values, attributes: Values) -> Any:
+def kernel(binding: Binding, inputs: Values, attributes: Values) -> Any:
     with private.below_autograd():
         return proxies.call(binding, inputs, attributes)
 
 
-def _kernel_directly(binding: Binding, inputs: Values, attributes: Values) -> Any:
-    """Goes round the dispatcher, which costs more than a small operator does."""
-    result = binding.direct(*inputs, *attributes)
-    return _kernel(binding, inputs, attributes) if result is NotImplemented else result
-
-
-def _recorded(binding: Binding, inputs: Values, attributes: Values) -> Any:
+def recorded(binding: Binding, inputs: Values, attributes: Values) -> Any:
     """The backward pass may need the values that are about to be overwritten, so the kernel changes
     copies."""
     copies = mutation.with_copies(binding.operator, inputs)
     outputs = binding.function.apply(False, attributes, *copies)
     return binding.write_back(inputs, mutation.as_tuple(outputs))
-
-
-def _recorded_directly(binding: Binding, inputs: Values, attributes: Values) -> Any:
-    if binding.operator.mutated:
-        return _recorded(binding, inputs, attributes)
-    return binding.bare_apply(True, attributes, *inputs)
 
 
 def _forward_mode(binding: Binding, inputs: Values, attributes: Values) -> Any:

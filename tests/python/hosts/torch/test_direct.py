@@ -4,10 +4,12 @@ import threading
 
 import pytest
 import torch
+from support import python
 from torch.overrides import TorchFunctionMode
 from torch.testing._internal.two_tensor import TwoTensor
 from torch.utils._python_dispatch import TorchDispatchMode
 
+import oneop
 from oneop import ops
 from oneop._hosts.torch.binding import binding_of
 
@@ -32,6 +34,42 @@ def test_a_plain_call_and_its_gradient_skip_the_dispatcher(gradient, monkeypatch
         assert torch.equal(torch.autograd.grad(y, x, y)[0], x)
     with pytest.raises(TypeError, match="'NoneType' object is not callable"):
         ops.ncrelu(x.to("meta"))
+
+
+@pytest.mark.parametrize("state", [torch.enable_grad, torch.no_grad, torch.inference_mode])
+def test_the_shortcut_is_taken_whatever_autograd_does(state):
+    """On every release, which shows that its tensors' fields were found."""
+    with state():
+        x = torch.randn(4, 3)
+        assert torch.equal(binding_of("oneop", "ncrelu").shortcut(x, 1), joined(x))
+
+
+@pytest.mark.parametrize("mode", ["FakeTensorMode()", "torch.device('meta')", "torch.inference_mode()"])
+def test_the_fields_are_found_under_a_mode(mode):
+    source = f"""
+import torch
+from torch._subclasses import FakeTensorMode
+with {mode}:
+    from oneop import ops
+from oneop._hosts.torch.binding import binding_of
+shortcut, x = binding_of("oneop", "ncrelu").shortcut, torch.ones(1, 1)
+print(shortcut(x, 1).tolist(), shortcut(x._neg_view(), 1))
+"""
+    assert python(source).stdout == "[[1.0, 0.0]] NotImplemented\n"
+
+
+@both
+@pytest.mark.parametrize("dim", ["1", [1], 2**70, 5])
+def test_a_bad_attribute_is_refused_by_name(gradient, dim):
+    with pytest.raises(oneop.ArgumentError, match="oneop::ncrelu: dim: expected"):
+        ops.ncrelu(torch.randn(2, 3, requires_grad=gradient), dim)
+
+
+def test_a_list_may_change_before_the_backward_pass():
+    image, size = torch.rand(1, 4, 4, requires_grad=True), [2, 3]
+    warped = ops.warp_affine(image, torch.eye(2, 3), size)
+    size[0] = 4
+    assert torch.autograd.grad(warped.sum(), image)[0].sum() == 6
 
 
 @both
@@ -115,6 +153,6 @@ def test_tensors_that_only_the_dispatcher_can_read():
     x = torch.randn(2, 3)
     unusual = torch.complex(x, -x).conj().imag, torch._efficientzerotensor(2, 3), x.to("meta")
     for tensor in (*unusual, x.to_sparse(), x.to_mkldnn()):
-        assert binding_of("oneop", "ncrelu").direct(tensor, 1) is NotImplemented
+        assert binding_of("oneop", "ncrelu").shortcut(tensor, 1) is NotImplemented
     assert torch.equal(ops.ncrelu(unusual[0]), joined(x))
     assert ops.ncrelu(unusual[2]).shape == (2, 6)
