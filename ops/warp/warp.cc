@@ -93,6 +93,7 @@ struct Sampling {
               {"constant", "replicate", "reflect", "reflect101", "wrap"});
     op.attribute("border_value", &Sampling::border_value).attribute("inverse", &Sampling::inverse);
     op.choice("layout", &Sampling::layout, {"nchw", "nhwc"});
+    op.capturable();
   }
 
   void require_sampling(const Shape& image, const Extent& channels) const {

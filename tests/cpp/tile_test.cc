@@ -237,7 +237,7 @@ TEST_P(TileTest, Backward) {
   });
 }
 
-// Windows and shuffled loads serve only some warps. These reach their limits and pass them.
+// Windows serve only some warps. These reach their limits and pass them.
 TEST(TileKernels, GiveTheSameBits) {
   std::minstd_rand engine(1);
   const auto within = [&](double limit) {
@@ -261,9 +261,11 @@ TEST(TileKernels, GiveTheSameBits) {
     const Homography homography = job.homography(0);
     const Tile tile{job, channels, homography, 0, 0, rect, Frame::over(homography, rect)};
     ASSERT_TRUE(tile.frame.valid);
-    job.source = pixels.images, job.target = expected.images;
-    ONEOP_CHOOSE_SIMD(forward)(tile, Kernel::per_lane_loads);
-    job.source = planes.images, job.target = got.images;
+    job.source = pixels.images;
+    job.target = expected.images;
+    ONEOP_CHOOSE_SIMD(forward)(tile, Kernel::by_channel);
+    job.source = planes.images;
+    job.target = got.images;
     for (const InstructionSet set :
          {instruction_set(), min(instruction_set(), InstructionSet::avx2)}) {
       const Kernel kernel = choose_kernel(tile, set);
@@ -274,9 +276,8 @@ TEST(TileKernels, GiveTheSameBits) {
         ASSERT_EQ(got[i % 4 * count + i / 4], expected[i]) << "round " << round;
     }
   }
-  EXPECT_GT(runs[Kernel::per_lane_loads], 50);
+  EXPECT_GT(runs[Kernel::by_channel], 50);
   EXPECT_EQ(runs[Kernel::windows] > 10, instruction_set() == InstructionSet::avx512);
-  EXPECT_TRUE(runs[Kernel::shuffled_loads] > 100 || instruction_set() == InstructionSet::baseline);
 }
 
 TEST(TileKernels, AreChosenByTheWarpAndTheFormat) {
@@ -298,13 +299,13 @@ TEST(TileKernels, AreChosenByTheWarpAndTheFormat) {
   constexpr auto kNarrow = InstructionSet::avx2;
   const Format grey{DType::uint8, 1, false};
   EXPECT_EQ(chosen(grey, 1, 9, Border::constant, kWide), Kernel::windows);
-  EXPECT_EQ(chosen(grey, 1, 9, Border::constant, kNarrow), Kernel::shuffled_loads);
+  EXPECT_EQ(chosen(grey, 1, 9, Border::constant, kNarrow), Kernel::by_channel);
   EXPECT_EQ(chosen(grey, 1, -9, Border::constant, kWide), Kernel::windows);
-  EXPECT_EQ(chosen(grey, 1, -9, Border::reflect, kWide), Kernel::shuffled_loads);
-  EXPECT_EQ(chosen(grey, 20, 9, Border::replicate, kWide), Kernel::per_lane_loads);
+  EXPECT_EQ(chosen(grey, 1, -9, Border::reflect, kWide), Kernel::by_channel);
+  EXPECT_EQ(chosen(grey, 20, 9, Border::replicate, kWide), Kernel::by_channel);
   EXPECT_EQ(chosen(grey, 1e4, 9, Border::wrap, kWide), Kernel::scalar);
   EXPECT_EQ(chosen(grey, 1e4, 500, Border::constant, kWide), Kernel::fill);
-  EXPECT_EQ(chosen({DType::float16, 3, true}, 1, 9, Border::wrap, kWide), Kernel::per_lane_loads);
+  EXPECT_EQ(chosen({DType::float16, 3, true}, 1, 9, Border::wrap, kWide), Kernel::by_channel);
   EXPECT_EQ(chosen({DType::float32, 8, true}, 1, 9, Border::wrap, kWide), Kernel::by_pixel);
   EXPECT_EQ(chosen({DType::float64, 1, false}, 1, 9, Border::wrap, kWide), Kernel::scalar);
 }

@@ -13,7 +13,6 @@ struct Rect {
   int64_t x0, y0, x1, y1;
 
   ONEOP_FN bool empty() const { return x0 >= x1 || y0 >= y1; }
-  int64_t pixels() const { return (x1 - x0) * (y1 - y0); }
 };
 
 // A gradient with respect to the nine entries of a matrix, row by row.
@@ -148,8 +147,10 @@ struct Frame {
     if (!(abs(centre.x) < 0x1p36 && abs(centre.y) < 0x1p36)) return false;
     const double x = 2 * floor(centre.x / 2);
     const double y = 2 * floor(centre.y / 2);
-    origin_x = int64_t(x), u[2] = float(centre.x - x);
-    origin_y = int64_t(y), v[2] = float(centre.y - y);
+    origin_x = int64_t(x);
+    u[2] = float(centre.x - x);
+    origin_y = int64_t(y);
+    v[2] = float(centre.y - y);
     w = centre.w;
     low_x = low_y = int(kReach);
     high_x = high_y = -int(kReach);
@@ -162,8 +163,10 @@ struct Frame {
     const double x = p.x - double(origin_x);
     const double y = p.y - double(origin_y);
     if (!(p.w / w > 0.5 && abs(x) < kReach && abs(y) < kReach)) return false;
-    low_x = min(low_x, int(floor(x)) - 1), high_x = max(high_x, int(floor(x)) + 2);
-    low_y = min(low_y, int(floor(y)) - 1), high_y = max(high_y, int(floor(y)) + 2);
+    low_x = min(low_x, int(floor(x)) - 1);
+    high_x = max(high_x, int(floor(x)) + 2);
+    low_y = min(low_y, int(floor(y)) - 1);
+    high_y = max(high_y, int(floor(y)) + 2);
     return true;
   }
 
@@ -174,7 +177,9 @@ struct Frame {
                              h.m[6 + axis] / w};
     // The corners say nothing about a direction in which the tile is one pixel thick.
     if (!(abs(along[0]) + abs(along[1]) < 2 * kReach && abs(along[2]) < 1)) return false;
-    u[axis] = float(along[0]), v[axis] = float(along[1]), d[axis] = float(along[2]);
+    u[axis] = float(along[0]);
+    v[axis] = float(along[1]);
+    d[axis] = float(along[2]);
     return true;
   }
 
@@ -213,7 +218,10 @@ struct Frame {
       }
     }
     const float square = least > 0 ? least * least : 0;  // beyond the horizon there is no bound
-    for (int i = 0; i < 2; ++i) slant.u[i] /= square, slant.v[i] /= square;
+    for (int i = 0; i < 2; ++i) {
+      slant.u[i] /= square;
+      slant.v[i] /= square;
+    }
     return slant;
   }
 };

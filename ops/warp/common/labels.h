@@ -41,8 +41,11 @@ void for_each_label_plane(const Job& whole, const Channels& channels, const Fn& 
       if (images->elements() > 0)
         images->data = static_cast<char*>(images->data) + images->offset(0, c) * size;
       images->dtype = bits == 8 ? DType::uint8 : DType::uint16;
-      images->channels = pieces, images->channel_stride = 1;
-      images->image_stride *= pieces, images->y_stride *= pieces, images->x_stride *= pieces;
+      images->channels = pieces;
+      images->channel_stride = 1;
+      images->image_stride *= pieces;
+      images->y_stride *= pieces;
+      images->x_stride *= pieces;
     }
     const auto border = static_cast<uint64_t>(static_cast<int64_t>(channels[c].border));
     Channels parts;

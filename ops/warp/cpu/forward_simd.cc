@@ -4,8 +4,6 @@
 #else
 #include "simd/by_channel.h"
 #include "simd/by_pixel.h"
-#include "simd/per_lane_loads.h"
-#include "simd/shuffled_loads.h"
 #endif
 
 HWY_BEFORE_NAMESPACE();
@@ -32,24 +30,15 @@ void sample(const Tile& tile, Kernel kernel) {
     if (kernel == Kernel::by_pixel)
       return channels >= 16 ? by_pixel<K, 16>(tile) : by_pixel<K, 4>(tile);
   }
-  if constexpr (kStepped<T, K> && HWY_TARGET != HWY_SSE2) {
-    if (kernel == Kernel::shuffled_loads) {
-      return for_each_plane<PixelFormat<T, 1, 3> >(
-          channels, [&](auto format, int64_t begin, int64_t end) HWY_ATTR {
-            ByChannel<decltype(format), K, ShuffledLoads>(tile).run(begin, end);
-          });
-    }
-  }
-  for_each_format<T>(tile, [&](auto format, int64_t begin, int64_t end) HWY_ATTR {
-    ByChannel<decltype(format), K, PerLaneLoads>(tile).run(begin, end);
-  });
+  for_each_format<T>(tile, [&](auto format, int64_t begin, int64_t end)
+                               HWY_ATTR { ByChannel<decltype(format), K>(tile).run(begin, end); });
 }
 
 }  // namespace
 
 void forward(const Tile& tile, Kernel kernel) {
   if (kernel == Kernel::fill) {
-    emit_border(tile, tile.rect, 0, tile.job.target.channels);
+    emit_border(tile);
   } else {
     dispatch<Vectorizable>(tile.job, [&](auto zero, auto taps) HWY_ATTR {
       sample<decltype(zero), decltype(taps)::value>(tile, kernel);

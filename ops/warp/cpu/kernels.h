@@ -7,7 +7,7 @@
 
 namespace oneop::ops::warp {
 
-enum class Kernel { fill, scalar, windows, by_pixel, shuffled_loads, per_lane_loads };
+enum class Kernel { fill, scalar, windows, by_pixel, by_channel };
 
 constexpr int kWindowBlock = 4;  // the side of the output pixels that one window serves
 constexpr int kWindow = 8;       // and of its source pixels
@@ -39,16 +39,7 @@ inline bool suits_windows(const Tile& tile) {
   return slant.u[0] + slant.u[1] < room && slant.v[0] + slant.v[1] < room;
 }
 
-// Whether the linear taps of any `lanes` neighbours in a row fit in 16 columns by 3 rows.
-inline bool lies_together(const Tile& tile, int lanes) {
-  const float half = float(lanes - 1) / 2;  // from their centre to their ends
-  const Slant slant = tile.frame.steepest(tile.rect);
-  // The window reaches 7 columns and half a row from that centre, less a margin for rounding. The
-  // last two tests keep a block of such rows small enough for a patch.
-  return slant.u[0] * half < 6.9F && slant.v[0] * half < 0.49F && slant.u[1] < 4 && slant.v[1] < 4;
-}
-
-// The gradients have one vectorised kernel each, which stands in for the last four of these.
+// The gradients have one vectorised kernel each, which stands in for the last three of these.
 inline Kernel choose_kernel(const Tile& tile, InstructionSet set = instruction_set()) {
   const Job& job = tile.job;
   const Images& source = job.source;
@@ -60,13 +51,7 @@ inline Kernel choose_kernel(const Tile& tile, InstructionSet set = instruction_s
   if (source.dtype == DType::float32 && source.channels > 4 && !job.normalize &&
       source.interleaved() && job.target.interleaved())
     return Kernel::by_pixel;
-#ifdef __x86_64__
-  if (set == InstructionSet::baseline) return Kernel::per_lane_loads;  // SSE2 has no byte shuffle
-#endif
-  if (source.dtype == DType::uint8 && job.interpolation == Interpolation::linear &&
-      source.x_stride == 1 && lies_together(tile, set == InstructionSet::baseline ? 4 : 8))
-    return Kernel::shuffled_loads;
-  return Kernel::per_lane_loads;
+  return Kernel::by_channel;
 }
 
 ONEOP_DECLARE_SIMD(void forward(const Tile& tile, Kernel kernel))

@@ -50,7 +50,10 @@ class Bands {
     for (int64_t i = begin; i < end; ++i) {
       const int64_t item = i / in_item();
       const int64_t top = i % in_item() * kBandHeight;
-      if (i == begin || top == 0) homography = job_.homography(item), orient(homography.m);
+      if (i == begin || top == 0) {
+        homography = job_.homography(item);
+        orient(homography.m);
+      }
       const Rect sampled = job_.sampled(item);
       const Rect rect{0, top, sampled.x1, clamp(sampled.y1, top, top + kBandHeight)};
       fn(Tile{job_, channels_, homography, item, job_.image_of(item), rect});
@@ -137,7 +140,10 @@ void source_gradient(const Context& context, const Job& job, const Channels& cha
 
   const Bands bands(job, channels);
   Images sums = result;
-  if (needs_float_sums(job)) sums.data = float_sums, sums.dtype = DType::float32;
+  if (needs_float_sums(job)) {
+    sums.data = float_sums;
+    sums.dtype = DType::float32;
+  }
   const int64_t strips =
       clamp<int64_t>(result.height / kMinStripHeight, 1, ceil_div(kMinStrips, result.count));
   const int64_t size = size_of(sums.dtype);
@@ -176,12 +182,7 @@ void source_gradient(const Context& context, const Job& job, const Channels& cha
 void forward(const Context& context, const Job& job, const Channels& channels) {
   const Channels padding{{{job.valid.pad_value, 0, 1}}};
   Bands(job, channels).for_each(context, [&](const Tile& band) {
-    // Where most of a band is border, one long fill is quicker than many short ones round the rest.
-    Tile rest = band;
-    rest.filled = !is_large(band.job.target) &&
-                  2 * live_part(band, band.rect, 1).pixels() < band.rect.pixels();
-    if (rest.filled) write_tile(band.blanked(band.rect, channels));
-    for_each_tile(rest, write_tile);
+    for_each_tile(band, write_tile);
     const Images& target = band.job.target;
     const Rect whole{0, band.rect.y0, target.width, min(band.rect.y0 + kBandHeight, target.height)};
     for_each_margin(whole, band.rect,

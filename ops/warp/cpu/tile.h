@@ -17,11 +17,10 @@ struct Tile {
   int64_t image;
   Rect rect;
   Frame frame = {};
-  bool blank = false;   // it is all border value, and has no frame
-  bool filled = false;  // the target holds the border value here already
+  bool blank = false;  // it is all border value, and has no frame
 
   Tile blanked(const Rect& part, const Channels& values) const {
-    return {job, values, homography, item, image, part, {}, true, filled};
+    return {job, values, homography, item, image, part, {}, true};
   }
 };
 
@@ -80,9 +79,11 @@ inline bool reaches(const Strip& strip, int64_t first, int count, Border border)
   return found;
 }
 
-// A part of `rect` outside which every pixel is the border value. Its sides are those of `rect`, or
-// multiples of `unit`, a power of two.
-inline Rect live_part(const Tile& tile, const Rect& rect, int64_t unit) {
+// A part of the tile outside which every pixel is the border value. Its left and right sides are
+// the tile's own, or fall between cache lines of floats, so that streams() may hold for it.
+inline Rect live_part(const Tile& tile) {
+  constexpr int64_t kUnit = kCacheLine / sizeof(float);
+  const Rect& rect = tile.rect;
   const Rect none{rect.x0, rect.y0, rect.x0, rect.y0};
   if (!tile.homography.valid || rect.empty()) return none;
   if (tile.job.border != Border::constant) return rect;
@@ -112,8 +113,8 @@ inline Rect live_part(const Tile& tile, const Rect& rect, int64_t unit) {
       if (a[i] < 0) high[i] = clamp(-rest / a[i], low[i], high[i]);
     }
   }
-  return {max(int64_t(low[0]) & -unit, rect.x0), int64_t(low[1]),
-          min((int64_t(high[0]) + unit) & -unit, rect.x1), int64_t(high[1]) + 1};
+  return {max(int64_t(low[0]) & -kUnit, rect.x0), int64_t(low[1]),
+          min((int64_t(high[0]) + kUnit) & -kUnit, rect.x1), int64_t(high[1]) + 1};
 }
 
 // Calls fn for rectangles that cover what `whole` has beyond its `part`.
@@ -132,7 +133,7 @@ void for_each_margin(const Rect& whole, const Rect& part, const Fn& fn) {
 // layout or the thread count.
 template <class Fn>
 void for_each_tile(Tile tile, const Fn& fn) {
-  const Rect whole = live_part(tile, tile.rect, kCacheLine / sizeof(float));
+  const Rect whole = live_part(tile);
   for_each_margin(tile.rect, whole,
                   [&](const Rect& margin) { fn(tile.blanked(margin, tile.channels)); });
   if (whole.empty()) return;

@@ -48,8 +48,10 @@ struct MatrixPartials {
     float wy[K];
     float sx[K];
     float sy[K];
-    weigh(pixel.fx, wx), slope(pixel.fx, sx);
-    weigh(pixel.fy, wy), slope(pixel.fy, sy);
+    weigh(pixel.fx, wx);
+    slope(pixel.fx, sx);
+    weigh(pixel.fy, wy);
+    slope(pixel.fy, sy);
     float du = 0;
     float dv = 0;
     for_each_run<FramedPixel<K, kEdge>::kRun>(channels, [&](int first, auto& upstream) {

@@ -134,7 +134,10 @@ struct Finish {
 inline void source_gradient(const Context& context, const Job& job, const Channels& channels,
                             const Images& result, int64_t* words, float* floats) {
   Images sums = result;
-  if (floats != nullptr) sums.data = floats, sums.dtype = DType::float32;
+  if (floats != nullptr) {
+    sums.data = floats;
+    sums.dtype = DType::float32;
+  }
   cuda::clear(context, sums.data, sums.elements() * size_of(sums.dtype));
 
   FixedPoint fixed{};

@@ -27,13 +27,11 @@ class OutputBlock {
         images_(images),
         access_(access),
         snap_(FixedPointPosition::snap_for(tile)),
-        meets_border_(tile.job.border == Border::constant && !lies_inside(tile)),
         touching_(Box::live<K>(tile.frame, images)) {}
 
-  // Calls fn() with this block set to each part of the tile in turn, or blank(rect) for a part that
-  // is all border value.
-  template <class Fn, class Blank>
-  HWY_INLINE void cover(const Fn& fn, const Blank& blank) {
+  // Calls fn() with this block set to each part of the tile in turn.
+  template <class Fn>
+  HWY_INLINE void cover(const Fn& fn) {
     const Rect& whole = tile_.rect;
     for (int64_t x = whole.x0; x < whole.x1; x += access_.width) {
       Rect pending[16];  // one more for each halving, which ends before a block is one vector
@@ -41,10 +39,8 @@ class OutputBlock {
       pending[0] = {x, whole.y0, min(x + access_.width, whole.x1), whole.y1};
       for (int count = 1; count > 0;) {
         Rect& part = pending[count - 1];
-        if (meets_border_) trim(part, blank);
-        const bool empty = part.empty();
-        if (empty || set(part)) {
-          if (!empty) fn();
+        if (set(part)) {
+          fn();
           --count;
         } else {
           halve(pending[count++], part);
@@ -53,41 +49,19 @@ class OutputBlock {
     }
   }
 
-  // Fills `offsets`, `fx` and `fy` for one row. If asked, also what live() returns. A row of cells
-  // that `narrows` leaves out the lanes at its ends that are the border value.
-  HWY_INLINE void locate(int row, bool with_live = false, bool narrows = false) {
+  // Fills `offsets`, `fx` and `fy` for one row. If asked, also what live() returns.
+  HWY_INLINE void locate(int row, bool with_live = false) {
     with_live ? find<true>(row) : find<false>(row);
-    if (HWY_UNLIKELY(place == Place::cells)) cells.assign(offsets, width, narrows);
-  }
-
-  HWY_INLINE RowPositions line(int row) const {
-    return {tile_.frame, hn::Set(Floats{}, dy_ + float(row))};
-  }
-
-  // Calls fn(lane, position) for each vector of a row.
-  template <class Fn>
-  HWY_INLINE void for_each_position(int row, const Fn& fn) const {
-    const RowPositions along = line(row);
-    const bool affine = tile_.frame.affine;
-    for (ptrdiff_t i = 0, lanes = pitch; i < lanes; i += kLanes)
-      fn(i, along.at(hn::Load(Floats{}, dx + i), affine));
+    if (HWY_UNLIKELY(place == Place::cells)) cells.assign(offsets, width);
   }
 
   // Which of the lanes from `lane` have a tap that is not the border value, if `partial`.
   HWY_INLINE auto live(ptrdiff_t lane) const {
-    return hn::MaskFromVec(hn::LoadU(Floats{}, live_ + lane));
+    return hn::MaskFromVec(hn::Load(Floats{}, live_ + lane));
   }
-
-  const Access& access() const { return access_; }
-  int snap() const { return snap_; }  // for FixedPointPosition
 
   int patch_bytes() const {  // in each plane
     return y_step * (place == Place::cells ? pitch * K : area.height);
-  }
-
-  // The row of the area that holds a lane's first tap, in the row last located.
-  int first_row(int lane) const {
-    return place == Place::cells ? cells.first_row(lane) : offsets[lane] / y_step;
   }
 
   Rect rect{};
@@ -101,17 +75,15 @@ class OutputBlock {
   // Steps and offsets are in bytes, from the first pixel of the area or the patch.
   int x_step = 0, y_step = 0;
   alignas(64) float dx[kBlockWidth];  // each column, from the frame's centre
-  // A narrowed row may start at any lane, and so read a vector past the last.
-  alignas(64) int32_t offsets[kBlockWidth + kLanes];
-  alignas(64) float fx[kBlockWidth + kLanes] = {}, fy[kBlockWidth + kLanes] = {};
-  alignas(64) int16_t weights[2][2 * (kBlockWidth + kLanes)] = {};
+  alignas(64) int32_t offsets[kBlockWidth];
+  alignas(64) float fx[kBlockWidth] = {}, fy[kBlockWidth] = {};
+  alignas(64) int16_t weights[2][2 * kBlockWidth] = {};
   Cells<K> cells;
 
  private:
   // Costs, as the number of lone pixels that could be copied in that time: starting a row of a
-  // patch; finding and copying a lane's cell; and the same with a constant border, where most
-  // rows of cells prove to need no copy.
-  static constexpr int kRowCost = 6, kCellCost = K * K + 1, kUncopiedCost = 2 + K * K / 2;
+  // patch, and finding and copying a lane's cell.
+  static constexpr int kRowCost = 6, kCellCost = K * K + 1;
 
   // Moves the first half of `second` into `first`.
   static void halve(Rect& first, Rect& second) {
@@ -124,25 +96,20 @@ class OutputBlock {
     }
   }
 
-  template <class Blank>
-  HWY_NOINLINE void trim(Rect& part, const Blank& blank) const {
-    const Rect live = live_part(tile_, part, is_large(tile_.job.target) ? 16 : kLanes);
-    for_each_margin(part, live, blank);
-    part = live;
-  }
-
   // Moves one axis of the area to where it reads the same pixels, in or near the image. Returns
   // whether it then lies inside. `start` is `left` or `top`.
   bool settle(int64_t& first, int& count, int& start, int64_t size) {
     const Border border = tile_.job.border;
     if (first >= 0 && first + count <= size) return true;
-    if ((border == Border::constant || border == Border::replicate) && access_.spare_rows == 0) {
+    if (border == Border::constant || border == Border::replicate) {
       // Beyond these first taps, a position reads the same as at them.
       const int beyond = border == Border::constant ? 1 : 0;
       const int64_t low = clamp<int64_t>(first, 1 - K - beyond, size - 1 + beyond);
       const int64_t high = clamp<int64_t>(first + count - K, 1 - K - beyond, size - 1 + beyond);
       if (low < high) start += static_cast<int>(low - first);
-      first = low, count = static_cast<int>(high - low) + K, clamps_ = true;
+      first = low;
+      count = static_cast<int>(high - low) + K;
+      clamps_ = true;
     }
     const int64_t folded = fold(first, size, border);
     if (folded < 0 || fold(first + count - 1, size, border) != folded + count - 1) return false;
@@ -162,7 +129,8 @@ class OutputBlock {
     clamps_ = false;
     const bool columns_inside = settle(area.x, area.width, left, images_.width);
     const bool inside = settle(area.y, area.height, top, images_.height) && columns_inside;
-    last_x_ = area.width - K, last_y_ = area.height - K;
+    last_x_ = area.width - K;
+    last_y_ = area.height - K;
     partial = !inside && tile_.job.border == Border::constant;
 
     const Floats d;
@@ -174,8 +142,7 @@ class OutputBlock {
     // Only columns that keep their order are copied in runs.
     const bool runs = columns_inside || clamps_ || tile_.job.border == Border::wrap;
     const int cost = area.height * (kRowCost + area.width / (runs ? access_.run : 1));
-    const int lane = partial && access_.direct ? kUncopiedCost : kCellCost;
-    return access_.spare_rows > 0 || cost <= width * height * lane ? use_patch() : use_cells();
+    return cost <= width * height * kCellCost ? use_patch() : use_cells();
   }
 
   // The area that holds the taps of `part`. Its image is convex, so its corners bound it.
@@ -200,7 +167,6 @@ class OutputBlock {
     Area taps{};
     span(edges.u(x), frame.origin_x, taps.x, taps.width);
     span(edges.v(x), frame.origin_y, taps.y, taps.height);
-    taps.height += access_.spare_rows;
     return taps;
   }
 
@@ -221,7 +187,8 @@ class OutputBlock {
         area.width * area.height < 2 * width * height)
       return false;
     place = Place::image;
-    x_step = static_cast<int>(across), y_step = static_cast<int>(down);
+    x_step = static_cast<int>(across);
+    y_step = static_cast<int>(down);
     measure(x_step, y_step);
     return true;
   }
@@ -237,10 +204,11 @@ class OutputBlock {
 
   bool use_cells() {
     place = Place::cells;
-    x_step = access_.pixel, y_step = x_step * K;
+    x_step = access_.pixel;
+    y_step = x_step * K;
     if (patch_bytes() * access_.planes > access_.room) return false;
     measure(1, Cells<K>::kFar);
-    cells.place(images_, tile_.job.border, area, access_);
+    cells.place(images_, tile_.job.border, area, access_.pixel);
     return true;
   }
 
@@ -249,9 +217,21 @@ class OutputBlock {
     if constexpr (kInSteps) {
       steps_ = across | down << 16;
     } else {
-      across_ = float(across), down_ = float(down), left_ = float(left), top_ = float(top);
+      across_ = float(across);
+      down_ = float(down);
+      left_ = float(left);
+      top_ = float(top);
     }
     dy_ = float(rect.y0 - tile_.frame.centre_y);
+  }
+
+  // Calls fn(lane, position) for each vector of a row.
+  template <class Fn>
+  HWY_INLINE void for_each_position(int row, const Fn& fn) const {
+    const RowPositions along(tile_.frame, hn::Set(Floats{}, dy_ + float(row)));
+    const bool affine = tile_.frame.affine;
+    for (ptrdiff_t i = 0, lanes = pitch; i < lanes; i += kLanes)
+      fn(i, along.at(hn::Load(Floats{}, dx + i), affine));
   }
 
   template <bool kLive>
@@ -320,13 +300,12 @@ class OutputBlock {
   const Images& images_;
   Access access_;
   int snap_;
-  bool meets_border_;
   Box touching_;         // the pixels at or before positions that have a tap inside
   bool clamps_ = false;  // whether first taps must be kept to these columns and rows of the area
   int last_x_ = 0, last_y_ = 0;
   float across_ = 0, down_ = 0, left_ = 0, top_ = 0, dy_ = 0;
   int32_t steps_ = 0;  // if kInSteps: across and down, as a pair
-  alignas(64) float live_[kBlockWidth + kLanes] = {};
+  alignas(64) float live_[kBlockWidth] = {};
 };
 
 }  // namespace oneop::ops::warp::ONEOP_SIMD

@@ -79,25 +79,6 @@ HWY_NOINLINE inline void emit_plane(const Job& job, const Channel& channel, cons
   });
 }
 
-// Takes the words of two 128-bit blocks in turn. One block stays as it is.
-HWY_INLINE VW zip_blocks(VW words) {
-  static constexpr int32_t kOrder[16] = {0, 4, 1, 5, 2, 6, 3, 7};
-  if constexpr (kLanes == 8)
-    return hn::TableLookupLanes(words, hn::SetTableIndices(Words{}, kOrder));
-  return words;
-}
-
-// Rounds four vectors of samples, times `unit`, into one of bytes.
-HWY_INLINE void store_bytes(const float* samples, float unit, uint8_t* to) {
-  const hn::Repartition<int16_t, Ints> halves;
-  VI whole[4];
-  for (int i = 0; i < 4; ++i)
-    whole[i] = nearest_int(hn::Load(Floats{}, samples + i * kLanes), unit);
-  const auto bytes = hn::ReorderDemote2To(Bytes{}, hn::ReorderDemote2To(halves, whole[0], whole[1]),
-                                          hn::ReorderDemote2To(halves, whole[2], whole[3]));
-  hn::StoreU(hn::BitCast(Bytes{}, zip_blocks(hn::BitCast(Words{}, bytes))), Bytes{}, to);
-}
-
 // Rounds C channels, times `unit`, into the bytes of a word. Only a cubic sample can leave the
 // range of a byte.
 template <int C, bool kSaturate>
@@ -147,16 +128,14 @@ HWY_INLINE void store_pixels(VW pixels, uint8_t* to, int count) {
   store_some(packed, bytes, to, count * C);
 }
 
-// Writes the border value to a rectangle of the tile, in channels [begin, end).
-HWY_NOINLINE inline void emit_border(const Tile& tile, const Rect& rect, int64_t begin,
-                                     int64_t end) {
-  if (tile.filled) return;
+// Writes the border value to all of a tile.
+HWY_NOINLINE inline void emit_border(const Tile& tile) {
+  const Rect& rect = tile.rect;
   const Job& job = tile.job;
   const Images target = job.target;
-  const bool whole_pixels = target.interleaved() && end - begin == target.channels;
-  const bool one_run = whole_pixels && tile.channels.uniform();
+  const bool one_run = target.interleaved() && tile.channels.uniform();
   // A pattern of several values is written to the first row, and copied to the others.
-  const bool copied = whole_pixels && !one_run;
+  const bool copied = target.interleaved() && !one_run;
   int64_t length = (rect.x1 - rect.x0) * (one_run ? target.channels : 1);
   const bool joined = (one_run || target.x_stride == 1) && target.y_stride == length;
   if (joined) length *= rect.y1 - rect.y0;
@@ -167,7 +146,7 @@ HWY_NOINLINE inline void emit_border(const Tile& tile, const Rect& rect, int64_t
     using Bits = hwy::UnsignedFromSize<sizeof(T)>;
     const hn::ScalableTag<Bits> d;
     const auto step = static_cast<int64_t>(hn::Lanes(d));
-    for (int64_t c = begin; c < (one_run ? 1 : end); ++c) {
+    for (int64_t c = 0; c < (one_run ? 1 : target.channels); ++c) {
       const Channel& channel = tile.channels[c];
       const auto bits = bit_cast<Bits>(
           T(job.normalize ? (channel.border - channel.mean) * channel.scale : channel.border));

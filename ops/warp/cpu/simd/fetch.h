@@ -18,7 +18,8 @@ class Offsets {
       uint64_t two = 0;
       memcpy(&two, offsets + i, sizeof two);
       asm("" : "+r"(two));  // or the compiler splits the load again
-      lanes_[i] = two & 0xFFFFFFFF, lanes_[i + 1] = two >> 32;
+      lanes_[i] = two & 0xFFFFFFFF;
+      lanes_[i + 1] = two >> 32;
     }
   }
   HWY_INLINE size_t operator[](int lane) const { return lanes_[lane]; }

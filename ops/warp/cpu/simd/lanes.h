@@ -90,11 +90,12 @@ struct RowPositions {
 
   HWY_INLINE RowPositions(const Frame& frame, VF dy) {
     const Floats d;
-    u0 = hn::Set(d, frame.u[0]),
+    u0 = hn::Set(d, frame.u[0]);
     u1 = hn::MulAdd(hn::Set(d, frame.u[1]), dy, hn::Set(d, frame.u[2]));
-    v0 = hn::Set(d, frame.v[0]),
+    v0 = hn::Set(d, frame.v[0]);
     v1 = hn::MulAdd(hn::Set(d, frame.v[1]), dy, hn::Set(d, frame.v[2]));
-    d0 = hn::Set(d, frame.d[0]), d1 = hn::MulAdd(hn::Set(d, frame.d[1]), dy, hn::Set(d, 1));
+    d0 = hn::Set(d, frame.d[0]);
+    d1 = hn::MulAdd(hn::Set(d, frame.d[1]), dy, hn::Set(d, 1));
   }
   HWY_INLINE RowPositions(const Frame& frame, int64_t row)
       : RowPositions(frame, hn::Set(Floats{}, static_cast<float>(row - frame.centre_y))) {}

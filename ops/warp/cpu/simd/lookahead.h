@@ -50,7 +50,8 @@ class Lookahead {
     double bottom = top;
     for (const Point& p : corners) {
       if (!(abs(p.x) < 0x1p22 && abs(p.y - corners[0].y) < 512 && abs(p.y) < 0x1p22)) return;
-      top = min(top, p.y), bottom = max(bottom, p.y);
+      top = min(top, p.y);
+      bottom = max(bottom, p.y);
     }
     const auto first_row = static_cast<int>(max(top, 0.0));
     const auto end_row = static_cast<int>(min(bottom + 2, double(source.height)));

@@ -101,7 +101,7 @@ class Slopes {
 template <class F, int K>
 void matrix_gradient(const Tile& tile, int64_t begin, int64_t end, Matrix3& sum) {
   using Source = Runs<K, F::kPixel>;
-  using Ahead = Prefetcher<F::kImagePlanes>;
+  using Ahead = Prefetcher<F::kPlanes>;
   const Floats d;
   const Images& target = tile.job.target;
   Reader<F> reader(tile);
@@ -145,25 +145,23 @@ void matrix_gradient(const Tile& tile, int64_t begin, int64_t end, Matrix3& sum)
     }
   };
 
-  block.cover(
-      [&]() HWY_ATTR {
-        const Rect& rect = block.rect;
-        const NextBlock next(tile, block);
-        for (int64_t first = begin; first < end; first += F::kGroup) {
-          reader.read(block, first);
-          Ahead reads(tile.job.source, next.image, first, next.source,
-                      block.height * block.pitch / kLanes);
-          Prefetcher<F::kGroup> gradients(target, next.item, first, next.target, block.height);
-          for (int row = 0; row < block.height; ++row) {
-            block.locate(row, block.partial);
-            gradients.step();
-            load_upstream(tile, rect, row, first, upstream);
-            run_row(reads);
-            gradient.add(rect.y0 + row, block.dx, du, dv, block.pitch);
-          }
-        }
-      },
-      [](const Rect& /*blank*/) {});
+  block.cover([&]() HWY_ATTR {
+    const Rect& rect = block.rect;
+    const NextBlock next(tile, rect);
+    for (int64_t first = begin; first < end; first += F::kGroup) {
+      reader.read(block, first);
+      Ahead reads(tile.job.source, next.image, first, next.source,
+                  block.height * block.pitch / kLanes);
+      Prefetcher<F::kGroup> gradients(target, next.item, first, next.target, block.height);
+      for (int row = 0; row < block.height; ++row) {
+        block.locate(row, block.partial);
+        gradients.step();
+        load_upstream(tile, rect, row, first, upstream);
+        run_row(reads);
+        gradient.add(rect.y0 + row, block.dx, du, dv, block.pitch);
+      }
+    }
+  });
   gradient.add_to(sum);
 }
 

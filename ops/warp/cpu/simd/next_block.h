@@ -20,6 +20,7 @@ class Prefetcher {
     const int size = size_of(images.dtype);
     const int64_t bytes = (rect.x1 - rect.x0) * images.x_stride * size;
     const int64_t rows = rect.y1 - rect.y0;
+    if (images.elements() * size < kCachedBytes) return;
     // A block that spans more than this needs only a few of those lines.
     if (bytes <= 0 || rows <= 0 || rows > 5 * kBandHeight || bytes * rows > kMostBytes) return;
     next_ = images.offset(image, channel, rect.y0, rect.x0) * size;
@@ -47,6 +48,7 @@ class Prefetcher {
   }
 
  private:
+  static constexpr int kCachedBytes = 2 << 20;  // smaller images are likely in a cache already
   static constexpr int kMostBytes = 160 * 1024;
 
   const void* base_;
@@ -59,68 +61,24 @@ struct NextBlock {
   int64_t item, image;
   Rect target, source;
 
-  template <class OutputBlock>
-  NextBlock(const Tile& tile, const OutputBlock& block)
-      : NextBlock(tile, block.rect, block.access().width) {}
+  HWY_NOINLINE NextBlock(const Tile& tile, const Rect& block) : item(tile.item), image(tile.image) {
+    const Images& output = tile.job.target;
+    int64_t x = block.x0 + kBlockWidth;
+    int64_t y = block.y0;
+    if (x >= output.width) {  // to the next band
+      x %= kBlockWidth;
+      y += kBandHeight;
+    }
+    if (y >= output.height && item + 1 < output.count) {  // whose matrix is often much like this
+      y %= kBandHeight;
+      image = max<int64_t>(tile.job.image_of(++item), 0);
+    }
+    const int64_t width = block.x1 == output.width ? kBlockWidth : block.x1 - block.x0;
+    target = {x, y, min(x + width, output.width), min(y + block.y1 - block.y0, output.height)};
+    source = read_by(tile, target);
+  }
 
  private:
-  HWY_NOINLINE NextBlock(const Tile& tile, const Rect& rect, int64_t width)
-      : item(tile.item), image(tile.image), target(rect) {
-    const Images& output = tile.job.target;
-    const Frame& frame = tile.frame;
-    // Memory is quicker in long runs, so the blocks of a narrow, level band share out the next one.
-    if (output.width <= 2 * kTileWidth &&
-        abs(frame.v[0]) * float(output.width) < abs(frame.v[1]) * 2 * kBandHeight) {
-      share_band(tile, rect);
-      return;
-    }
-    move(width, 0);
-    if (target.x0 >= output.width) {
-      move(-target.x0 / width * width, 0);
-      if (rect.x1 == output.width) target.x1 = width;
-      descend(tile.job);
-    }
-    target.x1 = min(target.x1, output.width);
-    source = read_by(tile, target);
-  }
-
-  void move(int64_t x, int64_t y) {
-    target = {target.x0 + x, target.y0 + y, target.x1 + x, target.y1 + y};
-  }
-
-  // To the next band. The next item's matrix is often much like this one's.
-  void descend(const Job& job) {
-    move(0, kBandHeight);
-    if (target.y0 >= job.target.height && item + 1 < job.target.count) {
-      move(0, -target.y0 / kBandHeight * kBandHeight);
-      image = max<int64_t>(job.image_of(++item), 0);
-    }
-    target.y1 = min(target.y1, job.target.height);
-  }
-
-  void share_band(const Tile& tile, const Rect& rect) {
-    const int64_t width = tile.job.target.width;
-    const int64_t top = rect.y0 / kBandHeight * kBandHeight;
-    target = {0, top, width, top + kBandHeight};
-    const Rect present = read_by(tile, target);
-    descend(tile.job);
-    source = read_by(tile, target);
-    // Leave out the rows that this band reads too.
-    if (item == tile.item && source.y1 > present.y1) {
-      source.y0 = max(source.y0, present.y1);
-    } else if (item == tile.item) {
-      source.y1 = min(source.y1, present.y0);
-    }
-    // Where this block's pixels start and end among the band's, counted down the columns.
-    const int64_t first = rect.x0 * kBandHeight + (rect.y0 - top) * (rect.x1 - rect.x0);
-    const int64_t last = first + (rect.y1 - rect.y0) * (rect.x1 - rect.x0);
-    for (Rect* whole : {&target, &source}) {
-      const int64_t rows = whole->y1 - whole->y0;
-      whole->y1 = whole->y0 + rows * last / (width * kBandHeight);
-      whole->y0 += rows * first / (width * kBandHeight);
-    }
-  }
-
   static Rect read_by(const Tile& tile, const Rect& rect) {
     const double size[2] = {double(tile.job.source.width), double(tile.job.source.height)};
     double low[2] = {size[0], size[1]};
@@ -129,8 +87,10 @@ struct NextBlock {
       const Point p = tile.homography.apply(double(corner % 2 == 0 ? rect.x0 : rect.x1),
                                             double(corner / 2 == 0 ? rect.y0 : rect.y1));
       if (!p.finite()) continue;
-      low[0] = min(low[0], p.x), high[0] = max(high[0], p.x + 2);
-      low[1] = min(low[1], p.y), high[1] = max(high[1], p.y + 2);
+      low[0] = min(low[0], p.x);
+      high[0] = max(high[0], p.x + 2);
+      low[1] = min(low[1], p.y);
+      high[1] = max(high[1], p.y + 2);
     }
     return {int64_t(max(low[0], 0.0)), int64_t(max(low[1], 0.0)), int64_t(min(high[0], size[0])),
             int64_t(min(high[1], size[1]))};

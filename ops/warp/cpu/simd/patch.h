@@ -9,27 +9,14 @@ HWY_BEFORE_NAMESPACE();
 namespace oneop::ops::warp::ONEOP_SIMD {
 
 // How a kernel takes its source: P planes at a time, whose pixels hold C channels of type T.
-template <class T, int C, int P = 1, int kBytes = C * sizeof(T)>
+template <class T, int C, int P = 1>
 struct PixelFormat {
   using Type = T;
   static constexpr int kChannels = C;
   static constexpr int kPlanes = P;
-  static constexpr int kPixel = kBytes;
+  static constexpr int kPixel = C * sizeof(T);
   static constexpr int kGroup = C * P;
-  // Whether the channels are planes in the image, and come together only in a patch.
-  static constexpr bool kJoined = kBytes != C * sizeof(T);
-  // In an image of that layout: the elements from one pixel to the next, and a group's planes.
-  static constexpr int kStride = kJoined ? 1 : C;
-  static constexpr int kImagePlanes = kGroup / kStride;
 };
-
-// Calls fn(format, begin, end) for planes in groups of three, and then for the rest.
-template <class Three, class Fn>
-HWY_INLINE void for_each_plane(int64_t channels, const Fn& fn) {
-  const int64_t threes = channels / 3 * 3;
-  if (threes > 0) fn(Three{}, 0, threes);
-  if (threes < channels) fn(PixelFormat<typename Three::Type, 1>{}, threes, channels);
-}
 
 // Calls fn(format, begin, end) for ranges of the source's channels, in whole groups of that format.
 // The planes of a group share the work of their positions.
@@ -41,17 +28,12 @@ HWY_INLINE void for_each_format(const Tile& tile, const Fn& fn) {
     if (source.interleaved() && channels == 3) return fn(PixelFormat<T, 3>{}, 0, 3);
     if (source.interleaved() && channels == 4) return fn(PixelFormat<T, 4>{}, 0, 4);
   }
-  if constexpr (sizeof(T) == 4) {
-    for_each_plane<PixelFormat<T, 1, 3>>(channels, fn);
-  } else if constexpr (sizeof(T) == 1) {
-    // Joining costs for each source pixel, so it does not pay where the image shrinks much.
-    const Frame& frame = tile.frame;
-    if (abs(frame.u[0] * frame.v[1] - frame.u[1] * frame.v[0]) < 9)
-      return for_each_plane<PixelFormat<T, 3, 1, 4>>(channels, fn);
-    for_each_plane<PixelFormat<T, 1, 3>>(channels, fn);
-  } else {
-    fn(PixelFormat<T, 1>{}, 0, channels);
+  int64_t done = 0;
+  if constexpr (sizeof(T) != 2) {
+    done = channels / 3 * 3;
+    if (done > 0) fn(PixelFormat<T, 1, 3>{}, 0, done);
   }
+  if (done < channels) fn(PixelFormat<T, 1>{}, done, channels);
 }
 
 // Calls fn(row, column, y, x, step, count) where `count` pixels from (column, row) of the area
@@ -79,15 +61,14 @@ class Reader {
  public:
   explicit Reader(const Tile& tile)
       : tile_(tile),
-        direct_(!F::kJoined && tile.job.source.x_stride * sizeof(T) == kPixel &&
+        direct_(tile.job.source.x_stride * sizeof(T) == kPixel &&
                 (C == 1 || tile.job.source.channel_stride == 1)) {}
 
   // For a kernel whose loads touch `slack` bytes after the taps.
   Access access(int slack) const {
     Access access{kPixel, F::kPlanes, slack, direct_};
     constexpr int kRunBytes = 24;  // copied in a run, in the time of a lone pixel
-    if (direct_ || (F::kJoined && tile_.job.source.x_stride == 1))
-      access.run = max(kRunBytes / (F::kJoined ? 3 : kPixel), 1);
+    if (direct_) access.run = max(kRunBytes / kPixel, 1);
     return access;
   }
 
@@ -99,18 +80,17 @@ class Reader {
 
   // Readies the block's pixels, for the channels from `first`.
   template <class OutputBlock>
-  HWY_INLINE Planes read(const OutputBlock& block, int64_t first) {
+  HWY_INLINE void read(const OutputBlock& block, int64_t first) {
     first_ = first;
     planes_ = block.place == Place::image ? in_image(block.area.x, block.area.y) : in_patch();
     for (int p = 0; p < F::kPlanes && block.place == Place::patch; ++p) copy(block, p);
-    return planes_;
   }
 
   // The pixels of the row that was last located.
   template <class OutputBlock>
   HWY_INLINE Planes row(const OutputBlock& block) {
-    return HWY_LIKELY(block.place != Place::cells) ? planes_
-                                                   : read_cells(block.cells, block.partial);
+    if (HWY_UNLIKELY(block.place == Place::cells)) copy_cells(block);
+    return planes_;
   }
 
  private:
@@ -139,30 +119,19 @@ class Reader {
                  });
   }
 
-  template <int K>
-  HWY_NOINLINE Planes read_cells(const Cells<K>& cells, bool partial) {
-    if (cells.in_image) return in_image(cells.corner_x, cells.corner_y);
+  template <class OutputBlock>
+  HWY_NOINLINE void copy_cells(const OutputBlock& block) {
     const T* from = plane(0);
     const int64_t channel_stride = tile_.job.source.channel_stride;
-    for (int p = 0; p < F::kPlanes && partial; ++p)
-      fill(first_ + p * C, patch_[p], ptrdiff_t{cells.end - cells.begin} * K * K * kPixel);
+    for (int p = 0; p < F::kPlanes && block.partial; ++p) {
+      fill(first_ + p * C, patch_[p], block.patch_bytes());
+    }
     const auto copy_taps = [&](ptrdiff_t cell, int64_t offset, auto count) HWY_ATTR {
       for (int p = 0; p < F::kPlanes; ++p) {
-        copy_pixels<decltype(count)::value>(from + offset + p * channel_stride, channel_stride,
-                                            patch_[p] + cell);
+        memcpy(patch_[p] + cell, from + offset + p * channel_stride, count * kPixel);
       }
     };
-    cells.template for_each_tap<kPixel, F::kJoined ? 0 : C>(copy_taps);
-    return in_patch();
-  }
-
-  template <int kCount>
-  static HWY_INLINE void copy_pixels(const T* from, int64_t channel_stride, uint8_t* to) {
-    if constexpr (F::kJoined) {
-      for (int c = 0; c < C; ++c) to[c] = from[c * channel_stride];
-    } else {
-      memcpy(to, from, kCount * kPixel);
-    }
+    block.cells.template for_each_tap<kPixel, C>(copy_taps);
   }
 
   void fill(int64_t first, uint8_t* patch, ptrdiff_t bytes) const {
@@ -181,35 +150,20 @@ class Reader {
 
   HWY_INLINE void copy_run(const Images& source, const T* from, uint8_t* to, int step,
                            int count) const {
-    if (step == 1 && direct_ && count * kPixel >= kVector) {
-      return for_each_piece<kVector>(count * kPixel, [&](int i) HWY_ATTR {
+    const int bytes = count * kPixel;
+    if (step == 1 && direct_ && bytes >= kVector) {
+      const auto copy_vector = [&](int i) HWY_ATTR {
         hn::StoreU(hn::LoadU(Bytes{}, reinterpret_cast<const uint8_t*>(from) + i), Bytes{}, to + i);
-      });
-    }
-    const int64_t plane = source.channel_stride;
-    if constexpr (F::kJoined) {
-      if (step == 1 && source.x_stride == 1 && count >= 16) {
-        return for_each_piece<16>(count, [&](int i) HWY_ATTR {
-          const hn::Full128<uint8_t> d;
-          const auto last = hn::LoadU(d, from + 2 * plane + i);
-          hn::StoreInterleaved4(hn::LoadU(d, from + i), hn::LoadU(d, from + plane + i), last, last,
-                                d, to + i * kPixel);
-        });
+      };
+      for (int i = 0; i < bytes - kVector; i += kVector) {
+        copy_vector(i);
+        asm volatile("");  // or the compiler calls memcpy, which costs more than these short runs
       }
+      return copy_vector(bytes - kVector);  // which may overlap the one before
     }
     _Pragma("GCC unroll 2") for (int i = 0; i < count; ++i) {
-      copy_pixels<1>(from + i * step * source.x_stride, plane, to + i * kPixel);
+      memcpy(to + i * kPixel, from + i * step * source.x_stride, kPixel);
     }
-  }
-
-  // Calls fn(i) for pieces [i, i + kSize) that cover `count`, which is no less. Some may overlap.
-  template <int kSize, class Fn>
-  static HWY_INLINE void for_each_piece(int count, const Fn& fn) {
-    for (int i = 0; i < count - kSize; i += kSize) {
-      fn(i);
-      asm volatile("");  // or the compiler calls memcpy, which costs more than these short runs
-    }
-    fn(count - kSize);
   }
 
   static constexpr int kVector = kLanes * 4;

@@ -32,12 +32,10 @@ class SourceGradient {
       : tile_(tile), strip_(strip), block_(tile, strip.sums, access()) {}
 
   void run(int64_t begin, int64_t end) {
-    block_.cover(
-        [&]() HWY_ATTR {
-          if (!reaches(0, block_.area.height)) return;
-          for (int64_t first = begin; first < end; first += C) run_group(first);
-        },
-        [](const Rect& /*blank*/) {});
+    block_.cover([&]() HWY_ATTR {
+      if (!reaches(strip_, block_.area.y, block_.area.height, tile_.job.border)) return;
+      for (int64_t first = begin; first < end; first += C) run_group(first);
+    });
   }
 
  private:
@@ -54,23 +52,10 @@ class SourceGradient {
     return access;
   }
 
-  // Whether any of `count` rows from `first`, in the block's area, falls in the strip.
-  bool reaches(int first, int count) const {
-    return warp::reaches(strip_, block_.area.y + first, count, tile_.job.border);
-  }
-
-  // The same for the row of lanes that was last located. Its ends bound it, to within rounding.
-  bool row_reaches() const {
-    const int first = block_.first_row(0);
-    const int last = block_.first_row(block_.width - 1);
-    return reaches(min(first, last) - 1, abs(last - first) + K + 2);
-  }
-
   HWY_NOINLINE void run_group(int64_t first) {
     const Images& target = tile_.job.target;
     const Area& area = block_.area;
-    const bool straddles = area.y < strip_.top || area.y + area.height > strip_.bottom;
-    const NextBlock next(tile_, block_);
+    const NextBlock next(tile_, block_.rect);
     // The sums are wanted as this block ends, the gradients as the next begins.
     const Rect sums{max<int64_t>(area.x, 0), max(area.y, strip_.top),
                     min(area.x + area.width, strip_.sums.width),
@@ -83,7 +68,6 @@ class SourceGradient {
       writes.step();
       block_.locate(row);
       reads.step();
-      if (straddles && !row_reaches()) continue;
       prepare(first, row);
       scatter();
       if (cells) flush_cells(first);
@@ -223,8 +207,10 @@ class SourceGradient {
       }
     };
     if (step == 1 &&
-        (sums.x_stride == 1 || (C == 3 && sums.x_stride == 3 && sums.channel_stride == 1)))
-      add_vectors(Floats{}), add_vectors(Quad{});
+        (sums.x_stride == 1 || (C == 3 && sums.x_stride == 3 && sums.channel_stride == 1))) {
+      add_vectors(Floats{});
+      add_vectors(Quad{});
+    }
     _Pragma("GCC unroll 1") for (; i < count; ++i) {
       add_pixel(from + kFloats * i, sums, to + i * step * sums.x_stride);
     }

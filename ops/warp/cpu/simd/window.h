@@ -41,7 +41,8 @@ struct Windows {
         for (int corner = 0; corner < 4; ++corner) {
           const VF dx = hn::Add(left, hn::Set(d, corner % 2 == 0 ? 0 : kBlock - 1));
           const Position at = lines[corner / 2].at(dx, frame.affine);
-          u[corner] = at.x(), v[corner] = at.y();
+          u[corner] = at.x();
+          v[corner] = at.y();
         }
         for (const VF* at : {u, v}) {
           const VF low =
@@ -195,10 +196,12 @@ class BlockSampler {
       VF rows[K];
       if constexpr (kStepped<T, K>) {
         const FixedPointPosition steps(at, snap_steps);
-        x = steps.column(), y = steps.row();
+        x = steps.column();
+        y = steps.row();
         steps.weigh(pairs);
       } else {
-        x = pixel_before(at.x(), snap), y = pixel_before(at.y(), snap);
+        x = pixel_before(at.x(), snap);
+        y = pixel_before(at.y(), snap);
         weigh_lanes(fraction(at.x(), x), wx);
         weigh_lanes(fraction(at.y(), y), rows);
       }

@@ -13,12 +13,10 @@ class Writer {
   using T = typename F::Type;
   static constexpr int C = F::kChannels;  // NOLINT(readability-identifier-naming)
   static constexpr int kPixel = F::kPixel;
-  static constexpr int kStride = F::kStride;
 
  public:
   static bool suits(const Job& job) {
-    return !job.normalize && job.target.x_stride == kStride &&
-           (kStride == 1 || job.target.channel_stride == 1);
+    return !job.normalize && job.target.x_stride == C && (C == 1 || job.target.channel_stride == 1);
   }
 
   // For rows of `width` pixels.
@@ -35,19 +33,12 @@ class Writer {
       if (streamed_) return deliver(samples[0], data_ + start);
     }
     write(start, [&](T* to, ptrdiff_t plane) HWY_ATTR {
-      ptrdiff_t i = 0;
-      if constexpr (sizeof(T) == 1 && kStride == 1) {
-        for (; i + 4 * kLanes <= width_; i += 4 * kLanes) {
-          for (int c = 0; c < F::kGroup; ++c)
-            store_bytes(samples[c] + i, kUnit<T, K>, to + i + c * plane);
-        }
-      }
-      for (; i < width_; i += kLanes) {
+      for (ptrdiff_t i = 0; i < width_; i += kLanes) {
         ONEOP_UNROLL
         for (int p = 0; p < F::kPlanes; ++p) {
           VF values[C];
           for (int c = 0; c < C; ++c) values[c] = hn::Load(Floats{}, samples[p + c] + i);
-          store(values, to + i * kStride + p * plane, plane);
+          store(values, to + i * C + p * plane);
         }
       }
     });
@@ -59,30 +50,30 @@ class Writer {
     write(start, [&](T* to, ptrdiff_t plane) HWY_ATTR {
       for_each_vector([&](const auto& vector, const uint8_t* from, int p, ptrdiff_t i) HWY_ATTR {
         if constexpr (kPixel <= 4) {
-          store_words(vector.words(from), to + i * kStride + p * plane, plane);
+          store_words(vector.words(from), to + i * C + p * plane);
         } else {
-          vector.copy(from, to + i * kStride);
+          vector.copy(from, to + i * C);
         }
       });
     });
   }
 
  private:
-  static constexpr int kRow = kBlockWidth * kStride;
+  static constexpr int kRow = kBlockWidth * C;
 
   // Calls fill(to, plane), which writes whole vectors. A buffer stands in for the target if the row
   // ends within one, or is streamed.
   template <class Fill>
   HWY_INLINE void write(int64_t start, const Fill& fill) const {
     const bool buffered = streamed_ || width_ % kLanes != 0;
-    alignas(64) T buffer[F::kImagePlanes * kRow];
+    alignas(64) T buffer[F::kPlanes * kRow];
     fill(buffered ? buffer : data_ + start, buffered ? kRow : plane_);
     if (buffered) deliver(buffer, data_ + start);
   }
 
   HWY_INLINE void deliver(const void* buffer, T* to) const {
-    const size_t bytes = width_ * kStride * sizeof(T);
-    for (int p = 0; p < F::kImagePlanes; ++p) {
+    const size_t bytes = width_ * C * sizeof(T);
+    for (int p = 0; p < F::kPlanes; ++p) {
       const void* from = static_cast<const uint8_t*>(buffer) + p * kRow * sizeof(T);
       if (streamed_) {
         stream(from, to + p * plane_, bytes);
@@ -92,9 +83,9 @@ class Writer {
     }
   }
 
-  static HWY_INLINE void store(const VF (&samples)[C], T* to, ptrdiff_t plane) {
+  static HWY_INLINE void store(const VF (&samples)[C], T* to) {
     if constexpr (sizeof(T) == 1) {
-      store_words(pack_pixels<C, K == 4>(samples, kUnit<T, K>), to, plane);
+      store_words(pack_pixels<C, K == 4>(samples, kUnit<T, K>), to);
     } else if constexpr (C == 1) {
       store_as(samples[0], to, kLanes);
     } else {
@@ -109,20 +100,8 @@ class Writer {
   }
 
   // Each word starts with a pixel.
-  static HWY_INLINE void store_words(VW words, T* to, ptrdiff_t plane) {
-    if constexpr (F::kJoined) {
-      const hn::Rebind<uint8_t, Words> d;
-      const auto gather =
-          hn::Dup128VecFromValues(Bytes{}, 0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15);
-      words = zip_blocks(
-          hn::BitCast(Words{}, hn::TableLookupBytes(hn::BitCast(Bytes{}, words), gather)));
-      const hn::Half<Bytes> half;
-      const auto low = hn::LowerHalf(half, hn::BitCast(Bytes{}, words));
-      hn::StoreU(hn::LowerHalf(d, low), d, to);
-      hn::StoreU(hn::UpperHalf(d, low), d, to + plane);
-      hn::StoreU(hn::LowerHalf(d, hn::UpperHalf(half, hn::BitCast(Bytes{}, words))), d,
-                 to + 2 * plane);
-    } else if constexpr (C > 1) {
+  static HWY_INLINE void store_words(VW words, T* to) {
+    if constexpr (C > 1) {
       store_pixels<C>(words, to, kLanes);
     } else if constexpr (kPixel == 4) {
       hn::StoreU(words, Words{}, reinterpret_cast<uint32_t*>(to));
