@@ -137,7 +137,7 @@ test-gpu:
 
 fuzz: .venv/build-tools
 	@$(call build,fuzz)
-	cd build/fuzz && for target in arguments plugin_fields sampling warp; do mkdir -p corpus/$$target && \
+	cd build/fuzz && for target in arguments kernels plugin_fields sampling warp; do mkdir -p corpus/$$target && \
 	  tests/cpp/fuzz_$$target -max_total_time=$(FUZZ_SECONDS) -timeout=20 -verbosity=0 -print_funcs=0 \
 	    -print_final_stats=1 corpus/$$target || exit 1; done
 

@@ -44,13 +44,13 @@ def cases() -> Iterator[Case]:
             yield from (Case(problem, dtype, draw, trains) for draw in range(DRAWS))
 
 
-def _first(results: Any) -> Tensor:
+def first(results: Any) -> Tensor:
     return results if isinstance(results, Tensor) else results[0]
 
 
 def _step(function: Function, inputs: list[Tensor], upstream: Tensor) -> tuple[Tensor, ...]:
     leaves = [x for x in inputs if x.requires_grad]
-    return gradients(lambda: _first(function(*inputs)), leaves, upstream)
+    return gradients(lambda: first(function(*inputs)), leaves, upstream)
 
 
 def measure(case: Case, seconds: float) -> Row:
@@ -67,11 +67,11 @@ def measure(case: Case, seconds: float) -> Row:
     def plain(*tensors: Tensor) -> Any:
         return reference(*tensors, *attributes)
 
-    found, expected = _first(ours(*inputs)), _first(plain(*wide))
+    found, expected = first(ours(*inputs)), first(plain(*wide))
     if name == "nms":  # the reference leaves its padding on
         expected = expected[expected >= 0]
     compare(str(case), found, expected.to(found.dtype))
-    assert all(_first(peer(*inputs)).shape == expected.shape for peer in peers.values())
+    assert all(first(peer(*inputs)).shape == expected.shape for peer in peers.values())
     functions = {"oneop": ours, **peers}
     calls = {title: functools.partial(function, *inputs) for title, function in functions.items()}
     if case.trains:

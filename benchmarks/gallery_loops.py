@@ -4,7 +4,6 @@ import functools
 import math
 
 import torch
-import torchvision
 from problem import Problem, Sizes, compiled, reference_of
 from torch import Tensor
 from torch.nn import functional
@@ -12,7 +11,7 @@ from torch.nn import functional
 
 def causal_conv(sizes: Sizes) -> Problem:
     channels, steps, taps = sizes.between(64, 2048), sizes.between(25, 4096), sizes.randint(2, 4)
-    batch = math.ceil(sizes.between(3e5, 4e6) / (channels * steps))
+    batch = math.ceil(sizes.work(3e5, 4e6) / (channels * steps))
 
     def by_conv1d(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
         whole = functional.conv1d(x, weight[:, None], bias, padding=taps - 1, groups=channels)
@@ -25,13 +24,15 @@ def causal_conv(sizes: Sizes) -> Problem:
 
 def roi_align(sizes: Sizes) -> Problem:
     images, channels = sizes.randint(1, 2), sizes.between(24, 256)
-    height, width, count = sizes.between(30, 200), sizes.between(30, 200), sizes.between(50, 500)
+    height, width, count = sizes.between(30, 200), sizes.between(30, 200), sizes.work(50, 500)
     corners = torch.rand(count, 2, 2).sort(1).values.flatten(1) * torch.tensor([width, height] * 2)
     boxes = torch.cat([torch.randint(images, (count, 1)), corners], 1)
     size = sizes.choice([7, 7, 14])
 
     def by_torchvision(image: Tensor, boxes: Tensor) -> Tensor:
         """It has no bfloat16 kernel, and casts so under autocast."""
+        import torchvision
+
         pooled = torchvision.ops.roi_align(image.float(), boxes.float(), size, 1.0, 2, aligned=True)
         return pooled.to(image.dtype)
 
@@ -41,13 +42,13 @@ def roi_align(sizes: Sizes) -> Problem:
 
 def gated_recurrence(sizes: Sizes) -> Problem:
     steps, channels = sizes.between(64, 2048), sizes.between(40, 1024)
-    shape = math.ceil(sizes.between(3e5, 4e6) / (channels * steps)), steps, channels
+    shape = math.ceil(sizes.work(3e5, 4e6) / (channels * steps)), steps, channels
     inputs = [torch.randn(shape), torch.randn(shape), torch.randn(shape[0], channels)]
     return Problem(inputs, [], {"an eager loop": reference_of("gated_recurrence")})
 
 
 def nearest_point(sizes: Sizes) -> Problem:
-    clouds = sizes.between(1, 8)
+    clouds = sizes.work(1, 8)
     inputs = [torch.randn(clouds, sizes.between(200, 3000), 3) for _ in "ab"]
     peers = {
         "cdist": lambda a, b: torch.cdist(a.float(), b.float()).min(2),
@@ -58,7 +59,7 @@ def nearest_point(sizes: Sizes) -> Problem:
 
 def cross_entropy(sizes: Sizes) -> Problem:
     classes = sizes.between(25, 100_000)
-    count = math.ceil(sizes.between(5e5, 1e7) / classes)
+    count = math.ceil(sizes.work(5e5, 1e7) / classes)
     fused = functools.partial(functional.cross_entropy, reduction="none")
     inputs = [torch.randn(count, classes) * 3, torch.randint(classes, (count,))]
     return Problem(inputs, [], {"eager": fused, "compiled": compiled(fused)})
@@ -66,7 +67,7 @@ def cross_entropy(sizes: Sizes) -> Problem:
 
 def upfirdn(sizes: Sizes) -> Problem:
     channels, height, width = sizes.between(3, 256), sizes.between(16, 256), sizes.between(16, 256)
-    batch = math.ceil(sizes.between(2e5, 2e6) / (channels * height * width))
+    batch = math.ceil(sizes.work(2e5, 2e6) / (channels * height * width))
     up, down = sizes.choice([(2, 1), (2, 1), (1, 2), (1, 1)])
     taps = 4
     padding = 2 if up > 1 else 1

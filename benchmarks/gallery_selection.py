@@ -1,6 +1,6 @@
 """The gallery's operators that select, sort, scatter, draw and quantise.
 
-Two of the peers are in requirements-bench.txt, and are imported when they are needed.
+The peers from other packages are imported when they are called, since gpu.py does without them.
 """
 
 import functools
@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy
 import torch
-import torchvision
 from problem import Function, Problem, Sizes, compiled
 from torch import Tensor
 from torch.nn import functional
@@ -17,7 +16,7 @@ from torch.nn import functional
 
 def scatter_max(sizes: Sizes) -> Problem:
     features = sizes.between(8, 256)
-    edges = math.ceil(sizes.between(5e5, 1e7) / features)
+    edges = math.ceil(sizes.work(5e5, 1e7) / features)
     size = math.ceil(edges / sizes.between(3, 100))
 
     def reduced(x: Tensor, index: Tensor) -> Tensor:
@@ -30,7 +29,7 @@ def scatter_max(sizes: Sizes) -> Problem:
 
 
 def knn(sizes: Sizes) -> Problem:
-    clouds, k = sizes.between(1, 4), sizes.between(3, 64)
+    clouds, k = sizes.work(1, 4), sizes.between(3, 64)
     inputs = [torch.randn(clouds, sizes.between(200, 3000), 3) for _ in "ab"]
 
     def by_cdist(a: Tensor, b: Tensor) -> Any:
@@ -40,20 +39,19 @@ def knn(sizes: Sizes) -> Problem:
 
 
 def farthest_points(sizes: Sizes) -> Problem:
-    import fpsample
-
-    clouds, points = sizes.between(1, 8), sizes.between(1000, 20_000)
+    clouds, points = sizes.work(1, 8), sizes.between(1000, 20_000)
     count = min(points // sizes.between(4, 32), 1024)
 
-    def each_cloud(sample: Function, batch: Tensor) -> Tensor:
-        found = [sample(cloud, count, start_idx=0) for cloud in batch.float().numpy()]
+    def each_cloud(method: str, batch: Tensor, **options: int) -> Tensor:
+        import fpsample
+
+        sample = functools.partial(getattr(fpsample, method), start_idx=0, **options)
+        found = [sample(cloud, count) for cloud in batch.float().numpy()]
         return torch.from_numpy(numpy.stack(found))
 
     peers: dict[str, Function] = {
-        "fpsample": functools.partial(each_cloud, fpsample.fps_sampling),
-        "fpsample's tree": functools.partial(
-            each_cloud, functools.partial(fpsample.bucket_fps_kdline_sampling, h=6)
-        ),
+        "fpsample": functools.partial(each_cloud, "fps_sampling"),
+        "fpsample's tree": functools.partial(each_cloud, "bucket_fps_kdline_sampling", h=6),
     }
     return Problem([torch.randn(clouds, points, 3)], [count], peers)
 
@@ -87,8 +85,9 @@ def _soft_dtw_in_numba() -> Function:
 
 def soft_dtw(sizes: Sizes) -> Problem:
     rows, columns = sizes.between(20, 500), sizes.between(20, 500)
-    batch = math.ceil(sizes.between(2e5, 2e6) / (rows * columns))
-    return Problem([torch.rand(batch, rows, columns)], [1.0], {"Numba": _soft_dtw_in_numba()})
+    batch = math.ceil(sizes.work(2e5, 2e6) / (rows * columns))
+    peers: dict[str, Function] = {"Numba": lambda cost: _soft_dtw_in_numba()(cost)}
+    return Problem([torch.rand(batch, rows, columns)], [1.0], peers)
 
 
 def nms(sizes: Sizes) -> Problem:
@@ -100,6 +99,8 @@ def nms(sizes: Sizes) -> Problem:
     boxes = torch.cat([own[:, :2], own[:, :2] + own[:, 2:]], 1)
 
     def by_torchvision(boxes: Tensor, scores: Tensor) -> Tensor:
+        import torchvision
+
         return torchvision.ops.nms(boxes.float(), scores.float(), threshold)
 
     return Problem([boxes, torch.rand(count)], [threshold], {"torchvision": by_torchvision})
@@ -107,7 +108,7 @@ def nms(sizes: Sizes) -> Problem:
 
 def _rows(sizes: Sizes) -> tuple[int, int]:
     width = sizes.between(64, 8192)
-    return math.ceil(sizes.between(3e5, 8e6) / width), width
+    return math.ceil(sizes.work(3e5, 8e6) / width), width
 
 
 def dropout_add_norm(sizes: Sizes) -> Problem:

@@ -1,6 +1,7 @@
 """A call of one of the example operators at a random shape, with its peers."""
 
 import math
+import os
 import random
 from collections.abc import Callable
 from pathlib import Path
@@ -12,7 +13,8 @@ from torch import Tensor
 import oneop
 from oneop._hosts.torch.binding import binding_of
 
-GALLERY = Path(__file__).parents[1] / "examples" / "gallery"
+ROOT = Path(__file__).resolve().parents[1]
+GALLERY = ROOT / "examples" / "gallery"
 MORE = GALLERY.with_name("more_loops")
 
 Function = Callable[..., Any]
@@ -26,6 +28,14 @@ class Problem(NamedTuple):
 
 
 class Sizes(random.Random):
+    def __init__(self, seed: str, scale: float = 1) -> None:
+        super().__init__(seed)
+        self.scale = scale
+
+    def work(self, low: float, high: float) -> int:
+        """A number to which the whole call's time is in proportion."""
+        return math.ceil(self.between(low, high) * self.scale)
+
     def between(self, low: float, high: float) -> int:
         """Uniform in the logarithm."""
         return max(round(math.exp(self.uniform(math.log(low), math.log(high)))), 1)
@@ -35,8 +45,14 @@ def folder_of(name: str) -> Path:
     return GALLERY if (GALLERY / f"{name}.cc").exists() else MORE
 
 
+def library_of(folder: Path) -> oneop.Library:
+    """BUILT_LIBRARIES may name a folder where the tests' build has left it."""
+    built = os.environ.get("BUILT_LIBRARIES")
+    return oneop.load(Path(built, f"lib{folder.name}.so") if built else folder)
+
+
 def kernel_of(name: str) -> Function:
-    return getattr(oneop.load(folder_of(name)), name)
+    return getattr(library_of(folder_of(name)), name)
 
 
 def reference_of(name: str) -> Function:

@@ -47,7 +47,7 @@ def sanitized(tool: str) -> list[Command]:
     return [["env", "PYTORCH_NO_CUDA_MEMORY_CACHING=1", "ONEOP_FEW_CASES=1", *watch, *tests]]
 
 
-def stages(architecture: str) -> dict[str, Stage]:
+def stages(architecture: str, patience: float = 1) -> dict[str, Stage]:
     settings = {
         "CMAKE_BUILD_TYPE": "Release",
         "ONEOP_EDITABLE": "ON",
@@ -61,13 +61,16 @@ def stages(architecture: str) -> dict[str, Stage]:
         ["cmake", "--install", BUILD],
     ]
     sweeps = [f"tests/python/{name}" for name in SWEEPS]
+    # It stops by itself before its limit, to say what is left.
+    bench: Command = ["env", f"BUILT_LIBRARIES={BUILD / 'tests' / 'libraries'}", sys.executable]
+    bench = [*bench, "benchmarks/gpu.py", f"--seconds={150 * patience}"]
     return {
         "build": Stage(300, build),
         "tests": Stage(180, [[*PYTEST, "tests/gpu"]]),
         "sweeps": Stage(180, [[*PYTEST, "-k", "cuda", *sweeps]]),
         "memcheck": Stage(180, sanitized("memcheck")),
         "racecheck": Stage(180, sanitized("racecheck")),
-        "bench": Stage(180, [[sys.executable, "benchmarks/gpu.py"]]),
+        "bench": Stage(180, [bench]),
     }
 
 
@@ -115,7 +118,7 @@ def main() -> int:
     )
     args.logs.mkdir(parents=True, exist_ok=True)
     rows = []
-    for name, stage in stages(architecture).items():
+    for name, stage in stages(architecture, args.patience).items():
         if args.stages and name not in (*args.stages, "build"):  # an unchanged build is quick
             continue
         print(f"{name}...", flush=True)

@@ -53,7 +53,8 @@ struct Dual {
 
   static ONEOP_FN Dual input(T value, int position) {
     Dual x(value);
-    x.slopes[position] = 1, x.depends[position] = 1;
+    x.slopes[position] = 1;
+    x.depends[position] = 1;
     return x;
   }
 

@@ -218,6 +218,12 @@ class Signature {
   Signature& nondeterministic(OneopDevice device) {
     return set(definition_.nondeterministic, 1U << device);
   }
+  // On CUDA, run() or cuda() only queues work on the stream: it never waits, allocates or copies
+  // from the host. So a runtime may replay it from a graph, as it may any other kind of kernel.
+  Signature& capturable() {
+    definition_.said_capturable = true;
+    return *this;
+  }
 
  private:
   Signature& set(uint32_t& flags, uint32_t flag) {

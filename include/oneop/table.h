@@ -100,6 +100,8 @@ typedef struct {
   /* The operator whose forward-mode derivative this one computes, or null. It has that one's inputs
    * and then their tangents, its attributes, and in place of each output that output's tangent. */
   const char* tangent_of;
+  /* Not 0 if its CUDA kernel only queues work on the stream, so that a graph may capture it. */
+  int32_t capturable;
 } OneopSignature;
 
 /* The arguments of all the functions. Each reads only the fields that it names below. Inputs left

@@ -20,6 +20,8 @@ constexpr TypeVariable kSizeType = Types<int32_t, int64_t>::named("S");
 constexpr TypeVariable kLocationType = Floating::named("L"), kWeightType = Floating::named("W");
 
 struct DeformableAttention {
+  static constexpr int kResidentBlocks = 4;  // a GPU needs many threads to hide these reads
+
   static void declare(Signature<DeformableAttention>& op) {
     op.input("value").shape("B S H D").contiguous().input("spatial_shapes", kSizeType).shape("L 2");
     op.input("sampling_locations", kLocationType).shape("B Q H L P 2");
@@ -32,7 +34,8 @@ struct DeformableAttention {
   }
 
   bool cpu(const Context&, Tensor value, Tensor sizes, Tensor, Tensor, Tensor) const {
-    return check_levels(value, sizes), false;
+    check_levels(value, sizes);
+    return false;  // so at() runs
   }
 
   template <class T, class Lane, class Any = Tracked<Tensor, T>, class C = Compute<T>>

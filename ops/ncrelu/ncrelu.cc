@@ -26,7 +26,7 @@ struct NCReLU {
   int64_t dim = 1;
 
   static void declare(Signature<NCReLU>& op) {
-    op.input("x").output("y").attribute("dim", &NCReLU::dim).onnx_type("NCReLU");
+    op.input("x").output("y").attribute("dim", &NCReLU::dim).onnx_type("NCReLU").capturable();
     op.doc("Joins max(x, 0) and min(x, 0) along `dim`, which doubles.");
   }
 
@@ -49,7 +49,7 @@ struct NCReLUBackward {
 
   static void declare(Signature<NCReLUBackward>& op) {
     op.backward_of("ncrelu").input("grad_y").input("x").output("grad_x");
-    op.attribute("dim", &NCReLUBackward::dim);
+    op.attribute("dim", &NCReLUBackward::dim).capturable();
   }
 
   void shapes(const Shape& grad_y, const Shape& x, Shape& grad_x) const {

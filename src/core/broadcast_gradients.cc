@@ -19,8 +19,10 @@ Layout ordered_like(const Layout& shape, Layout like) {
   int count = 0;
   std::iota(order, order + shape.rank, 0);
   for (int axis = 0; axis < shape.rank; ++axis) {
-    if (like.strides[axis] != 0 && shape.shape[axis] > 1)
-      places[count] = own[count] = axis, ++count;
+    if (like.strides[axis] != 0 && shape.shape[axis] > 1) {
+      places[count] = own[count] = axis;
+      ++count;
+    }
   }
   std::stable_sort(own, own + count,
                    [&](int a, int b) { return like.strides[a] > like.strides[b]; });
@@ -85,7 +87,9 @@ void BroadcastGradients::plan_sums(const Tensor& shares, const Tensor& gradient)
       void* to = last ? gradient.data : reserve(count, to_type);
       sums_.push_back(
           {from, to, from_type, to_type, outer, rows * inner, left * inner, left * inner});
-      from = to, from_type = to_type, rows = left;
+      from = to;
+      from_type = to_type;
+      rows = left;
     }
   }
 }

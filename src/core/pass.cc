@@ -49,7 +49,8 @@ class Operand {
     for (Index index = first; count > 0;) {
       const int64_t run = min(count, tensor_.size(-1) - index[-1]);
       move_(address(index), stride, array, run);
-      array += run * seen_size_, count -= run;
+      array += run * seen_size_;
+      count -= run;
       tensor_.next_row(index);
     }
   }
@@ -84,7 +85,10 @@ bool Operands::align() const {
       throw std::logic_error(text(tensors[k].name, " must have the shape of the other outputs"));
     }
     layouts.add(present ? tensors[k] : *lead);
-    if (!present) tensors[k].data = nullptr, tensors[k].dtype = lead->dtype;
+    if (!present) {
+      tensors[k].data = nullptr;
+      tensors[k].dtype = lead->dtype;
+    }
   }
   merge_axes(layouts.begin(), count);
   for (int k = 0; k < count; ++k) static_cast<Layout&>(tensors[k]) = layouts[k];

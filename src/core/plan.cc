@@ -80,7 +80,10 @@ void Plan::group_by(uint32_t outer, int outermost) {
       if (has(outer, axis) == first && axis != outermost) place(axis);
     }
   }
-  if (group_size_ == 0) groups_ = 0, group_size_ = 1;
+  if (group_size_ == 0) {
+    groups_ = 0;
+    group_size_ = 1;
+  }
   outer_axes_ = __builtin_popcount(outer & ((1U << walk_.steps.rank) - 1));
   cell_size_ = group_size_;
 }

@@ -75,7 +75,8 @@ struct Entry {
             attributes.data(),
             &op,
             op.onnx_alias.c_str(),
-            op.tangent_of != nullptr ? op.tangent_of->name.c_str() : nullptr};
+            op.tangent_of != nullptr ? op.tangent_of->name.c_str() : nullptr,
+            op.said_capturable || !op.has_own_launches ? 1 : 0};
   }
 };
 

@@ -97,7 +97,10 @@ void copy_as(const Context& context, const Tensor& target, const Tensor& source)
   detail::merge_axes(layouts, 2);
   Layout& to = layouts[0];
   Layout& from = layouts[1];
-  if (to.rank == 1) to.unsqueeze(0), from.unsqueeze(0);
+  if (to.rank == 1) {
+    to.unsqueeze(0);
+    from.unsqueeze(0);
+  }
   // The columns are the target's innermost axis, and the rows become the source's.
   const int rows = to.rank - 2, columns = to.rank - 1;
   const auto nearest = std::min_element(from.strides, from.strides + columns) - from.strides;

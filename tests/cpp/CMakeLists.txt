@@ -41,10 +41,12 @@ function(add_test_program name)
 endfunction()
 
 if(ONEOP_FUZZ)
-  foreach(target arguments plugin_fields sampling warp)
+  foreach(target arguments kernels plugin_fields sampling warp)
     add_test_program(fuzz_${target} fuzz/${target}.cc)
     target_link_options(fuzz_${target} PRIVATE -fsanitize=fuzzer)
   endforeach()
+  file(GLOB gallery "${PROJECT_SOURCE_DIR}/examples/gallery/*.cc")
+  target_sources(fuzz_kernels PRIVATE ${gallery})
   return()
 endif()
 

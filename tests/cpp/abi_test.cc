@@ -91,8 +91,8 @@ TEST(Abi, Signature) {
   EXPECT_EQ((Numbers{AT(size), AT(name), AT(onnx_type), AT(doc), AT(backward_of), AT(devices),
                      AT(source_devices), AT(nondeterministic), AT(input_count), AT(output_count),
                      AT(attribute_count), AT(inputs), AT(outputs), AT(attributes), AT(definition),
-                     AT(onnx_alias)}),
-            (Numbers{0, 8, 16, 24, 32, 40, 44, 48, 52, 56, 60, 64, 72, 80, 88, 96}));
+                     AT(onnx_alias), AT(tangent_of), AT(capturable)}),
+            (Numbers{0, 8, 16, 24, 32, 40, 44, 48, 52, 56, 60, 64, 72, 80, 88, 96, 104, 112}));
 }
 
 TEST(Abi, Call) {

@@ -114,7 +114,10 @@ TEST(Cuda, RaggedTailsMisalignedViewsAndNaN) {
       for (const int skip : {0, 1}) {
         const Array x = noise(dtype, {3, length}, -4, 4, skip);
         const Array gates = noise(dtype, {3, 3 * length}, -4, 4, skip);
-        if (length > 0) x.set(length, NAN), gates.set(1, NAN);
+        if (length > 0) {
+          x.set(length, NAN);
+          gates.set(1, NAN);
+        }
         for (const int64_t dim : {0, 1}) {
           expect_agreement("ncrelu", {x}, {{"dim", integer(dim)}}, true);
           const Array upstream = noise(dtype, {3 * (2 - dim), length * (1 + dim)});
@@ -134,7 +137,8 @@ TEST(Cuda, StridedViews) {
   std::swap(x.view.strides[1], x.view.strides[2]);
   expect_agreement("ncrelu", {x}, {}, true);
   x.view.strides[0] = 0;
-  x.view.shape[1] = 5, x.view.strides[1] = 2;
+  x.view.shape[1] = 5;
+  x.view.strides[1] = 2;
   expect_agreement("ncrelu", {x}, {}, true);
 }
 

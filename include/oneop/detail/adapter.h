@@ -247,6 +247,8 @@ struct Adapter {
     if (kShared || has_cuda<Op, Any>) definition.source_devices |= 1U << ONEOP_CUDA;
     definition.devices = definition.source_devices & (ONEOP_CUDA_KERNELS ? ~0U : 1U << ONEOP_CPU);
 
+    definition.has_own_launches = has_cuda<Op, Any> || has_run<Op, Any>;
+
     if constexpr (has_shapes<Op, Any>) definition.infer = infer;
     if (has_workspace<Op, Any> || needs_arrays(definition)) definition.workspace = workspace;
     if constexpr (Driven<Any>::kSums) definition.add_columns = add_columns<Op>;

@@ -129,6 +129,8 @@ struct Definition {
   uint32_t devices = 0;
   uint32_t source_devices = 0;
   uint32_t nondeterministic = 0;
+  bool has_own_launches = false;  // in run() or cuda(), which may also wait or allocate
+  bool said_capturable = false;
   std::vector<Port> inputs;
   std::vector<Port> outputs;
   std::vector<Port> scratch;

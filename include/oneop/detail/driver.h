@@ -22,8 +22,9 @@ struct CrewMemory<0> {
 template <class Body>
 struct PerCall : CrewMemory<Body::kThreads> {
   // A kernel with loops gains more from registers than from further warps. Left to choose, nvcc
-  // spills a few to make room for those.
-  static constexpr int kResidentBlocks = Body::kHasLoops ? 1 : 0;
+  // spills a few to make room for those. A body that knows better declares its own number.
+  static constexpr int kResidentBlocks =
+      max(cuda::detail::resident_blocks<Body>, Body::kHasLoops ? 1 : 0);
 
   Body body;
   int64_t calls;

@@ -125,6 +125,9 @@ template <class Kernel, class T, class Form, size_t... kAxis>
 struct PerCoordinates<Kernel, T, Form, std::index_sequence<kAxis...>> {
   static constexpr int kThreads = Form::kTeam ? 0 : 1;
   static constexpr bool kHasLoops = true;
+  // The operator's wish does not bind doubles or tangents, which need twice the registers.
+  static constexpr int kResidentBlocks =
+      std::is_same_v<Compute<T>, float> ? cuda::detail::resident_blocks<decltype(Kernel::op)> : 0;
   static constexpr int kRank = sizeof...(kAxis);
   static constexpr int kLaneAxis = Form::kLaneAxis;
 

@@ -248,7 +248,10 @@ void copy_tensor(const Context& context, const Tensor& to, const Tensor& from) {
     operands[0].dtype = operands[1].dtype = dtype_of<T>;
     pass<T, T, 1, 1>(context, operands, Unchanged<Owner, T>{});
   };
-  copy_as(int8_t{}), copy_as(int16_t{}), copy_as(int32_t{}), copy_as(int64_t{});
+  copy_as(int8_t{});
+  copy_as(int16_t{});
+  copy_as(int32_t{});
+  copy_as(int64_t{});
 }
 
 }  // namespace detail

@@ -126,7 +126,10 @@ ONEOP_FN void select_on_gpu(const TeamLoop<Lane>& loop, int64_t wanted, bool des
       if (j.live == 0 || !(last < own)) return;
       unrolled<kHeld>([&](int k) {
         const Candidate<Key> other = held[k];
-        if (own < other) held[k] = own, own = other;
+        if (own < other) {
+          held[k] = own;
+          own = other;
+        }
       });
     });
     int left = kHeld;

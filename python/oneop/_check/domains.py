@@ -58,8 +58,8 @@ class Interval:
             others, inner = start + distance, start + 1
         if not values.is_floating_point():
             others = others.floor()
-        for stand_in in (others, torch.full_like(distance, inner)):  # rounding may undo the first
-            kept = torch.where(self._holds(values), values.double(), stand_in)
+        for substitute in (others, torch.full_like(distance, inner)):  # rounding may undo the first
+            kept = torch.where(self._holds(values), values.double(), substitute)
             values = kept.to(values.dtype)
         return values
 

@@ -166,6 +166,7 @@ class Signature(ctypes.Structure):
         ("definition", c_void_p),
         ("onnx_alias", c_char_p),
         ("tangent_of", c_char_p),
+        ("capturable", c_int32),
     )
 
 

@@ -3,6 +3,7 @@
 import ctypes
 import functools
 import itertools
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -183,6 +184,15 @@ def _write_value(attribute: Attribute, value: Any, symbols: _Symbols) -> abi.Val
     return abi.Value(Kind.INTS if many else Kind.INT, len(items), ints=ints)
 
 
+def _row_major(described: Described | None) -> abi.Tensor:
+    """With no data."""
+    if described is None:
+        return abi.Tensor(rank=abi.ABSENT)
+    shape = tuple(described.shape)
+    strides = tuple(math.prod(max(n, 1) for n in shape[i + 1 :]) for i in range(len(shape)))
+    return abi.Tensor(None, abi.DTYPE_NUMBERS[described.dtype], len(shape), shape, strides)
+
+
 @dataclass(eq=False)
 class Operator:
     """One operator's signature. Methods take attributes as a sequence, in declared order."""
@@ -197,6 +207,7 @@ class Operator:
     devices: tuple[str, ...]
     source_devices: tuple[str, ...]  # with those that this build left out
     nondeterministic: tuple[str, ...]  # the devices whose kernel is
+    capturable: bool  # in a CUDA graph
     inputs: tuple[Port, ...]
     outputs: tuple[Port, ...]
     attributes: tuple[Attribute, ...]
@@ -218,6 +229,7 @@ class Operator:
             _devices(raw.devices),
             _devices(raw.source_devices),
             _devices(raw.nondeterministic),
+            raw.size > abi.Signature.capturable.offset and raw.capturable != 0,
             tuple(_read_port(raw.inputs[i][0]) for i in range(raw.input_count)),
             tuple(_read_port(raw.outputs[i][0]) for i in range(raw.output_count)),
             tuple(_read_attribute(raw.attributes[i][0]) for i in range(raw.attribute_count)),
@@ -331,3 +343,15 @@ class Operator:
             )
             for raw in found
         ]
+
+    def workspace(
+        self, inputs: Sequence[Described | None], attributes: Sequence[Any], device: str
+    ) -> int:
+        """The bytes of scratch memory for a call on row-major tensors."""
+        outputs = self.infer(inputs, attributes)
+        fields: dict[str, Any] = {
+            "inputs": (abi.Tensor * len(inputs))(*map(_row_major, inputs)),
+            "outputs": (abi.Tensor * len(outputs))(*map(_row_major, outputs)),
+            "context": abi.Context(abi.DEVICES.index(device), -1),
+        }
+        return self.call("workspace", attributes, **fields).workspace_bytes

@@ -71,7 +71,7 @@ def node(
         value = attributes.get(attribute.name, attribute.default)
         if isinstance(value, str) and attribute.kind != Kind.STRING:
             run_time[attribute.name], value = value, attribute.default
-            if Flag.REQUIRED in attribute.flags:  # a stand-in, so that the others can be checked
+            if Flag.REQUIRED in attribute.flags:  # a placeholder, so that the others can be checked
                 is_list = attribute.kind in (Kind.INTS, Kind.FLOATS)
                 value = [1] * (attribute.length or 1) if is_list else 1
         elif Flag.REQUIRED in attribute.flags:

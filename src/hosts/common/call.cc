@@ -181,7 +181,8 @@ std::vector<OneopShape> infer_shapes(const OneopSignature& op, const Attributes&
                                      const std::vector<OneopShape>& inputs) {
   std::vector<OneopShape> outputs(op.output_count);
   TableCall call(op, attributes);
-  call.input_shapes = inputs.data(), call.output_shapes = outputs.data();
+  call.input_shapes = inputs.data();
+  call.output_shapes = outputs.data();
   call.make(table_of(op).infer);
   return outputs;
 }
@@ -211,7 +212,8 @@ void Call::infer() {
   OneopShape out[ONEOP_MAX_TENSORS];
   std::transform(inputs, inputs + op.input_count, in, shape_of);
   TableCall call(op, attributes);
-  call.input_shapes = in, call.output_shapes = out;
+  call.input_shapes = in;
+  call.output_shapes = out;
   call.make(table_of(op).infer);
   for (int i = 0; i < op.output_count; ++i) {
     const OneopShape& shape = out[i];
@@ -272,7 +274,9 @@ void Call::adopt(int index, const OneopTensor& given) {
 
 int64_t Call::workspace(const OneopContext& context) const {
   TableCall call(op, attributes);
-  call.inputs = inputs, call.outputs = outputs, call.context = context;
+  call.inputs = inputs;
+  call.outputs = outputs;
+  call.context = context;
   call.make(table_of(op).workspace);
   return call.workspace_bytes;
 }
@@ -292,7 +296,9 @@ void HeapWorkspace::Free::operator()(void* memory) const { operator delete(memor
 
 void Call::run(const OneopContext& context) const {
   TableCall call(op, attributes);
-  call.inputs = inputs, call.outputs = outputs, call.context = context;
+  call.inputs = inputs;
+  call.outputs = outputs;
+  call.context = context;
   call.make(table_of(op).run);
 }
 

@@ -48,7 +48,9 @@ Value value_from(const OneopSignature& op, const OneopAttributeInfo& attribute,
     readable.data = copy.data();
     const Attributes none;
     TableCall call(op, none);
-    call.inputs = &tensor, call.outputs = &readable, call.context = where;
+    call.inputs = &tensor;
+    call.outputs = &readable;
+    call.context = where;
     call.make(table_of(op).download);
   }
   const Tensor numbers(readable);

@@ -50,7 +50,10 @@ int64_t Tasks::drain(int64_t worker) {
     Share& share = shares_[(worker + turn) % share_count_];
     while (share.next.load(std::memory_order_relaxed) < share.end) {
       const int64_t i = share.next++;
-      if (i < share.end) task_(data_, i), ++done;
+      if (i < share.end) {
+        task_(data_, i);
+        ++done;
+      }
     }
   }
   return done;

@@ -4,6 +4,9 @@
 // if input n is among the operands. kRunTimeAttributes names those that are the last operands, and
 // each other one that has a value is "a_" and its name, as a string or an array. The results are
 // the outputs, less any gradients that are not wanted.
+//
+// A program that is compiled here and now, and never saved, may have one more result, which is the
+// workspace. The attribute "has_workspace" then says so.
 #include <xla/ffi/api/c_api.h>
 
 #include <algorithm>
@@ -19,6 +22,8 @@ namespace {
 // XLA refuses a version later than its own, and in time an old one. This is the last that was
 // tested.
 constexpr int kNewestMinorVersion = 6;
+
+constexpr size_t kCacheLine = 64;  // call.py leaves room to align a workspace so
 
 int32_t dtype_of(XLA_FFI_DataType type) {
   static constexpr std::pair<XLA_FFI_DataType, int32_t> kNumbers[] = {
@@ -116,22 +121,37 @@ int32_t parallel_for(void* pool, int64_t count, Task task, void* data) {
   if (!frame.ask(frame.api().XLA_FFI_ThreadPool_NumThreads, question)) threads = 1;
   run_with_helpers(count, threads, task, data, [&](void (*fn)(void*), void* job) {
     auto request = sized<XLA_FFI_ThreadPool_Schedule_Args>();
-    request.task = fn, request.data = job;
+    request.task = fn;
+    request.data = job;
     return frame.ask(frame.api().XLA_FFI_ThreadPool_Schedule, request);
   });
   return 0;
 }
 
+// Takes the workspace from the memory that the program has set aside.
+void run_in(const OneopTensor& memory, const Call& call, OneopContext& context) {
+  const auto bytes = static_cast<size_t>(call.workspace(context));
+  auto room = static_cast<size_t>(byte_count(memory));
+  context.workspace = memory.data;
+  if (bytes > 0 && std::align(kCacheLine, bytes, context.workspace, room) == nullptr) {
+    throw std::invalid_argument(
+        text(qualified_name(call.op), ": expected a workspace of ", bytes, " bytes, got ", room));
+  }
+  call.run(context);
+}
+
 // XLA reuses the memory only behind the work that is on the stream by then.
 void run_on_cuda(const Frame& frame, const Call& call, OneopContext& context) {
   auto memory = sized<XLA_FFI_DeviceMemory_Allocate_Args>();
-  memory.size = static_cast<size_t>(call.workspace(context)), memory.alignment = 16;
+  memory.size = static_cast<size_t>(call.workspace(context));
+  memory.alignment = 16;
   if (memory.size > 0 && !frame.ask(frame.api().XLA_FFI_DeviceMemory_Allocate, memory)) {
     throw OutOfMemory(text(qualified_name(call.op), ": no memory for its workspace"));
   }
   const auto release = [&](void* data) {
     auto request = sized<XLA_FFI_DeviceMemory_Free_Args>();
-    request.size = memory.size, request.data = data;
+    request.size = memory.size;
+    request.data = data;
     frame.ask(frame.api().XLA_FFI_DeviceMemory_Free, request);
   };
   const std::unique_ptr<void, decltype(release)> workspace(memory.data, release);
@@ -149,7 +169,8 @@ void run(const XLA_FFI_CallFrame& raw, OneopDevice device) {
   if (device == ONEOP_CUDA) {
     auto question = sized<XLA_FFI_Stream_Get_Args>();
     expect(frame.ask(frame.api().XLA_FFI_Stream_Get, question), "a CUDA stream");
-    context.stream = question.stream, context.parallel_for = nullptr;
+    context.stream = question.stream;
+    context.parallel_for = nullptr;
   }
 
   const OneopTensor mask = frame.array("present");
@@ -181,12 +202,17 @@ void run(const XLA_FFI_CallFrame& raw, OneopDevice device) {
     expect(result < raw.rets.size, "more results");
     call.adopt(i, view_of(raw.rets.rets[result++]));
   }
+  if (frame.array("has_workspace").rank != ONEOP_ABSENT) {
+    expect(raw.rets.size > 1, "a result for the workspace");
+    return run_in(view_of(raw.rets.rets[raw.rets.size - 1]), call, context);
+  }
   if (device == ONEOP_CUDA) return run_on_cuda(frame, call, context);
   const HeapWorkspace workspace(call, context);
   call.run(context);
 }
 
-XLA_FFI_Error* handle(XLA_FFI_CallFrame* frame, OneopDevice device) {
+XLA_FFI_Error* handle(XLA_FFI_CallFrame* frame, OneopDevice device,
+                      XLA_FFI_Handler_Traits traits = 0) {
   const XLA_FFI_Extension_Base* extension = frame->extension_start;
   if (extension != nullptr && extension->type == XLA_FFI_Extension_Metadata) {
     XLA_FFI_Metadata& answer =
@@ -194,12 +220,13 @@ XLA_FFI_Error* handle(XLA_FFI_CallFrame* frame, OneopDevice device) {
     const int theirs = frame->api->api_version.minor_version;
     answer.api_version = {sizeof answer.api_version, nullptr, 0,
                           std::min(theirs, kNewestMinorVersion)};
-    answer.traits = 0;
+    answer.traits = traits;
     return nullptr;
   }
   const auto failure = [&](XLA_FFI_Error_Code code, const std::exception& problem) {
     auto request = sized<XLA_FFI_Error_Create_Args>();
-    request.message = problem.what(), request.errc = code;
+    request.message = problem.what();
+    request.errc = code;
     return frame->api->XLA_FFI_Error_Create(&request);
   };
   try {
@@ -223,5 +250,10 @@ ONEOP_EXPORT XLA_FFI_Error* oneop_xla_cpu(XLA_FFI_CallFrame* frame) {
 }
 ONEOP_EXPORT XLA_FFI_Error* oneop_xla_cuda(XLA_FFI_CallFrame* frame) {
   return oneop::hosts::jax::handle(frame, ONEOP_CUDA);
+}
+// For the calls that neither allocate nor wait, which XLA may then put in a CUDA graph.
+ONEOP_EXPORT XLA_FFI_Error* oneop_xla_cuda_capturable(XLA_FFI_CallFrame* frame) {
+  return oneop::hosts::jax::handle(frame, ONEOP_CUDA,
+                                   XLA_FFI_HANDLER_TRAITS_COMMAND_BUFFER_COMPATIBLE);
 }
 }

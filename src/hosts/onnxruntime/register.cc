@@ -32,10 +32,12 @@ __attribute__((noinline)) size_t list_in_place(size_t position, int** inputs, in
   static thread_local int pairs[2][ONEOP_MAX_TENSORS];
   size_t count = 0;
   for (int i = 0; i < op.output_count; ++i) {
-    pairs[0][count] = mutated_input(op, i), pairs[1][count] = i;
+    pairs[0][count] = mutated_input(op, i);
+    pairs[1][count] = i;
     count += pairs[0][count] >= 0 ? 1 : 0;
   }
-  *inputs = pairs[0], *outputs = pairs[1];
+  *inputs = pairs[0];
+  *outputs = pairs[1];
   return count;
 }
 

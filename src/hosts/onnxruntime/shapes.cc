@@ -142,7 +142,8 @@ std::vector<OneopShape> search_ranks(const OneopSignature& op, const Attributes&
       digits /= ONEOP_MAX_RANK + 1;
     }
     TableCall call(op, attributes);
-    call.input_shapes = inputs.data(), call.output_shapes = outputs.data();
+    call.input_shapes = inputs.data();
+    call.output_shapes = outputs.data();
     if (library().infer(&call) != ONEOP_OK) continue;
     const auto same_rank = [](const OneopShape& a, const OneopShape& b) {
       return a.rank == b.rank;
@@ -157,7 +158,7 @@ std::vector<OneopShape> search_ranks(const OneopSignature& op, const Attributes&
 }
 
 // For a run-time attribute: unknown extents, or else any value, to find the outputs' dtypes with.
-Value stand_in(const OneopAttributeInfo& declared, const OneopShape& input, const Names& names) {
+Value placeholder(const OneopAttributeInfo& declared, const OneopShape& input, const Names& names) {
   const bool symbolic = (declared.flags & ONEOP_SYMBOLIC) != 0;
   if (!symbolic && (declared.flags & ONEOP_REQUIRED) == 0) return {};
   int64_t count =
@@ -187,7 +188,8 @@ void infer(const OrtApi& api, const OneopSignature& op, const OrtShapeInferConte
   size_t given = 0;
   succeed(api, api.ShapeInferContext_GetInputCount(context, &given));
   OneopAttributeInfo list{};
-  list.name = kRunTimeAttributes, list.kind = ONEOP_STRING;
+  list.name = kRunTimeAttributes;
+  list.kind = ONEOP_STRING;
   const std::vector<int> run_time =
       run_time_attributes(op, read_attribute(api, context, list).text);
   const int tensors = tensor_inputs(op, given, run_time.size());
@@ -196,7 +198,7 @@ void infer(const OrtApi& api, const OneopSignature& op, const OrtShapeInferConte
   bool guessed = false;
   for (size_t i = 0; i < run_time.size(); ++i) {
     const OneopAttributeInfo& declared = *op.attributes[run_time[i]];
-    values[run_time[i]] = stand_in(declared, read_input(api, context, tensors + i, names), names);
+    values[run_time[i]] = placeholder(declared, read_input(api, context, tensors + i, names), names);
     guessed = guessed || (declared.flags & ONEOP_SYMBOLIC) == 0;
   }
   if (guessed && !has_chosen_dtype(op)) return;

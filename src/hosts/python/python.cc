@@ -51,7 +51,10 @@ bool read_value(const OneopAttributeInfo& attribute, PyObject* given, Value& val
     if (type != api().str_type) return false;
     Py_ssize_t length = 0;
     const char* letters = api().PyUnicode_AsUTF8AndSize(given, &length);
-    if (letters == nullptr) return api().PyErr_Clear(), false;
+    if (letters == nullptr) {
+      api().PyErr_Clear();
+      return false;
+    }
     value.text.assign(letters, static_cast<size_t>(length));
     return true;
   }

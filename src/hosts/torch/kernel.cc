@@ -144,20 +144,20 @@ void claim_mutated(Call& call, const OwnedTensor* inputs) {
   call.check_mutated();
 }
 
-// Copies the inputs that the kernel would overwrite, or whose strides it has declined.
-void copy_unfit(Call& call, OwnedTensor* inputs, const Device& device) {
+// Copies the inputs that the kernel would overwrite, or that it wants dense and are not.
+void copy_where_needed(Call& call, OwnedTensor* inputs, const Device& device) {
   bool reordered = false;
   for (int i = 0; i < call.op.input_count; ++i) {
     OneopTensor& view = call.inputs[i];
     if (view.rank == ONEOP_ABSENT) continue;
-    const bool declines = (call.op.inputs[i]->flags & ONEOP_CONTIGUOUS) != 0;
-    const bool unfit = (declines && !is_row_major(view)) || call.would_overwrite(i);
-    if (declines || unfit) view = make_tensor(view.data, view.dtype, view.rank, view.shape);
-    if (!unfit) continue;
+    const bool wants_dense = (call.op.inputs[i]->flags & ONEOP_CONTIGUOUS) != 0;
+    const bool needs_copy = (wants_dense && !is_row_major(view)) || call.would_overwrite(i);
+    if (wants_dense || needs_copy) view = make_tensor(view.data, view.dtype, view.rank, view.shape);
+    if (!needs_copy) continue;
     OwnedTensor copy = allocate(call.op, call.op.inputs[i]->name, view, device);
     succeed(api().aoti_torch_copy_(copy.get(), inputs[i].get(), 0), "copy a tensor");
     inputs[i] = std::move(copy);
-    reordered = reordered || declines;
+    reordered = reordered || wants_dense;
   }
   if (reordered) call.infer();  // an output follows the copy's memory order
 }
@@ -228,7 +228,7 @@ void execute(const OneopSignature& op, const Attributes& attributes, OwnedTensor
   view_inputs(call, inputs, device);
   call.infer();
   claim_mutated(call, inputs);
-  copy_unfit(call, inputs, device);
+  copy_where_needed(call, inputs, device);
   for (int i = 0; i < op.output_count; ++i) {
     if ((op.outputs[i]->flags & ONEOP_MUTATED) != 0) {
       call.outputs[i] = call.inputs[mutated_input(op, i)];

@@ -112,7 +112,8 @@ struct Swap {
   template <class T>
   ONEOP_FN void at(const oneop::Index& i, oneop::Out<T> a, oneop::Out<T> b) const {
     const T held = a(i);
-    a(i) = b(i), b(i) = held;
+    a(i) = b(i);
+    b(i) = held;
   }
 };
 ONEOP_REGISTER("swap", Swap);

@@ -58,6 +58,14 @@ def test_the_pages_on_numpy_and_jax():
     assert output == "[  0 128 128] (3, 3)\n"
 
 
+def test_the_page_on_pytorch():
+    code = "\n".join(blocks("docs/pytorch.md", "python"))
+    output = python(
+        f"{code}\nprint(curvature.unique().tolist(), tangent.sum().item(), *hidden.shape)"
+    )
+    assert output.stdout == "[2.0] 24.0 5 2 4\n"
+
+
 def test_the_reference_is_current():
     pages = runpy.run_path(ROOT / "tools" / "write_reference.py")["pages"]()
     assert {path: path.read_text() for path in pages} == pages, "run `make docs`"

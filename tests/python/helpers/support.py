@@ -23,6 +23,7 @@ ENTRY_POINTS = {
     "oneop_torch_shortcut",
     "oneop_xla_cpu",
     "oneop_xla_cuda",
+    "oneop_xla_cuda_capturable",
     "oneop_torch_check_overlap",
     "oneop_torch_last_refusal",
     "oneop_torch_yield_autograd",

@@ -70,6 +70,7 @@ TRAPS = [
         model("y = GridSample(x, grid)", "float[1,1,2,2,2] x, float[1,2,2,2,3] grid", '"": 20'),
         "refused: GridSample takes only rank 4",
     ),
+    ("tensorrt", model("y = DFT(x)"), "warning: only newer parsers take DFT"),
     ("tensorrt", model("y = Det(x)"), "refused: Det is not supported"),
     (
         "tensorrt",

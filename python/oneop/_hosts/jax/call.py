@@ -7,11 +7,16 @@ from typing import Any
 
 import jax
 import numpy
+from jax.extend.core import Primitive
+from jax.interpreters import mlir
 
 from oneop._core.abi import Kind, Operation
 from oneop._core.table import Described, Operator
 from oneop._errors import ArgumentError
 from oneop._hosts.common.nodes import RUN_TIME
+
+CAPTURABLE = ".capturable"  # ends the name of the CUDA target that XLA may put in a graph
+_CACHE_LINE = 64  # to which the handler aligns a workspace
 
 _ALGEBRA: dict[Operation, Callable[[Any, Any], Any]] = {
     Operation.ADD: arithmetic.add,
@@ -37,7 +42,7 @@ class Plan:
     operator: Operator
     target: str
     present: tuple[bool, ...]
-    attributes: tuple[Any, ...]  # with stand-ins or symbolic extents for those at run time
+    attributes: tuple[Any, ...]  # with placeholders or symbolic extents for those at run time
     run_time: tuple[int, ...]
 
     @property
@@ -51,11 +56,13 @@ class Plan:
         rest = iter(operands)
         return [next(rest) if is_present else absent for is_present in self.present], list(rest)
 
+    def _described(self, operands: Sequence[Any]) -> list[Described | None]:
+        inputs = self.split(operands)[0]
+        return [None if x is None else Described(x.dtype.name, x.shape) for x in inputs]
+
     def results(self, operands: Sequence[Any]) -> list[jax.ShapeDtypeStruct]:
         """Checks the arguments too."""
-        inputs = self.split(operands)[0]
-        described = [None if x is None else Described(x.dtype.name, x.shape) for x in inputs]
-        outputs = self.operator.infer(described, self.attributes, _algebra)
+        outputs = self.operator.infer(self._described(operands), self.attributes, _algebra)
         found = []
         for i in self.wanted:
             dtype = jax.numpy.dtype(outputs[i].dtype)
@@ -83,11 +90,41 @@ class Plan:
             fields[f"a_{attribute.name}"] = value if is_text else numpy.array(value, dtype, ndmin=1)
         return fields
 
+    def _aliases(self) -> dict[int, int]:
+        first = self.operator.result_count
+        return {sum(self.present[:i]): n for n, i in enumerate(self.operator.mutated, first)}
+
+    def _ffi_call(self, *operands: Any) -> list[Any]:
+        results = self.results(operands)
+        call = jax.ffi.ffi_call(self.target, results, input_output_aliases=self._aliases())
+        return list(call(*operands, **self._fields()))
+
     def __call__(self, *operands: Any) -> list[Any]:
         """The bare call, with no rule for any transformation."""
-        operator = self.operator
-        aliases = {
-            sum(self.present[:i]): operator.result_count + k for k, i in enumerate(operator.mutated)
-        }
-        call = jax.ffi.ffi_call(self.target, self.results(operands), input_output_aliases=aliases)
-        return list(call(*operands, **self._fields()))
+        types = tuple(jax.make_jaxpr(self._ffi_call)(*operands).out_avals)
+        return list(_call.bind(*operands, plan=self, types=types))
+
+    def lower(self, context: Any, operands: Sequence[Any]) -> Sequence[Any]:
+        """A graph cannot capture a handler that allocates, so the program holds the workspace where
+        it can. It cannot if a run-time number may set the size, or if it is being saved: another
+        build of the library may need more. The CPU does likewise, and so needs no heap."""
+        module, target, fields = context.module_context, self.target, self._fields()
+        count, device = len(context.avals_out), module.platforms[0]
+        is_settled = not (self.run_time or module.lowering_parameters.for_export)
+        if is_settled and self.operator.capturable and device in self.operator.devices:
+            target += CAPTURABLE * (device == "cuda")
+            inputs = self._described(context.avals_in)
+            if size := self.operator.workspace(inputs, self.attributes, device):
+                memory = jax.core.ShapedArray((size + _CACHE_LINE,), numpy.uint8)
+                context = context.replace(avals_out=[*context.avals_out, memory])
+                fields["has_workspace"] = numpy.ones(1, numpy.int64)
+        rule = jax.ffi.ffi_lowering(target, operand_output_aliases=self._aliases())
+        return rule(context, *operands, **fields)[:count]
+
+
+# An ffi_call whose form is chosen when its platform and its purpose are known.
+_call = Primitive("oneop_call")
+_call.multiple_results = True
+_call.def_impl(lambda *operands, plan, types: plan._ffi_call(*operands))
+_call.def_abstract_eval(lambda *operands, plan, types: types)
+mlir.register_lowering(_call, lambda context, *operands, plan, types: plan.lower(context, operands))

@@ -14,7 +14,7 @@ from oneop._core.table import Attribute, Operator, Port
 from oneop._errors import ArgumentError, LibraryError
 from oneop._hosts.common import functions
 from oneop._hosts.jax import second_order, transforms
-from oneop._hosts.jax.call import Plan
+from oneop._hosts.jax.call import CAPTURABLE, Plan
 from oneop._hosts.numpy import arrays
 
 _targets: dict[str, LibraryFile] = {}
@@ -29,9 +29,12 @@ def target_of(file: LibraryFile) -> str:
         raise LibraryError(f"oneop needs JAX 0.10 or later, and this is {jax.__version__}")
     name = f"oneop_{file.name}"
     name += f"_{file.digest[:12]}" * (name in _targets)
-    for platform, symbol in (("cpu", "oneop_xla_cpu"), ("CUDA", "oneop_xla_cuda")):
+    handlers = [(name, "cpu", "oneop_xla_cpu"), (name, "CUDA", "oneop_xla_cuda")]
+    if any(operator.capturable for operator in file.operators.values()):
+        handlers.append((name + CAPTURABLE, "CUDA", "oneop_xla_cuda_capturable"))
+    for target, platform, symbol in handlers:
         handler = jax.ffi.pycapsule(getattr(file.handle, symbol))
-        jax.ffi.register_ffi_target(name, handler, platform=platform)
+        jax.ffi.register_ffi_target(target, handler, platform=platform)
     _targets[name] = file
     return name
 
@@ -50,7 +53,7 @@ def _is_unknown(item: Any) -> bool:
     )
 
 
-def _stand_in(operator: Operator, attribute: Attribute, item: Any) -> Any:
+def _placeholder(operator: Operator, attribute: Attribute, item: Any) -> Any:
     """For the shape rule. If a shape depends on the real value, the handler fails."""
     if not _is_unknown(item):
         return item
@@ -104,7 +107,7 @@ def outputs(file: LibraryFile, operator: Operator, *args: Any) -> list[Any]:
             numbers[i] = (
                 jnp.stack([jnp.asarray(item) for item in value]) if many else jnp.asarray(value)
             )
-            value = jax.tree.map(functools.partial(_stand_in, operator, attribute), value)
+            value = jax.tree.map(functools.partial(_placeholder, operator, attribute), value)
         value = values.plain(attribute, value)
         settings.append(tuple(value) if isinstance(value, list) else value)
     present = tuple(x is not None for x in inputs)

@@ -68,14 +68,14 @@ def _generate(file: LibraryFile, operator: Operator) -> Callable[..., Any]:
     run = runner(file, operator)
     names = ", ".join(argument.name for argument in operator.arguments)
     out = signatures.out_name(operator) if signatures.returned_outputs(operator) else "None"
-    unfit = " or ".join(
+    must_convert = " or ".join(
         [
             f"{out} is not None",
             *(f"not _is_writable({operator.inputs[i].name})" for i in operator.mutated),
         ]
     )
     body = [
-        f"_results = _declined if {unfit} else _run({names})",
+        f"_results = _declined if {must_convert} else _run({names})",
         "if _results is _declined:",
         f"    _results = _convert_and_run({out}, {names})",
         f"return {signatures.returned(operator)}",

@@ -27,15 +27,16 @@ _SHAPE_INPUTS = "tensorrt_plugin_shape_input_indices"
 _OPSETS = range(9, 25)
 _REFUSES = frozenset(
     """
-    AffineGrid Bernoulli BitShift BitwiseAnd BitwiseNot BitwiseOr BitwiseXor BlackmanWindow
-    CenterCropPad Col2Im Compress ConcatFromSequence ConvInteger DFT Det DynamicQuantizeLinear
-    HammingWindow HannWindow ImageDecoder MatMulInteger MaxRoiPool MaxUnpool MelWeightMatrix
+    AffineGrid Bernoulli BitShift BitwiseAnd BitwiseNot BitwiseOr BitwiseXor
+    CenterCropPad Col2Im Compress ConcatFromSequence ConvInteger Det DynamicQuantizeLinear
+    ImageDecoder MatMulInteger MaxRoiPool MaxUnpool MelWeightMatrix
     Multinomial NegativeLogLikelihoodLoss Optional OptionalGetElement OptionalHasElement
     QLinearConv QLinearMatMul RegexFullMatch SequenceAt SequenceConstruct SequenceEmpty
     SequenceErase SequenceInsert SequenceLength SequenceMap SoftmaxCrossEntropyLoss SplitToSequence
     StringConcat StringNormalizer StringSplit TfIdfVectorizer Unique
     """.split()  # noqa: SIM905
 )
+_NEWER_PARSERS_TAKE = ("BlackmanWindow", "DFT", "HammingWindow", "HannWindow", "STFT")
 
 # Where a profile starts from: the least, the usual and the largest extent.
 _BATCHES, _SIDES = (1, 4, 16), (32, 256, 1024)
@@ -193,6 +194,12 @@ def findings(model: Model) -> Iterator[Finding]:
         if node.op_type in _REFUSES:
             yield Finding(
                 "refused", f"{node.op_type} is not supported", "Write it with other operators"
+            )
+        if node.op_type in _NEWER_PARSERS_TAKE:
+            yield Finding(
+                "warning",
+                f"only newer parsers take {node.op_type}",
+                "Look for it in your release's table of operators",
             )
         dtypes = [model.dtype(name) for name in node.input]
         if "uint8" in dtypes and node.op_type not in ("Cast", "Identity", "Shape"):

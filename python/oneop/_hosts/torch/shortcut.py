@@ -44,7 +44,8 @@ def make(binding: Binding) -> Callable[..., Any]:
     settings = types.SimpleNamespace(
         **facts,
         unrecorded=binding.direct if is_direct else below_autograd,
-        recorded=binding.function and (private.bare_apply(binding.function) if is_direct else recorded),
+        recorded=binding.function
+        and (private.bare_apply(binding.function) if is_direct else recorded),
         overrides=private.overrides(operator.library, operator.name),
         conditions=((binding.file, "retired", False), private.NO_FORWARD_MODE),
     )

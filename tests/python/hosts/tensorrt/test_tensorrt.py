@@ -2,6 +2,7 @@
 
 import importlib.util
 import os
+import sys
 from pathlib import Path
 
 import onnx
@@ -11,6 +12,7 @@ from everything import DYNAMIC, Everything, inputs
 from support import Call, cli, node_model, python, run
 
 import oneop
+from oneop._hosts.tensorrt import graph
 
 needs_rtx = pytest.mark.skipif(
     not importlib.util.find_spec("tensorrt_rtx"), reason="needs tensorrt-rtx"
@@ -50,13 +52,13 @@ def export(path, *mode, portable=False):
 
 
 def test_plugin_attributes_and_casts(tmp_path):
-    graph = onnx.load(export(tmp_path / "model.onnx")).graph
-    plugins = [node for node in graph.node if node.domain == "oneop"]
+    nodes = onnx.load(export(tmp_path / "model.onnx")).graph.node
+    plugins = [node for node in nodes if node.domain == "oneop"]
     assert len(plugins) == 6
     for node in plugins:
         strings = {attribute.name: attribute.s for attribute in node.attribute}
         assert (strings["plugin_namespace"], strings["plugin_version"]) == (b"oneop", b"1")
-    assert [node.op_type for node in graph.node if "frames" in node.input] == ["Cast"]
+    assert [node.op_type for node in nodes if "frames" in node.input] == ["Cast"]
 
 
 def test_dtypes_that_a_plugin_cannot_give_are_refused(tmp_path):
@@ -99,9 +101,21 @@ def test_tensorrt_rtx_compiles_the_portable_graph(tmp_path):
     assert "[(-1, 3, 5, 9), (-1, 2)]" in shapes
 
 
-@pytest.fixture
-def library(nvcc, tmp_path):
-    options = ("--tensorrt", os.environ["TENSORRT_ROOT"], "--out", tmp_path)
+@needs_rtx
+def test_what_verify_refuses_is_what_a_real_parser_lacks():
+    source = """
+        import sys, tensorrt_rtx as trt
+        logger = trt.Logger(trt.Logger.ERROR)
+        builder = trt.Builder(logger)
+        network = builder.create_network()
+        print(*filter(trt.OnnxParser(network, logger).supports_operator, sys.argv[1:]))
+    """
+    assert python(source, "Relu", *graph._REFUSES).stdout == "Relu\n"
+
+
+@pytest.fixture(scope="module")
+def library(nvcc, tmp_path_factory):
+    options = ("--tensorrt", os.environ["TENSORRT_ROOT"], "--out", tmp_path_factory.mktemp("built"))
     return cli("build", *options, env={"ONEOP_NO_CUDA": ""}).stdout.strip()
 
 
@@ -128,12 +142,26 @@ def test_life_cycle_through_nvidias_interfaces(library, nvcc, tmp_path):
     assert "oneop::warp_perspective: CUDA: " in done.stderr  # enqueue got as far as the launch
 
 
-@needs_rtx
+@pytest.fixture
+def lean_runtime(tmp_path):
+    """TensorRT itself, less its builder. Only these tests need its 100 MB."""
+    packages = "tensorrt-lean-cu13-libs", "tensorrt-lean-cu13-bindings"
+    install = "uv", "pip", "install", "--quiet", "--no-deps", "--python", sys.executable
+    run(*install, "--target", tmp_path, *packages)
+    return tmp_path
+
+
 @needs_headers
-def test_tensorrt_rtx_loads_the_file_and_creates_a_plugin(library):
-    """That product's networks take no plugin layers, so this is as far as it can go."""
-    source = """
-        import sys, numpy, tensorrt_rtx as trt
+@pytest.mark.parametrize(
+    "runtime", ["tensorrt_lean_bindings", pytest.param("tensorrt_rtx", marks=needs_rtx)]
+)
+def test_a_real_registry_loads_the_file_and_creates_a_plugin(library, runtime, request):
+    """Neither can build a network with a plugin, so this is as far as they can go."""
+    folder = "" if runtime == "tensorrt_rtx" else str(request.getfixturevalue("lean_runtime"))
+    source = f"""
+        import sys, numpy
+        sys.path.append({folder!r})
+        import {runtime} as trt
         registry = trt.get_plugin_registry()
         assert registry.load_library(sys.argv[1])
         creator = registry.get_creator("WarpPerspective", "1", "oneop")

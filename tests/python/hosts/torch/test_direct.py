@@ -44,7 +44,9 @@ def test_the_shortcut_is_taken_whatever_autograd_does(state):
         assert torch.equal(binding_of("oneop", "ncrelu").shortcut(x, 1), joined(x))
 
 
-@pytest.mark.parametrize("mode", ["FakeTensorMode()", "torch.device('meta')", "torch.inference_mode()"])
+@pytest.mark.parametrize(
+    "mode", ["FakeTensorMode()", "torch.device('meta')", "torch.inference_mode()"]
+)
 def test_the_fields_are_found_under_a_mode(mode):
     source = f"""
 import torch
