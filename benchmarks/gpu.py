@@ -61,7 +61,7 @@ def _row(race: Race, on_gpu: bool) -> str:
     # The inputs are read once for each pass. A copy reads its bytes and writes them.
     moved = [*race.inputs * (2 if race.trained else 1), *results]
     same_traffic = results[0].new_empty(sum(x.nbytes for x in moved) // 2, dtype=torch.uint8)
-    works = {"ours": ours, "theirs": theirs, "copy": same_traffic.clone}
+    works: dict[str, Work] = {"ours": ours, "theirs": theirs, "copy": same_traffic.clone}
     eager = side_by_side(works, 0.1, cuda=on_gpu)
     times = _replayed(works, eager) if on_gpu and race.is_capturable else eager
     ratios = (f"{each['theirs'] / each['ours']:.2f}x" for each in (times, eager))

@@ -31,11 +31,13 @@ def _calls() -> Iterator[Call]:
 
     from oneop import ops
 
+    function: Any = ops.warp_perspective
+
     def call(case: Any, count: int, source: tuple[int, int], *args: Any) -> Callable[[], Any]:
         dtype, channels, layout = warp.FORMATS[case.format]
         shape = (channels, *source) if layout == "nchw" else (*source, channels)
         images = warp.random_images(dtype, (count, *shape)).numpy().copy()  # in huge pages
-        return functools.partial(ops.warp_perspective, torch.from_numpy(images), *args, layout)
+        return functools.partial(function, torch.from_numpy(images), *args, layout)
 
     torch.set_num_threads(1)
     torch.manual_seed(0)
@@ -51,12 +53,14 @@ def _calls() -> Iterator[Call]:
         yield "large", str(case), call(case, 1, source, torch.from_numpy(array), *options)
     for shape in ((32, 3, 224, 224), (1, 3, 1080, 1920)) * 2:
         leaves = [torch.rand(shape).requires_grad_(), tilts(shape[0], *shape[2:]).requires_grad_()]
-        forward = functools.partial(ops.warp_perspective, *leaves)
+        forward = functools.partial(function, *leaves)
         yield "training", str(shape), functools.partial(gradients, forward, leaves, leaves[0].data)
 
 
 def _serve(settings: str, parent: Connection) -> None:
-    os.environ.update(word.split("=", 1) for word in shlex.split(settings))
+    for word in shlex.split(settings):
+        variable, _, value = word.partition("=")
+        os.environ[variable] = value
     for group, name, call in _calls():
         result = call()
         parent.send((group, name, float((result[0]).double().mean())))

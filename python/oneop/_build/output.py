@@ -65,7 +65,7 @@ def write(project: Project, options: Options, given: Path | None, force: bool = 
 
 
 def refresh(project: Project, given: Path, usual: Options) -> None:
-    """Brings that library up to date if there is one, so that it holds the code that was checked."""
+    """Brings that library up to date if there is one, so that it has the checked code."""
     record = _own_folder(given) / "options.json"
     if not record.with_name(library_name(project.name)).exists():
         return

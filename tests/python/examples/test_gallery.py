@@ -7,6 +7,7 @@ import derivatives
 import pytest
 import torch
 import torchvision
+from gpu_code import kernels_over_budget
 from places import ROOT, built
 from support import FLOATS, cli, run, uses_check
 from torch.nn import functional
@@ -174,3 +175,6 @@ def test_the_gpu_code_keeps_to_registers(cuobjdump, tmp_path):
     assert len(kernels) == sum(" at(" in source.read_text() for source in sources) * len(FLOATS)
     assert {(stack, local) for _, stack, local in kernels} == {("0", "0")}
     assert "SpillRefill" not in run(cuobjdump, "--dump-elf", library).stdout
+    over, held = kernels_over_budget(cuobjdump, library)
+    assert over == {}
+    assert held > 50

@@ -5,7 +5,7 @@ import re
 import zipfile
 
 import pytest
-from gpu_code import architectures, usual_architectures
+from gpu_code import architectures, kernels_over_budget, usual_architectures
 from places import BUILD
 from support import build_wheel, run
 
@@ -77,6 +77,14 @@ def test_nearest_and_linear_warps_fit_in_64_registers(library, cuobjdump):
     registers = re.findall(r"\bForward<[^<>]*, [12]>.*\s+REG:(\d+)", demangled(usage))
     assert len(registers) >= 12
     assert max(map(int, registers)) <= 64
+
+
+def test_each_kernel_keeps_to_its_registers(library, cuobjdump):
+    if "90.cubin" not in architectures(cuobjdump, library):
+        pytest.skip("needs a build for sm_90")
+    over, held = kernels_over_budget(cuobjdump, library)
+    assert over == {}
+    assert held > 50
 
 
 def test_no_double_precision_for_each_pixel_unless_the_data_is_float64(cubins, nvdisasm):
