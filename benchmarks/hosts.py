@@ -26,6 +26,8 @@ def tiny_calls() -> Iterator[Row]:
 
         peers = {"torch.relu": functools.partial(hundred, torch.relu)}
         yield race(f"100 NCReLUs of 4x3{work}", functools.partial(hundred, ops.ncrelu), dict(peers))
+        dispatched = functools.partial(hundred, torch.ops.oneop.ncrelu.default)
+        yield race(f"100 NCReLUs of 4x3{work}, through torch.ops", dispatched, dict(peers))
 
 
 def in_numpy() -> Iterator[Row]:

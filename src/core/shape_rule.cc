@@ -1,5 +1,6 @@
 // Applies an operator's shape rule: its named axes, then its shapes(), or else the default.
 #include <algorithm>
+#include <set>
 
 #include "core.h"
 
@@ -110,7 +111,9 @@ class Bindings {
 
   std::string origins(const Port& port, const AxisPattern& axis) const {
     std::string words;
+    std::set<int> seen;
     for (const int name : axis.names) {
+      if (!seen.insert(name).second) continue;
       const Binding& binding = names_[name];
       words += text(words.empty() ? ", where " : " and ", definition_.axis_names[name].text, " is");
       if (!binding.extent.symbolic()) words += text(" ", binding.extent);

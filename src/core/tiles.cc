@@ -98,9 +98,9 @@ void Plan::add_tiles(const Domain& domain, uint64_t chosen, const Sums& sums, Te
       const int64_t cells = axis == last ? tile_cells_ : 1;
       tile.shape[each.along[axis]] = axis == lane_axis_ ? cells * kMostLanes : cells;
     }
-    const int lanes = lane_axis_ >= 0 && has(named_axes(domain, port, each.own), lane_axis_)
-                          ? core::axis_named(port, each.own, domain.lane_name)
-                          : tile.rank - 1;
+    const int named =
+        domain.lane_name < 0 ? -1 : core::axis_named(port, each.own, domain.lane_name);
+    const int lanes = named >= 0 ? named : tile.rank - 1;
     each.span = ceil_div(core::move_innermost(tile, lanes, tile.shape[lanes]), 16) * 16;
     std::copy_n(tile.strides, tile.rank, each.seen.strides);
     if (summed) each.seen.dtype = sums.added_as(n, each.own.dtype);

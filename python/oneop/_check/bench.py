@@ -19,6 +19,7 @@ from oneop._check.oracles import ByReference
 from oneop._check.witness import Witness
 from oneop._core import signatures
 from oneop._core.project import Project
+from oneop._core.table import Port
 from oneop._errors import BuildError, OneopError
 from oneop._hosts.torch import fake, private
 from oneop._hosts.torch.binding import Binding, binding_of
@@ -32,12 +33,21 @@ _PEERS = ("eager", "compiled")
 _FEW_ELEMENTS = 10_000
 
 
+def _first_float(case: Case) -> tuple[Port, Tensor] | None:
+    for port, tensor in zip(case.operator.inputs, case.inputs, strict=True):
+        if tensor is not None and tensor.is_floating_point():
+            return port, tensor
+    return None
+
+
 def _in_each_dtype(case: Case) -> Iterator[Case]:
-    """The case itself, then with its first input and those like it in each other float type."""
+    """The case itself, then with its first float input and those like it in each other type."""
     yield case
-    first = case.operator.inputs[0]
+    if (found := _first_float(case)) is None:
+        return
+    first, own = found
     for dtype in (getattr(torch, name) for name in first.dtypes if "float" in name):
-        if dtype != case.inputs[0].dtype and case.inputs[0].is_floating_point():
+        if dtype != own.dtype:
             inputs = tuple(
                 tensor.to(dtype)
                 if tensor is not None and port.variable == first.variable
@@ -114,7 +124,7 @@ def _row(binding: Binding, case: Case, backward: bool, quick: bool, tolerance: f
     best = min((times[name] for name in _PEERS if name in times), default=None)
     return [
         tensors[0].device.type,
-        dtype_name(tensors[0].dtype),
+        dtype_name(next(filter(Tensor.is_floating_point, tensors), tensors[0]).dtype),
         "+ backward" if backward else "forward",
         *(duration(times[name]) if name in times else "" for name in ("kernel", *_PEERS, "copy")),
         "" if best is None or _is_too_small(binding, case) else f"{best / times['kernel']:.1f}x",

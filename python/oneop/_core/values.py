@@ -1,5 +1,6 @@
 """What a caller passes to a typed function, and the refusals that every host words alike."""
 
+import itertools
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,6 +10,9 @@ from oneop._errors import ArgumentError
 
 # For the library's Python functions: a refused argument, a lack of memory, and any other failure.
 ERRORS = (ArgumentError, MemoryError, RuntimeError)
+# Tried in this order for a number that is not known yet, until the operator's check() takes one.
+PLACEHOLDERS = (1, 2, 0.5, 0, 3, -1, 0.1, 10, 0.001, 100)
+_MOST_TRIES = 2000
 
 
 def not_a_tensor(operator: Operator, port: Port, value: Any) -> ArgumentError:
@@ -41,6 +45,17 @@ def checked(operator: Operator, attributes: Sequence[Any]) -> list[Any]:
     values = list(map(plain, operator.attributes, attributes))
     operator.call("check", values)
     return list(map(exact, operator.attributes, values))
+
+
+def first_accepted(operator: Operator, choices: Sequence[Sequence[Any]]) -> list[Any]:
+    """One choice for each attribute, which the library takes together. Failing that, the first."""
+    for attributes in itertools.islice(itertools.product(*choices), _MOST_TRIES):
+        try:
+            operator.call("check", attributes)
+        except ArgumentError:
+            continue
+        return list(attributes)
+    return [each[0] for each in choices]
 
 
 def exact(attribute: Attribute, value: Any) -> Any:

@@ -77,7 +77,9 @@ def _write(model: Any, args: Any, path: Path, portable: bool, options: dict[str,
             # Only when given a string does the older exporter write large weights beside the file.
             return torch.onnx.export(model, args, str(path), **options)
         except Exception as problem:
-            raise _own_cause(problem) or problem from None
+            if (own := _own_cause(problem)) is not None:
+                raise own from None
+            raise
 
 
 def _admit_float8(model: onnx.ModelProto) -> None:

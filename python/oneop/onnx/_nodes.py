@@ -66,17 +66,19 @@ def node(
             f"{found.qualified_name}: there is no attribute {min(unknown)!r}. "
             f"It takes {', '.join(names) or 'none'}"
         )
-    run_time, given = {}, []
+    run_time, choices = {}, []
     for attribute in found.attributes:
-        value = attributes.get(attribute.name, attribute.default)
+        required = Flag.REQUIRED in attribute.flags
+        value = attributes.get(attribute.name, None if required else attribute.default)
+        tried = [value]
         if isinstance(value, str) and attribute.kind != Kind.STRING:
-            run_time[attribute.name], value = value, attribute.default
-            if Flag.REQUIRED in attribute.flags:  # a placeholder, so that the others can be checked
-                is_list = attribute.kind in (Kind.INTS, Kind.FLOATS)
-                value = [1] * (attribute.length or 1) if is_list else 1
-        elif Flag.REQUIRED in attribute.flags:
-            value = attributes.get(attribute.name)
-        given.append(value)
+            run_time[attribute.name] = value
+            is_list = attribute.kind in (Kind.INTS, Kind.FLOATS)
+            length = attribute.length or 1
+            tried = [] if required else [attribute.default]  # so that the others can be checked
+            tried += [[each] * length if is_list else each for each in values.PLACEHOLDERS]
+        choices.append([values.plain(attribute, each) for each in tried])
+    given = values.first_accepted(found, choices)
     return onnx.helper.make_node(
         found.onnx_type,
         [*input_names, *run_time.values()],

@@ -70,6 +70,31 @@ Value value_from(const OneopSignature& op, const OneopAttributeInfo& attribute,
   return value;
 }
 
+std::vector<Value> first_accepted(const OneopSignature& op, std::vector<Value> values,
+                                  const std::vector<int>& unknown) {
+  // python/oneop/_core/values.py has the twins of these.
+  constexpr float kPlaceholders[] = {1, 2, 0.5, 0, 3, -1, 0.1F, 10, 0.001F, 100};
+  constexpr int kMostTries = 2000;
+  if (unknown.empty()) return values;
+  std::vector<Value> tried = values;
+  for (size_t attempt = 0; attempt < kMostTries; ++attempt) {
+    try {
+      Attributes(tried).validate(op);
+      return tried;
+    } catch (const std::invalid_argument&) {
+      size_t digits = attempt;
+      for (const int i : unknown) {
+        const float number = kPlaceholders[digits % std::size(kPlaceholders)];
+        std::fill(tried[i].floats.begin(), tried[i].floats.end(), number);
+        for (OneopExtent& item : tried[i].ints) item.value = static_cast<int64_t>(number);
+        digits /= std::size(kPlaceholders);
+      }
+      if (digits != 0) break;
+    }
+  }
+  return values;
+}
+
 void expect_exported_shapes(const Call& call, const std::vector<Value>& constants,
                             const std::vector<int>& run_time) {
   const OneopSignature& op = call.op;

@@ -25,6 +25,12 @@ int tensor_inputs(const OneopSignature& op, size_t inputs, size_t run_time);
 Value value_from(const OneopSignature& op, const OneopAttributeInfo& attribute,
                  const OneopTensor& tensor, const OneopContext& where = {});
 
+// Before those at `unknown` have values, a shape rule needs some that the operator's check() takes.
+// If it refuses `values`, this tries other numbers there. Failing that, it returns them as they
+// are.
+std::vector<Value> first_accepted(const OneopSignature& op, std::vector<Value> values,
+                                  const std::vector<int>& unknown);
+
 // A node may hold a constant for such an attribute too: the value for which its exporter worked out
 // the rest of the graph's shapes. Throws if the call, after infer(), has other shapes than those.
 void expect_exported_shapes(const Call& call, const std::vector<Value>& constants,

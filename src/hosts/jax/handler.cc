@@ -159,6 +159,18 @@ void run_on_cuda(const Frame& frame, const Call& call, OneopContext& context) {
   call.run(context);
 }
 
+// JAX gave the result its shape before the numbers in `traced` had values.
+void adopt(Call& call, int output, const OneopTensor& result, std::string_view traced) {
+  try {
+    call.adopt(output, result);
+  } catch (const std::invalid_argument& problem) {
+    if (traced.empty()) throw;
+    throw std::invalid_argument(text(problem.what(),
+                                     ". A number that sets a shape must be static. ",
+                                     "These are traced: ", std::string(traced)));
+  }
+}
+
 void run(const XLA_FFI_CallFrame& raw, OneopDevice device) {
   Frame frame(raw);
   const OneopSignature& op = find_operator(frame.string("operator"));
@@ -200,7 +212,7 @@ void run(const XLA_FFI_CallFrame& raw, OneopDevice device) {
   for (int i = 0, result = 0; i < op.output_count; ++i) {
     if ((wanted >> i & 1) == 0) continue;
     expect(result < raw.rets.size, "more results");
-    call.adopt(i, view_of(raw.rets.rets[result++]));
+    adopt(call, i, view_of(raw.rets.rets[result++]), frame.string(kRunTimeAttributes));
   }
   if (frame.array("has_workspace").rank != ONEOP_ABSENT) {
     expect(raw.rets.size > 1, "a result for the workspace");

@@ -195,14 +195,16 @@ void infer(const OrtApi& api, const OneopSignature& op, const OrtShapeInferConte
   const int tensors = tensor_inputs(op, given, run_time.size());
   std::vector<OneopShape> inputs(op.input_count, shape_of(absent_tensor()));
   for (int i = 0; i < tensors; ++i) inputs[i] = read_input(api, context, i, names);
-  bool guessed = false;
+  std::vector<int> unknown;
   for (size_t i = 0; i < run_time.size(); ++i) {
     const OneopAttributeInfo& declared = *op.attributes[run_time[i]];
-    values[run_time[i]] = placeholder(declared, read_input(api, context, tensors + i, names), names);
-    guessed = guessed || (declared.flags & ONEOP_SYMBOLIC) == 0;
+    values[run_time[i]] =
+        placeholder(declared, read_input(api, context, tensors + i, names), names);
+    if ((declared.flags & ONEOP_SYMBOLIC) == 0) unknown.push_back(run_time[i]);
   }
+  const bool guessed = !unknown.empty();
   if (guessed && !has_chosen_dtype(op)) return;
-  const Attributes attributes(std::move(values));
+  const Attributes attributes(first_accepted(op, std::move(values), unknown));
 
   std::vector<OneopShape> outputs;
   if (std::all_of(inputs.begin(), inputs.end(),

@@ -140,13 +140,16 @@ void Node::validate_and_infer_types() {
     inputs[i] = describe(kernel_type(i, type), get_input_partial_shape(edge++));
   }
   std::vector<Value> values = settings_.values;
+  std::vector<int> unknown;
   for (const int i : run_time_) {
     keep_precise(input(edge));
     const auto* known = ov::as_type<ov::op::v0::Constant>(get_input_node_ptr(edge++));
     values[i] = known == nullptr ? shape_placeholder(*op_->attributes[i], values[i])
                                  : value_of(*op_, i, *known);
+    if (known == nullptr && (op_->attributes[i]->flags & ONEOP_SYMBOLIC) == 0) unknown.push_back(i);
   }
-  const std::vector<OneopShape> outputs = infer_shapes(*op_, Attributes(std::move(values)), inputs);
+  const Attributes attributes(first_accepted(*op_, std::move(values), unknown));
+  const std::vector<OneopShape> outputs = infer_shapes(*op_, attributes, inputs);
   for (int i = 0; i < op_->output_count; ++i) {
     const ov::element::Type type = type_of(outputs[i].dtype);
     set_output_type(i, settings_.dtypes.empty() ? type : carrier_of(type),

@@ -79,7 +79,8 @@ class Shortcut : public python::Function {
         usual_(ThreadKeys{number(settings, "usual_included"), number(settings, "usual_excluded")}),
         plain_keys_(number(settings, "plain_keys")),
         implementation_at_(number(settings, "implementation_at")),
-        keys_at_(number(settings, "keys_at")) {
+        keys_at_(number(settings, "keys_at")),
+        is_direct_(number(settings, "is_direct") != 0) {
     for (PyObject* condition : items(setting(settings, "conditions").get())) {
       const std::vector<PyObject*> parts = items(condition);
       conditions_.push_back({parts[0], parts[1], parts[2]});
@@ -98,8 +99,9 @@ class Shortcut : public python::Function {
     }
     if (needs_gradient && recorded_.get() != python::api().none &&
         api().aoti_torch_grad_mode_is_enabled()) {
-      return record(args);
+      return is_inferring() ? nullptr : record(args);
     }
+    if (!is_direct_ && !python::read_attributes(op_, args)) return nullptr;
     const auto given = [&](int i) { return python::share(args[i]); };
     return python::call_with(unrecorded_.get(), python::tuple_of(static_cast<int>(count), given));
   }
@@ -112,11 +114,19 @@ class Shortcut : public python::Function {
     PyObject* value;
   };
 
-  bool is_watched() const {
+  ThreadKeys thread_keys() const {
     KeyGuard guard;
     symbols_.make_guard(&guard, 0);
-    if ((guard.keys->included & ~usual_.included) != 0) return true;
-    if ((guard.keys->excluded & ~usual_.excluded) != 0) return true;
+    return *guard.keys;
+  }
+
+  // In inference mode nothing is recorded, even under enable_grad().
+  bool is_inferring() const { return thread_keys().excluded != 0; }
+
+  bool is_watched() const {
+    const ThreadKeys keys = thread_keys();
+    if ((keys.included & ~usual_.included) != 0) return true;
+    if ((keys.excluded & ~usual_.excluded) != 0) return true;
     if (symbols_.has_function_mode() || symbols_.has_profiler()) return true;
     const python::Api& python_api = python::api();
     for (const auto& [owner, name, value] : conditions_) {
@@ -158,6 +168,7 @@ class Shortcut : public python::Function {
   std::vector<Condition> conditions_;
   ThreadKeys usual_;
   uint64_t plain_keys_, implementation_at_, keys_at_;
+  bool is_direct_;  // then unrecorded_ declines the attributes that it cannot read
 };
 
 }  // namespace

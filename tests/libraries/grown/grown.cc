@@ -130,3 +130,22 @@ struct Scale {
   }
 };
 ONEOP_REGISTER("scale_", Scale);
+
+// Its check() refuses most simple numbers.
+struct Between {
+  float low = 0, high = 0;
+
+  static void declare(Signature<Between>& op) {
+    op.input("x").output("y");
+    op.attribute("low", &Between::low).required().attribute("high", &Between::high).required();
+  }
+  void check() const {
+    if (!(low < high)) oneop::reject("low", "less than high", low);
+    if (!(high < 1)) oneop::reject("high", "less than 1", high);
+  }
+  template <class T>
+  ONEOP_FN T element(T x) const {
+    return oneop::min(oneop::max(x, T(low)), T(high));
+  }
+};
+ONEOP_REGISTER("between", Between);

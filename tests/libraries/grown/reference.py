@@ -26,3 +26,11 @@ def unpack(x, bits):
 
 def scale_(x, factor):
     return x * factor
+
+
+def between(x, low, high):
+    return x.clamp(low, high)
+
+
+def between_examples():
+    yield {"x": torch.linspace(-1, 1, 24).reshape(4, 6), "low": -0.25, "high": 0.5}

@@ -9,7 +9,7 @@ from places import built
 from support import uses_check
 
 import oneop
-from oneop._check import bench_case, drawing, hints, solver
+from oneop._check import bench, bench_case, drawing, hints, solver
 from oneop._check import shapes as sampling
 from oneop._core.abi import Flag, Kind
 from oneop._core.table import Attribute
@@ -149,3 +149,12 @@ def test_a_free_form_string_keeps_its_default():
     optional = Attribute("label", Kind.STRING, Flag(0), None, (), "mine", -1, 1)
     assert sampling._usual_values(optional) == ["mine"]
     assert sampling._usual_values(dataclasses.replace(optional, flags=Flag.REQUIRED)) == ["text"]
+
+
+def test_each_float_type_is_timed_when_the_first_input_holds_integers():
+    case = benchmark("scatter", "grown")
+    swapped = dataclasses.replace(case.operator, inputs=case.operator.inputs[::-1])
+    cases = bench._in_each_dtype(case.but(operator=swapped, inputs=case.inputs[::-1]))
+    found = {tuple(tensor.dtype for tensor in each.inputs) for each in cases}
+    floats = torch.float16, torch.bfloat16, torch.float32, torch.float64
+    assert found == {(torch.int64, dtype) for dtype in floats}

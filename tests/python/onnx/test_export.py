@@ -132,3 +132,9 @@ def test_weights_above_2_gib(path, dynamo):
     rows = torch.tensor([1, 279_999])
     oneop.onnx.export(Tables(), (rows,), path, dynamo=dynamo)
     assert torch.equal(run_onnx(path, rows)[0], plain_ncrelu(torch.ones(2, 1000)))
+
+
+def test_a_failed_export_keeps_its_cause(path):
+    with pytest.raises(torch.onnx.OnnxExporterError) as raised:
+        oneop.onnx.export(Call(torch.special.bessel_y0), (torch.ones(3),), path)
+    assert "bessel_y0" in str(raised.value.__cause__)

@@ -2,6 +2,7 @@
 
 import dataclasses
 import operator as arithmetic
+import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -10,7 +11,7 @@ import numpy
 from jax.extend.core import Primitive
 from jax.interpreters import mlir
 
-from oneop._core.abi import Kind, Operation
+from oneop._core.abi import Flag, Kind, Operation
 from oneop._core.table import Described, Operator
 from oneop._errors import ArgumentError
 from oneop._hosts.common.nodes import RUN_TIME
@@ -60,9 +61,22 @@ class Plan:
         inputs = self.split(operands)[0]
         return [None if x is None else Described(x.dtype.name, x.shape) for x in inputs]
 
+    def _about_placeholders(self, refusal: str) -> str:
+        for i in self.run_time:
+            attribute = self.operator.attributes[i]
+            if Flag.SYMBOLIC not in attribute.flags and re.search(rf" {attribute.name}\b", refusal):
+                return (
+                    f". {attribute.name} is traced, and was taken to be {self.attributes[i]}. "
+                    "Make it static, with static_argnums"
+                )
+        return ""
+
     def results(self, operands: Sequence[Any]) -> list[jax.ShapeDtypeStruct]:
         """Checks the arguments too."""
-        outputs = self.operator.infer(self._described(operands), self.attributes, _algebra)
+        try:
+            outputs = self.operator.infer(self._described(operands), self.attributes, _algebra)
+        except ArgumentError as problem:
+            raise ArgumentError(f"{problem}{self._about_placeholders(str(problem))}") from None
         found = []
         for i in self.wanted:
             dtype = jax.numpy.dtype(outputs[i].dtype)

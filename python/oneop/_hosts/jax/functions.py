@@ -53,7 +53,7 @@ def _is_unknown(item: Any) -> bool:
     )
 
 
-def _placeholder(operator: Operator, attribute: Attribute, item: Any) -> Any:
+def _placeholder(operator: Operator, attribute: Attribute, usual: Any, item: Any) -> Any:
     """For the shape rule. If a shape depends on the real value, the handler fails."""
     if not _is_unknown(item):
         return item
@@ -64,9 +64,23 @@ def _placeholder(operator: Operator, attribute: Attribute, item: Any) -> Any:
         )
     if Flag.SYMBOLIC in attribute.flags:
         return item
-    usual = attribute.default if isinstance(attribute.default, int | float) else 1
     usual = float(usual) if jnp.issubdtype(jnp.asarray(item).dtype, jnp.floating) else usual
     return [usual] * len(item) if getattr(item, "ndim", 0) else usual
+
+
+def _setting(attribute: Attribute, value: Any) -> Any:
+    value = values.plain(attribute, value)
+    return tuple(value) if isinstance(value, list) else value
+
+
+def _stand_ins(operator: Operator, attribute: Attribute, value: Any) -> list[Any]:
+    """Settings to try for a value that has unknown numbers."""
+    default = [attribute.default] if isinstance(attribute.default, int | float) else []
+    fillers = [
+        functools.partial(_placeholder, operator, attribute, usual)
+        for usual in (*default, *values.PLACEHOLDERS)
+    ]
+    return [_setting(attribute, jax.tree.map(fill, value)) for fill in fillers]
 
 
 def _as_array(operator: Operator, port: Port, value: Any) -> Any:
@@ -100,16 +114,23 @@ def _inputs(operator: Operator, given: tuple[Any, ...]) -> list[Any]:
 def outputs(file: LibraryFile, operator: Operator, *args: Any) -> list[Any]:
     given, attributes = operator.complete(args)
     inputs = _inputs(operator, given)
-    settings, numbers = [], {}
+    choices, numbers = [], {}
     for i, (attribute, value) in enumerate(zip(operator.attributes, attributes, strict=True)):
         many = isinstance(value, list | tuple)
         if any(map(_is_unknown, value if many else [value])):
             numbers[i] = (
                 jnp.stack([jnp.asarray(item) for item in value]) if many else jnp.asarray(value)
             )
-            value = jax.tree.map(functools.partial(_placeholder, operator, attribute), value)
-        value = values.plain(attribute, value)
-        settings.append(tuple(value) if isinstance(value, list) else value)
+            choices.append(_stand_ins(operator, attribute, value))
+        else:
+            choices.append([_setting(attribute, value)])
+    settings = [each[0] for each in choices]
+    if traced := [i for i in numbers if Flag.SYMBOLIC not in operator.attributes[i].flags]:
+        symbolic = numbers.keys() - set(traced)
+        for i in symbolic:  # check() takes no symbols
+            choices[i] = [jax.tree.map(lambda item: 1 if _is_unknown(item) else item, settings[i])]
+        accepted = values.first_accepted(operator, choices)
+        settings = [settings[i] if i in symbolic else each for i, each in enumerate(accepted)]
     present = tuple(x is not None for x in inputs)
     plan = Plan(operator, target_of(file), present, tuple(settings), tuple(numbers))
     operands = [*(x for x in inputs if x is not None), *numbers.values()]

@@ -134,7 +134,12 @@ def expect_served(plan: Plan, backward: Operator | None, varied: Sequence[int]) 
     ]
     served = [port.wired_to for port in backward.outputs] if backward else []
     for n in varied:
-        if n >= len(places) or places[n] not in served:
+        if n >= len(places):
+            raise NotImplementedError(
+                f"{operator.qualified_name}: {names[n]} is an attribute, which gets no gradient. "
+                "Declare it as an input of the operator, or use jax.lax.stop_gradient"
+            )
+        if places[n] not in served:
             raise NotImplementedError(
                 f"{operator.qualified_name}: in JAX, a gradient for {names[n]} needs a "
                 "backward operator that gives it. Add one, or use jax.lax.stop_gradient"

@@ -6,119 +6,23 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from oneop._core.abi import Flag, Kind, Wiring
-from oneop._core.source import execute
-from oneop._hosts.torch import mutation, private, proxies, routes, second_order
+from oneop._core.abi import Flag
+from oneop._hosts.torch import mutation, private, proxies, quick, routes, second_order
 from oneop._hosts.torch.binding import Binding
-from oneop._hosts.torch.mutation import as_tuple
 from oneop._hosts.torch.reference import Reference
+from oneop._hosts.torch.wiring import Wires, frozen
 
 
-class _Wiring:
-    """Connects a backward operator to its forward, as the table describes.
-
-    A "value" is a position among the forward's inputs followed by its outputs.
-    """
-
-    def __init__(self, forward: Binding, backward: Binding) -> None:
-        self.backward = backward
-        count, outputs = len(forward.operator.inputs), forward.operator.outputs
-        ports = backward.operator.inputs
-        reads = {
-            port.wired_to + count * (port.wiring == Wiring.FORWARD_OUTPUT): port
-            for port in ports
-            if port.wiring != Wiring.OUTPUT_GRADIENT
-        }
-        self.saved = list(reads)
-        self.shape_only = {value for value, port in reads.items() if Flag.SHAPE_ONLY in port.flags}
-        # Each of its inputs, as a position among the saved values followed by the gradients.
-        self.arguments = [
-            len(reads) + port.wired_to
-            if port.wiring == Wiring.OUTPUT_GRADIENT
-            else list(reads.values()).index(port)
-            for port in ports
-        ]
-        self.targets = [port.wired_to for port in backward.operator.outputs]
-        self.unserved = [
-            i
-            for i, port in enumerate(forward.operator.inputs)
-            if port.floating and i not in self.targets
-        ]
-        self.attributes = [attribute.wired_to for attribute in backward.operator.attributes[:-1]]
-        self.unread = [i for i in range(count) if i not in reads]
-        # If it reads no output, the gradient cannot depend on the inputs that it leaves unread.
-        valued = set(reads) - self.shape_only
-        self.saves_enough = valued >= set(range(count)) or all(i < count for i in valued)
-        # Whether it serves every call on a device that has a kernel, from the values as they are.
-        self.only_saves = backward.operator.devices == forward.operator.devices and not (
-            self.unserved or self.shape_only or self.unread
-        )
-        self.reads_auxiliary = any(
-            Flag.AUXILIARY in outputs[i - count].flags and outputs[i - count].floating
-            for i in reads
-            if i >= count
-        )
-
-    def gradients(
-        self,
-        saved: Sequence[Any],
-        upstream: Sequence[Any],
-        attributes: Sequence[Any],
-        needed: Sequence[bool],
-    ) -> list[Tensor | None]:
-        if self.reads_auxiliary and torch.is_grad_enabled():
-            # An auxiliary output has no gradient, so every term through it would be dropped.
-            raise NotImplementedError(
-                f"{self.backward.operator.qualified_name}: it reads an auxiliary output, so a "
-                "second derivative needs a reference for the forward, and all of its inputs saved"
-            )
-        available = (*saved, *upstream)
-        wanted = 0
-        for bit, target in enumerate(self.targets):
-            wanted |= needed[target] << bit
-        tensors = [available[i] for i in self.arguments]
-        own = [*[attributes[i] for i in self.attributes], wanted]
-        found = routes.call(self.backward, tensors, own)
-        result: list[Tensor | None] = [None] * len(needed)
-        for target, gradient in zip(self.targets, as_tuple(found), strict=True):
-            if needed[target]:
-                result[target] = gradient
-        return result
+def _is_differentiated_again(upstream: Sequence[Any]) -> bool:
+    """Under create_graph, or in forward mode through the backward pass."""
+    return torch.is_grad_enabled() or (
+        private.in_forward_mode() and any(map(routes.has_tangent, upstream))
+    )
 
 
 def _shape_placeholder(tensor: Tensor | None) -> Tensor | None:
     """Zeros of the same shape, in one element of memory."""
     return None if tensor is None else tensor.new_zeros(()).expand(tensor.shape)
-
-
-def _frozen(value: Any) -> Any:
-    """The caller may change a list or an array before the backward pass."""
-    if isinstance(value, list | tuple):
-        return [_frozen(item) for item in value]
-    return value.tolist() if hasattr(value, "tolist") else value
-
-
-def _quick_forward(binding: Binding, saved: Sequence[int], general: Any) -> Any:
-    """A forward() for the ordinary call that has only to save these values. Its lists are spelled
-    out, since building them would take as long as a small kernel."""
-    operator = binding.operator
-    inputs = [f"x{i}" for i in range(len(operator.inputs))]
-    attributes = [f"attributes[{i}]" for i in range(len(operator.attributes))]
-    outputs = [f"found[{i}]" for i in range(len(operator.outputs))]
-    values = inputs + (outputs if len(outputs) > 1 else ["found"])
-    has_lists = any(each.kind in (Kind.INTS, Kind.FLOATS) for each in operator.attributes)
-    source = f"""
-def forward(ctx, is_direct, attributes, {", ".join(inputs)}):
-    found = direct({", ".join(operator.arrange(inputs, attributes))}) if is_direct else declined
-    if found is declined:
-        return general(ctx, False, attributes, {", ".join(inputs)})
-    ctx.call = True, {"frozen(attributes)" if has_lists else "attributes"}
-    ctx.save_for_backward({", ".join(values[i] for i in saved)})
-    return found
-"""
-    scope = {"direct": binding.direct, "general": general}
-    scope |= {"declined": NotImplemented, "frozen": _frozen}
-    return execute(source, f"oneop_forward_{operator.library}_{operator.name}", scope)["forward"]
 
 
 def _differentiate(
@@ -162,7 +66,7 @@ def make_function(binding: Binding) -> Any:
     """A torch.autograd.Function whose arguments are whether it may go round the dispatcher, the
     tuple of attributes, and then the inputs. It returns every output, and changes no input."""
     operator = binding.operator
-    wiring = None if binding.backward is None else _Wiring(binding, binding.backward)
+    wiring = None if binding.backward is None else Wires(binding, binding.backward)
     auxiliary = [i for i, port in enumerate(operator.outputs) if Flag.AUXILIARY in port.flags]
     several = len(operator.outputs) > 1
     has_second_order = second_order.applies(binding)
@@ -183,7 +87,7 @@ def make_function(binding: Binding) -> Any:
             and wiring.backward.has_kernel(inputs[0])
             and not (wiring.unserved and any(ctx.needs_input_grad[2 + i] for i in wiring.unserved))
         )
-        ctx.call = wired, _frozen(attributes)
+        ctx.call = wired, frozen(attributes)
         if wiring and wired:
             kept = [*inputs, *result]
             for i in wiring.shape_only:
@@ -206,10 +110,10 @@ def make_function(binding: Binding) -> Any:
         binding.file.refuse_if_retired(operator, "run the forward pass again")
         with private.no_autocast():  # the forward's policies have decided every dtype
             if wiring and wired:
-                # Under create_graph the gradient must itself be differentiable. If the forward's
+                # The gradient may itself have to be differentiable. If the forward's
                 # reference cannot stand in, the backward operator's own will be asked for.
                 recoverable = binding.reference is not None and wiring.saves_enough
-                if has_second_order or not (torch.is_grad_enabled() and recoverable):
+                if has_second_order or not (recoverable and _is_differentiated_again(upstream)):
                     return wiring.gradients(
                         saved[: len(wiring.saved)], upstream, attributes, needed
                     )
@@ -222,17 +126,22 @@ def make_function(binding: Binding) -> Any:
             reference = binding.need_reference("a gradient without a backward kernel")
             return _differentiate(reference, saved, upstream, attributes, needed)
 
-    def backward(ctx: Any, *upstream: Tensor) -> tuple[Tensor | None, ...]:
+    def from_saved(ctx: Any, upstream: Any, saved: Any) -> tuple[Tensor | None, ...]:
         if several and any(gradient is None for gradient in upstream):
             pairs = zip(upstream, ctx.blanks, strict=True)
             upstream = tuple(blank if gradient is None else gradient for gradient, blank in pairs)
         wired, attributes = ctx.call
-        found = gradients(wired, ctx.saved_tensors, upstream, attributes, ctx.needs_input_grad[2:])
+        found = gradients(wired, saved, upstream, attributes, ctx.needs_input_grad[2:])
         return None, None, *found
 
+    def backward(ctx: Any, *upstream: Tensor) -> tuple[Tensor | None, ...]:
+        return from_saved(ctx, upstream, ctx.saved_tensors)
+
     private.trace_as_one_step(gradients)  # compiled autograd traces backward()
-    first = forward
+    passes: dict[str, Any] = {"forward": forward, "backward": backward}
     if wiring and wiring.only_saves and not auxiliary:
-        first = _quick_forward(binding, wiring.saved, forward)
-    members = {"forward": staticmethod(first), "backward": staticmethod(backward)}
+        passes["forward"] = quick.forward(binding, wiring, forward)
+    if wiring:
+        passes["backward"] = quick.backward(binding, wiring, from_saved)
+    members = {name: staticmethod(function) for name, function in passes.items()}
     return type(operator.onnx_type, (torch.autograd.Function,), members)

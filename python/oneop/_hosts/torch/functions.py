@@ -10,7 +10,7 @@ from typing import Any, List, Union  # noqa: UP035 (TorchScript's spellings)
 import torch
 from torch import Tensor
 
-from oneop._core import signatures
+from oneop._core import signatures, values
 from oneop._core.abi import Flag, Kind
 from oneop._core.source import execute
 from oneop._core.table import Attribute, Operator
@@ -68,6 +68,18 @@ def _constant(subject: str, value: Any) -> Any:
                 "or declare it as an input of the operator"
             )
     return value
+
+
+def _is_not_whole(value: Any) -> bool:
+    """Whether it is one of the things that PyTorch would quietly make into integers or a bool."""
+    if isinstance(value, (list, tuple)):
+        return any(_is_not_whole(item) for item in value)
+    if isinstance(value, Tensor):
+        return value.is_floating_point()
+    numpy = sys.modules.get("numpy")
+    if numpy is not None and isinstance(value, (numpy.ndarray, numpy.generic)):
+        return value.dtype.kind not in "biu"
+    return value is None or isinstance(value, (float, bytes, bytearray, set, frozenset, dict))
 
 
 def _tensor(value: Any, inputs: tuple[Any, ...]) -> Any:
@@ -130,6 +142,16 @@ def _make_call(binding: Binding) -> Callable[..., Any]:
     is_compiling, call_compiled = torch.compiler.is_compiling, routes.make_compiled_call(binding)
     numbers = tuple(i for i, each in enumerate(operator.attributes) if varying.may_vary(each))
     overload = binding.overload
+    whole = tuple(
+        (i, Flag.OPTIONAL in each.flags)
+        for i, each in enumerate(operator.attributes)
+        if each.kind in (Kind.INT, Kind.INTS, Kind.BOOL)
+    )
+
+    def expect_whole(attributes: tuple[Any, ...]) -> None:
+        for i, is_optional in whole:
+            if _is_not_whole(attributes[i]) and not (is_optional and attributes[i] is None):
+                values.checked(operator, attributes)
 
     def call(args: tuple[Any, ...], inputs: tuple[Any, ...], attributes: tuple[Any, ...]) -> Any:
         if file.retired:  # its defaults may no longer be the library's
@@ -137,9 +159,11 @@ def _make_call(binding: Binding) -> Callable[..., Any]:
         if is_compiling():  # Dynamo reads this code, and cannot follow choose()
             if torch.compiler.is_dynamo_compiling():
                 attributes = tuple([_numpy_as_tensor(value) for value in attributes])
+            expect_whole(attributes)
             if any(varying.varies(attributes[i]) for i in numbers):
                 return call_compiled(inputs, attributes)
             return overload(*args)
+        expect_whole(attributes)
         return refusals.run(routes.choose(binding, inputs, attributes), binding, inputs, attributes)
 
     return call
@@ -163,8 +187,8 @@ def generate(binding: Binding) -> Callable[..., Any]:
         else f"{name} if _isinstance({name}, _Tensor) else _tensor({name}, ({', '.join(names)},)), "
         for i, name in enumerate(names)
     )
-    values = [_attribute_expression(operator, each, script=False) for each in operator.attributes]
-    attributes = "".join(f"{value}, " for value in values)
+    given = [_attribute_expression(operator, each, script=False) for each in operator.attributes]
+    attributes = "".join(f"{value}, " for value in given)
     args = operator.arrange(
         [f"_inputs[{i}]" for i in range(len(names))],
         [f"_attributes[{i}]" for i in range(len(operator.attributes))],
@@ -177,7 +201,7 @@ def generate(binding: Binding) -> Callable[..., Any]:
         "    else:\n"
         "        _results = _declined\n"
         "        if not _is_dynamo_compiling():\n"
-        f"            _results = _shortcut({', '.join(operator.arrange(names, values))})\n"
+        f"            _results = _shortcut({', '.join(operator.arrange(names, given))})\n"
         "        if _results is _declined:\n"
         f"            _inputs, _attributes = ({inputs}), ({attributes})\n"
         f"            _results = _call(({', '.join(args)},), _inputs, _attributes)\n"

@@ -43,6 +43,7 @@ def make(binding: Binding) -> Callable[..., Any]:
 
     settings = types.SimpleNamespace(
         **facts,
+        is_direct=is_direct,
         unrecorded=binding.direct if is_direct else below_autograd,
         recorded=binding.function
         and (private.bare_apply(binding.function) if is_direct else recorded),

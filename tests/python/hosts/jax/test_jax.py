@@ -127,7 +127,7 @@ def test_a_derivative_that_it_cannot_give_raises(grown):
     x = noise(2, 3)
     with pytest.raises(NotImplementedError, match="grown::affine: in JAX, a gradient for x needs"):
         jax.grad(lambda x: grown.affine(x).sum())(x)
-    with pytest.raises(NotImplementedError, match="a gradient for gain needs"):
+    with pytest.raises(NotImplementedError, match="gain is an attribute, which gets no gradient"):
         jax.grad(lambda gain: grown.weigh(x, x, gain).sum())(2.0)
     with pytest.raises(NotImplementedError, match="a first derivative only"):
         jax.grad(lambda x: jax.grad(lambda x: grown.weigh(x, x).sum())(x).sum())(x)
@@ -146,8 +146,19 @@ def test_a_mutated_input_is_a_result(grown):
 def test_a_traced_value_cannot_set_a_shape(grown):
     with pytest.raises(oneop.ArgumentError, match="size: expected a static value"):
         jax.jit(lambda n: ojax.warp_affine(noise(4, 4), jnp.eye(3)[:2], (n, n)))(3)
-    with pytest.raises(jax.errors.JaxRuntimeError, match="grown::head: y: expected float32"):
+    with pytest.raises(jax.errors.JaxRuntimeError, match=r"grown::head: y: .* traced: count"):
         jax.jit(grown.head)(noise(9), 3).block_until_ready()
+
+
+def test_traced_numbers_are_checked_when_they_have_values(grown):
+    x, between = noise(9), jax.jit(grown.between)
+    close(between(x, -0.25, 0.75), x.clip(-0.25, 0.75))
+    with pytest.raises(
+        (jax.errors.JaxRuntimeError, ValueError), match="low: expected less than high"
+    ):
+        between(x, 0.75, 0.25).block_until_ready()
+    with pytest.raises(oneop.ArgumentError, match=r"high is traced, and was taken to be 1"):
+        jax.jit(lambda high: grown.between(x, 0.95, high))(0.96)
 
 
 def test_export_with_symbolic_shapes():

@@ -180,3 +180,15 @@ def test_inputs_whose_dtypes_openvino_replaces(tmp_path):
     model = node_model("Pick", list(map(torch.from_numpy, inputs)), domain="wide")
     compiled = core.compile_model(core.read_model(model.SerializeToString()), "CPU")
     assert compiled(inputs)[0].tolist() == [-29, 2.25]
+
+
+def test_run_time_attributes_whose_check_refuses_one(grown, tmp_path):
+    model = node_model("Between", [torch.ones(9), torch.ones(()), torch.ones(())], domain="grown")
+    node = oneop.onnx.node(grown.between, ["in0"], ["out0"], low="in1", high="in2")
+    model.graph.node[0].CopyFrom(node)
+    onnx.save(model, tmp_path / "m.onnx")
+    own = openvino.Core()
+    own.add_extension(oneop.openvino.extension())
+    compiled = own.compile_model(tmp_path / "m.onnx", "CPU", {"INFERENCE_PRECISION_HINT": "f32"})
+    x = np.linspace(-1, 1, 9, dtype=np.float32)
+    assert (compiled([x, np.float32(-0.25), np.float32(0.5)])[0] == x.clip(-0.25, 0.5)).all()
