@@ -45,7 +45,8 @@ int64_t workspace(const Definition& definition, const OneopValue* values, const 
   OneopContext threaded = context;  // the host may lend its threads only for the run
   if (threaded.parallel_for == nullptr) threaded.parallel_for = one_by_one;
   Tensors tensors(definition, values, inputs, outputs);
-  const int64_t bytes = definition.workspace(definition, values, Context(threaded), tensors.begin());
+  const int64_t bytes =
+      definition.workspace(definition, values, Context(threaded), tensors.begin());
   if (bytes < 0) reject("workspace", "a size that fits in 63 bits", bytes);
   return bytes;
 }

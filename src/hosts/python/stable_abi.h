@@ -41,19 +41,19 @@ constexpr int METH_FASTCALL = 0x80;
   X(PyThreadState*, PyEval_SaveThread, void)                             \
   X(double, PyFloat_AsDouble, PyObject*)                                 \
   X(long long, PyLong_AsLongLongAndOverflow, PyObject*, int*)            \
-  X(unsigned long long, PyLong_AsUnsignedLongLongMask, PyObject*) \
+  X(unsigned long long, PyLong_AsUnsignedLongLongMask, PyObject*)        \
   X(void*, PyLong_AsVoidPtr, PyObject*)                                  \
   X(PyObject*, PyLong_FromLongLong, long long)                           \
   X(PyObject*, PyLong_FromVoidPtr, void*)                                \
   X(PyObject*, PyObject_CallFunctionObjArgs, PyObject*, ...)             \
-  X(PyObject*, PyObject_CallObject, PyObject*, PyObject*) \
+  X(PyObject*, PyObject_CallObject, PyObject*, PyObject*)                \
   X(PyObject*, PyObject_GetAttr, PyObject*, PyObject*)                   \
-  X(PyObject*, PyObject_GetAttrString, PyObject*, const char*) \
+  X(PyObject*, PyObject_GetAttrString, PyObject*, const char*)           \
   X(int, PyObject_GetBuffer, PyObject*, Py_buffer*, int)                 \
   X(PyObject*, PyObject_Type, PyObject*)                                 \
   X(PyObject*, PySequence_GetItem, PyObject*, Py_ssize_t)                \
   X(Py_ssize_t, PySequence_Size, PyObject*)                              \
-  X(int, PySet_Contains, PyObject*, PyObject*) \
+  X(int, PySet_Contains, PyObject*, PyObject*)                           \
   X(PyObject*, PyTuple_GetItem, PyObject*, Py_ssize_t)                   \
   X(PyObject*, PyTuple_New, Py_ssize_t)                                  \
   X(int, PyTuple_SetItem, PyObject*, Py_ssize_t, PyObject*)              \

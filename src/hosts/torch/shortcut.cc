@@ -61,7 +61,7 @@ std::vector<PyObject*> items(PyObject* tuple) {
 template <class Field>
 Field field_at(const void* object, uint64_t offset) {
   Field field;
-  std::memcpy(&field, static_cast<const char*>(object) + offset, sizeof(Field));
+  std::memcpy(static_cast<void*>(&field), static_cast<const char*>(object) + offset, sizeof(Field));
   return field;
 }
 
