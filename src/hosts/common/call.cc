@@ -12,7 +12,7 @@
 namespace oneop::hosts {
 namespace {
 
-constexpr std::align_val_t kCacheLine{64};
+constexpr std::align_val_t kAligned{kCacheLine};
 
 int stored_axes(const OneopTensor& tensor) { return std::min(tensor.rank, ONEOP_MAX_RANK); }
 
@@ -284,7 +284,7 @@ int64_t Call::workspace(const OneopContext& context) const {
 HeapWorkspace::HeapWorkspace(const Call& call, OneopContext& context) {
   const int64_t bytes = call.workspace(context);
   if (bytes == 0) return;
-  context.workspace = operator new(static_cast<size_t>(bytes), kCacheLine, std::nothrow);
+  context.workspace = operator new(static_cast<size_t>(bytes), kAligned, std::nothrow);
   if (context.workspace == nullptr) {
     throw OutOfMemory(
         text(qualified_name(call.op), ": no memory for a workspace of ", bytes, " bytes"));
@@ -292,7 +292,7 @@ HeapWorkspace::HeapWorkspace(const Call& call, OneopContext& context) {
   memory_.reset(context.workspace);
 }
 
-void HeapWorkspace::Free::operator()(void* memory) const { operator delete(memory, kCacheLine); }
+void HeapWorkspace::Free::operator()(void* memory) const { operator delete(memory, kAligned); }
 
 void Call::run(const OneopContext& context) const {
   TableCall call(op, attributes);

@@ -14,6 +14,9 @@ using detail::Value;
 // Some hosts need a function for each position in the table, and compile this many.
 constexpr size_t kMaxOperators = 256;
 
+// To which a workspace is aligned. python/oneop/_hosts/jax/call.py leaves room for that.
+constexpr size_t kCacheLine = 64;
+
 // The table of the library that this host is linked into. Throws if that library is unusable.
 const OneopTable& library();
 

@@ -23,8 +23,6 @@ namespace {
 // tested.
 constexpr int kNewestMinorVersion = 6;
 
-constexpr size_t kCacheLine = 64;  // call.py leaves room to align a workspace so
-
 int32_t dtype_of(XLA_FFI_DataType type) {
   static constexpr std::pair<XLA_FFI_DataType, int32_t> kNumbers[] = {
       {XLA_FFI_DataType_F32, 1},   {XLA_FFI_DataType_U8, 2},        {XLA_FFI_DataType_S8, 3},
@@ -198,7 +196,8 @@ void run(const XLA_FFI_CallFrame& raw, OneopDevice device) {
     inputs[i] = (present >> i & 1) != 0 ? next() : absent_tensor();
   std::vector<Value> values(op.attribute_count);
   for (int i = 0; i < op.attribute_count; ++i) values[i] = constant(frame, op, *op.attributes[i]);
-  for (const int i : run_time_attributes(op, frame.string(kRunTimeAttributes))) {
+  const auto traced = frame.string(kRunTimeAttributes);
+  for (const int i : run_time_attributes(op, traced)) {
     values[i] = value_from(op, *op.attributes[i], next(), context);
   }
   const Attributes attributes(std::move(values));
@@ -212,7 +211,7 @@ void run(const XLA_FFI_CallFrame& raw, OneopDevice device) {
   for (int i = 0, result = 0; i < op.output_count; ++i) {
     if ((wanted >> i & 1) == 0) continue;
     expect(result < raw.rets.size, "more results");
-    adopt(call, i, view_of(raw.rets.rets[result++]), frame.string(kRunTimeAttributes));
+    adopt(call, i, view_of(raw.rets.rets[result++]), traced);
   }
   if (frame.array("has_workspace").rank != ONEOP_ABSENT) {
     expect(raw.rets.size > 1, "a result for the workspace");

@@ -1,7 +1,7 @@
 """Generates an operator's typed function in JAX."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any
 
 import jax
@@ -73,7 +73,7 @@ def _setting(attribute: Attribute, value: Any) -> Any:
     return tuple(value) if isinstance(value, list) else value
 
 
-def _stand_ins(operator: Operator, attribute: Attribute, value: Any) -> list[Any]:
+def _placeholders(operator: Operator, attribute: Attribute, value: Any) -> list[Any]:
     """Settings to try for a value that has unknown numbers."""
     default = [attribute.default] if isinstance(attribute.default, int | float) else []
     fillers = [
@@ -81,6 +81,17 @@ def _stand_ins(operator: Operator, attribute: Attribute, value: Any) -> list[Any
         for usual in (*default, *values.PLACEHOLDERS)
     ]
     return [_setting(attribute, jax.tree.map(fill, value)) for fill in fillers]
+
+
+def _choose(operator: Operator, choices: list[list[Any]], unknown: Collection[int]) -> list[Any]:
+    """One setting for each attribute. Symbolic extents stay, but check() sees them as 1."""
+    symbolic = {i for i in unknown if Flag.SYMBOLIC in operator.attributes[i].flags}
+    if len(symbolic) == len(unknown):
+        return [each[0] for each in choices]
+    as_numbers = functools.partial(jax.tree.map, lambda item: 1 if _is_unknown(item) else item)
+    tried = [as_numbers(each[:1]) if i in symbolic else each for i, each in enumerate(choices)]
+    accepted = values.first_accepted(operator, tried)
+    return [choices[i][0] if i in symbolic else each for i, each in enumerate(accepted)]
 
 
 def _as_array(operator: Operator, port: Port, value: Any) -> Any:
@@ -121,16 +132,10 @@ def outputs(file: LibraryFile, operator: Operator, *args: Any) -> list[Any]:
             numbers[i] = (
                 jnp.stack([jnp.asarray(item) for item in value]) if many else jnp.asarray(value)
             )
-            choices.append(_stand_ins(operator, attribute, value))
+            choices.append(_placeholders(operator, attribute, value))
         else:
             choices.append([_setting(attribute, value)])
-    settings = [each[0] for each in choices]
-    if traced := [i for i in numbers if Flag.SYMBOLIC not in operator.attributes[i].flags]:
-        symbolic = numbers.keys() - set(traced)
-        for i in symbolic:  # check() takes no symbols
-            choices[i] = [jax.tree.map(lambda item: 1 if _is_unknown(item) else item, settings[i])]
-        accepted = values.first_accepted(operator, choices)
-        settings = [settings[i] if i in symbolic else each for i, each in enumerate(accepted)]
+    settings = _choose(operator, choices, numbers)
     present = tuple(x is not None for x in inputs)
     plan = Plan(operator, target_of(file), present, tuple(settings), tuple(numbers))
     operands = [*(x for x in inputs if x is not None), *numbers.values()]
