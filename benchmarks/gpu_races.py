@@ -10,13 +10,22 @@ from typing import Any, NamedTuple
 
 import gallery
 import torch
-from problem import ROOT, Function, Problem, Sizes, compiled, kernel_of, library_of, reference_of
+from problem import (
+    ROOT,
+    Function,
+    Problem,
+    Sizes,
+    compiled,
+    kernel_of,
+    library_of,
+    reference_in,
+    reference_of,
+)
 from rows import gradients, tilts
 from torch import Tensor
 from torch.nn.functional import grid_sample
 
 from oneop import ops
-from oneop._hosts.torch.binding import binding_of
 
 # Their peers on the CPU need other packages, so the reference stands in.
 _BESIDE_REFERENCE = {"roi_align", "farthest_points", "soft_dtw", "nms"}
@@ -67,14 +76,9 @@ def _both_ways(race: Race, frozen: tuple[int, ...] = ()) -> Iterator[Race]:
     yield race._replace(trained=tuple(n for n in floating if n not in frozen))
 
 
-def _reference(name: str) -> Function:
-    reference = binding_of("oneop", name).reference
-    assert reference is not None
-    return reference.function
-
-
 def _beside_reference(name: str, inputs: list[Tensor], *attributes: Any) -> Iterator[Race]:
-    ours, plain = (_bound(f, list(attributes)) for f in (getattr(ops, name), _reference(name)))
+    functions = getattr(ops, name), reference_in("oneop", name)
+    ours, plain = (_bound(f, list(attributes)) for f in functions)
     return _both_ways(Race(name, inputs, ours, "its reference", plain, plain))
 
 
@@ -204,10 +208,6 @@ def _rms_norm(x: Tensor, weight: Tensor) -> Tensor:
     return (wide * torch.rsqrt((wide * wide).mean(-1, keepdim=True) + 1e-6) * weight).to(x.dtype)
 
 
-def _swiglu(gate: Tensor, up: Tensor) -> Tensor:
-    return torch.nn.functional.silu(gate) * up
-
-
 def beside_the_compiler(scale: float) -> Iterator[Race]:
     """An element-wise formula, and rows for a block and for a warp."""
     swiglu = library_of(ROOT / "benchmarks" / "formulas").swiglu
@@ -216,7 +216,7 @@ def beside_the_compiler(scale: float) -> Iterator[Race]:
         torch.compiler.reset()
         x = torch.randn(math.ceil(scale * 8e6 / width), width, dtype=dtype)
         for name, ours, formula, other in (
-            ("swiglu", swiglu, _swiglu, torch.randn_like(x)),
+            ("swiglu", swiglu, reference_in("formulas", "swiglu"), torch.randn_like(x)),
             ("rms_norm", rms_norm, _rms_norm, torch.rand(width)),
         ):
             race = Race(name, [x, other], ours, "torch.compile", compiled(formula), formula)

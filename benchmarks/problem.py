@@ -55,11 +55,16 @@ def kernel_of(name: str) -> Function:
     return getattr(library_of(folder_of(name)), name)
 
 
-def reference_of(name: str) -> Function:
-    kernel_of(name)
-    reference = binding_of(folder_of(name).name, name).reference
+def reference_in(library: str, name: str) -> Function:
+    """The library has been loaded."""
+    reference = binding_of(library, name).reference
     assert reference is not None
     return reference.function
+
+
+def reference_of(name: str) -> Function:
+    kernel_of(name)
+    return reference_in(folder_of(name).name, name)
 
 
 def compiled(function: Function) -> Function:
