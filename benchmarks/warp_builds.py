@@ -3,7 +3,7 @@
 Each runs in a process of its own, with the environment variables given for it:
 
     python benchmarks/warp_builds.py ONEOP_LIBRARY=before.so ""
-    python benchmarks/warp_builds.py ONEOP_ISA=avx2 ONEOP_ISA=avx512
+    python benchmarks/warp_builds.py ONEOP_ISA=baseline ONEOP_ISA=avx2
 """
 
 import argparse

@@ -5,7 +5,6 @@
 #include <unistd.h>
 
 #include <array>
-#include <map>
 #include <random>
 #include <set>
 
@@ -68,7 +67,7 @@ Job job_for(const Images& source, Matrix3& m, Interpolation interpolation, Borde
 void vectorised_forward(const Tile& tile) {
   const Kernel kernel = choose_kernel(tile);
   ASSERT_NE(kernel, Kernel::scalar);
-  ONEOP_CHOOSE_SIMD(forward)(tile, kernel);
+  ONEOP_WARP_SIMD(forward)(tile, kernel);
 }
 
 struct Format {
@@ -218,7 +217,7 @@ TEST_P(TileTest, Backward) {
     job.target = upstream.images;
     Matrix3 vector = {};
     Matrix3 plain = {};
-    ONEOP_CHOOSE_SIMD(add_matrix_gradient)(tile, vector);
+    ONEOP_WARP_SIMD(add_matrix_gradient)(tile, vector);
     scalar::add_matrix_gradient(tile, plain);
     double largest = 1e5;
     for (const double entry : plain) largest = max(largest, abs(entry));
@@ -228,8 +227,8 @@ TEST_P(TileTest, Backward) {
     const Guarded got = make(DType::float32, job.source.height, job.source.width);
     const Guarded expected = make(DType::float64, job.source.height, job.source.width);
     const int64_t middle = job.source.height / 2;
-    ONEOP_CHOOSE_SIMD(add_source_gradient)(tile, {got.images, 0, middle});
-    ONEOP_CHOOSE_SIMD(add_source_gradient)(tile, {got.images, middle, job.source.height});
+    ONEOP_WARP_SIMD(add_source_gradient)(tile, {got.images, 0, middle});
+    ONEOP_WARP_SIMD(add_source_gradient)(tile, {got.images, middle, job.source.height});
     job.source.dtype = DType::float64;  // which sets the type of the sums; no pixel is read
     scalar::add_source_gradient(tile, {expected.images, 0, job.source.height});
     // A border can fold the whole tile onto one pixel, so the rounding grows with the tile.
@@ -237,8 +236,7 @@ TEST_P(TileTest, Backward) {
   });
 }
 
-// Windows serve only some warps. These reach their limits and pass them.
-TEST(TileKernels, GiveTheSameBits) {
+TEST(TileKernels, GiveTheSameBitsInEitherLayout) {
   std::minstd_rand engine(1);
   const auto within = [&](double limit) {
     return std::uniform_real_distribution<double>(-limit, limit)(engine);
@@ -249,7 +247,6 @@ TEST(TileKernels, GiveTheSameBits) {
   for (int i = 0; i < 4 * 120 * 300; ++i)
     static_cast<uint8_t*>(pixels.images.data)[i] = uint8_t(planes[i % 4 * 120 * 300 + i / 4]);
   const Channels channels{{{7, 0, 1}}};
-  std::map<Kernel, int> runs;
   for (int round = 0; round < 400; ++round) {
     Matrix3 m = {within(2.1),  within(2),    150 + within(150),
                  within(0.16), within(4),    60 + within(60),
@@ -263,26 +260,18 @@ TEST(TileKernels, GiveTheSameBits) {
     ASSERT_TRUE(tile.frame.valid);
     job.source = pixels.images;
     job.target = expected.images;
-    ONEOP_CHOOSE_SIMD(forward)(tile, Kernel::by_channel);
+    ONEOP_WARP_SIMD(forward)(tile, Kernel::by_channel);
     job.source = planes.images;
     job.target = got.images;
-    for (const InstructionSet set :
-         {instruction_set(), min(instruction_set(), InstructionSet::avx2)}) {
-      const Kernel kernel = choose_kernel(tile, set);
-      ++runs[kernel];
-      ONEOP_CHOOSE_SIMD(forward)(tile, kernel);
-      const int64_t count = rect.x1 * rect.y1;
-      for (int64_t i = 0; i < 4 * count; ++i)
-        ASSERT_EQ(got[i % 4 * count + i / 4], expected[i]) << "round " << round;
-    }
+    ONEOP_WARP_SIMD(forward)(tile, Kernel::by_channel);
+    const int64_t count = rect.x1 * rect.y1;
+    for (int64_t i = 0; i < 4 * count; ++i)
+      ASSERT_EQ(got[i % 4 * count + i / 4], expected[i]) << "round " << round;
   }
-  EXPECT_GT(runs[Kernel::by_channel], 50);
-  EXPECT_EQ(runs[Kernel::windows] > 10, instruction_set() == InstructionSet::avx512);
 }
 
 TEST(TileKernels, AreChosenByTheWarpAndTheFormat) {
-  const auto chosen = [](Format format, double scale, double shift, Border border,
-                         InstructionSet set) {
+  const auto chosen = [](Format format, double scale, double shift, Border border) {
     const Guarded image(format.dtype, format.channels, 400, 400, format.interleaved, true);
     Matrix3 m = {scale, 0, shift, 0, scale, 9, 0, 0, 1};
     Job job = job_for(image.images, m, Interpolation::linear, border);
@@ -291,23 +280,19 @@ TEST(TileKernels, AreChosenByTheWarpAndTheFormat) {
     const Channels channels{{{0, 0, 1}}};
     std::set<Kernel> kernels;
     for_each_tile(Tile{job, channels, homography, 0, 0, {0, 0, 64, 32}},
-                  [&](const Tile& tile) { kernels.insert(choose_kernel(tile, set)); });
+                  [&](const Tile& tile) { kernels.insert(choose_kernel(tile)); });
     EXPECT_EQ(kernels.size(), 1U);
     return *kernels.begin();
   };
-  constexpr auto kWide = InstructionSet::avx512;
-  constexpr auto kNarrow = InstructionSet::avx2;
   const Format grey{DType::uint8, 1, false};
-  EXPECT_EQ(chosen(grey, 1, 9, Border::constant, kWide), Kernel::windows);
-  EXPECT_EQ(chosen(grey, 1, 9, Border::constant, kNarrow), Kernel::by_channel);
-  EXPECT_EQ(chosen(grey, 1, -9, Border::constant, kWide), Kernel::windows);
-  EXPECT_EQ(chosen(grey, 1, -9, Border::reflect, kWide), Kernel::by_channel);
-  EXPECT_EQ(chosen(grey, 20, 9, Border::replicate, kWide), Kernel::by_channel);
-  EXPECT_EQ(chosen(grey, 1e4, 9, Border::wrap, kWide), Kernel::scalar);
-  EXPECT_EQ(chosen(grey, 1e4, 500, Border::constant, kWide), Kernel::fill);
-  EXPECT_EQ(chosen({DType::float16, 3, true}, 1, 9, Border::wrap, kWide), Kernel::by_channel);
-  EXPECT_EQ(chosen({DType::float32, 8, true}, 1, 9, Border::wrap, kWide), Kernel::by_pixel);
-  EXPECT_EQ(chosen({DType::float64, 1, false}, 1, 9, Border::wrap, kWide), Kernel::scalar);
+  EXPECT_EQ(chosen(grey, 1, 9, Border::constant), Kernel::by_channel);
+  EXPECT_EQ(chosen(grey, 1, -9, Border::reflect), Kernel::by_channel);
+  EXPECT_EQ(chosen(grey, 20, 9, Border::replicate), Kernel::by_channel);
+  EXPECT_EQ(chosen(grey, 1e4, 9, Border::wrap), Kernel::scalar);
+  EXPECT_EQ(chosen(grey, 1e4, 500, Border::constant), Kernel::fill);
+  EXPECT_EQ(chosen({DType::float16, 3, true}, 1, 9, Border::wrap), Kernel::by_channel);
+  EXPECT_EQ(chosen({DType::float32, 8, true}, 1, 9, Border::wrap), Kernel::by_pixel);
+  EXPECT_EQ(chosen({DType::float64, 1, false}, 1, 9, Border::wrap), Kernel::scalar);
 }
 
 TEST(TileSpans, FoldAsEachPositionDoes) {

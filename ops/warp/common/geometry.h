@@ -95,11 +95,6 @@ struct Homography {
   }
 };
 
-// How far a position (u, v) moves, at most, for a step along each of the output's axes.
-struct Slant {
-  float u[2], v[2];
-};
-
 // The homography over one tile, in floats. Both the pixel and its position are measured from whole
 // numbers near the tile's centre, so the error stays below 1/1000 pixel at any image size.
 struct Frame {
@@ -201,28 +196,6 @@ struct Frame {
       sum[3 * i + 1] += (rows[i][1] + double(centre_y) * rows[i][2]) / w;
       sum[3 * i + 2] += rows[i][2] / w;
     }
-  }
-
-  // Each derivative is a linear function over the square of another, so the corners bound both.
-  Slant steepest(const Rect& tile) const {
-    Slant slant{};
-    float least = 1;
-    for (int corner = 0; corner < 4; ++corner) {
-      const auto dx = float((corner % 2 == 0 ? tile.x0 : tile.x1 - 1) - centre_x);
-      const auto dy = float((corner / 2 == 0 ? tile.y0 : tile.y1 - 1) - centre_y);
-      const float divisor = d[0] * dx + d[1] * dy + 1;
-      least = min(least, divisor);
-      for (int i = 0; i < 2; ++i) {
-        slant.u[i] = max(slant.u[i], abs(u[i] * divisor - d[i] * (u[0] * dx + u[1] * dy + u[2])));
-        slant.v[i] = max(slant.v[i], abs(v[i] * divisor - d[i] * (v[0] * dx + v[1] * dy + v[2])));
-      }
-    }
-    const float square = least > 0 ? least * least : 0;  // beyond the horizon there is no bound
-    for (int i = 0; i < 2; ++i) {
-      slant.u[i] /= square;
-      slant.v[i] /= square;
-    }
-    return slant;
   }
 };
 

@@ -1,26 +1,10 @@
 // The vectorised forward kernels, each instantiated for the formats that it reads.
-#if ONEOP_SIMD_LEVEL == 2
-#include "simd/window.h"
-#else
+#if ONEOP_SIMD_LEVEL < 2  // see ONEOP_WARP_SIMD
 #include "simd/by_channel.h"
 #include "simd/by_pixel.h"
-#endif
 
 HWY_BEFORE_NAMESPACE();
 namespace oneop::ops::warp::ONEOP_SIMD {
-
-#if ONEOP_SIMD_LEVEL == 2
-
-// The other kernels wait on their loads, so wider vectors would give them nothing.
-void forward(const Tile& tile, Kernel kernel) {
-  if (kernel != Kernel::windows) return avx2::forward(tile, kernel);
-  dispatch<Vectorizable>(tile.job, [&](auto zero, auto taps) HWY_ATTR {
-    if constexpr (decltype(taps)::value > 1) by_window<decltype(zero), decltype(taps)::value>(tile);
-  });
-}
-
-#else
-
 namespace {
 
 template <class T, int K>
@@ -47,7 +31,6 @@ void forward(const Tile& tile, Kernel kernel) {
   if (is_large(tile.job.target)) hwy::FlushStream();
 }
 
-#endif
-
 }  // namespace oneop::ops::warp::ONEOP_SIMD
 HWY_AFTER_NAMESPACE();
+#endif

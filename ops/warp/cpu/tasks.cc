@@ -17,10 +17,10 @@ void write_tile(const Tile& tile) { scalar::forward(tile); }
 #else
 void write_tile(const Tile& tile) {
   const Kernel kernel = choose_kernel(tile);
-  kernel == Kernel::scalar ? scalar::forward(tile) : ONEOP_CHOOSE_SIMD(forward)(tile, kernel);
+  kernel == Kernel::scalar ? scalar::forward(tile) : ONEOP_WARP_SIMD(forward)(tile, kernel);
 }
 #define ONEOP_WARP_GRADIENT(name, tile) \
-  (choose_kernel(tile) == Kernel::scalar ? scalar::name : ONEOP_CHOOSE_SIMD(name))
+  (choose_kernel(tile) == Kernel::scalar ? scalar::name : ONEOP_WARP_SIMD(name))
 #endif
 
 // A job's output, cut into bands. Vectors lie along rows, so a narrow output is seen transposed.

@@ -55,7 +55,7 @@ HWY_INLINE void store_as(VF samples, T* to, int count) {
 // Stores `count` samples of one channel, times `unit`, from element `offset` of the target, in any
 // dtype and layout.
 HWY_NOINLINE inline void emit_plane(const Job& job, const Channel& channel, const float* samples,
-                                    int count, int64_t offset, float unit = 1) {
+                                    int count, int64_t offset, float unit) {
   Vectorizable::visit(job.target.dtype, [&](auto zero) HWY_ATTR {
     using T = decltype(zero);
     const Floats d;
@@ -82,7 +82,7 @@ HWY_NOINLINE inline void emit_plane(const Job& job, const Channel& channel, cons
 // Rounds C channels, times `unit`, into the bytes of a word. Only a cubic sample can leave the
 // range of a byte.
 template <int C, bool kSaturate>
-HWY_INLINE VW pack_pixels(const VF (&samples)[C], float unit = 1) {
+HWY_INLINE VW pack_pixels(const VF (&samples)[C], float unit) {
   const Floats df;
   const Words d;
   VW pixels = hn::Zero(d);
@@ -100,32 +100,25 @@ HWY_INLINE VW pack_pixels(const VF (&samples)[C], float unit = 1) {
   return pixels;
 }
 
-// Stores the first `count` of such pixels, or all if there are that many.
+// Stores a vector of such pixels.
 template <int C>
-HWY_INLINE void store_pixels(VW pixels, uint8_t* to, int count) {
-  const Words d;
+HWY_INLINE void store_pixels(VW pixels, uint8_t* to) {
   const Bytes bytes;
-  if constexpr (C == 3) {
-    const auto squeeze =
-        hn::Dup128VecFromValues(bytes, 0, 1, 2, 4, 5, 6, 8, 9, 10, 12, 13, 14, 0, 0, 0, 0);
-    pixels = hn::BitCast(d, hn::TableLookupBytes(hn::BitCast(bytes, pixels), squeeze));
-    if constexpr (kLanes > 4) {
-      static constexpr int32_t kJoin[16] = {0,           1,           2,           4,
-                                            5,           6,           8 % kLanes,  9 % kLanes,
-                                            10 % kLanes, 12 % kLanes, 13 % kLanes, 14 % kLanes};
-      pixels = hn::TableLookupLanes(pixels, hn::SetTableIndices(d, kJoin));
-    }
+  if constexpr (C == 4) return hn::StoreU(hn::BitCast(bytes, pixels), bytes, to);
+  // Each 128-bit block closes up its own pixels, and then the blocks close up.
+  const auto squeeze =
+      hn::Dup128VecFromValues(bytes, 0, 1, 2, 4, 5, 6, 8, 9, 10, 12, 13, 14, 0, 0, 0, 0);
+  pixels = hn::BitCast(Words{}, hn::TableLookupBytes(hn::BitCast(bytes, pixels), squeeze));
+  if constexpr (kLanes == 8) {
+    static constexpr int32_t kJoin[8] = {0, 1, 2, 4, 5, 6, 0, 0};
+    pixels = hn::TableLookupLanes(pixels, hn::SetTableIndices(Words{}, kJoin));
   }
+  // Two plain stores, since AVX2's masked ones are slow.
   const auto packed = hn::BitCast(bytes, pixels);
-  if (C == 3 && kLanes < 16 && HWY_LIKELY(count >= kLanes)) {  // AVX2's masked stores are slow
-    const hn::Half<Bytes> half;
-    const hn::Half<decltype(half)> quarter;
-    hn::StoreU(hn::LowerHalf(half, packed), half, to);
-    return hn::StoreU(hn::LowerHalf(quarter, hn::UpperHalf(half, packed)), quarter,
-                      to + 2 * kLanes);
-  }
-  // Sixteen lanes of three channels run into later pixels of the row, which are stored next.
-  store_some(packed, bytes, to, count * C);
+  const hn::Half<Bytes> half;
+  const hn::Half<decltype(half)> quarter;
+  hn::StoreU(hn::LowerHalf(half, packed), half, to);
+  hn::StoreU(hn::LowerHalf(quarter, hn::UpperHalf(half, packed)), quarter, to + 2 * kLanes);
 }
 
 // Writes the border value to all of a tile.

@@ -33,7 +33,6 @@ class FixedPointPosition {
     return static_cast<int>(ceil(frame.snap * 0x1p13F - 0.5F));
   }
 
-  FixedPointPosition() = default;
   HWY_INLINE FixedPointPosition(const Position& at, int snap)
       : x_(round(at.u, at.reciprocal, snap)), y_(round(at.v, at.reciprocal, snap)) {}
 
@@ -41,8 +40,6 @@ class FixedPointPosition {
   HWY_INLINE VS pixels() const {
     return hn::OddEven(halves(hn::ShiftLeft<3>(y_)), halves(hn::ShiftRight<13>(x_)));
   }
-  HWY_INLINE VF column() const { return whole(x_); }
-  HWY_INLINE VF row() const { return whole(y_); }
 
   // The weights of the left and right taps, for the upper and the lower row.
   HWY_INLINE void weigh(VS (&rows)[2]) const {
@@ -66,11 +63,6 @@ class FixedPointPosition {
     if (HWY_LIKELY(snap == 0)) return steps;
     return hn::Max(steps, hn::And(hn::Add(steps, hn::Set(d, snap)), hn::Set(d, ~0x1FFFU)));
   }
-  static HWY_INLINE VF whole(VW steps) {
-    const VI bits =
-        hn::BitCast(Ints{}, hn::Sub(steps, hn::BitCast(Words{}, hn::Set(Floats{}, kRounder))));
-    return hn::ConvertTo(Floats{}, hn::ShiftRight<13>(bits));
-  }
   template <class V>
   static HWY_INLINE VS halves(V words) {
     return hn::BitCast(Shorts{}, words);
@@ -78,14 +70,6 @@ class FixedPointPosition {
 
   VW x_, y_;
 };
-
-// Exchanges the two rows' weights in the lanes of `mask`.
-HWY_INLINE void exchange(hn::Mask<Ints> mask, VS (&rows)[2]) {
-  const VI upper = hn::BitCast(Ints{}, rows[0]);
-  const VI lower = hn::BitCast(Ints{}, rows[1]);
-  rows[0] = hn::BitCast(Shorts{}, hn::IfThenElse(mask, lower, upper));
-  rows[1] = hn::BitCast(Shorts{}, hn::IfThenElse(mask, upper, lower));
-}
 
 // A sample in steps, from each row's pair of taps.
 HWY_INLINE VF combine_pairs(const VS (&rows)[2], VS upper, VS lower) {

@@ -42,30 +42,18 @@ HWY_INLINE VI nearest_int(VF value, float unit = 1) {
   return hn::Sub(hn::BitCast(Ints{}, sum), hn::BitCast(Ints{}, rounder));
 }
 
-// Asks for the line at `bytes` from `base`, which may lie outside any array.
-HWY_INLINE void prefetch(const void* base, ptrdiff_t bytes) {
-  // NOLINTNEXTLINE(performance-no-int-to-ptr)
-  __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(base) + bytes), 0,
-                     2);
-}
-
 // Inclusive bounds on pixels, measured from some origin that is near them.
 struct Box {
   int low_x, high_x, low_y, high_y;
 
-  // The pixels of the image from (low, low) to (high_x, high_y), from the origin (x, y).
-  static Box from(int64_t x, int64_t y, int64_t low, int64_t high_x, int64_t high_y) {
-    const auto near = [](int64_t distance) {
-      return static_cast<int>(clamp<int64_t>(distance, -4096, 4096));
-    };
-    return {near(low - x), near(high_x - x), near(low - y), near(high_y - y)};
-  }
-
   // From the frame's origin, the pixels at or before positions that have a tap in the image.
   template <int K>
   static Box live(const Frame& frame, const Images& images) {
-    return from(frame.origin_x - kLead<K>, frame.origin_y - kLead<K>, 1 - K, images.width - 1,
-                images.height - 1);
+    const auto near = [](int64_t pixel, int64_t origin) {
+      return static_cast<int>(clamp<int64_t>(pixel + kLead<K> - origin, -4096, 4096));
+    };
+    return {near(1 - K, frame.origin_x), near(images.width - 1, frame.origin_x),
+            near(1 - K, frame.origin_y), near(images.height - 1, frame.origin_y)};
   }
 
   HWY_INLINE auto holds(VI x, VI y) const {
@@ -138,7 +126,7 @@ HWY_INLINE void weigh_lanes(VF fractions, VF (&weights)[K]) {
 }
 
 // The sum of line(row) * down[row]. Every vectorised path that rounds adds in this order, so the
-// bits do not depend on the layout. Exchanging the even rows with the odd ones changes nothing.
+// bits do not depend on the layout.
 template <int K, class V, class SumOfRow>
 HWY_INLINE V combine(const V (&down)[K], const SumOfRow& line) {
   V sums[2];

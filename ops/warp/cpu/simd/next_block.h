@@ -9,6 +9,13 @@
 HWY_BEFORE_NAMESPACE();
 namespace oneop::ops::warp::ONEOP_SIMD {
 
+// Asks for the line at `bytes` from `base`, which may lie outside any array.
+HWY_INLINE void prefetch(const void* base, ptrdiff_t bytes) {
+  // NOLINTNEXTLINE(performance-no-int-to-ptr)
+  __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(base) + bytes), 0,
+                     2);
+}
+
 // The cache lines under a rectangle of pixels, in kPlanes planes unless they are interleaved.
 template <int kPlanes>
 class Prefetcher {

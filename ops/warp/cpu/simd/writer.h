@@ -102,7 +102,7 @@ class Writer {
   // Each word starts with a pixel.
   static HWY_INLINE void store_words(VW words, T* to) {
     if constexpr (C > 1) {
-      store_pixels<C>(words, to, kLanes);
+      store_pixels<C>(words, to);
     } else if constexpr (kPixel == 4) {
       hn::StoreU(words, Words{}, reinterpret_cast<uint32_t*>(to));
     } else {
