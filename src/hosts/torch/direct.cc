@@ -1,6 +1,7 @@
 // A Python function that runs a kernel on plain tensors, without PyTorch's dispatcher.
 //
-// Its caller has made sure that nothing needs to see the call, such as a mode or autograd.
+// Its caller, shortcut.cc, has made sure that each input is a plain tensor or an omitted optional
+// one, and that nothing needs to see the call, such as a mode or autograd.
 #include "../common/platform.h"
 #include "../python/python.h"
 #include "kernel.h"
@@ -22,15 +23,15 @@ struct Conversions {
 
 class Direct : public python::Function {
  public:
-  Direct(const OneopSignature& op, const Conversions& conversions, PyObject* is_plain)
-      : op_(op), conversions_(conversions), is_plain_(python::share(is_plain)) {}
+  Direct(const OneopSignature& op, const Conversions& conversions)
+      : op_(op), conversions_(conversions) {}
 
   python::Owned call(PyObject* const* args, Py_ssize_t count) const override {
     if (count != op_.input_count + op_.attribute_count) return nullptr;
     OwnedTensor inputs[ONEOP_MAX_TENSORS];
     for (int i = 0; i < op_.input_count; ++i) {
       PyObject* given = args[op_.inputs[i]->position];
-      if (given == python::api().none && (op_.inputs[i]->flags & ONEOP_OPTIONAL) != 0) continue;
+      if (given == python::api().none) continue;
       inputs[i] = take(given);
       if (!inputs[i]) return nullptr;
     }
@@ -55,9 +56,8 @@ class Direct : public python::Function {
   }
 
  private:
-  // Null unless it is an ordinary tensor, on a device that has a kernel.
+  // Null unless it is on a device that has a kernel.
   OwnedTensor take(PyObject* given) const {
-    if (python::call(is_plain_.get(), given).get() != python::api().yes) return nullptr;
     AtenTensorHandle handle = nullptr;
     succeed(conversions_.from_python(given, &handle), "read a tensor");
     OwnedTensor tensor(handle);
@@ -71,19 +71,17 @@ class Direct : public python::Function {
 
   const OneopSignature& op_;
   Conversions conversions_;
-  python::Owned is_plain_;
 };
 
 }  // namespace
 }  // namespace oneop::hosts::torch
 
-// For the Python package, with its lock held. `op` mutates no input, and is_plain(x) says whether x
-// is a dense tensor that needs no dispatch. The result is None if this PyTorch is too old.
-extern "C" ONEOP_EXPORT PyObject* oneop_torch_function(const OneopSignature* op, PyObject* is_plain,
-                                                       PyObject* errors) {
+// For the Python package, with its lock held. `op` mutates no input. The result is None if this
+// PyTorch is too old.
+extern "C" ONEOP_EXPORT PyObject* oneop_torch_direct(const OneopSignature* op, PyObject* errors) {
   using namespace oneop::hosts::torch;
   namespace python = oneop::hosts::python;
   Conversions conversions;
   if (!conversions.find()) return python::share(python::api().none).release();
-  return python::Function::publish(std::make_unique<Direct>(*op, conversions, is_plain), errors);
+  return python::Function::publish(std::make_unique<Direct>(*op, conversions), errors);
 }

@@ -19,7 +19,7 @@ ENTRY_POINTS = {
     "RegisterCustomOps",
     "oneop_table",
     "oneop_numpy_function",
-    "oneop_torch_function",
+    "oneop_torch_direct",
     "oneop_torch_shortcut",
     "oneop_xla_cpu",
     "oneop_xla_cuda",

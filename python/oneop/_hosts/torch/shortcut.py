@@ -4,10 +4,8 @@ src/hosts/torch/shortcut.cc tells which calls are ordinary, from the settings th
 """
 
 import ctypes
-import functools
 import types
 from collections.abc import Callable
-from operator import is_not
 from typing import Any
 
 from oneop._core import registry
@@ -22,9 +20,8 @@ def make_direct(binding: Binding) -> Callable[..., Any]:
     # The dispatcher counts changes to a tensor, and gives the warnings about determinism.
     if operator.mutated or operator.nondeterministic:
         return decline
-    is_plain = functools.partial(is_not, None)  # the shortcut lets no other tensor through
-    maker = binding.file.handle.oneop_torch_function
-    return functions.native(maker, operator, ctypes.py_object(is_plain)) or decline
+    maker = getattr(binding.file.handle, "oneop_torch_direct", None)
+    return (maker and functions.native(maker, operator)) or decline
 
 
 def make(binding: Binding) -> Callable[..., Any]:
