@@ -128,6 +128,18 @@ TEST(Math, pow) {
               });
 }
 
+// Only some compilers would see that a power is constant, and all must give the same bits.
+TEST(Math, SmallPowersAreProductsWhetherConstantOrNot) {
+  const volatile float one = 1;
+  for (int step = -1000; step <= 1000; ++step) {
+    const float x = 0.0137F * static_cast<float>(step);
+    ASSERT_EQ(oneop::pow(x, one), x);
+    ASSERT_EQ(oneop::pow(x, 2 * one), x * x);
+    ASSERT_EQ(oneop::pow(x, 3 * one), x * x * x);
+    ASSERT_EQ(oneop::pow(x, 3), x * x * x);
+  }
+}
+
 TEST(Math, atan2) {
   sweep_pairs([](float y, float x) { return oneop::atan2(y, x); },
               [](double y, double x) { return std::atan2(y, x); }, 3,

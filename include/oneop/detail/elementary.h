@@ -254,10 +254,9 @@ ONEOP_INLINE float positive_pow(float size, float y) {
   return scale(small_exp2(at_most(at_least(r, -1.0F), 1.0F)), bits(shifted));
 }
 
+// Powers of 1, 2 and 3 are products. Where y is such a constant the compiler drops all the rest,
+// and no bit depends on whether it could.
 ONEOP_INLINE float pow(float x, float y) {
-  if (__builtin_constant_p(y) && (y == 1 || y == 2 || y == 3)) {
-    return y == 1 ? x : y == 2 ? x * x : x * x * x;
-  }
   const float size = std::abs(x);
   const auto mask = [](bool holds) { return -uint32_t{holds}; };
   const uint32_t whole = mask(std::floor(y) == y);
@@ -266,7 +265,10 @@ ONEOP_INLINE float pow(float x, float y) {
   const uint32_t one =
       mask(y == 0) | mask(x == 1) | (mask(size == 1) & mask(std::abs(y) == HUGE_VALF));
   const uint32_t value = bits(positive_pow(size, y)) | (bits(x) & odd & kSign) | undefined;
-  return number((value & ~one) | (bits(1.0F) & one));
+  const uint32_t general = (value & ~one) | (bits(1.0F) & one);
+  const uint32_t first = mask(y == 1), second = mask(y == 2), third = mask(y == 3);
+  const uint32_t product = (bits(x) & first) | (bits(x * x) & second) | (bits(x * x * x) & third);
+  return number(product | (general & ~(first | second | third)));
 }
 
 }  // namespace oneop::detail::elementary
