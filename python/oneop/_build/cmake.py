@@ -68,6 +68,8 @@ def environment(toolchain: Toolchain, folder: Path) -> dict[str, str]:
     variables = os.environ | {"LC_ALL": "C"}
     for name in ("CXXFLAGS", "CUDAFLAGS", "LDFLAGS", "CMAKE_BUILD_TYPE", "CLICOLOR_FORCE"):
         variables.pop(name, None)  # pyproject.toml alone decides the flags
+    if toolchain.variant == "explain":  # a compiler cache would restore objects without reports
+        variables.pop("CMAKE_CXX_COMPILER_LAUNCHER", None)
     if toolchain.zig_platform is not None:
         variables.setdefault("ZIG_GLOBAL_CACHE_DIR", str(cache.folder() / "zig"))
         return variables | {"ZIG_LOCAL_CACHE_DIR": str(folder / "zig")}

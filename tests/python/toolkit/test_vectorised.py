@@ -30,6 +30,11 @@ def test_bench_names_the_line_to_blame():
     ]
 
 
+def test_the_report_never_comes_from_a_compiler_cache(folder, monkeypatch):
+    monkeypatch.setenv("CMAKE_CXX_COMPILER_LAUNCHER", "false")
+    assert loops.unvectorised(Project.read(folder)) == []
+
+
 def test_every_formula_and_its_gradient_vectorises():
     for folder in (FORMULAS, FIXTURES / "derived"):
         assert loops.unvectorised(Project.read(folder)) == []
