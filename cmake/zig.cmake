@@ -16,7 +16,7 @@ set(CMAKE_CXX_COMPILER "${ONEOP_ZIG}" c++ -target ${ONEOP_ZIG_TARGET})
 # To find these out CMake would link a program, for which Zig would spend minutes on its libraries.
 set(CMAKE_CXX_COMPILER_ID_RUN ON)
 set(CMAKE_CXX_COMPILER_ID Clang)
-set(CMAKE_CXX_COMPILER_VERSION 22)
+set(CMAKE_CXX_COMPILER_VERSION 22)  # in the release of Zig that pyproject.toml names
 set(CMAKE_CXX_COMPILER_FRONTEND_VARIANT GNU)
 set(CMAKE_CXX_STANDARD_COMPUTED_DEFAULT 17)
 set(CMAKE_CXX_EXTENSIONS_COMPUTED_DEFAULT ON)

@@ -7,6 +7,7 @@ import pytest
 import torch
 
 import oneop
+from oneop._hosts.torch.binding import binding_of
 
 every_operator = pytest.mark.parametrize("name", gallery.__all__)
 
@@ -76,6 +77,15 @@ def test_a_refused_argument_raises():
                 function(x, weight, torch.ones(3))
     with pytest.raises(oneop.ArgumentError, match="gallery::causal_conv: weight: "):
         oneop.load(gallery.library_path(), host="numpy").causal_conv(*[x.numpy()] * 3)
+
+
+def test_an_ordinary_call_takes_the_shortcut():
+    """Which shows that PyTorch's symbols and its tensors' fields were found on this system."""
+    x = torch.tensor([[2.0, -3.0]])
+    expected = oneop.ops.ncrelu(x)
+    shortcut = binding_of("oneop", "ncrelu").shortcut
+    assert shortcut(x, 1).tolist() == expected.tolist() == [[2, 0, 0, -3]]
+    assert shortcut(x._neg_view(), 1) is NotImplemented
 
 
 def test_the_readme(python, listings, place):

@@ -122,9 +122,10 @@ def _row(binding: Binding, case: Case, backward: bool, quick: bool, tolerance: f
     calls["copy"] = tensors[0].new_ones(traffic // 2, dtype=torch.uint8).clone
     times = side_by_side(calls, cuda=tensors[0].is_cuda)
     best = min((times[name] for name in _PEERS if name in times), default=None)
+    _, typical = _first_float(case) or (None, tensors[0])
     return [
         tensors[0].device.type,
-        dtype_name(next(filter(Tensor.is_floating_point, tensors), tensors[0]).dtype),
+        dtype_name(typical.dtype),
         "+ backward" if backward else "forward",
         *(duration(times[name]) if name in times else "" for name in ("kernel", *_PEERS, "copy")),
         "" if best is None or _is_too_small(binding, case) else f"{best / times['kernel']:.1f}x",
@@ -147,7 +148,7 @@ def _heading(binding: Binding, case: Case) -> str:
 def _table(binding: Binding, case: Case, quick: bool, tolerance: float) -> Table:
     columns = ("device", "dtype", "pass", "kernel", *_PEERS, "copy", "speed-up")
     table = Table(*columns)
-    floating = any(x is not None and x.is_floating_point() for x in case.inputs)
+    floating = _first_float(case) is not None
     trains = floating and binding.function is not None and binding.backward is not None
     for device in binding.operator.devices:
         if device == "cpu" or torch.cuda.is_available():

@@ -71,12 +71,21 @@ class Plan:
                 )
         return ""
 
+    def _about_narrowing(self, refusal: str) -> str:
+        """By default JAX makes 64-bit arrays 32-bit, before any operator sees them."""
+        for port in self.operator.inputs:
+            is_wide = all(jax.dtypes.canonicalize_dtype(each) != each for each in port.dtypes)
+            if is_wide and f": {port.name}: " in refusal:
+                return f". {port.name} has 64 bits, which needs jax_enable_x64"
+        return ""
+
     def results(self, operands: Sequence[Any]) -> list[jax.ShapeDtypeStruct]:
         """Checks the arguments too."""
         try:
             outputs = self.operator.infer(self._described(operands), self.attributes, _algebra)
         except ArgumentError as problem:
-            raise ArgumentError(f"{problem}{self._about_placeholders(str(problem))}") from None
+            hint = self._about_placeholders(str(problem)) or self._about_narrowing(str(problem))
+            raise ArgumentError(f"{problem}{hint}") from None
         found = []
         for i in self.wanted:
             dtype = jax.numpy.dtype(outputs[i].dtype)

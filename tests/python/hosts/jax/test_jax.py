@@ -135,6 +135,15 @@ def test_a_derivative_that_it_cannot_give_raises(grown):
         jax.jvp(ojax.ncrelu, (x,), (x,))
 
 
+def test_an_input_of_64_bits_names_the_setting_that_it_needs():
+    loss = oneop.load(built("gallery"), host="jax").cross_entropy
+    logits, target = noise(4, 5), np.int64([0, 4, 2, 2])
+    with pytest.raises(oneop.ArgumentError, match=r"target has 64 bits, .* jax_enable_x64"):
+        loss(logits, target)
+    with jax.enable_x64(True):
+        close(loss(logits, target), -jax.nn.log_softmax(logits)[np.arange(4), target])
+
+
 def test_a_mutated_input_is_a_result(grown):
     x = noise(5)
     before = np.array(x)
