@@ -56,6 +56,7 @@ def _step(function: Function, inputs: list[Tensor], upstream: Tensor) -> tuple[T
 def measure(case: Case, seconds: float) -> Row:
     name = case.problem.__name__
     torch.compiler.reset()
+    torch.manual_seed(case.draw)
     inputs, attributes, peers, frozen = case.problem(Sizes(case.seed))
     inputs = [x.to(case.dtype) if x.is_floating_point() else x for x in inputs]
     wide = [x.float().clone() if x.is_floating_point() else x for x in inputs]

@@ -97,11 +97,13 @@ def nms(sizes: Sizes) -> Problem:
     objects = objects * torch.tensor([800, 800, 100, 100]) + 30
     own = objects[torch.randint(len(objects), (count,))] + torch.randn(count, 4) * 6
     boxes = torch.cat([own[:, :2], own[:, :2] + own[:, 2:]], 1)
+    # To float32, as an attribute is. In bfloat16 some overlaps are exactly the threshold.
+    rounded = torch.tensor(threshold).item()
 
     def by_torchvision(boxes: Tensor, scores: Tensor) -> Tensor:
         import torchvision
 
-        return torchvision.ops.nms(boxes.float(), scores.float(), threshold)
+        return torchvision.ops.nms(boxes.float(), scores.float(), rounded)
 
     return Problem([boxes, torch.rand(count)], [threshold], {"torchvision": by_torchvision})
 
