@@ -12,6 +12,10 @@
 namespace oneop::hosts::numpy {
 namespace {
 
+// Jobs for each helper. A short call often ends before its helper wakes, and leaves a job with
+// nothing to do. Those must not cost the next call its threads.
+constexpr size_t kMostWaiting = 256;
+
 // It is never destroyed, so that its threads may sleep through the end of the process.
 class Pool {
  public:
@@ -26,7 +30,7 @@ class Pool {
 
   bool schedule(void (*fn)(void*), void* data, size_t helpers) {
     const std::lock_guard<std::mutex> lock(mutex_);
-    if (jobs_.size() >= helpers) return false;  // other callers keep them all busy
+    if (jobs_.size() >= kMostWaiting * helpers) return false;  // other callers keep them all busy
     try {
       for (; started_ < helpers; ++started_) std::thread([this] { serve(); }).detach();
     } catch (const std::system_error&) {

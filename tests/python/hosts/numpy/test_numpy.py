@@ -177,6 +177,21 @@ def test_threads_start_on_request_and_again_after_a_fork():
         onp.set_num_threads(0)
 
 
+def test_a_call_gets_its_threads_after_one_that_ended_before_they_woke():
+    """On one core, and as a batch job, a thread that is woken waits for the caller to sleep."""
+    source = """
+        import os, sys, numpy, oneop.numpy
+        os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+        os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
+        ops = oneop.load(sys.argv[1], host="numpy")
+        oneop.numpy.set_num_threads(2)
+        for _ in range(5):
+            ops.wave(numpy.ones((2, 40000), "f"))
+            print(int(ops.count_threads(numpy.zeros((), "f"), 2)))
+    """
+    assert python(source, built("portable")).stdout == "2\n" * 5
+
+
 def test_many_callers_and_a_data_loaders_workers():
     images = np.random.default_rng(0).random((8, 300, 400), np.float32)
     with concurrent.futures.ThreadPoolExecutor(4) as callers:
