@@ -66,7 +66,9 @@ struct SelectiveScan {
     };
 
     // A model that generates text takes one step at a time. The lanes are then the state's entries.
-    if (u.size(2) == 1) {
+    // Doubles go without this path, since with it their gradient outgrows a GPU's registers.
+    constexpr bool kIsDouble = std::is_same_v<decltype(detach(u(0, 0, 0))), double>;
+    if (!kIsDouble && u.size(2) == 1) {
       const C time = length_at(0), input = time * u(batch, k, 0);
       const auto entries = team.sum(size, [&](Lane n) {
         const auto h = exp(time * read(a, k, n)) * read(state, batch, k, n) +
