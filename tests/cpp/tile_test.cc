@@ -263,7 +263,8 @@ TEST(TileKernels, GiveTheSameBitsInEitherLayout) {
     ONEOP_WARP_SIMD(forward)(tile, Kernel::by_channel);
     job.source = planes.images;
     job.target = got.images;
-    ONEOP_WARP_SIMD(forward)(tile, Kernel::by_channel);
+    ASSERT_EQ(choose_kernel(tile), Kernel::by_channel);
+    vectorised_forward(tile);
     const int64_t count = rect.x1 * rect.y1;
     for (int64_t i = 0; i < 4 * count; ++i)
       ASSERT_EQ(got[i % 4 * count + i / 4], expected[i]) << "round " << round;
@@ -286,6 +287,7 @@ TEST(TileKernels, AreChosenByTheWarpAndTheFormat) {
   };
   const Format grey{DType::uint8, 1, false};
   EXPECT_EQ(chosen(grey, 1, 9, Border::constant), Kernel::by_channel);
+  EXPECT_EQ(chosen(grey, 1, -9, Border::constant), Kernel::by_channel);
   EXPECT_EQ(chosen(grey, 1, -9, Border::reflect), Kernel::by_channel);
   EXPECT_EQ(chosen(grey, 20, 9, Border::replicate), Kernel::by_channel);
   EXPECT_EQ(chosen(grey, 1e4, 9, Border::wrap), Kernel::scalar);
