@@ -6,14 +6,6 @@
 HWY_BEFORE_NAMESPACE();
 namespace oneop::ops::warp::ONEOP_SIMD {
 
-// Stores the first `count` lanes, or all if there are that many.
-template <class D>
-HWY_INLINE void store_some(hn::Vec<D> values, D d, void* to, int count) {
-  auto* lanes = static_cast<hn::TFromD<D>*>(to);
-  if (HWY_LIKELY(count >= static_cast<int>(hn::MaxLanes(d)))) return hn::StoreU(values, d, lanes);
-  hn::StoreN(values, d, lanes, static_cast<size_t>(count));
-}
-
 // Copies whole lines past the caches. Call hwy::FlushStream() before they are read.
 HWY_INLINE void stream(const void* from, void* to, size_t bytes) {
   const Bytes d;
@@ -46,10 +38,14 @@ HWY_INLINE auto bits_of(VF samples) {
   }
 }
 
+// Stores the first `count` lanes, or all if there are that many.
 template <class T>
 HWY_INLINE void store_as(VF samples, T* to, int count) {
   const auto bits = bits_of<T>(samples);
-  store_some(bits, hn::DFromV<decltype(bits)>{}, to, count);
+  const hn::DFromV<decltype(bits)> d;
+  auto* lanes = reinterpret_cast<hn::TFromD<decltype(d)>*>(to);
+  if (HWY_LIKELY(count >= kLanes)) return hn::StoreU(bits, d, lanes);
+  hn::StoreN(bits, d, lanes, static_cast<size_t>(count));
 }
 
 // Stores `count` samples of one channel, times `unit`, from element `offset` of the target, in any
