@@ -4,6 +4,9 @@ Each runs in a process of its own, with the environment variables given for it:
 
     python benchmarks/warp_builds.py ONEOP_LIBRARY=before.so ""
     python benchmarks/warp_builds.py ONEOP_ISA=baseline ONEOP_ISA=avx2
+
+The times include the call. A library that 0.2 built goes through PyTorch's dispatcher, so it loses
+on the sweep's small cases whatever its kernels do.
 """
 
 import argparse
@@ -57,10 +60,18 @@ def _calls() -> Iterator[Call]:
         yield "training", str(shape), functools.partial(gradients, forward, leaves, leaves[0].data)
 
 
-def _serve(settings: str, parent: Connection) -> None:
+def _variables(settings: str) -> dict[str, str]:
+    variables = {}
     for word in shlex.split(settings):
-        variable, _, value = word.partition("=")
-        os.environ[variable] = value
+        name, equals, value = word.partition("=")
+        if not equals:
+            raise argparse.ArgumentTypeError(f"expected NAME=value, got {word!r}")
+        variables[name] = value
+    return variables
+
+
+def _serve(variables: dict[str, str], parent: Connection) -> None:
+    os.environ.update(variables)
     for group, name, call in _calls():
         result = call()
         parent.send((group, name, float((result[0]).double().mean())))
@@ -89,7 +100,9 @@ def _speed_ups(workers: list[Connection]) -> Iterator[tuple[str, str, float]]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("settings", nargs=2, help="NAME=value words, for the first and the second")
+    parser.add_argument(
+        "settings", nargs=2, type=_variables, help="NAME=value words, for the first and the second"
+    )
     context, workers = multiprocessing.get_context("spawn"), []
     for settings in parser.parse_args().settings:
         ours, theirs = context.Pipe()
