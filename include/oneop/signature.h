@@ -241,7 +241,7 @@ class Signature {
   }
 
   detail::Definition& definition_;
-  Op defaults_{};
+  Op defaults_ = detail::with_defaults<Op>();
 };
 
 }  // namespace oneop

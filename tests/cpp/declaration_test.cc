@@ -4,6 +4,7 @@
 
 #include <cmath>
 #include <functional>
+#include <utility>
 
 #include "src/core/core.h"
 
@@ -77,6 +78,42 @@ TEST(Declaration, KernelsThatCannotServeTheirDtypes) {
   expect("would round 'y' to float32", refusal_of<InFloat<float, double>>());
   expect("cannot store in 'y'", refusal_of<InFloat<float, int32_t>>());
   expect("accepted", refusal_of<InFloat<int32_t, float>>());
+}
+
+// Stands for a member that owns memory.
+struct Counted {
+  static inline int alive = 0;
+  static inline int limit = 2;
+  Counted() {
+    if (alive == limit) throw std::bad_alloc();
+    ++alive;
+  }
+  Counted(const Counted& /*other*/) : Counted() {}
+  Counted& operator=(const Counted&) = delete;
+  ~Counted() { --alive; }
+};
+
+struct Base {
+  Counted first = Counted();
+  bool last = false;  // GCC 12 errs only if a member follows
+};
+
+struct Extended : Base {
+  Counted second = Counted();
+  static void declare(Signature<Extended>& op) { op.input("x").output("y"); }
+  template <class T>
+  void cpu(const Context& /*context*/, In<T> /*x*/, Out<T> /*y*/) const {}
+};
+
+TEST(Declaration, AnOperatorThatRunsOutOfMemoryFreesEachMemberOnce) {
+  detail::Definition definition;
+  detail::Adapter<Extended>::define(definition);
+  Counted::limit = 1;
+  EXPECT_THROW(definition.check(definition, nullptr), std::bad_alloc);
+  EXPECT_EQ(std::exchange(Counted::alive, 0), 0);
+  EXPECT_THROW(refusal_of<Extended>(), std::bad_alloc);
+  EXPECT_EQ(std::exchange(Counted::alive, 0), 0);
+  Counted::limit = 2;
 }
 
 enum class Flaw { none, mutated, filled, untracked };

@@ -79,15 +79,9 @@ struct Adapter {
     return Driven<Any>::kNeedsWorkspace || !self.scratch.empty() || self.lanes != nullptr;
   }
 
-  static Op bound(const Definition& definition, const OneopValue* values) {
-    Op op{};
-    definition.bind(&op, values);
-    return op;
-  }
-
   // The entry points are functions, since GCC 7, which Ascend uses, crashes on them as lambdas.
   static void check(const Definition& self, const OneopValue* values) {
-    [[maybe_unused]] const Op op = bound(self, values);
+    [[maybe_unused]] const Op op = bound<Op>(self, values);
     if constexpr (has_check<Op, Any>) op.check();
   }
 
@@ -98,7 +92,7 @@ struct Adapter {
 
   static void infer(const Definition& self, const OneopValue* values, Shape* shapes) {
     constexpr size_t kCount = Arity<decltype(find_shapes<Op, Any>(0))>::value;
-    apply_rule(bound(self, values), shapes, std::make_index_sequence<kCount>{});
+    apply_rule(bound<Op>(self, values), shapes, std::make_index_sequence<kCount>{});
   }
 
   // The workspace holds what the operator's own workspace() asks for, and then the toolkit's
@@ -126,7 +120,7 @@ struct Adapter {
 
   static int64_t workspace(const Definition& self, const OneopValue* values, const Context& context,
                            Tensor* tensors) {
-    const Op op = bound(self, values);
+    const Op op = bound<Op>(self, values);
     if constexpr (has_workspace<Op, Any>) {
       if (!needs_arrays(self)) return call(op, find_workspace<Op, Any>(0), context, tensors);
     }
@@ -182,7 +176,7 @@ struct Adapter {
 
   static void dispatch(const Definition& self, const OneopValue* values, const Context& context,
                        Tensor* tensors) {
-    const Op op = bound(self, values);
+    const Op op = bound<Op>(self, values);
 #ifdef __CUDACC__  // for a kernel that launches with <<<>>> or calls a library
     if (context.on_cuda()) cuda::detail::select_device(context);
 #endif

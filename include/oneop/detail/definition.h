@@ -216,6 +216,19 @@ struct Definition {
   enum class Last { nothing, input, output, attribute } last = Last::nothing;
 };
 
+// Not `Op{}`: if a member's initialiser then throws, GCC 12 destroys those of a base twice.
+template <class Op>
+Op with_defaults() {
+  return Op();
+}
+
+template <class Op>
+Op bound(const Definition& definition, const OneopValue* values) {
+  Op op = with_defaults<Op>();
+  definition.bind(&op, values);
+  return op;
+}
+
 // Adds an operator to the library while the file loads. `define` runs later, where it may throw.
 struct Registration {
   Registration(const char* op_name, void (*definer)(Definition&), const void* unit) noexcept;

@@ -72,16 +72,10 @@ struct Derived<Op, Types<Any, Others...>> {
   }
 
  private:
-  static Op bound(const Definition& backward, const OneopValue* values) {
-    Op op{};
-    backward.bind(&op, values);
-    return op;
-  }
-
   static void run_elements(const Definition& self, const OneopValue* values, const Context& context,
                            Tensor* tensors) {
     Set::visit(self.kernel_type(tensors), [&](auto zero) {
-      run_per_gradient<decltype(zero)>(bound(self, values), context, tensors,
+      run_per_gradient<decltype(zero)>(bound<Op>(self, values), context, tensors,
                                        std::make_index_sequence<kElementInputs<Op, float>>{});
     });
   }
@@ -102,7 +96,7 @@ struct Derived<Op, Types<Any, Others...>> {
     ReversedCall call(self, values, context, tensors, arrays);
     with_single_assignments(call, context, [&](int64_t* assigned) {
       Set::visit(call.forward().kernel_type(call.all_values().data()), [&](auto zero) {
-        Kernel<decltype(zero)>::run(self, call, bound(self, values), context, tensors, arrays,
+        Kernel<decltype(zero)>::run(self, call, bound<Op>(self, values), context, tensors, arrays,
                                     assigned);
       });
     });
